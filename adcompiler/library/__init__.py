@@ -1,0 +1,1 @@
+"""NumPy and SciPy functions in plain Python, compiled like user code."""

@@ -1,0 +1,85 @@
+"""Partial derivatives of arithmetic, of `math` and of NumPy's ufuncs.
+
+Partials use NumPy's functions wherever Python's could raise: a slope may be infinite.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from adcompiler.rules.registry import elementwise
+from adcompiler.runtime.arithmetic import times
+
+elementwise((operator.add, np.add), lambda out, x, y: 1.0, lambda out, x, y: 1.0)
+elementwise((operator.sub, np.subtract), lambda out, x, y: 1.0, lambda out, x, y: -1.0)
+elementwise((operator.mul, np.multiply), lambda out, x, y: y, lambda out, x, y: x)
+elementwise(times, lambda out, x, y: y, lambda out, x, y: x, selects=True)
+elementwise((operator.truediv, np.divide), lambda out, x, y: 1.0 / y, lambda out, x, y: -out / y)
+elementwise((operator.neg, np.negative), lambda out, x: -1.0)
+elementwise((operator.pos, np.positive), lambda out, x: 1.0)
+elementwise(
+    (operator.pow, np.power, math.pow, np.float_power),
+    lambda out, x, y: times(y, np.power(x, y - 1.0)),
+    lambda out, x, y: times(out, np.log(x + 0.0 * out)),
+    singular=True,
+)
+elementwise((operator.mod, np.mod), lambda out, x, y: 1.0, lambda out, x, y: -(x // y))
+elementwise((math.fmod, np.fmod), lambda out, x, y: 1.0, lambda out, x, y: np.rint((out - x) / y))
+elementwise((operator.floordiv, np.floor_divide), None, None)
+for flat in (np.floor, np.ceil, np.rint, np.trunc, np.sign):
+    elementwise(flat, None)
+
+elementwise(np.square, lambda out, x: 2.0 * x)
+elementwise(np.reciprocal, lambda out, x: -out * out)
+elementwise((math.sqrt, np.sqrt), lambda out, x: np.divide(0.5, out), singular=True)
+elementwise((math.cbrt, np.cbrt), lambda out, x: np.divide(1 / 3, out * out), singular=True)
+elementwise(
+    (abs, operator.abs, math.fabs, np.abs, np.fabs), lambda out, x: np.sign(x), selects=True
+)
+elementwise(
+    np.hypot,
+    lambda out, x, y: times(x, np.divide(1.0, out)),
+    lambda out, x, y: times(y, np.divide(1.0, out)),
+)
+
+elementwise((math.exp, np.exp), lambda out, x: out)
+elementwise((math.exp2, np.exp2), lambda out, x: math.log(2.0) * out)
+elementwise((math.expm1, np.expm1), lambda out, x: np.exp(x))
+elementwise(np.log, lambda out, x: np.divide(1.0, x))
+elementwise((math.log2, np.log2), lambda out, x: np.divide(1 / math.log(2.0), x))
+elementwise((math.log10, np.log10), lambda out, x: np.divide(1 / math.log(10.0), x))
+elementwise((math.log1p, np.log1p), lambda out, x: np.divide(1.0, 1.0 + x))
+
+elementwise((math.sin, np.sin), lambda out, x: np.cos(x))
+elementwise((math.cos, np.cos), lambda out, x: -np.sin(x))
+elementwise((math.tan, np.tan), lambda out, x: 1.0 + out * out)
+elementwise((math.asin, np.arcsin), lambda out, x: 1.0 / np.sqrt(1.0 - x * x), singular=True)
+elementwise((math.acos, np.arccos), lambda out, x: -1.0 / np.sqrt(1.0 - x * x), singular=True)
+elementwise((math.atan, np.arctan), lambda out, x: 1.0 / (1.0 + x * x))
+elementwise(
+    (math.atan2, np.arctan2),
+    lambda out, y, x: x / np.hypot(x, y) / np.hypot(x, y),
+    lambda out, y, x: -y / np.hypot(x, y) / np.hypot(x, y),
+    singular=True,
+)
+elementwise((math.sinh, np.sinh), lambda out, x: np.cosh(x))
+elementwise((math.cosh, np.cosh), lambda out, x: np.sinh(x))
+elementwise((math.tanh, np.tanh), lambda out, x: 1.0 - out * out)
+elementwise((math.asinh, np.arcsinh), lambda out, x: 1.0 / np.cosh(out))
+elementwise((math.acosh, np.arccosh), lambda out, x: 1.0 / np.sinh(out), singular=True)
+elementwise((math.atanh, np.arctanh), lambda out, x: np.divide(1.0, 1.0 - x * x))
+
+elementwise(
+    np.maximum,
+    lambda out, x, y: (x > y) + 0.5 * (x == y),
+    lambda out, x, y: (y > x) + 0.5 * (x == y),
+    selects=True,
+)
+elementwise(
+    np.minimum,
+    lambda out, x, y: (x < y) + 0.5 * (x == y),
+    lambda out, x, y: (y < x) + 0.5 * (x == y),
+    selects=True,
+)
+elementwise(np.where, None, lambda out, c, x, y: c != 0, lambda out, c, x, y: c == 0, selects=True)

@@ -1,0 +1,1 @@
+"""All that generated code imports. It imports nothing of the compiler."""

@@ -1,0 +1,26 @@
+"""Arithmetic that adjoints need and NumPy lacks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def times(a: Any, b: Any) -> Any:
+    """`a * b`, but zero wherever either factor is, even if the other is infinite or NaN."""
+    product = a * b
+    if not isinstance(product, np.ndarray):
+        return type(product)(0) if product != product and (a == 0 or b == 0) else product
+    if np.isnan(product).any():
+        product[(a == 0) | (b == 0)] = 0
+    return product
+
+
+def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `d` over the axes along which a value of `shape` was broadcast."""
+    if np.shape(d) == shape:
+        return d
+    extra = np.ndim(d) - len(shape)
+    stretched = (extra + k for k, length in enumerate(shape) if length == 1)
+    return np.sum(d, axis=(*range(extra), *stretched)).reshape(shape)[()]
