@@ -1,0 +1,1 @@
+"""From trees to Python text."""
