@@ -5,6 +5,7 @@ Partials use NumPy's functions wherever Python's could raise: a slope may be inf
 
 import math
 import operator
+from typing import Any
 
 import numpy as np
 
@@ -83,3 +84,36 @@ elementwise(
     selects=True,
 )
 elementwise(np.where, None, lambda out, c, x, y: c != 0, lambda out, c, x, y: c == 0, selects=True)
+
+# A NaN loses to any number.
+elementwise(
+    np.fmax,
+    lambda out, x, y: (x == out) * (1.0 - 0.5 * (x == y)),
+    lambda out, x, y: (y == out) * (1.0 - 0.5 * (x == y)),
+    selects=True,
+)
+elementwise(
+    np.fmin,
+    lambda out, x, y: (x == out) * (1.0 - 0.5 * (x == y)),
+    lambda out, x, y: (y == out) * (1.0 - 0.5 * (x == y)),
+    selects=True,
+)
+elementwise((math.copysign, np.copysign), lambda out, x, y: np.sign(x) * np.sign(out), None)
+elementwise(np.heaviside, None, lambda out, x, at_zero: x == 0, selects=True)
+elementwise((math.nextafter, np.nextafter), lambda out, x, y: 1.0, None)
+elementwise((math.ldexp, np.ldexp), lambda out, x, n: np.ldexp(1.0, n), None)
+elementwise(math.remainder, lambda out, x, y: 1.0, lambda out, x, y: np.rint((out - x) / y))
+elementwise(
+    np.logaddexp,
+    lambda out, x, y: times(x != -np.inf, np.exp(x - out)),
+    lambda out, x, y: times(y != -np.inf, np.exp(y - out)),
+    selects=True,
+)
+
+
+def constant(x: Any) -> Any:
+    """A copy of `x` with no derivative."""
+    return x * 1
+
+
+elementwise(constant, None)

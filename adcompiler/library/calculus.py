@@ -1,0 +1,169 @@
+"""Differences, sampled integrals, interpolation and convolution."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adcompiler.rules.axes import (
+    Array,
+    Axes,
+    along,
+    axes_of,
+    axis_of,
+    conjugated,
+    inexact,
+    spread,
+    with_length,
+)
+from adcompiler.rules.registry import defines, loop_form
+
+
+def _as_end(values: Array, a: Array, axis: int) -> Array:
+    return np.full(with_length(a.shape, axis, 1), values) if np.ndim(values) == 0 else values
+
+
+@defines(np.diff)
+def diff(
+    a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None
+) -> Array:
+    a = np.asarray(a)
+    if n < 0:
+        raise ValueError("the order may not be negative")
+    axis = axis_of(axis, a.ndim)
+    if prepend is not None and n > 0:
+        a = np.concatenate((_as_end(prepend, a, axis), a), axis)
+    if append is not None and n > 0:
+        a = np.concatenate((a, _as_end(append, a, axis)), axis)
+    for _ in range(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(0, -1))]
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
+
+
+@defines(np.ediff1d)
+def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
+    steps = diff(np.ravel(ary))
+    steps = steps if to_begin is None else np.append(to_begin, steps)
+    return steps if to_end is None else np.append(steps, to_end)
+
+
+def _slope(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
+    """The slope of the parabola through each three neighbours."""
+    f = np.swapaxes(f, axis, -1)
+    if f.shape[-1] <= edge_order:
+        raise ValueError("the array is too short for a numerical gradient")
+    result = np.empty(f.shape, f.dtype)
+    if np.ndim(spacing) == 0:
+        chords = diff(f) / spacing
+        first, last = 0.5, 0.5
+        result[..., 1:-1] = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
+    else:
+        if np.shape(spacing) != f.shape[-1:]:
+            raise ValueError("the coordinates must match the length of their axis")
+        h = diff(spacing)
+        chords = diff(f) / h
+        share = h[:-1] / (h[:-1] + h[1:])
+        result[..., 1:-1] = chords[..., :-1] + share * diff(chords)
+        first, last = (share[0], 1.0 - share[-1]) if edge_order == 2 else (0.5, 0.5)
+    result[..., 0], result[..., -1] = chords[..., 0], chords[..., -1]
+    if edge_order == 2:
+        result[..., 0] -= first * (chords[..., 1] - chords[..., 0])
+        result[..., -1] += last * (chords[..., -1] - chords[..., -2])
+    return np.swapaxes(result, axis, -1)
+
+
+@defines(np.gradient)
+def gradient(f: Array, *varargs: Array, axis: Axes = None, edge_order: int = 1) -> Any:
+    f = inexact(f)
+    axes = axes_of(axis, f.ndim)
+    spacings = (1.0,) if len(varargs) == 0 else varargs
+    if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
+        spacings = spacings * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("there must be one spacing for each axis")
+    if edge_order not in (1, 2):
+        raise ValueError("edge_order must be 1 or 2")
+    slopes = tuple(_slope(f, spacings[k], axes[k], edge_order) for k in range(len(axes)))
+    return slopes[0] if len(axes) == 1 else slopes
+
+
+def widths(x: Array, dx: Any, axis: int, ndim: int) -> Array:
+    """The gaps between sample points, ready to broadcast against the samples."""
+    if x is None:
+        return dx
+    return spread(diff(x), axis, ndim) if np.ndim(x) == 1 else diff(x, axis=axis - ndim)
+
+
+def trapezia(y: Array, x: Array, dx: Any, axis: int) -> Array:
+    y = np.asarray(y)
+    axis = axis_of(axis, y.ndim)
+    sides = y[along(axis, slice(1, None))] + y[along(axis, slice(0, -1))]
+    return widths(x, dx, axis, y.ndim) * sides / 2.0
+
+
+@defines(np.trapezoid)
+def trapezoid(y: Array, x: Array = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    return np.sum(trapezia(y, x, dx, axis), axis=axis)
+
+
+@defines(np.unwrap)
+def unwrap(p: Array, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    result = np.array(inexact(p))
+    jumps = diff(result, axis=axis)
+    turns = np.sign(jumps) * np.ceil(np.abs(jumps) / period - 0.5)
+    if discont is not None:
+        turns = np.where(np.abs(jumps) < discont, 0.0, turns)
+    result[along(axis_of(axis, result.ndim), slice(1, None))] -= period * np.cumsum(turns, axis)
+    return result
+
+
+@defines(np.interp)
+def interp(
+    x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: Any = None
+) -> Array:
+    x, xp = np.asarray(x, dtype=np.float64), np.asarray(xp, dtype=np.float64)
+    fp = np.asarray(fp, dtype=np.result_type(np.asarray(fp), np.float64))
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) == 0:
+        raise ValueError("xp and fp must be vectors of the same length, and not empty")
+    if period is not None:
+        period = abs(period)
+        order = np.argsort(xp % period, kind="stable")
+        xp, fp = xp[order] % period, fp[order]
+        xp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period))
+        return interp(x % period, xp, np.concatenate((fp[-1:], fp, fp[:1])))
+    high = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
+    low = np.maximum(high - 1, 0)
+    gap = xp[high] - xp[low]
+    inside = fp[low] + (fp[high] - fp[low]) / np.where(gap == 0, 1.0, gap) * (x - xp[low])
+    inside = np.where(gap == 0, fp[high], inside)
+    outside = np.where(
+        x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right
+    )
+    return np.where((x < xp[0]) | (x > xp[-1]), outside, inside)[()]
+
+
+@defines(np.correlate)
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+    a, v = np.asarray(a), conjugated(np.asarray(v))
+    if mode != "same":
+        return np.convolve(a, v[::-1], mode)
+    start = len(a) // 2 if len(v) > len(a) else (len(v) - 1) // 2
+    return np.convolve(a, v[::-1])[start : start + max(len(a), len(v))]
+
+
+@loop_form(np.convolve)
+def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
+    a, v = np.atleast_1d(a), np.atleast_1d(v)
+    n, m = len(a), len(v)
+    if n == 0 or m == 0 or mode not in ("full", "same", "valid"):
+        raise ValueError("convolve needs two vectors that are not empty, and a known mode")
+    cut = (min(n, m) - 1) * (0 if mode == "full" else 1 if mode == "same" else 2)
+    start = cut // 2
+    result = np.zeros(n + m - 1 - cut, np.result_type(a, v))
+    for j in range(m):
+        for i in range(max(start - j, 0), min(start + len(result) - j, n)):
+            result[i + j - start] += a[i] * v[j]
+    return result

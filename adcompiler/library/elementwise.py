@@ -1,0 +1,311 @@
+"""Elementwise functions of `math`, `cmath` and NumPy that are built from others."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from typing import Any
+
+import numpy as np
+
+from adcompiler.rules.axes import Array, inexact
+from adcompiler.rules.elementwise import constant
+from adcompiler.rules.gamma import digamma, trigamma
+from adcompiler.rules.registry import defines, loop_form
+
+LOG_2 = math.log(2.0)
+
+
+def operand(x: Array) -> Array:
+    """`x` ready for arithmetic. Scalars stay as they are, so that they do not widen float32."""
+    return x if np.isscalar(x) else np.asarray(x)
+
+
+def stored(result: Array, out: Array) -> Array:
+    if out is None:
+        return result
+    out[...] = result
+    return out
+
+
+@defines(math.log)
+def log(x: Any, base: Any = None) -> float:
+    if x <= 0:
+        raise ValueError("math domain error")
+    return float(np.log(float(x))) if base is None else log(x) / log(base)
+
+
+@defines(math.hypot)
+def hypot(*coordinates: Any) -> float:
+    if len(coordinates) < 2:
+        return math.fabs(coordinates[0])
+    length = coordinates[0]
+    for x in coordinates[1:]:
+        length = float(np.hypot(length, x))
+    return length
+
+
+@defines(math.dist)
+def dist(p: Any, q: Any) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    return float(np.linalg.norm(np.subtract(p, q)))
+
+
+@defines(math.radians)
+def radians(x: Any) -> float:
+    return float(x) * (math.pi / 180.0)
+
+
+@defines(math.degrees)
+def degrees(x: Any) -> float:
+    return float(x) * (180.0 / math.pi)
+
+
+@defines(math.modf)
+def scalar_modf(x: Any) -> tuple[float, float]:
+    fraction, whole = modf(x)
+    return float(fraction), float(whole)
+
+
+@defines(math.frexp)
+def scalar_frexp(x: Any) -> tuple[float, int]:
+    exponent = math.frexp(constant(x))[1]
+    return math.ldexp(x, -exponent), exponent
+
+
+@defines(np.deg2rad, np.radians)
+def deg2rad(x: Array) -> Array:
+    return operand(x) * (math.pi / 180.0)
+
+
+@defines(np.rad2deg, np.degrees)
+def rad2deg(x: Array) -> Array:
+    return operand(x) * (180.0 / math.pi)
+
+
+@defines(np.modf)
+def modf(x: Array) -> tuple[Array, Array]:
+    return np.where(np.isinf(x), 0.0, x - np.trunc(x))[()], np.trunc(x)
+
+
+@defines(np.frexp)
+def frexp(x: Array) -> tuple[Array, Array]:
+    exponent = np.frexp(constant(operand(x)))[1]
+    return np.ldexp(x, -exponent), exponent
+
+
+@defines(np.divmod)
+def quotient_and_remainder(x: Array, y: Array) -> tuple[Array, Array]:
+    return np.floor_divide(x, y), np.mod(x, y)
+
+
+@defines(np.round, np.around)
+def rounded(a: Array, decimals: int = 0) -> Array:
+    a = np.asarray(a)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a + 0
+    scale = 10.0 ** abs(decimals)
+    result = np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+    return result.astype(a.dtype)
+
+
+@defines(np.clip)
+def clip(
+    a: Array,
+    a_min: Array = None,
+    a_max: Array = None,
+    out: Array = None,
+    *,
+    min: Array = None,
+    max: Array = None,
+) -> Array:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    raised = np.positive(a) if low is None else np.maximum(a, low)
+    return stored(raised if high is None else np.minimum(raised, high), out)
+
+
+@defines(np.nan_to_num)
+def nan_to_num(x: Array, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    x = inexact(x)
+    if np.iscomplexobj(x):
+        re = nan_to_num(np.real(x), nan=nan, posinf=posinf, neginf=neginf)
+        return re + 1j * nan_to_num(np.imag(x), nan=nan, posinf=posinf, neginf=neginf)
+    largest = np.finfo(x.dtype).max
+    result = np.where(x == np.inf, largest if posinf is None else posinf, x)
+    result = np.where(x == -np.inf, -largest if neginf is None else neginf, result)
+    return np.where(np.isnan(x), nan, result).astype(x.dtype)[()]
+
+
+@defines(np.sinc)
+def sinc(x: Array) -> Array:
+    y = math.pi * inexact(x)
+    near = np.abs(y) < 0.1  # where the derivatives of the quotient cancel
+    s, safe = y * y, np.where(near, 1.0, y)
+    series = 1.0 - s / 6 * (1.0 - s / 20 * (1.0 - s / 42 * (1.0 - s / 72 * (1.0 - s / 110))))
+    return np.where(near, series, np.sin(safe) / safe)[()]
+
+
+@defines(np.logaddexp2)
+def logaddexp2(x: Array, y: Array) -> Array:
+    return np.logaddexp(LOG_2 * operand(x), LOG_2 * operand(y)) / LOG_2
+
+
+@defines(np.i0)
+def i0(x: Array) -> Array:
+    """The mean of exp(x cos t) over a period, for which the midpoint rule converges at once."""
+    x = inexact(x)
+    count = 20 + int(5.0 * math.sqrt(np.max(np.abs(np.nan_to_num(x, posinf=0.0, neginf=0.0)))))
+    cosines = np.cos((np.arange(count) + 0.5) * (math.pi / count))
+    return np.mean(np.exp(x[..., None] * cosines), axis=-1).astype(x.dtype)
+
+
+@defines(np.isclose)
+def isclose(
+    a: Array, b: Array, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Array:
+    a, b = operand(a), operand(b)
+    close = ((np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | (a == b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+
+
+@defines(np.allclose)
+def allclose(
+    a: Array, b: Array, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> bool:
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@defines(math.isclose)
+def scalar_isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    bound = max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return a == b or (abs(a - b) <= bound and not math.isinf(a) and not math.isinf(b))
+
+
+@defines(np.real_if_close)
+def real_if_close(a: Array, tol: float = 100) -> Array:
+    a = np.asarray(a)
+    return a if np.iscomplexobj(np.real_if_close(constant(a), tol)) else np.real(a)
+
+
+@defines(np.piecewise)
+def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
+    x = np.asarray(x)
+    masks = np.asarray(condlist, dtype=bool).reshape((-1,) + x.shape)
+    if len(funclist) == len(masks) + 1:
+        masks = np.concatenate((masks, ~np.any(masks, axis=0, keepdims=True)))
+    if len(funclist) != len(masks):
+        raise ValueError("there must be one function for each condition, or one more")
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        if np.any(mask):
+            result[mask] = piece(x[mask], *args, **kwargs) if callable(piece) else piece
+    return result
+
+
+def _as_complex(name: str) -> None:
+    ufunc = getattr(np, name.replace("a", "arc", 1) if name[0] == "a" else name)
+
+    @defines(getattr(cmath, name))
+    def of_complex(z: Any) -> complex:
+        return complex(ufunc(complex(z)))
+
+
+for circular in ("sin", "cos", "tan"):
+    for name in (circular, f"{circular}h", f"a{circular}", f"a{circular}h"):
+        _as_complex(name)
+for name in ("exp", "sqrt", "log10"):
+    _as_complex(name)
+
+
+@defines(cmath.log)
+def complex_log(z: Any, base: Any = None) -> complex:
+    if z == 0:
+        raise ValueError("math domain error")
+    return complex(np.log(complex(z))) if base is None else complex_log(z) / complex_log(base)
+
+
+@defines(cmath.phase)
+def phase(z: Any) -> float:
+    return math.atan2(z.imag, z.real)
+
+
+@defines(cmath.polar)
+def polar(z: Any) -> tuple[float, float]:
+    return hypot(z.real, z.imag), phase(z)
+
+
+@defines(cmath.rect)
+def rect(r: Any, phi: Any) -> complex:
+    return complex(r * math.cos(phi), r * math.sin(phi))
+
+
+@defines(np.emath.sqrt)
+def sqrt_of_any_sign(x: Array) -> Array:
+    x = inexact(x)
+    return np.sqrt(x + 0j if not np.iscomplexobj(x) and np.any(x < 0) else x)
+
+
+@defines(np.emath.log)
+def log_of_any_sign(x: Array) -> Array:
+    x = inexact(x)
+    return np.log(x + 0j if not np.iscomplexobj(x) and np.any(x < 0) else x)
+
+
+@loop_form(constant)
+def _constant(x: float) -> float:
+    return x
+
+
+@loop_form(np.fmax)
+def _fmax(x: float, y: float) -> float:
+    return x if x >= y or y != y else y
+
+
+@loop_form(np.fmin)
+def _fmin(x: float, y: float) -> float:
+    return x if x <= y or y != y else y
+
+
+@loop_form(np.heaviside)
+def _heaviside(x: float, at_zero: float) -> float:
+    if x != x:
+        return math.nan
+    return float(at_zero) if x == 0 else float(x > 0)
+
+
+@loop_form(np.logaddexp)
+def _logaddexp(x: float, y: float) -> float:
+    if x == y:  # also where both are infinite
+        return x + LOG_2
+    return (x if x > y else y) + math.log1p(math.exp(-abs(x - y)))
+
+
+@loop_form(digamma)
+def scalar_digamma(x: float) -> float:
+    """Step up to where the asymptotic series is exact; reflect from the left."""
+    total = 0.0
+    if x <= 0.0:
+        if x == math.floor(x):
+            return -math.copysign(math.inf, x) if x == 0.0 else math.nan
+        total, x = -math.pi / math.tan(math.pi * (x - math.floor(x))), 1.0 - x
+    while x < 12.0:
+        total, x = total - 1.0 / x, x + 1.0
+    s = 1.0 / (x * x)
+    tail = 1 / 240 - s * (1 / 132 - s * (691 / 32760 - s / 12))
+    return total + math.log(x) - 0.5 / x - s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * tail)))
+
+
+@loop_form(trigamma)
+def _trigamma(x: float) -> float:
+    mirror, sign, total = 0.0, 1.0, 0.0
+    if x <= 0.0:
+        if x == math.floor(x):
+            return math.inf
+        mirror, sign, x = (math.pi / math.sin(math.pi * (x - math.floor(x)))) ** 2, -1.0, 1.0 - x
+    while x < 14.0:
+        total, x = total + 1.0 / (x * x), x + 1.0
+    s = 1.0 / (x * x)
+    tail = 1 / 30 - s * (5 / 66 - s * (691 / 2730 - s * 7 / 6))
+    series = 1.0 + 0.5 / x + s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * tail)))
+    return mirror + sign * (total + series / x)

@@ -1,0 +1,153 @@
+"""Solves, determinants and the Cholesky factor in scalar loops, for native code.
+
+Each entry of a factor is summed up in a scalar and stored once, so a reverse sweep has to
+record one value for each entry, not one for each multiplication.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact
+from adcompiler.rules.registry import loop_form
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+def square(a: Array) -> Array:
+    a = inexact(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("the last two dimensions must be square")
+    return a
+
+
+def _each(function: Any, shape: tuple[int, ...], *stacks: Array) -> Array:
+    """`function` of each matrix in turn, where it gives something of `shape`."""
+    batch = np.broadcast_shapes(*[a.shape[:-2] for a in stacks])
+    count = count_of(batch)
+    flat = [
+        np.broadcast_to(a, batch + a.shape[-2:]).reshape((count, *a.shape[-2:])) for a in stacks
+    ]
+    result = np.empty((count, *shape), np.result_type(*stacks))
+    for k in range(count):
+        result[k] = function(*[a[k] for a in flat])
+    return result.reshape(batch + shape)
+
+
+def factorised(a: Array) -> tuple[Array, Array, float]:
+    """Both triangular factors of `a[order]` in one matrix, `order`, and its parity.
+
+    `lu[order[i]]` is row i of the factors: rows are never moved.
+    """
+    n = len(a)
+    lu, order, parity = np.empty_like(a), np.arange(n), 1.0
+    for j in range(n):
+        pivot, largest = j, 0.0
+        for i in range(n):
+            row = order[i]
+            entry = a[row, j]
+            for k in range(min(i, j)):
+                entry -= lu[row, k] * lu[order[k], j]
+            lu[row, j] = entry
+            if i >= j and abs(entry) > largest:
+                pivot, largest = i, float(abs(entry))
+        if largest == 0.0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        if pivot != j:
+            order[j], order[pivot], parity = order[pivot], order[j], -parity
+        for i in range(j + 1, n):
+            lu[order[i], j] /= lu[order[j], j]
+    return lu, order, parity
+
+
+def _solved(a: Array, b: Array) -> Array:
+    lu, order, _ = factorised(a)
+    n = len(a)
+    y, x = np.empty(b.shape, a.dtype), np.empty(b.shape, a.dtype)
+    for j in range(b.shape[1]):
+        for i in range(n):
+            entry = b[order[i], j]
+            for k in range(i):
+                entry -= lu[order[i], k] * y[k, j]
+            y[i, j] = entry
+        for i in range(n - 1, -1, -1):
+            entry = y[i, j]
+            for k in range(i + 1, n):
+                entry -= lu[order[i], k] * x[k, j]
+            x[i, j] = entry / lu[order[i], i]
+    return x
+
+
+@loop_form(np.linalg.solve)
+def solve(a: Array, b: Array) -> Array:
+    if np.ndim(b) == 1:
+        return solve(a, np.asarray(b)[:, None])[..., 0]
+    a, b = square(a), inexact(b)
+    if b.shape[-2] != a.shape[-1]:
+        raise ValueError("the right side does not match the matrix")
+    dtype = np.result_type(a, b)
+    a, b = np.asarray(a, dtype=dtype), np.asarray(b, dtype=dtype)
+    return _solved(a, b) if a.ndim == 2 and b.ndim == 2 else _each(_solved, b.shape[-2:], a, b)
+
+
+@loop_form(np.linalg.inv)
+def inv(a: Array) -> Array:
+    a = square(a)
+    return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+def _pivots(a: Array) -> Array:
+    """Numbers whose product is the determinant."""
+    lu, order, parity = factorised(a)
+    pivots = np.empty(len(a), a.dtype)
+    for i in range(len(a)):
+        pivots[i] = lu[order[i], i] * (parity if i == 0 else 1.0)
+    return pivots
+
+
+def _all_pivots(a: Array) -> Array:
+    a = square(a)
+    return _pivots(a) if a.ndim == 2 else _each(_pivots, a.shape[-1:], a)
+
+
+@loop_form(np.linalg.det)
+def det(a: Array) -> Array:
+    return np.prod(_all_pivots(a), axis=-1)
+
+
+@loop_form(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    pivots = _all_pivots(a)
+    sizes = np.abs(pivots)
+    signs = pivots / sizes if np.iscomplexobj(pivots) else np.sign(pivots)
+    return SlogdetResult(np.prod(signs, axis=-1), np.sum(np.log(sizes), axis=-1))
+
+
+def _cholesky(a: Array) -> Array:
+    factor = np.zeros(a.shape, a.dtype)
+    for i in range(len(a)):
+        for j in range(i + 1):
+            entry = a[i, j]
+            for k in range(j):
+                entry -= factor[i, k] * conjugated(factor[j, k])
+            if j < i:
+                factor[i, j] = entry / factor[j, j]
+            elif np.real(entry) > 0:
+                factor[i, i] = math.sqrt(np.real(entry))
+            else:
+                raise np.linalg.LinAlgError("Matrix is not positive definite")
+    return factor
+
+
+@loop_form(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    if upper:
+        return adjoint(cholesky(adjoint(a)))
+    a = square(a)
+    return _cholesky(a) if a.ndim == 2 else _each(_cholesky, a.shape[-2:], a)

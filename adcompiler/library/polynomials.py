@@ -1,0 +1,171 @@
+"""Polynomials: NumPy's older functions, highest power first, and the series of `numpy.polynomial`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
+
+from adcompiler.rules.axes import Array, inexact, spread
+from adcompiler.rules.registry import defines
+
+
+@defines(np.polyval)
+def polyval(p: Array, x: Array) -> Array:
+    p, x = np.asarray(p), np.asarray(x)
+    y = np.zeros(x.shape, np.result_type(p, x))[()]
+    for k in range(len(p)):
+        y = y * x + p[k]
+    return y
+
+
+@defines(np.polyadd)
+def polyadd(a1: Array, a2: Array) -> Array:
+    a, b = np.atleast_1d(a1), np.atleast_1d(a2)
+    return np.pad(a, (max(len(b) - len(a), 0), 0)) + np.pad(b, (max(len(a) - len(b), 0), 0))
+
+
+@defines(np.polysub)
+def polysub(a1: Array, a2: Array) -> Array:
+    return polyadd(a1, np.negative(a2))
+
+
+def _without_leading_zeros(p: Array) -> Array:
+    p = np.atleast_1d(p)
+    return np.trim_zeros(p, "f") if np.any(p != 0) else p[-1:]
+
+
+@defines(np.polymul)
+def polymul(a1: Array, a2: Array) -> Array:
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@defines(np.polyder)
+def polyder(p: Array, m: int = 1) -> Array:
+    p = np.asarray(p)
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@defines(np.polyint)
+def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
+    p = np.asarray(p)
+    constants = np.broadcast_to(0.0 if k is None else k, (m,))
+    for j in range(m):
+        p = np.append(p / np.arange(len(p), 0, -1), constants[j])
+    return p
+
+
+@defines(np.poly)
+def poly(seq_of_zeros: Array) -> Array:
+    zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim == 2:
+        return _characteristic(inexact(zeros))
+    p = np.ones(1, np.result_type(zeros, 1.0))
+    for zero in zeros:
+        p = np.convolve(p, np.array([1, -zero], dtype=p.dtype))
+    paired = np.iscomplexobj(p) and np.all(np.sort(zeros) == np.sort(np.conj(zeros)))
+    return np.real(p) if paired else p
+
+
+def _characteristic(a: Array) -> Array:
+    p = poly(np.linalg.eigvals(a))
+    return p if np.iscomplexobj(a) else np.real(p)
+
+
+@defines(np.roots)
+def roots(p: Array) -> Array:
+    p = _without_leading_zeros(inexact(p))
+    n = len(np.trim_zeros(p, "b")) - 1
+    companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
+    companion[:1] = -p[1:] / p[0]
+    found = np.linalg.eigvals(companion)
+    return found if n == len(p) - 1 else found[np.argsort(found == 0, kind="stable")]
+
+
+def _fitted(basis: Array, y: Array, rcond: Any, w: Array) -> Array:
+    y = np.asarray(y)
+    if w is not None:
+        basis, y = basis * spread(np.asarray(w), 0, 2), y * spread(np.asarray(w), 0, y.ndim)
+    sizes = np.linalg.norm(basis, axis=0)  # columns of one size keep the problem well conditioned
+    cutoff = len(basis) * np.finfo(basis.dtype).eps if rcond is None else rcond
+    return np.linalg.pinv(basis / sizes, cutoff) @ y / spread(sizes, 0, y.ndim)
+
+
+@defines(np.polyfit)
+def polyfit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
+    return _fitted(np.vander(inexact(x), deg + 1), y, rcond, w)
+
+
+def _define_series(module: Any, prefix: str, following: Any) -> None:
+    """`following(k, x, p, q)` is basis function k + 1, given `p` and `q`, numbers k and k - 1."""
+
+    @defines(getattr(module, f"{prefix}val"))
+    def value(x: Array, c: Array, tensor: bool = True) -> Array:
+        x, c = np.asarray(x), np.atleast_1d(inexact(c))
+        if tensor and c.ndim > 1:
+            c = c[(...,) + (None,) * x.ndim]
+        p = np.ones(x.shape, np.result_type(x, c))[()]
+        q, total = p * 0, c[0] * p
+        for k in range(1, len(c)):
+            p, q = following(k - 1, x, p, q), p
+            total = total + c[k] * p
+        return total
+
+    @defines(getattr(module, f"{prefix}val2d"))
+    def value_in_the_plane(x: Array, y: Array, c: Array) -> Array:
+        return value(y, value(x, c), False)
+
+    @defines(getattr(module, f"{prefix}grid2d"))
+    def value_on_a_grid(x: Array, y: Array, c: Array) -> Array:
+        return value(y, value(x, c))
+
+    @defines(getattr(module, f"{prefix}vander"))
+    def basis(x: Array, deg: int) -> Array:
+        return np.moveaxis(value(np.atleast_1d(inexact(x)), np.eye(deg + 1)), 0, -1)
+
+    @defines(getattr(module, f"{prefix}fit"))
+    def fit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
+        return _fitted(basis(x, deg), y, rcond, w)
+
+    real_derivative = getattr(module, f"{prefix}der")
+
+    @defines(real_derivative)
+    def derivative(c: Array, m: int = 1, scl: Any = 1) -> Array:
+        return np.tensordot(real_derivative(np.eye(len(c)), m), c, 1) * scl**m
+
+
+_define_series(polynomial, "poly", lambda k, x, p, q: x * p)
+_define_series(chebyshev, "cheb", lambda k, x, p, q: min(k + 1, 2) * x * p - q)
+_define_series(legendre, "leg", lambda k, x, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1))
+_define_series(laguerre, "lag", lambda k, x, p, q: ((2 * k + 1 - x) * p - k * q) / (k + 1))
+_define_series(hermite, "herm", lambda k, x, p, q: 2 * (x * p - k * q))
+_define_series(hermite_e, "herme", lambda k, x, p, q: x * p - k * q)
+
+
+class Poly1d:
+    """Stands in for an `np.poly1d` whose coefficients are varied."""
+
+    def __init__(self, coefficients: Array) -> None:
+        self.coeffs = self.coef = self.c = self.coefficients = coefficients
+
+    def __call__(self, val: Array) -> Array:
+        return polyval(self.coeffs, val)
+
+    def deriv(self, m: int = 1) -> Poly1d:
+        return Poly1d(polyder(self.coeffs, m))
+
+    def integ(self, m: int = 1, k: Array = 0) -> Poly1d:
+        return Poly1d(polyint(self.coeffs, m, k))
+
+
+@defines(np.poly1d)
+def poly1d(c_or_r: Array) -> Poly1d:
+    return Poly1d(np.atleast_1d(c_or_r))
+
+
+@defines(np.poly1d.__call__)
+def _poly1d_at(self: Any, val: Array) -> Array:
+    return polyval(self.coeffs, val)

@@ -1,0 +1,148 @@
+"""Products of vectors, matrices and tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler.library.elementwise import stored
+from adcompiler.library.shapes import with_rank
+from adcompiler.rules.axes import Array, axes_of, conjugated, count_of
+from adcompiler.rules.registry import defines, loop_form
+from adcompiler.runtime.errors import UnsupportedError
+
+
+@defines(np.tensordot)
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    if isinstance(axes, (tuple, list)):
+        inner_a, inner_b = axes_of(axes[0], a.ndim), axes_of(axes[1], b.ndim)
+    else:
+        inner_a, inner_b = tuple(range(a.ndim - axes, a.ndim)), tuple(range(axes))
+    shared = tuple(a.shape[k] for k in inner_a)
+    if shared != tuple(b.shape[k] for k in inner_b):
+        raise ValueError("shape-mismatch for sum")
+    outer_a = tuple(k for k in range(a.ndim) if k not in inner_a)
+    outer_b = tuple(k for k in range(b.ndim) if k not in inner_b)
+    rows, columns = tuple(a.shape[k] for k in outer_a), tuple(b.shape[k] for k in outer_b)
+    left = np.transpose(a, outer_a + inner_a).reshape((count_of(rows), count_of(shared)))
+    right = np.transpose(b, inner_b + outer_b).reshape((count_of(shared), count_of(columns)))
+    return (left @ right).reshape(rows + columns)
+
+
+@defines(np.dot)
+def dot(a: Array, b: Array, out: Array = None) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return stored(a * b, out)
+    if a.ndim <= 2 and b.ndim <= 2:
+        return stored(a @ b, out)
+    return stored(tensordot(a, b, (-1, max(b.ndim - 2, 0))), out)
+
+
+@defines(np.vdot)
+def vdot(a: Array, b: Array) -> Array:
+    return conjugated(np.ravel(a)) @ np.ravel(b)
+
+
+@defines(np.inner)
+def inner(a: Array, b: Array) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    return dot(a, b if b.ndim < 2 or a.ndim == 0 else np.swapaxes(b, -1, -2))
+
+
+@defines(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    a, b = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError("the vectors differ in length")
+    return np.sum(conjugated(a) * b, axis=-1)
+
+
+def matvec(x1: Array, x2: Array) -> Array:
+    return (np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0]
+
+
+def vecmat(x1: Array, x2: Array) -> Array:
+    return (conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    defines(np.matvec)(matvec)
+    defines(np.vecmat)(vecmat)
+
+
+@defines(np.outer, np.linalg.outer)
+def outer(a: Array, b: Array) -> Array:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+@defines(np.kron)
+def kron(a: Array, b: Array) -> Array:
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = with_rank(a, ndim), with_rank(b, ndim)
+    blocks = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
+    return blocks.reshape(tuple(a.shape[k] * b.shape[k] for k in range(ndim)))
+
+
+@loop_form(np.cross)
+def cross_in_space(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    if axis is not None:
+        axisa, axisb, axisc = axis, axis, axis
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise UnsupportedError("this cross product needs vectors of three entries")
+    result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
+    result[..., 0] = a[..., 1] * b[..., 2] - a[..., 2] * b[..., 1]
+    result[..., 1] = a[..., 2] * b[..., 0] - a[..., 0] * b[..., 2]
+    result[..., 2] = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    return np.moveaxis(result, -1, axisc)
+
+
+@defines(np.cross)
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    """Two vectors in a plane give a number, so here the rank depends on a length."""
+    if axis is not None:
+        axisa, axisb, axisc = axis, axis, axis
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    if a.shape[-1] == 2 and b.shape[-1] == 2:
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    return cross_in_space(a, b, axisc=axisc)
+
+
+@defines(np.trace)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), axis=-1)
+
+
+@defines(np.linalg.trace)
+def _trace_of_last_axes(x: Array, *, offset: int = 0) -> Array:
+    return trace(x, offset, -2, -1)
+
+
+@defines(np.linalg.cross)
+def _cross_along(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    return cross_in_space(x1, x2, axis=axis)
+
+
+@defines(np.linalg.matmul)
+def _matmul(x1: Array, x2: Array) -> Array:
+    return np.matmul(x1, x2)
+
+
+@defines(np.linalg.tensordot)
+def _tensordot(x1: Array, x2: Array, *, axes: Any = 2) -> Array:
+    return tensordot(x1, x2, axes)
+
+
+@defines(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Array:
+    result = arrays[0]
+    for factor in arrays[1:]:
+        result = dot(result, factor)
+    return result

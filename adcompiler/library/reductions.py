@@ -1,0 +1,269 @@
+"""Sums, products and moments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler.rules.axes import (
+    Array,
+    Axes,
+    as_rows,
+    axes_of,
+    axis_of,
+    count_of,
+    countable,
+    gathered,
+    inexact,
+    kept,
+    spread,
+    squared_size,
+)
+from adcompiler.rules.elementwise import constant
+from adcompiler.rules.reductions import scatter_add
+from adcompiler.rules.registry import defines, loop_form
+from adcompiler.runtime.errors import UnsupportedError
+
+
+def root(square: Array) -> Array:
+    """A square root whose slope at zero is zero, as befits a norm."""
+    zero = square == 0
+    return np.where(zero, 0.0, np.sqrt(np.where(zero, 1.0, square)))[()]
+
+
+def _masked(a: Array, dtype: Any, where: Array, neutral: int) -> Array:
+    a = np.asarray(a, dtype=dtype)
+    return a if where is True else np.where(where, a, neutral)
+
+
+@defines(np.sum)
+def total(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Array = True,
+) -> Array:
+    result = np.sum(_masked(a, dtype, where, 0), axis=axis, keepdims=keepdims)
+    return result if initial is None else result + initial
+
+
+@defines(np.amax)
+def amax(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.max(a, axis=axis, keepdims=keepdims)
+
+
+@defines(np.amin)
+def amin(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.min(a, axis=axis, keepdims=keepdims)
+
+
+@defines(np.ptp)
+def ptp(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.max(a, axis=axis, keepdims=keepdims) - np.min(a, axis=axis, keepdims=keepdims)
+
+
+@defines(np.count_nonzero)
+def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.sum(np.asarray(a) != 0, axis=axis, keepdims=keepdims)
+
+
+def _count(a: Array, axis: Axes, keepdims: bool, where: Array) -> Any:
+    if where is True:
+        return count_of(tuple(a.shape[k] for k in axes_of(axis, a.ndim)))
+    count = np.sum(np.broadcast_to(where, a.shape), axis=axis, keepdims=keepdims)
+    return count.astype(np.real(a).dtype)
+
+
+@defines(np.mean)
+def mean(
+    a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
+) -> Array:
+    a = inexact(np.asarray(a, dtype=dtype))
+    return total(a, axis, keepdims=keepdims, where=where) / _count(a, axis, keepdims, where)
+
+
+@defines(np.var)
+def var(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Array = True,
+) -> Array:
+    a = inexact(np.asarray(a, dtype=dtype))
+    deviations = _masked(a - mean(a, axis, keepdims=True, where=where), None, where, 0)
+    freedom = _count(a, axis, keepdims, where) - ddof
+    return np.sum(squared_size(deviations), axis=axis, keepdims=keepdims) / (
+        freedom * (freedom > 0)
+    )
+
+
+@defines(np.std)
+def std(
+    a: Array,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Array = True,
+) -> Array:
+    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+
+
+@defines(np.average)
+def average(
+    a: Array,
+    axis: Any = None,
+    weights: Array = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    a = inexact(a)
+    if weights is None and not returned:
+        return mean(a, axis, keepdims=keepdims)
+    w = np.ones_like(a) if weights is None else np.asarray(weights)
+    if w.ndim != a.ndim:
+        if w.ndim != 1 or not isinstance(axis, (int, np.integer)):
+            raise UnsupportedError("`average` needs weights shaped like the data, or one axis")
+        w = np.broadcast_to(spread(w, axis_of(int(axis), a.ndim), a.ndim), a.shape)
+    if w.shape != a.shape:
+        raise ValueError("the weights do not match the data")
+    scale = np.sum(w, axis=axis, keepdims=keepdims)
+    if np.any(scale == 0):
+        raise ZeroDivisionError("the weights sum to zero")
+    result = np.sum(a * w, axis=axis, keepdims=keepdims) / scale
+    return (result, scale) if returned else result
+
+
+def _nan_as(a: Array, value: Any) -> Array:
+    return np.where(np.isnan(a), value, a)
+
+
+@defines(np.nansum)
+def nansum(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.sum(_nan_as(a, 0), axis=axis, keepdims=keepdims)
+
+
+@defines(np.nanprod)
+def nanprod(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return np.prod(_nan_as(a, 1), axis=axis, keepdims=keepdims)
+
+
+@defines(np.nancumsum)
+def nancumsum(a: Array, axis: int | None = None) -> Array:
+    return np.cumsum(_nan_as(a, 0), axis)
+
+
+@defines(np.nancumprod)
+def nancumprod(a: Array, axis: int | None = None) -> Array:
+    return np.cumprod(_nan_as(a, 1), axis)
+
+
+@defines(np.nanmean)
+def nanmean(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return mean(a, axis, keepdims=keepdims, where=~np.isnan(a))
+
+
+@defines(np.nanvar)
+def nanvar(a: Array, axis: Axes = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    return var(a, axis, ddof=ddof, keepdims=keepdims, where=~np.isnan(a))
+
+
+@defines(np.nanstd)
+def nanstd(a: Array, axis: Axes = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    return root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@defines(np.nanmax)
+def nanmax(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    best = np.max(_nan_as(a, -np.inf), axis=axis, keepdims=keepdims)
+    return np.where(np.all(np.isnan(a), axis=axis, keepdims=keepdims), np.nan, best)[()]
+
+
+@defines(np.nanmin)
+def nanmin(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    return -nanmax(np.negative(a), axis, keepdims=keepdims)
+
+
+@defines(np.cumulative_sum)
+def cumulative_sum(x: Array, *, axis: int | None = None, include_initial: bool = False) -> Array:
+    sums = np.cumsum(x, axis)
+    return np.insert(sums, 0, 0, axis) if include_initial else sums
+
+
+@defines(np.cumulative_prod)
+def cumulative_prod(x: Array, *, axis: int | None = None, include_initial: bool = False) -> Array:
+    products = np.cumprod(x, axis)
+    return np.insert(products, 0, 1, axis) if include_initial else products
+
+
+@defines(np.bincount)
+def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
+    places = np.asarray(x)
+    if weights is None:
+        return scatter_add(np.ones(len(places)), places, minlength).astype(np.int64)
+    return scatter_add(np.asarray(weights, dtype=np.float64), places, minlength)
+
+
+@loop_form(scatter_add)
+def _scatter_add(values: Array, places: Array, length: int) -> Array:
+    if len(values) != len(places):
+        raise ValueError("the weights and the list must have the same length")
+    for i in range(len(places)):
+        if places[i] < 0:
+            raise ValueError("the list may not have negative entries")
+        length = max(length, int(places[i]) + 1)
+    sums = np.zeros(length)
+    for i in range(len(places)):
+        sums[places[i]] += values[i]
+    return sums
+
+
+def running(combine: Any, a: Array, axis: int | None) -> Array:
+    """Each entry along `axis` combined with the result before it, in scalar loops."""
+    if axis is None:
+        return running(combine, np.ravel(a), 0)
+    lines = np.swapaxes(a, axis, -1).copy()
+    rows = as_rows(lines)
+    for i in range(rows.shape[0]):
+        for j in range(1, rows.shape[1]):
+            rows[i, j] = combine(rows[i, j - 1], rows[i, j])
+    return np.swapaxes(lines, axis, -1)
+
+
+@loop_form(np.cumsum)
+def _cumsum(a: Array, axis: int | None = None) -> Array:
+    return running(np.add, countable(a), axis)
+
+
+@loop_form(np.cumprod)
+def _cumprod(a: Array, axis: int | None = None) -> Array:
+    return running(np.multiply, countable(a), axis)
+
+
+@loop_form(np.prod)
+def _prod(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    lines = gathered(countable(a), axis)
+    rows = as_rows(lines)
+    products = np.ones(len(rows), rows.dtype)
+    for i in range(rows.shape[0]):
+        for j in range(rows.shape[1]):
+            products[i] *= rows[i, j]
+    result = products.reshape(lines.shape[:-1])
+    return kept(result, axis, np.ndim(a)) if keepdims else result[()]
+
+
+def log_of_sum(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """`log(sum(exp(a)))`, shifted so that it does not overflow."""
+    top = constant(np.max(a, axis=axis, keepdims=True))
+    top = np.where(np.isfinite(top), top, 0.0)
+    sums = np.sum(np.exp(a - top), axis=axis, keepdims=keepdims)
+    return np.log(sums) + (top if keepdims else np.squeeze(top, axes_of(axis, top.ndim)))

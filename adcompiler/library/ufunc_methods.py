@@ -1,0 +1,95 @@
+"""`outer`, `reduce`, `reduceat`, `accumulate` and `at` of the ufuncs that take two floats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler.library.reductions import log_of_sum, root
+from adcompiler.rules.axes import Array, Axes, along, axis_of
+from adcompiler.rules.registry import defines
+
+
+def _hypot_of_all(a: Array, axis: Axes, keepdims: bool = False) -> Array:
+    return root(np.sum(np.square(a), axis=axis, keepdims=keepdims))
+
+
+def _define_outer(ufunc: Any) -> None:
+    @defines(ufunc.outer)
+    def outer(A: Array, B: Array) -> Array:
+        return ufunc(np.asarray(A)[(...,) + (None,) * np.ndim(B)], np.asarray(B))
+
+
+def _define_reductions(ufunc: Any, reduction: Any) -> None:
+    @defines(ufunc.reduce)
+    def reduce(array: Array, axis: Axes = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
+        result = reduction(np.asarray(array), axis=axis, keepdims=keepdims)
+        return result if initial is None else ufunc(initial, result)
+
+    @defines(ufunc.reduceat)
+    def reduceat(array: Array, indices: Array, axis: int = 0) -> Array:
+        array = np.asarray(array)
+        axis = axis_of(axis, array.ndim)
+        ends = [*indices[1:], array.shape[axis]]
+        spans = [slice(indices[k], max(ends[k], indices[k] + 1)) for k in range(len(ends))]
+        return np.stack([reduction(array[along(axis, span)], axis=axis) for span in spans], axis)
+
+
+def _define_accumulate(ufunc: Any) -> None:
+    @defines(ufunc.accumulate)
+    def accumulate(array: Array, axis: int = 0) -> Array:
+        """Each round doubles the number of entries that a result has taken in."""
+        a = np.array(array)
+        axis = axis_of(axis, a.ndim)
+        reach = 1
+        while reach < a.shape[axis]:
+            later = along(axis, slice(reach, None))
+            a[later] = ufunc(a[along(axis, slice(0, -reach))], a[later])
+            reach *= 2
+        return a
+
+
+def _define_at(ufunc: Any) -> None:
+    @defines(ufunc.at)
+    def at(a: Array, indices: Any, b: Array) -> None:
+        places = np.arange(a.size).reshape(a.shape)[indices]
+        values = np.broadcast_to(b, np.shape(places)).flatten()
+        for k, place in enumerate(np.ravel(places)):
+            entry = np.unravel_index(place, a.shape)
+            a[entry] = ufunc(a[entry], values[k])
+
+
+@defines(np.add.accumulate)
+def _add_accumulate(array: Array, axis: int = 0) -> Array:
+    return np.cumsum(array, axis)
+
+
+@defines(np.multiply.accumulate)
+def _multiply_accumulate(array: Array, axis: int = 0) -> Array:
+    return np.cumprod(array, axis)
+
+
+@defines(np.subtract.at)
+def _subtract_at(a: Array, indices: Any, b: Array) -> None:
+    np.add.at(a, indices, np.negative(b))
+
+
+REDUCTIONS: dict[Any, Any] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.fmax: np.nanmax,
+    np.fmin: np.nanmin,
+    np.logaddexp: log_of_sum,
+    np.hypot: _hypot_of_all,
+}
+for binary, reduction in REDUCTIONS.items():
+    _define_reductions(binary, reduction)
+for binary in (*REDUCTIONS, np.subtract, np.divide, np.power, np.arctan2):
+    _define_outer(binary)
+for binary in (np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.hypot):
+    _define_accumulate(binary)
+for binary in (np.multiply, np.maximum, np.minimum):
+    _define_at(binary)

@@ -1,0 +1,133 @@
+"""Rules for solves, inverses, determinants and the Cholesky factor, on stacks of matrices too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adcompiler.rules.axes import Array, adjoint, conjugated, transposed
+from adcompiler.rules.elementwise import constant
+from adcompiler.rules.reductions import product_of_others
+from adcompiler.rules.registry import primitive
+from adcompiler.runtime.arithmetic import unbroadcast
+
+LARGEST_FOR_MINORS = 24  # the minors of a matrix take memory that grows as its size to the fourth
+
+
+def columns(b: Array, like: Array) -> Array:
+    """A right side or a solution as a matrix, given the right side that the caller passed."""
+    return np.asarray(b)[..., None] if np.ndim(like) == 1 else np.asarray(b)
+
+
+def _solve_tangent(tangents: Any, out: Array, a: Array, b: Array) -> Array:
+    d_a, d_b = tangents
+    change = 0.0 if d_b is None else columns(d_b, b)
+    if d_a is not None:
+        change = change - np.asarray(d_a) @ columns(out, b)
+    return np.linalg.solve(a, change).reshape(out.shape)
+
+
+def _solve_pullback(d_out: Array, out: Array, a: Array, b: Array) -> Any:
+    d_b = np.linalg.solve(adjoint(a), columns(d_out, b))
+    d_a = -d_b @ adjoint(columns(out, b))
+    d_b = d_b[..., 0] if np.ndim(b) == 1 else d_b
+    return unbroadcast(d_a, np.shape(a)), unbroadcast(d_b, np.shape(b))
+
+
+primitive(np.linalg.solve, _solve_tangent, _solve_pullback)
+primitive(
+    np.linalg.inv,
+    lambda tangents, out, a: -out @ np.asarray(tangents[0]) @ out,
+    lambda d_out, out, a: (-adjoint(out) @ d_out @ adjoint(out),),
+)
+
+
+def _is_well_conditioned(a: Array) -> bool:
+    return not np.any(np.linalg.cond(constant(a), 1) > 1e6)
+
+
+def _cofactors(a: Array, determinant: Array) -> Array:
+    """The slope of a determinant, which exists whether or not the inverse does."""
+    n = a.shape[-1]
+    if n == 1:
+        return np.ones_like(a)
+    if _is_well_conditioned(a):
+        return np.asarray(determinant)[..., None, None] * transposed(np.linalg.inv(a))
+    if n <= LARGEST_FOR_MINORS:
+        others = np.arange(n - 1) + (np.arange(n - 1) >= np.arange(n)[:, None])
+        minors = a[..., others[:, None, :, None], others[None, :, None, :]]
+        signs = 1 - 2 * ((np.arange(n) + np.arange(n)[:, None]) % 2)
+        return signs.astype(a.dtype) * np.linalg.det(minors)
+    if np.all(determinant != 0):
+        return np.asarray(determinant)[..., None, None] * transposed(np.linalg.inv(a))
+    u, s, vh = np.linalg.svd(a)
+    turn = np.asarray(np.linalg.det(u @ vh))[..., None, None]
+    return turn * conjugated((u * product_of_others(s)[..., None, :]) @ vh)
+
+
+def _det_tangent(tangents: Any, out: Array, a: Array) -> Array:
+    return np.sum(_cofactors(np.asarray(a), out) * np.asarray(tangents[0]), axis=(-2, -1))
+
+
+def _det_pullback(d_out: Array, out: Array, a: Array) -> Any:
+    return (np.asarray(d_out)[..., None, None] * conjugated(_cofactors(np.asarray(a), out)),)
+
+
+def _slogdet_tangent(tangents: Any, out: Any, a: Array) -> Any:
+    d_log = np.sum(transposed(np.linalg.inv(a)) * np.asarray(tangents[0]), axis=(-2, -1))
+    if np.iscomplexobj(d_log):
+        return 1j * out[0] * np.imag(d_log), np.real(d_log)
+    return np.zeros_like(d_log)[()], d_log
+
+
+primitive(np.linalg.det, _det_tangent, _det_pullback)
+primitive(np.linalg.slogdet, _slogdet_tangent)
+
+
+def lower_half(a: Array) -> Array:
+    """The lower triangle with its diagonal halved: with its own adjoint, it sums to `a`."""
+    n = a.shape[-1]
+    return np.tril(a) * (1.0 - 0.5 * np.eye(n, dtype=np.real(a).dtype))
+
+
+def hermitian(a: Array, lower: bool) -> Array:
+    """The matrix that LAPACK sees when it reads one triangle of `a`."""
+    half = lower_half(np.asarray(a) if lower else adjoint(a))
+    return half + adjoint(half)
+
+
+def _cholesky_tangent(tangents: Any, out: Array, a: Array, *, upper: bool = False) -> Array:
+    factor = adjoint(out) if upper else out
+    inverse = np.linalg.inv(factor)
+    d_factor = factor @ lower_half(inverse @ hermitian(tangents[0], not upper) @ adjoint(inverse))
+    return adjoint(d_factor) if upper else d_factor
+
+
+def _cholesky_pullback(d_out: Array, out: Array, a: Array, *, upper: bool = False) -> Any:
+    factor, d_factor = (adjoint(out), adjoint(d_out)) if upper else (out, d_out)
+    inverse = np.linalg.inv(factor)
+    d_a = adjoint(inverse) @ lower_half(adjoint(factor) @ np.tril(d_factor)) @ inverse
+    d_a = lower_half(d_a + adjoint(d_a))
+    return (adjoint(d_a) if upper else d_a,)
+
+
+primitive(np.linalg.cholesky, _cholesky_tangent, _cholesky_pullback)
+
+
+def pseudo_inverse(a: Array, cutoff: Any) -> Array:
+    """`np.linalg.pinv`, where all that `cutoff` discards is rounding error."""
+    return np.linalg.pinv(a, cutoff)
+
+
+def _pseudo_inverse_tangent(tangents: Any, out: Array, a: Array, cutoff: Any) -> Array:
+    d_a = tangents[0]
+    missed = adjoint(d_a) - (adjoint(d_a) @ a) @ out
+    unseen = adjoint(d_a) - out @ (a @ adjoint(d_a))
+    d_out = -(out @ d_a) @ out
+    if np.all(np.abs(np.trace(out @ a, 0, -2, -1) - a.shape[-1]) < 0.5):  # full column rank
+        return d_out + (out @ adjoint(out)) @ missed
+    return d_out + (out @ adjoint(out)) @ missed + (unseen @ adjoint(out)) @ out
+
+
+primitive(pseudo_inverse, _pseudo_inverse_tangent)
