@@ -17,3 +17,11 @@ _load_with(
     library="elementwise shapes joining creation reductions ufunc_methods sorting statistics "
     "calculus products einsum linalg elimination fft polynomials",
 )
+_load_with("scipy.special", "scipy.special scipy.incomplete", "scipy.special")
+_load_with("scipy.linalg", "scipy.linalg", "scipy.linalg")
+_load_with("scipy.signal", "scipy.signal", "scipy.signal")
+_load_with("scipy.sparse", "scipy.sparse", "scipy.sparse")
+_load_with("scipy.stats", library="scipy.continuous scipy.extremes scipy.discrete scipy.stats")
+_load_with("scipy.spatial", library="scipy.distance")
+for part in ("fft", "ndimage", "integrate", "interpolate"):
+    _load_with(f"scipy.{part}", library=f"scipy.{part}")

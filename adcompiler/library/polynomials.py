@@ -1,4 +1,4 @@
-"""Polynomials: NumPy's older functions, highest power first, and the series of `numpy.polynomial`."""
+"""Polynomials: the older functions, highest power first, and `numpy.polynomial`."""
 
 from __future__ import annotations
 

@@ -21,11 +21,11 @@ def resized(a: Array, length: int, axis: int) -> Array:
     return result
 
 
-def _copies(n: int, axis: int, like: Array) -> Array:
+def copies(n: int, axis: int, like: Array) -> Array:
     """How often each entry of a half spectrum occurs in the whole one."""
     k = np.arange(n // 2 + 1)
-    copies = np.where((k == 0) | (2 * k == n), 1, 2).astype(np.real(like).dtype)
-    return spread(copies, axis_of(axis, like.ndim), like.ndim)
+    counts = np.where((k == 0) | (2 * k == n), 1, 2).astype(np.real(like).dtype)
+    return spread(counts, axis_of(axis, like.ndim), like.ndim)
 
 
 def _declare(transform: Any, inverse: Any) -> None:
@@ -40,11 +40,11 @@ def _declare(transform: Any, inverse: Any) -> None:
         length = np.shape(a)[axis]
         if transform is np.fft.rfft:
             n = length if n is None else n
-            d_a = inverse(d_out / _copies(n, axis, out), n, axis, ADJOINT_NORM[norm])
+            d_a = inverse(d_out / copies(n, axis, out), n, axis, ADJOINT_NORM[norm])
         else:
             d_a = inverse(d_out, None, axis, ADJOINT_NORM[norm])
             if transform is np.fft.irfft:
-                d_a = d_a * _copies(out.shape[axis], axis, out)
+                d_a = d_a * copies(out.shape[axis], axis, out)
         d_a = d_a if d_a.shape[axis] == length else resized(d_a, length, axis)
         return (d_a if np.iscomplexobj(a) else np.real(d_a),)
 

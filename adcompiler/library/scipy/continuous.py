@@ -1,0 +1,339 @@
+"""The continuous distributions of `scipy.stats`, each in its standard form."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import special as sp
+from scipy import stats
+
+from adcompiler.library.elementwise import LOG_2, operand
+from adcompiler.library.scipy.distributions import Continuous, family
+from adcompiler.library.scipy.special import ROOT_2
+from adcompiler.rules.axes import Array
+from adcompiler.rules.registry import defines
+from adcompiler.rules.scipy.incomplete import student_log_density
+from adcompiler.rules.scipy.special import LOG_ROOT_2PI
+
+ABOVE_ZERO = 5e-324  # the low end of a support that leaves zero out
+
+
+class Symmetric(Continuous):
+    def above(self, z: Array) -> Array:
+        return self.below(-z)
+
+    def log_above(self, z: Array) -> Array:
+        return self.log_below(-z)
+
+    def upper_quantile(self, q: Array) -> Array:
+        return -self.quantile(q)
+
+
+@family(stats.norm)
+class Normal(Symmetric):
+    def log_density(self, z: Array) -> Array:
+        return -0.5 * z * z - LOG_ROOT_2PI
+
+    def below(self, z: Array) -> Array:
+        return sp.ndtr(z)
+
+    def log_below(self, z: Array) -> Array:
+        return sp.log_ndtr(z)
+
+    def quantile(self, q: Array) -> Array:
+        return sp.ndtri(q)
+
+
+# The three most common calls of all skip the general machinery.
+def _standard(x: Array, loc: Array, scale: Array) -> Array:
+    return np.subtract(x, loc) / np.where(np.greater(scale, 0), scale, np.float64(np.nan))
+
+
+@defines(stats.norm.logpdf)
+def normal_logpdf(x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
+    z = _standard(x, loc, scale)
+    return -0.5 * z * z - (LOG_ROOT_2PI + np.log(scale))
+
+
+@defines(stats.norm.pdf)
+def normal_pdf(x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
+    return np.exp(normal_logpdf(x, loc, scale))
+
+
+@defines(stats.norm.cdf)
+def normal_cdf(x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
+    x = np.asarray(x)
+    infinite = np.isinf(x)  # an open-ended bin's edge, which does not move with the scale
+    return sp.ndtr(_standard(np.where(infinite, 0.0, x), loc, scale) + np.where(infinite, x, 0.0))
+
+
+@family(stats.t)
+class Student(Symmetric):
+    def __init__(self, df: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.df = operand(df)
+        self.place(loc, scale, self.df > 0)
+
+    def log_density(self, z: Array) -> Array:
+        return student_log_density(self.df, z)
+
+    def below(self, z: Array) -> Array:
+        return sp.stdtr(self.df, z)
+
+    def quantile(self, q: Array) -> Array:
+        return sp.stdtrit(self.df, q)
+
+
+@family(stats.laplace)
+class Laplace(Symmetric):
+    def log_density(self, z: Array) -> Array:
+        return -np.abs(z) - LOG_2
+
+    def below(self, z: Array) -> Array:
+        tail = 0.5 * np.exp(np.where(z > 0, -z, z))
+        return np.where(z > 0, 1.0 - tail, tail)
+
+    def quantile(self, q: Array) -> Array:
+        return np.where(q > 0.5, -np.log(2.0 - 2.0 * q), np.log(2.0 * q))
+
+
+@family(stats.logistic)
+class Logistic(Symmetric):
+    def log_density(self, z: Array) -> Array:
+        return sp.log_expit(z) + sp.log_expit(-z)
+
+    def below(self, z: Array) -> Array:
+        return sp.expit(z)
+
+    def log_below(self, z: Array) -> Array:
+        return sp.log_expit(z)
+
+    def quantile(self, q: Array) -> Array:
+        return sp.logit(q)
+
+
+@family(stats.cauchy)
+class Cauchy(Symmetric):
+    def log_density(self, z: Array) -> Array:
+        return -np.log1p(z * z) - math.log(math.pi)
+
+    def below(self, z: Array) -> Array:
+        return np.arctan2(1.0, -z) / math.pi
+
+    def quantile(self, q: Array) -> Array:
+        return -1.0 / np.tan(math.pi * q)
+
+
+@family(stats.uniform)
+class Uniform(Continuous):
+    low, high = 0.0, 1.0
+
+    def log_density(self, z: Array) -> Array:
+        return 0.0 * z
+
+    def below(self, z: Array) -> Array:
+        return z
+
+    def quantile(self, q: Array) -> Array:
+        return q
+
+
+@family(stats.lognorm)
+class LogNormal(Continuous):
+    low = ABOVE_ZERO
+
+    def __init__(self, s: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.s = operand(s)
+        self.place(loc, scale, self.s > 0)
+
+    def log_density(self, z: Array) -> Array:
+        return normal_logpdf(np.log(z), 0.0, self.s) - np.log(z)
+
+    def below(self, z: Array) -> Array:
+        return sp.ndtr(np.log(z) / self.s)
+
+    def above(self, z: Array) -> Array:
+        return sp.ndtr(-np.log(z) / self.s)
+
+    def quantile(self, q: Array) -> Array:
+        return np.exp(self.s * sp.ndtri(q))
+
+
+@family(stats.halfnorm)
+class HalfNormal(Continuous):
+    low = 0.0
+
+    def log_density(self, z: Array) -> Array:
+        return LOG_2 - 0.5 * z * z - LOG_ROOT_2PI
+
+    def below(self, z: Array) -> Array:
+        return sp.erf(z / ROOT_2)
+
+    def above(self, z: Array) -> Array:
+        return sp.erfc(z / ROOT_2)
+
+    def quantile(self, q: Array) -> Array:
+        return ROOT_2 * sp.erfinv(q)
+
+
+@family(stats.halfcauchy)
+class HalfCauchy(Continuous):
+    low = 0.0
+
+    def log_density(self, z: Array) -> Array:
+        return math.log(2.0 / math.pi) - np.log1p(z * z)
+
+    def below(self, z: Array) -> Array:
+        return np.arctan(z) * (2.0 / math.pi)
+
+    def quantile(self, q: Array) -> Array:
+        return np.tan(0.5 * math.pi * q)
+
+
+@family(stats.truncnorm)
+class TruncatedNormal(Continuous):
+    def __init__(self, a: Array, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.low, self.high = operand(a), operand(b)
+        self.inside = 0.5 * (np.clip(-1.0, a, b) + np.clip(1.0, a, b))
+        self.side = np.where(self.low > 0, -1.0, 1.0)  # work in the tail that keeps its digits
+        self.mass = self.between(self.low, self.high)
+        self.place(loc, scale, self.low < self.high)
+
+    def normal_below(self, z: Array) -> Array:
+        return normal_cdf(self.side * z)
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self.side * (self.normal_below(b) - self.normal_below(a))
+
+    def log_density(self, z: Array) -> Array:
+        return -0.5 * z * z - LOG_ROOT_2PI - np.log(self.mass)
+
+    def below(self, z: Array) -> Array:
+        return self.between(self.low, z) / self.mass
+
+    def above(self, z: Array) -> Array:
+        return self.between(z, self.high) / self.mass
+
+    def quantile(self, q: Array) -> Array:
+        return self.side * sp.ndtri(self.normal_below(self.low) + self.side * q * self.mass)
+
+
+@family(stats.skewnorm)
+class SkewNormal(Continuous):
+    def __init__(self, a: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.a = operand(a)
+        self.place(loc, scale, np.isfinite(a))
+
+    def log_density(self, z: Array) -> Array:
+        return LOG_2 - 0.5 * z * z - LOG_ROOT_2PI + sp.log_ndtr(self.a * z)
+
+    def below(self, z: Array) -> Array:
+        return sp.ndtr(z) - 2.0 * sp.owens_t(z, self.a)
+
+    def above(self, z: Array) -> Array:
+        return sp.ndtr(-z) + 2.0 * sp.owens_t(z, self.a)
+
+
+@family(stats.vonmises)
+class VonMises(Continuous):
+    def __init__(self, kappa: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.kappa = operand(kappa)
+        self.place(loc, scale, self.kappa >= 0)
+
+    def log_density(self, z: Array) -> Array:
+        return (
+            self.kappa * np.cos(z) - np.abs(self.kappa) - np.log(2 * math.pi * sp.i0e(self.kappa))
+        )
+
+
+@family(stats.gamma)
+class Gamma(Continuous):
+    low = 0.0
+
+    def __init__(self, a: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.a = operand(a)
+        self.place(loc, scale, self.a > 0)
+
+    def log_density(self, z: Array) -> Array:
+        return sp.xlogy(self.a - 1.0, z) - z - sp.gammaln(self.a)
+
+    def below(self, z: Array) -> Array:
+        return sp.gammainc(self.a, z)
+
+    def above(self, z: Array) -> Array:
+        return sp.gammaincc(self.a, z)
+
+    def quantile(self, q: Array) -> Array:
+        return sp.gammaincinv(self.a, q)
+
+    def upper_quantile(self, q: Array) -> Array:
+        return sp.gammainccinv(self.a, q)
+
+
+@family(stats.chi2)
+class ChiSquared(Gamma):
+    def __init__(self, df: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.a = 0.5 * operand(df)
+        self.place(loc, 2.0 * operand(scale), self.a > 0)
+
+
+@family(stats.invgamma)
+class InverseGamma(Gamma):
+    low = ABOVE_ZERO
+
+    def log_density(self, z: Array) -> Array:
+        return -(self.a + 1.0) * np.log(z) - 1.0 / z - sp.gammaln(self.a)
+
+    def below(self, z: Array) -> Array:
+        return sp.gammaincc(self.a, 1.0 / z)
+
+    def above(self, z: Array) -> Array:
+        return sp.gammainc(self.a, 1.0 / z)
+
+    def quantile(self, q: Array) -> Array:
+        return 1.0 / sp.gammainccinv(self.a, q)
+
+    def upper_quantile(self, q: Array) -> Array:
+        return 1.0 / sp.gammaincinv(self.a, q)
+
+
+@family(stats.beta)
+class Beta(Continuous):
+    low, high = 0.0, 1.0
+
+    def __init__(self, a: Array, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.a, self.b = operand(a), operand(b)
+        self.place(loc, scale, (self.a > 0) & (self.b > 0))
+
+    def log_density(self, z: Array) -> Array:
+        return sp.xlogy(self.a - 1.0, z) + sp.xlog1py(self.b - 1.0, -z) - sp.betaln(self.a, self.b)
+
+    def below(self, z: Array) -> Array:
+        return sp.betainc(self.a, self.b, z)
+
+    def above(self, z: Array) -> Array:
+        return sp.betaincc(self.a, self.b, z)
+
+    def quantile(self, q: Array) -> Array:
+        return sp.betaincinv(self.a, self.b, q)
+
+
+@family(stats.invgauss)
+class InverseGaussian(Continuous):
+    low = ABOVE_ZERO
+
+    def __init__(self, mu: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.mu = operand(mu)
+        self.place(loc, scale, self.mu > 0)
+
+    def log_density(self, z: Array) -> Array:
+        return -0.5 * (z / self.mu - 1.0) ** 2 / z - 1.5 * np.log(z) - LOG_ROOT_2PI
+
+    def reflected(self, z: Array) -> Array:
+        return np.exp(2.0 / self.mu + sp.log_ndtr(-(z / self.mu + 1.0) / np.sqrt(z)))
+
+    def below(self, z: Array) -> Array:
+        return sp.ndtr((z / self.mu - 1.0) / np.sqrt(z)) + self.reflected(z)
+
+    def above(self, z: Array) -> Array:
+        return sp.ndtr((1.0 - z / self.mu) / np.sqrt(z)) - self.reflected(z)

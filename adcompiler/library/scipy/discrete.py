@@ -1,0 +1,98 @@
+"""The discrete distributions of `scipy.stats`."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special as sp
+from scipy import stats
+
+from adcompiler.library.elementwise import operand
+from adcompiler.library.scipy.distributions import Discrete, family
+from adcompiler.rules.axes import Array
+
+
+def _log_choose(n: Array, k: Array) -> Array:
+    return sp.gammaln(n + 1.0) - sp.gammaln(k + 1.0) - sp.gammaln(n - k + 1.0)
+
+
+@family(stats.poisson)
+class Poisson(Discrete):
+    def __init__(self, mu: Array, loc: Array = 0) -> None:
+        self.mu, self.loc = operand(mu), loc
+        self.valid = self.mu >= 0
+
+    def log_mass(self, k: Array) -> Array:
+        return sp.xlogy(k, self.mu) - self.mu - sp.gammaln(k + 1.0)
+
+    def below(self, z: Array) -> Array:
+        return sp.gammaincc(z + 1.0, self.mu)
+
+    def above(self, z: Array) -> Array:
+        return sp.gammainc(z + 1.0, self.mu)
+
+
+@family(stats.binom)
+class Binomial(Discrete):
+    def __init__(self, n: Array, p: Array, loc: Array = 0) -> None:
+        self.high, self.p, self.loc = np.floor(n), operand(p), loc
+        self.valid = (self.high == n) & (self.high >= 0) & (self.p >= 0) & (self.p <= 1)
+
+    def log_mass(self, k: Array) -> Array:
+        return _log_choose(self.high, k) + sp.xlogy(k, self.p) + sp.xlog1py(self.high - k, -self.p)
+
+    def below(self, z: Array) -> Array:
+        return sp.betaincc(z + 1.0, self.high - z, self.p)
+
+    def above(self, z: Array) -> Array:
+        return sp.betainc(z + 1.0, self.high - z, self.p)
+
+
+@family(stats.bernoulli)
+class Bernoulli(Binomial):
+    def __init__(self, p: Array, loc: Array = 0) -> None:
+        Binomial.__init__(self, 1, p, loc)
+
+
+@family(stats.nbinom)
+class NegativeBinomial(Discrete):
+    def __init__(self, n: Array, p: Array, loc: Array = 0) -> None:
+        self.n, self.p, self.loc = operand(n), operand(p), loc
+        self.valid = (self.n > 0) & (self.p > 0) & (self.p <= 1)
+
+    def log_mass(self, k: Array) -> Array:
+        return _log_choose(self.n + k - 1.0, k) + self.n * np.log(self.p) + sp.xlog1py(k, -self.p)
+
+    def below(self, z: Array) -> Array:
+        return sp.betainc(self.n, z + 1.0, self.p)
+
+    def above(self, z: Array) -> Array:
+        return sp.betaincc(self.n, z + 1.0, self.p)
+
+
+@family(stats.geom)
+class Geometric(Discrete):
+    low = 1
+
+    def __init__(self, p: Array, loc: Array = 0) -> None:
+        self.p, self.loc = operand(p), loc
+        self.valid = (self.p > 0) & (self.p <= 1)
+
+    def log_mass(self, k: Array) -> Array:
+        return np.log(self.p) + sp.xlog1py(k - 1.0, -self.p)
+
+    def below(self, z: Array) -> Array:
+        return -np.expm1(sp.xlog1py(z, -self.p))
+
+    def above(self, z: Array) -> Array:
+        return (1.0 - self.p) ** z
+
+
+@family(stats.betabinom)
+class BetaBinomial(Discrete):
+    def __init__(self, n: Array, a: Array, b: Array, loc: Array = 0) -> None:
+        self.high, self.a, self.b, self.loc = np.floor(n), operand(a), operand(b), loc
+        self.valid = (self.high == n) & (self.high >= 0) & (self.a > 0) & (self.b > 0)
+
+    def log_mass(self, k: Array) -> Array:
+        mixed = sp.betaln(k + self.a, self.high - k + self.b) - sp.betaln(self.a, self.b)
+        return _log_choose(self.high, k) + mixed

@@ -1,0 +1,394 @@
+"""`scipy.linalg`, in terms of `numpy.linalg` and of a few structured solves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+
+from adcompiler.library.elimination import square
+from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed
+from adcompiler.rules.elementwise import constant
+from adcompiler.rules.linalg import hermitian
+from adcompiler.rules.registry import defines, loop_form, rearranges
+from adcompiler.rules.scipy.linalg import (
+    mirrored_bands,
+    row_order,
+    solve_bands,
+    substitute,
+    triangle,
+)
+from adcompiler.runtime.errors import UnsupportedError
+
+rearranges(la.block_diag, data=tuple(range(4096)))
+rearranges(la.hankel, la.circulant, data=(0, 1, "c", "r"))
+
+
+def _checked(a: Array, check_finite: bool) -> Array:
+    a = inexact(a)
+    if check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+def _matrix(a: Array, check_finite: bool) -> Array:
+    if np.ndim(a) != 2:
+        raise UnsupportedError("this function of `scipy.linalg` is supported for one matrix only")
+    return _checked(a, check_finite)
+
+
+def _by_columns(solver: Any, a: Array, b: Array, option: Any) -> Array:
+    if b.ndim > 2:
+        raise UnsupportedError("the right side must be a vector or a matrix")
+    if a.shape[1] != len(b):
+        raise ValueError("the right side does not match the matrix")
+    return solver(a, b[:, None], option)[:, 0] if b.ndim == 1 else solver(a, b, option)
+
+
+def _as_assumed(a: Array, assume_a: Any, lower: bool) -> Array:
+    """The matrix that a solver sees, when it reads only what its structure leaves free."""
+    if assume_a in (None, "gen", "general"):
+        return a
+    if assume_a in ("pos", "positive definite", "her", "hermitian"):
+        return hermitian(a, lower)
+    if assume_a in ("sym", "symmetric"):
+        return triangle(a, lower) + transposed(np.tril(a, -1) if lower else np.triu(a, 1))
+    if assume_a in ("lower triangular", "upper triangular"):
+        return triangle(a, assume_a == "lower triangular")
+    raise UnsupportedError(f"assume_a={assume_a!r} is not supported")
+
+
+# `overwrite_a` and the like only permit SciPy to spoil an argument, so they change nothing here.
+@defines(la.solve)
+def solve(
+    a: Array,
+    b: Array,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: Any = None,
+    transposed: bool = False,
+) -> Array:
+    a = _as_assumed(np.atleast_2d(_checked(a, check_finite)), assume_a, lower)
+    if assume_a in ("pos", "positive definite"):
+        np.linalg.cholesky(constant(a))  # raises, as SciPy does, unless it is so
+    b = np.atleast_1d(_checked(b, check_finite))
+    return np.linalg.solve(np.swapaxes(a, -1, -2) if transposed else a, b)
+
+
+@defines(la.inv)
+def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return np.linalg.inv(_checked(a, check_finite))
+
+
+@defines(la.det)
+def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return np.linalg.det(_checked(a, check_finite))
+
+
+@defines(la.norm)
+def norm(
+    a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
+) -> Array:
+    return np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+
+
+@defines(la.solve_triangular)
+def solve_triangular(
+    a: Array,
+    b: Array,
+    trans: Any = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    a = square(_matrix(a, check_finite))
+    if unit_diagonal:
+        a = np.where(np.eye(len(a), dtype=np.bool_), 1.0, a)
+    if trans not in (0, "N"):
+        a, lower = (a.T if trans in (1, "T") else adjoint(a)), not lower
+    return _by_columns(substitute, a, _checked(b, check_finite), lower)
+
+
+@loop_form(substitute)
+def _substitute(a: Array, b: Array, lower: bool) -> Array:
+    n = len(a)
+    x = np.empty(b.shape, np.result_type(a, b))
+    given = b.astype(x.dtype)
+    for step in range(n):
+        i = step if lower else n - 1 - step
+        if a[i, i] == 0:
+            raise np.linalg.LinAlgError("singular matrix")
+        first = 0 if lower else i + 1
+        for j in range(b.shape[1]):
+            entry = given[i, j]
+            for k in range(first, first + step):
+                entry -= a[i, k] * x[k, j]
+            x[i, j] = entry / a[i, i]
+    return x
+
+
+@defines(la.cholesky)
+def cholesky(
+    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Array:
+    return np.linalg.cholesky(np.atleast_2d(_checked(a, check_finite)), upper=not lower)
+
+
+@defines(la.cho_factor)
+def cho_factor(
+    a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    untouched = np.triu(a, 1) if lower else np.tril(a, -1)
+    return cholesky(a, lower, check_finite=check_finite) + untouched, lower
+
+
+@defines(la.cho_solve)
+def cho_solve(
+    c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    c, lower = c_and_lower
+    c = square(_matrix(c, check_finite))
+    factor = c if lower else adjoint(c)
+    halfway = _by_columns(substitute, factor, _checked(b, check_finite), True)
+    return _by_columns(substitute, adjoint(factor), halfway, False)
+
+
+@defines(la.lu_solve)
+def lu_solve(
+    lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    lu, pivots = lu_and_piv
+    b, order = _checked(b, check_finite), row_order(pivots)
+    if trans == 0:
+        return solve_triangular(
+            lu, solve_triangular(lu, b[order], 0, True, True), check_finite=False
+        )
+    return solve_triangular(lu, solve_triangular(lu, b, trans), trans, True, True)[
+        np.argsort(order)
+    ]
+
+
+@defines(la.solve_banded)
+def solve_banded(
+    l_and_u: Any,
+    ab: Array,
+    b: Array,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    below, above = l_and_u
+    bands = _matrix(ab, check_finite)
+    if len(bands) != below + above + 1:
+        raise ValueError("the number of bands must be l + u + 1")
+    return _by_columns(solve_bands, bands, _checked(b, check_finite), above)
+
+
+@defines(la.solveh_banded)
+def solveh_banded(ab: Array, b: Array, *, lower: bool = False, check_finite: bool = True) -> Array:
+    half = _matrix(ab, check_finite)
+    la.cholesky_banded(constant(half), lower=lower)  # raises unless it is positive definite
+    other = mirrored_bands(half, 0 if lower else len(half) - 1)
+    bands = np.concatenate((other[:-1], half) if lower else (half, other[1:]))
+    return _by_columns(solve_bands, bands, _checked(b, check_finite), len(half) - 1)
+
+
+@loop_form(solve_bands)
+def _solve_bands(bands: Array, b: Array, above: int) -> Array:
+    """Elimination without row swaps, which gives up where it would need them."""
+    n, below = len(b), len(bands) - 1 - above
+    a, x = bands.copy(), b.astype(np.result_type(bands, b))
+    for k in range(n):
+        for i in range(k + 1, min(k + below + 1, n)):
+            if not abs(a[above + i - k, k]) < 8.0 * abs(a[above, k]):
+                raise UnsupportedError("native code does not swap the rows of a banded matrix")
+            ratio = a[above + i - k, k] / a[above, k]
+            for j in range(k + 1, min(k + above + 1, n)):
+                a[above + i - j, j] -= ratio * a[above + k - j, j]
+            for c in range(x.shape[1]):
+                x[i, c] -= ratio * x[k, c]
+    for k in range(n - 1, -1, -1):
+        if a[above, k] == 0:
+            raise np.linalg.LinAlgError("singular matrix")
+        for c in range(x.shape[1]):
+            entry = x[k, c]
+            for j in range(k + 1, min(k + above + 1, n)):
+                entry -= a[above + k - j, j] * x[j, c]
+            x[k, c] = entry / a[above, k]
+    return x
+
+
+@loop_form(la.expm)
+def _expm(A: Array) -> Array:
+    """The power series of a small fraction of `A`, squared back up."""
+    a = square(_matrix(A, True))
+    size, squarings = float(np.max(np.sum(np.abs(constant(a)), axis=0))), 0
+    while size > 1.0:
+        size, squarings = 0.5 * size, squarings + 1
+    if squarings > 12:
+        raise UnsupportedError("native code would lose digits of so large an exponential")
+    small, one = a * 0.5**squarings, np.eye(len(a), dtype=a.dtype)
+    result = one
+    for k in range(18, 0, -1):
+        result = one + (small @ result) / k
+    for _ in range(squarings):
+        result = result @ result
+    return result
+
+
+@defines(la.eigh)
+def eigh(
+    a: Array,
+    b: Array = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+    check_finite: bool = True,
+) -> Any:
+    a = hermitian(_matrix(a, check_finite), lower)
+    if b is None:
+        values, vectors = np.linalg.eigh(a)
+    else:
+        inverse = np.linalg.inv(np.linalg.cholesky(hermitian(_matrix(b, check_finite), lower)))
+        values, vectors = np.linalg.eigh(inverse @ a @ adjoint(inverse))
+        vectors = adjoint(inverse) @ vectors
+    first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
+    values, vectors = values[first : last + 1], vectors[:, first : last + 1]
+    if eigvals_only:
+        return values
+    metric = None if b is None else constant(np.asarray(b))
+    theirs = la.eigh(constant(a), metric, lower=lower, subset_by_index=subset_by_index)[1]
+    return values, _signed_like(vectors, theirs)
+
+
+def _signed_like(vectors: Array, theirs: Array) -> Array:
+    """SciPy's drivers give eigenvectors other signs than NumPy's."""
+    if np.iscomplexobj(vectors):
+        raise UnsupportedError("use `numpy.linalg.eigh` for the eigenvectors of a complex matrix")
+    return theirs + np.sign(np.sum(vectors * theirs, axis=0)) * (vectors - constant(vectors))
+
+
+@defines(la.eigvalsh)
+def eigvalsh(
+    a: Array, b: Array = None, *, lower: bool = True, subset_by_index: Any = None
+) -> Array:
+    return eigh(a, b, lower=lower, eigvals_only=True, subset_by_index=subset_by_index)
+
+
+@defines(la.eigh_tridiagonal)
+def eigh_tridiagonal(
+    d: Array, e: Array, eigvals_only: bool = False, select: str = "a", select_range: Any = None
+) -> Any:
+    if select not in ("a", "i"):
+        raise UnsupportedError("eigenvalues can be selected only by index")
+    values, vectors = np.linalg.eigh(np.diag(d) + np.diag(e, -1))
+    chosen = slice(None) if select == "a" else slice(select_range[0], select_range[1] + 1)
+    if eigvals_only:
+        return values[chosen]
+    fixed = constant(np.asarray(d)), constant(np.asarray(e))
+    theirs = la.eigh_tridiagonal(*fixed, False, select, select_range)[1]
+    return values[chosen], _signed_like(vectors[:, chosen], theirs)
+
+
+@defines(la.eigvalsh_tridiagonal)
+def eigvalsh_tridiagonal(d: Array, e: Array, select: str = "a", select_range: Any = None) -> Array:
+    return eigh_tridiagonal(d, e, True, select, select_range)
+
+
+@defines(la.eig)
+def eig(a: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eig(a)
+    return values + 0j, vectors
+
+
+@defines(la.eigvals)
+def eigvals(a: Array) -> Array:
+    return eig(a)[0]
+
+
+@defines(la.svd)
+def svd(
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, *, check_finite: bool = True
+) -> Any:
+    return np.linalg.svd(_checked(a, check_finite), full_matrices, compute_uv)
+
+
+@defines(la.svdvals)
+def svdvals(a: Array) -> Array:
+    return svd(a, compute_uv=False)
+
+
+@defines(la.qr)
+def qr(a: Array, *, mode: str = "full", check_finite: bool = True) -> Any:
+    if mode not in ("full", "economic"):
+        raise UnsupportedError(f"`qr` does not support mode={mode!r}")
+    return np.linalg.qr(_checked(a, check_finite), "complete" if mode == "full" else "reduced")
+
+
+@defines(la.polar)
+def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
+    u, _, vh = svd(a, full_matrices=False)
+    rotation = u @ vh
+    return rotation, adjoint(rotation) @ a if side == "right" else a @ adjoint(rotation)
+
+
+@defines(la.pinv)
+def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
+    a = _checked(a, check_finite)
+    return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
+
+
+@defines(la.lstsq)
+def lstsq(a: Array, b: Array, cond: Any = None, *, check_finite: bool = True) -> Any:
+    a = _matrix(a, check_finite)
+    cutoff = np.finfo(a.dtype).eps if cond is None else cond
+    x, residuals, rank, s = np.linalg.lstsq(a, _checked(b, check_finite), cutoff)
+    return x, residuals[0] if np.ndim(b) == 1 and len(residuals) else residuals, rank, s
+
+
+@defines(la.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
+    a = np.atleast_2d(a).astype(np.result_type(np.asarray(a), np.asarray(q), 1.0))
+    return la.solve_sylvester(a, adjoint(a), np.atleast_2d(q))
+
+
+@defines(la.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Array, q: Array) -> Array:
+    """Cayley's transform turns it into the continuous equation."""
+    a = np.atleast_2d(a)
+    inverse = np.linalg.inv(a + np.eye(len(a)))
+    source = -2.0 * inverse @ np.atleast_2d(q) @ adjoint(inverse)
+    return solve_continuous_lyapunov(np.eye(len(a)) - 2.0 * inverse, source)
+
+
+@defines(la.toeplitz)
+def toeplitz(c: Array, r: Array = None) -> Array:
+    c = np.asarray(c)
+    r = conjugated(c) if r is None else np.asarray(r)
+    if c.ndim != 1 or r.ndim != 1:
+        raise UnsupportedError("`toeplitz` is supported only for vectors")
+    entries = np.concatenate((r[:0:-1], c))
+    return entries[np.arange(len(c))[:, None] - np.arange(len(r)) + len(r) - 1]
+
+
+@defines(la.solve_toeplitz)
+def solve_toeplitz(c_or_cr: Any, b: Array) -> Array:
+    matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
+    return np.linalg.solve(matrix, b)
+
+
+@defines(la.block_diag)
+def block_diag(*arrs: Array) -> Array:
+    blocks = [_matrix(np.atleast_2d(a), False) for a in arrs]
+    shape = sum([len(a) for a in blocks]), sum([a.shape[1] for a in blocks])
+    result = np.zeros(shape, np.result_type(*[np.asarray(a) for a in arrs]))
+    row, column = 0, 0
+    for a in blocks:
+        result[row : row + a.shape[0], column : column + a.shape[1]] = a
+        row, column = row + a.shape[0], column + a.shape[1]
+    return result

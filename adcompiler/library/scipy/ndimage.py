@@ -1,0 +1,229 @@
+"""Filters and linear resampling of `scipy.ndimage`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from adcompiler.library.joining import source_of
+from adcompiler.library.stencils import PAD_MODES, correlated, extended, windows
+from adcompiler.rules.axes import Array, Axes, axes_of, axis_of, count_of, spread
+from adcompiler.rules.registry import defines
+from adcompiler.runtime.errors import UnsupportedError
+
+
+def _per_axis(value: Any, count: int) -> tuple[Any, ...]:
+    if np.ndim(value) == 0:
+        return (value,) * count
+    if len(value) != count:
+        raise RuntimeError("a sequence must have one entry for each axis")
+    return tuple(value[k] for k in range(count))
+
+
+def _surrounded(a: Array, shape: Any, mode: str, cval: Any, origin: Any) -> Array:
+    """`a`, extended so that a window of `shape` fits around each entry."""
+    origins = _per_axis(origin, a.ndim)
+    for k in range(a.ndim):
+        before = shape[k] // 2 + origins[k]
+        if before < 0 or before >= shape[k]:
+            raise ValueError("the origin must lie within the filter")
+        if shape[k] > 1:
+            a = extended(a, k, before, shape[k] - 1 - before, mode, cval).astype(a.dtype)
+    return a
+
+
+@defines(ndimage.correlate)
+def correlate(
+    input: Array, weights: Array, *, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
+) -> Array:
+    a, weights = np.asarray(input), np.asarray(weights)
+    if np.iscomplexobj(weights) or weights.ndim != a.ndim:
+        raise UnsupportedError("the weights must be real, with as many axes as the input")
+    return correlated(_surrounded(a, weights.shape, mode, cval, origin), weights).astype(a.dtype)
+
+
+@defines(ndimage.convolve)
+def convolve(
+    input: Array, weights: Array, *, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
+) -> Array:
+    shape, origins = np.shape(weights), _per_axis(origin, np.ndim(weights))
+    mirrored = tuple(shape[k] % 2 - 1 - origins[k] for k in range(len(shape)))
+    return correlate(input, np.flip(weights), mode=mode, cval=cval, origin=mirrored)
+
+
+def _define_along_one_axis(function: Any, over_all: Any) -> Any:
+    @defines(function)
+    def along_one_axis(
+        input: Array,
+        weights: Array,
+        axis: int = -1,
+        *,
+        mode: str = "reflect",
+        cval: Any = 0.0,
+        origin: int = 0,
+    ) -> Array:
+        ndim = np.ndim(input)
+        axis = axis_of(axis, ndim)
+        origins = tuple(origin if k == axis else 0 for k in range(ndim))
+        line = spread(np.asarray(weights), axis, ndim)
+        return over_all(input, line, mode=mode, cval=cval, origin=origins)
+
+    return along_one_axis
+
+
+correlate1d = _define_along_one_axis(ndimage.correlate1d, correlate)
+convolve1d = _define_along_one_axis(ndimage.convolve1d, convolve)
+
+
+@defines(ndimage.gaussian_filter1d)
+def gaussian_filter1d(
+    input: Array,
+    sigma: Any,
+    axis: int = -1,
+    order: int = 0,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    truncate: float = 4.0,
+    radius: int | None = None,
+) -> Array:
+    reach = int(truncate * sigma + 0.5) if radius is None else radius
+    z = np.arange(-reach, reach + 1) / sigma
+    bell = np.exp(-0.5 * z * z)
+    weights, before = bell / np.sum(bell), 0.0 * z
+    for k in range(order):  # each derivative is the next Hermite function
+        weights, before = (z * weights - k * before / sigma) / sigma, weights
+    return correlate1d(input, weights, axis, mode=mode, cval=cval)
+
+
+@defines(ndimage.gaussian_filter)
+def gaussian_filter(
+    input: Array,
+    sigma: Any,
+    order: Any = 0,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    truncate: float = 4.0,
+    axes: Axes = None,
+) -> Array:
+    a = np.array(input)
+    axes = axes_of(axes, a.ndim)
+    sigmas, orders = _per_axis(sigma, len(axes)), _per_axis(order, len(axes))
+    for k in range(len(axes)):
+        if sigmas[k] > 1e-15:
+            a = gaussian_filter1d(
+                a, sigmas[k], axes[k], orders[k], mode=mode, cval=cval, truncate=truncate
+            )
+    return a
+
+
+@defines(ndimage.uniform_filter1d)
+def uniform_filter1d(
+    input: Array,
+    size: int,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: int = 0,
+) -> Array:
+    return correlate1d(input, np.ones(size) / size, axis, mode=mode, cval=cval, origin=origin)
+
+
+@defines(ndimage.uniform_filter)
+def uniform_filter(input: Array, size: Any = 3, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
+    a = np.asarray(input)
+    sizes = _per_axis(size, a.ndim)
+    for k in range(a.ndim):
+        a = uniform_filter1d(a, max(sizes[k], 1), k, mode=mode, cval=cval)
+    return a
+
+
+@defines(ndimage.laplace)
+def laplace(input: Array, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
+    total = correlate1d(input, [1.0, -2.0, 1.0], 0, mode=mode, cval=cval)
+    for k in range(1, np.ndim(input)):
+        total = total + correlate1d(input, [1.0, -2.0, 1.0], k, mode=mode, cval=cval)
+    return total
+
+
+def _define_edge_filter(function: Any, middle: float) -> None:
+    @defines(function)
+    def edges(input: Array, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
+        a = correlate1d(input, [-1.0, 0.0, 1.0], axis, mode=mode, cval=cval)
+        for k in range(a.ndim):
+            if k != axis_of(axis, a.ndim):
+                a = correlate1d(a, [1.0, middle, 1.0], k, mode=mode, cval=cval)
+        return a
+
+
+_define_edge_filter(ndimage.sobel, 2.0)
+_define_edge_filter(ndimage.prewitt, 1.0)
+
+
+def _define_rank_filter(function: Any, pick: Any) -> None:
+    @defines(function)
+    def ranked(input: Array, size: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
+        shape = _per_axis(size, np.ndim(input))
+        wide = _surrounded(np.asarray(input), shape, mode, cval, 0)
+        return pick(np.stack([windows(wide, shape, tap) for tap in range(count_of(shape))]))
+
+
+_define_rank_filter(ndimage.maximum_filter, lambda taps: np.max(taps, axis=0))
+_define_rank_filter(ndimage.minimum_filter, lambda taps: np.min(taps, axis=0))
+_define_rank_filter(ndimage.median_filter, lambda taps: np.sort(taps, axis=0)[len(taps) // 2])
+
+
+def _spline_weights(t: Array, order: int) -> tuple[Array, ...]:
+    if order == 1:
+        return 1.0 - t, t
+    s = 1.0 - t
+    return s**3 / 6, 2 / 3 - t * t * (1 - 0.5 * t), 2 / 3 - s * s * (1 - 0.5 * s), t**3 / 6
+
+
+@defines(ndimage.map_coordinates)
+def map_coordinates(
+    input: Array, coordinates: Array, *, order: int = 3, mode: str = "constant", cval: Any = 0.0
+) -> Array:
+    a, at = np.asarray(input), np.asarray(coordinates)
+    cubic = order == 3 and mode in ("constant", "mirror", "grid-wrap")
+    if not (cubic or order == 1) or mode in ("wrap", "grid-constant"):
+        raise UnsupportedError(f"order={order} with mode={mode!r} is not supported")
+    extension = "reflect" if mode == "constant" else PAD_MODES[mode]
+    table = a
+    for k in range(a.ndim if cubic else 0):
+        prefilter = ndimage.spline_filter1d(np.eye(a.shape[k]), 3, mode=mode)
+        table = np.moveaxis(np.moveaxis(table, k, -1) @ prefilter, -1, k)
+    first = np.floor(at).astype(np.int64) - order // 2
+    weights = _spline_weights(at - np.floor(at), order)
+    total = np.zeros(at.shape[1:], a.dtype)
+    for corner in range((order + 1) ** a.ndim):
+        steps = [corner // (order + 1) ** k % (order + 1) for k in range(a.ndim)]
+        term = table[
+            tuple(source_of(first[k] + steps[k], a.shape[k], extension) for k in range(a.ndim))
+        ]
+        for k in range(a.ndim):
+            term = term * weights[steps[k]][k]
+        total = total + term
+    for k in range(a.ndim if mode == "constant" else 0):
+        total = np.where((at[k] < 0) | (at[k] > a.shape[k] - 1), cval, total)
+    return total.astype(a.dtype)
+
+
+@defines(ndimage.shift)
+def shift(
+    input: Array, shift: Any, *, order: int = 3, mode: str = "constant", cval: Any = 0.0
+) -> Any:
+    ndim = np.ndim(input)
+    at = np.indices(np.shape(input)) - spread(np.array(_per_axis(shift, ndim)), 0, ndim + 1)
+    return map_coordinates(input, at, order=order, mode=mode, cval=cval)
+
+
+@defines(ndimage.center_of_mass)
+def center_of_mass(input: Array) -> tuple[Array, ...]:
+    a = np.asarray(input)
+    moments = [np.sum(a * spread(np.arange(a.shape[k]), k, a.ndim)) for k in range(a.ndim)]
+    return tuple(moment / np.sum(a) for moment in moments)

@@ -1,0 +1,170 @@
+"""Multivariate densities and summary statistics of `scipy.stats`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special as sp
+from scipy import stats
+
+from adcompiler.library.statistics import normal
+from adcompiler.rules.axes import Array, Axes, inexact, spread
+from adcompiler.rules.registry import defines, inert
+from adcompiler.rules.scipy.special import LOG_ROOT_2PI
+from adcompiler.runtime.errors import UnsupportedError
+
+inert(stats.rankdata)
+
+
+def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
+    """Squared distances in units of `cov`, half its log determinant, and the dimension."""
+    x, cov = inexact(x), inexact(1.0 if cov is None else cov)
+    centre = np.zeros(len(np.atleast_1d(cov))) if mean is None else np.atleast_1d(mean)
+    n = len(centre)
+    factor = np.linalg.cholesky(cov if cov.ndim == 2 else np.diag(cov * np.ones(n)))
+    if x.ndim == 0:
+        x = x[None]
+    elif x.ndim == 1 and len(x) != n:  # several points on a line
+        x = x.reshape((-1, n))
+    z = (x - centre) @ np.linalg.inv(factor).T
+    return np.sum(z * z, axis=-1), np.sum(np.log(np.diagonal(factor))), n
+
+
+@defines(stats.multivariate_normal.logpdf)
+def normal_logpdf(x: Array, mean: Array = None, cov: Array = 1) -> Array:
+    squares, half_log_det, n = _whitened(x, mean, cov)
+    return np.squeeze(-0.5 * squares - half_log_det - n * LOG_ROOT_2PI)[()]
+
+
+@defines(stats.multivariate_normal.pdf)
+def normal_pdf(x: Array, mean: Array = None, cov: Array = 1) -> Array:
+    return np.exp(normal_logpdf(x, mean, cov))
+
+
+class MultivariateNormal:
+    """Stands in for a frozen `multivariate_normal` whose parameters are varied."""
+
+    def __init__(self, mean: Array, cov: Array) -> None:
+        self.parameters = mean, cov
+
+    def logpdf(self, x: Array) -> Array:
+        return normal_logpdf(x, *self.parameters)
+
+    def pdf(self, x: Array) -> Array:
+        return normal_pdf(x, *self.parameters)
+
+
+_FROZEN_NORMAL = type(stats.multivariate_normal())
+defines(stats.multivariate_normal)(lambda mean=None, cov=1: MultivariateNormal(mean, cov))
+defines(_FROZEN_NORMAL.logpdf)(lambda self, x: normal_logpdf(x, self.mean, self.cov))
+defines(_FROZEN_NORMAL.pdf)(lambda self, x: normal_pdf(x, self.mean, self.cov))
+
+
+@defines(stats.multivariate_t.logpdf)
+def student_logpdf(x: Array, loc: Array = None, shape: Array = 1, df: Any = 1) -> Array:
+    squares, half_log_det, n = _whitened(x, loc, shape)
+    scale = sp.gammaln(0.5 * (df + n)) - sp.gammaln(0.5 * df) - 0.5 * n * np.log(math.pi * df)
+    return np.squeeze(scale - half_log_det - 0.5 * (df + n) * np.log1p(squares / df))[()]
+
+
+@defines(stats.dirichlet.logpdf)
+def dirichlet_logpdf(x: Array, alpha: Array) -> Array:
+    x, alpha = inexact(x), np.asarray(alpha)
+    if len(x) == len(alpha) - 1:
+        x = np.concatenate((x, 1.0 - np.sum(x, axis=0, keepdims=True)))
+    if np.any(alpha <= 0) or np.any(x < 0) or np.any(np.abs(np.sum(x, axis=0) - 1.0) > 1e-9):
+        raise ValueError("alpha must be positive, and x must lie in the simplex")
+    scale = sp.gammaln(np.sum(alpha)) - np.sum(sp.gammaln(alpha))
+    return np.squeeze(scale + np.sum(sp.xlogy(spread(alpha, 0, x.ndim) - 1.0, x), axis=0))[()]
+
+
+@defines(stats.multinomial.logpmf)
+def multinomial_logpmf(x: Array, n: Array, p: Array) -> Array:
+    counts, p = np.floor(x), np.asarray(p)
+    if np.any(np.abs(np.sum(p, axis=-1) - 1.0) > 1e-9):
+        raise UnsupportedError("the probabilities of `multinomial` must sum to one")
+    terms = sp.xlogy(counts, p) - sp.gammaln(counts + 1.0)
+    possible = np.all((counts == x) & (counts >= 0), axis=-1) & (np.sum(counts, axis=-1) == n)
+    return np.where(possible, sp.gammaln(np.add(n, 1.0)) + np.sum(terms, axis=-1), -np.inf)[()]
+
+
+@defines(stats.norm.rvs)
+def normal_draws(
+    loc: Array = 0.0, scale: Array = 1.0, size: Any = None, random_state: Any = None
+) -> Array:
+    if isinstance(random_state, (int, np.integer)):
+        random_state = np.random.RandomState(random_state)
+    return normal(np.random if random_state is None else random_state, loc, scale, size)
+
+
+@defines(stats.entropy)
+def entropy(pk: Array, qk: Array = None, base: Any = None, axis: Axes = 0) -> Array:
+    if qk is not None:
+        pk, qk = np.broadcast_arrays(pk, qk)
+    p = pk / np.sum(pk, axis=axis, keepdims=True)
+    terms = sp.entr(p) if qk is None else sp.rel_entr(p, qk / np.sum(qk, axis=axis, keepdims=True))
+    return np.sum(terms, axis=axis) / (1.0 if base is None else np.log(base))
+
+
+def _centred(a: Array, axis: Axes) -> Array:
+    return a - np.mean(a, axis=axis, keepdims=True)
+
+
+@defines(stats.zscore)
+def zscore(a: Array, axis: Axes = 0, ddof: int = 0) -> Array:
+    return _centred(a, axis) / np.std(a, axis=axis, ddof=ddof, keepdims=True)
+
+
+@defines(stats.moment)
+def moment(a: Array, order: int = 1, axis: Axes = 0) -> Array:
+    if np.ndim(order) != 0:
+        raise UnsupportedError("`moment` is supported for one order at a time")
+    return np.mean(_centred(a, axis) ** order, axis=axis)
+
+
+def _count(a: Array, axis: int | None) -> int:
+    return np.size(a) if axis is None else np.shape(a)[axis]
+
+
+@defines(stats.skew)
+def skew(a: Array, axis: int | None = 0, bias: bool = True) -> Array:
+    n, biased = _count(a, axis), moment(a, 3, axis) / moment(a, 2, axis) ** 1.5
+    return biased if bias or n < 3 else biased * math.sqrt(n * (n - 1)) / (n - 2)
+
+
+@defines(stats.kurtosis)
+def kurtosis(a: Array, axis: int | None = 0, fisher: bool = True, bias: bool = True) -> Array:
+    n, excess = _count(a, axis), moment(a, 4, axis) / moment(a, 2, axis) ** 2 - 3.0
+    if not bias and n > 3:
+        excess = ((n + 1) * excess + 6.0) * (n - 1) / ((n - 2) * (n - 3))
+    return excess if fisher else excess + 3.0
+
+
+@defines(stats.sem)
+def sem(a: Array, axis: int | None = 0, ddof: int = 1) -> Array:
+    return np.std(a, axis=axis, ddof=ddof) / math.sqrt(_count(a, axis))
+
+
+@defines(stats.gmean)
+def gmean(a: Array, axis: Axes = 0, *, weights: Array = None) -> Array:
+    return np.exp(np.average(np.log(a), axis, weights))
+
+
+@defines(stats.hmean)
+def hmean(a: Array, axis: Axes = 0, *, weights: Array = None) -> Array:
+    return 1.0 / np.average(np.divide(1.0, a), axis, weights)
+
+
+class Correlation(NamedTuple):
+    statistic: Any
+    pvalue: Any
+
+
+@defines(stats.pearsonr)
+def pearsonr(x: Array, y: Array) -> Correlation:
+    if np.ndim(x) != 1 or np.ndim(y) != 1:
+        raise UnsupportedError("`pearsonr` is supported only for vectors")
+    r, shape = np.corrcoef(x, y)[0, 1], 0.5 * len(x) - 1.0
+    return Correlation(r, 2.0 * sp.betainc(shape, shape, 0.5 - 0.5 * np.minimum(np.abs(r), 1.0)))

@@ -1,0 +1,115 @@
+"""Partial derivatives of the incomplete gamma and beta functions, and of their inverses.
+
+Those with respect to a shape have no closed form. Each is the integral of the density's own
+derivative over the nearer tail, which a double-exponential rule finds to about 1e-13.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import special as sp
+
+from adcompiler.rules.axes import Array
+from adcompiler.rules.registry import elementwise
+
+_STEPS = np.arange(-120, 56) / 30.0
+NODES = np.exp(0.5 * math.pi * np.sinh(_STEPS))  # for an integrand on (0, inf) that decays by 1
+WEIGHTS = NODES * 0.5 * math.pi * np.cosh(_STEPS) / 30.0
+
+
+def _tail(start: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
+    """Nodes and signed weights, from `start` downhill on a log density of this shape there."""
+    reach = np.where(slope > 0, -1.0, 1.0) / (np.abs(slope) + np.sqrt(curvature))
+    return start + reach * NODES, -reach * WEIGHTS
+
+
+def _trailing(x: Array) -> Array:
+    return np.asarray(x)[..., None]
+
+
+def _gamma_density(a: Array, x: Array) -> Array:
+    return np.exp(sp.xlogy(a - 1.0, x) - x - sp.gammaln(a))
+
+
+def _gamma_by_shape(a: Array, x: Array) -> Array:
+    inside = (x > 0) & (x < np.inf)
+    a, x = _trailing(a), _trailing(np.where(inside, x, 1.0))
+    log_t, weights = _tail(np.log(x), a - x, x)
+    density = np.exp(a * log_t - np.exp(np.minimum(log_t, 300.0)) - sp.gammaln(a))
+    return np.where(inside, np.sum(weights * density * (log_t - sp.digamma(a)), axis=-1), 0.0)[()]
+
+
+def _beta_density(a: Array, b: Array, x: Array) -> Array:
+    return np.exp(sp.xlogy(a - 1.0, x) + sp.xlog1py(b - 1.0, -x) - sp.betaln(a, b))
+
+
+def _beta_by_shape(a: Array, b: Array, x: Array, second: bool) -> Array:
+    inside = (x > 0) & (x < 1)
+    a, b, x = _trailing(a), _trailing(b), _trailing(np.where(inside, x, 0.5))
+    logit_t, weights = _tail(sp.logit(x), a - (a + b) * x, (a + b) * x * (1.0 - x))
+    log_t, log_rest = -np.logaddexp(0.0, -logit_t), -np.logaddexp(0.0, logit_t)
+    density = np.exp(a * log_t + b * log_rest - sp.betaln(a, b))
+    score = (log_rest - sp.digamma(b) if second else log_t - sp.digamma(a)) + sp.digamma(a + b)
+    return np.where(inside, np.sum(weights * density * score, axis=-1), 0.0)[()]
+
+
+def _declare_gamma(function: np.ufunc, inverse: np.ufunc, sign: float) -> None:
+    elementwise(
+        function,
+        lambda out, a, x: sign * _gamma_by_shape(a, x),
+        lambda out, a, x: sign * _gamma_density(a, x),
+        singular=True,
+    )
+    elementwise(
+        inverse,
+        lambda out, a, p: -_gamma_by_shape(a, out) / _gamma_density(a, out),
+        lambda out, a, p: sign / _gamma_density(a, out),
+        singular=True,
+    )
+
+
+def _declare_beta(function: np.ufunc, inverse: np.ufunc, sign: float) -> None:
+    elementwise(
+        function,
+        lambda out, a, b, x: sign * _beta_by_shape(a, b, x, False),
+        lambda out, a, b, x: sign * _beta_by_shape(a, b, x, True),
+        lambda out, a, b, x: sign * _beta_density(a, b, x),
+        singular=True,
+    )
+    elementwise(
+        inverse,
+        lambda out, a, b, p: -_beta_by_shape(a, b, out, False) / _beta_density(a, b, out),
+        lambda out, a, b, p: -_beta_by_shape(a, b, out, True) / _beta_density(a, b, out),
+        lambda out, a, b, p: sign / _beta_density(a, b, out),
+        singular=True,
+    )
+
+
+_declare_gamma(sp.gammainc, sp.gammaincinv, 1.0)
+_declare_gamma(sp.gammaincc, sp.gammainccinv, -1.0)
+_declare_beta(sp.betainc, sp.betaincinv, 1.0)
+_declare_beta(sp.betaincc, sp.betainccinv, -1.0)
+
+
+def student_log_density(df: Array, t: Array) -> Array:
+    return -0.5 * (df + 1.0) * np.log1p(t * t / df) - 0.5 * np.log(df) - sp.betaln(0.5 * df, 0.5)
+
+
+def _student_by_freedom(df: Array, t: Array) -> Array:
+    by_shape = _beta_by_shape(0.5, 0.5 * df, t * t / (df + t * t), True)
+    return 0.25 * np.sign(t) * by_shape - 0.5 * t / df * np.exp(student_log_density(df, t))
+
+
+elementwise(
+    sp.stdtr,
+    lambda out, df, t: _student_by_freedom(df, t),
+    lambda out, df, t: np.exp(student_log_density(df, t)),
+)
+elementwise(
+    sp.stdtrit,
+    lambda out, df, p: -_student_by_freedom(df, out) * np.exp(-student_log_density(df, out)),
+    lambda out, df, p: np.exp(-student_log_density(df, out)),
+    singular=True,
+)

@@ -1,0 +1,238 @@
+"""Partial derivatives of `scipy.special`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special as sp
+
+from adcompiler.rules.axes import Array
+from adcompiler.rules.gamma import ERF_SLOPE, digamma, polygamma, trigamma
+from adcompiler.rules.registry import elementwise, inert, primitive
+from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.errors import UnsupportedError
+
+ROOT_2PI = math.sqrt(2.0 * math.pi)
+LOG_ROOT_2PI = math.log(ROOT_2PI)
+
+
+def fixed(out: Array, *args: Array) -> Array:
+    """Stands for a partial that is not zero, but has no closed form."""
+    raise UnsupportedError("this special function has no derivative with respect to its order")
+
+
+def _real(x: Array) -> Array:
+    if np.iscomplexobj(x):
+        raise UnsupportedError("this special function is supported only for real arguments")
+    return x
+
+
+elementwise(sp.gamma, lambda out, x: out * digamma(x))
+elementwise((sp.gammaln, sp.loggamma), lambda out, x: digamma(x))
+elementwise(sp.digamma, lambda out, x: trigamma(_real(x)))
+elementwise(sp.polygamma, None, lambda out, n, x: polygamma(n + 1, x))
+elementwise(
+    sp.betaln,
+    lambda out, a, b: digamma(a) - digamma(a + b),
+    lambda out, a, b: digamma(b) - digamma(a + b),
+)
+elementwise(
+    sp.beta,
+    lambda out, a, b: out * (digamma(a) - digamma(a + b)),
+    lambda out, a, b: out * (digamma(b) - digamma(a + b)),
+)
+elementwise(
+    sp.poch,
+    lambda out, z, m: out * (digamma(z + m) - digamma(z)),
+    lambda out, z, m: out * digamma(z + m),
+)
+elementwise(sp.zeta, fixed, lambda out, s, q: -s * sp.zeta(s + 1, q))
+inert(sp.gammasgn)
+
+elementwise(sp.erf, lambda out, x: ERF_SLOPE * np.exp(-x * x))
+elementwise(sp.erfc, lambda out, x: -ERF_SLOPE * np.exp(-x * x))
+elementwise(sp.erfi, lambda out, x: ERF_SLOPE * np.exp(x * x))
+elementwise(sp.erfcx, lambda out, x: 2.0 * x * out - ERF_SLOPE)
+elementwise(sp.erfinv, lambda out, y: np.exp(out * out) / ERF_SLOPE, singular=True)
+elementwise(sp.erfcinv, lambda out, y: -np.exp(out * out) / ERF_SLOPE, singular=True)
+elementwise(sp.dawsn, lambda out, x: 1.0 - 2.0 * x * out)
+elementwise(sp.wofz, lambda out, z: 1j * ERF_SLOPE - 2.0 * z * out)
+elementwise(sp.ndtr, lambda out, x: np.exp(-0.5 * x * x) / ROOT_2PI)
+elementwise(sp.log_ndtr, lambda out, x: np.exp(-0.5 * x * x - LOG_ROOT_2PI - out))
+elementwise(sp.ndtri, lambda out, p: ROOT_2PI * np.exp(0.5 * out * out), singular=True)
+elementwise(
+    sp.owens_t,
+    lambda out, h, a: -np.exp(-0.5 * h * h) / ROOT_2PI * (sp.ndtr(a * h) - 0.5),
+    lambda out, h, a: np.exp(-0.5 * h * h * (1.0 + a * a)) / (2.0 * math.pi * (1.0 + a * a)),
+)
+
+elementwise(sp.expit, lambda out, x: out * sp.expit(-x))
+elementwise(sp.logit, lambda out, p: np.divide(1.0, p * (1.0 - p)), singular=True)
+elementwise(
+    sp.xlogy,
+    lambda out, x, y: np.log(y),
+    lambda out, x, y: times(x, np.divide(1.0, y)),
+    singular=True,
+    selects=True,
+)
+elementwise(
+    sp.xlog1py,
+    lambda out, x, y: np.log1p(y),
+    lambda out, x, y: times(x, np.divide(1.0, 1.0 + y)),
+    singular=True,
+    selects=True,
+)
+
+elementwise(sp.exp1, lambda out, x: -np.exp(-x) / x)
+elementwise(sp.expi, lambda out, x: np.exp(x) / x)
+elementwise(
+    sp.expn,
+    None,
+    lambda out, n, x: -np.where(n > 0, sp.expn(np.maximum(n - 1, 0), x), out * (1.0 + 1.0 / x)),
+)
+elementwise(sp.wrightomega, lambda out, z: out / (1.0 + out))
+primitive(
+    sp.lambertw, lambda tangents, out, z, k=0, tol=1e-8: tangents[0] * np.exp(-out) / (1.0 + out)
+)
+
+# Bessel functions: a slope is the mean of the neighbouring orders.
+elementwise(sp.j0, lambda out, x: -sp.j1(x))
+elementwise(sp.y0, lambda out, x: -sp.y1(x))
+elementwise(sp.i0, lambda out, x: sp.i1(x))
+elementwise(sp.k0, lambda out, x: -sp.k1(x))
+elementwise(sp.j1, lambda out, x: 0.5 * (sp.j0(x) - sp.jv(2, x)))
+elementwise(sp.y1, lambda out, x: sp.y0(x) - out / x)
+elementwise(sp.i1, lambda out, x: 0.5 * (sp.i0(x) + sp.iv(2, x)))
+elementwise(sp.k1, lambda out, x: -sp.k0(x) - out / x)
+elementwise(sp.i0e, lambda out, x: sp.i1e(x) - np.sign(x) * out)
+elementwise(sp.i1e, lambda out, x: 0.5 * (sp.i0e(x) + sp.ive(2, x)) - np.sign(x) * out)
+elementwise(sp.k0e, lambda out, x: out - sp.k1e(x))
+elementwise(sp.k1e, lambda out, x: out - sp.k0e(x) - out / x)
+elementwise(
+    sp.ive,
+    fixed,
+    lambda out, v, x: 0.5 * (sp.ive(v - 1, x) + sp.ive(v + 1, x)) - np.sign(_real(x)) * out,
+)
+elementwise(sp.kve, fixed, lambda out, v, x: out - 0.5 * (sp.kve(v - 1, x) + sp.kve(v + 1, x)))
+
+
+def _declare_bessel(f: Any, below: float, above: float) -> None:
+    elementwise(
+        f, fixed, lambda out, v, x: below * f(v - 1, x) + above * f(v + 1, x), singular=True
+    )
+
+
+for cylinder in (sp.jv, sp.yv, sp.yn, sp.hankel1, sp.hankel2):
+    _declare_bessel(cylinder, 0.5, -0.5)
+_declare_bessel(sp.iv, 0.5, 0.5)
+_declare_bessel(sp.kv, -0.5, -0.5)
+_declare_bessel(sp.kn, -0.5, -0.5)
+
+elementwise(
+    sp.ellipk, lambda out, m: 0.25 * 0.5 * math.pi * sp.hyp2f1(1.5, 1.5, 2.0, m), singular=True
+)
+elementwise(
+    sp.ellipe, lambda out, m: -0.25 * 0.5 * math.pi * sp.hyp2f1(0.5, 1.5, 2.0, m), singular=True
+)
+elementwise(sp.ellipkm1, lambda out, p: (p * out - sp.ellipe(1.0 - p)) / (2.0 * p * (p - 1.0)))
+
+
+def _delta(phi: Array, m: Array) -> Array:
+    return np.sqrt(1.0 - m * np.sin(phi) ** 2)
+
+
+elementwise(
+    sp.ellipkinc,
+    lambda out, phi, m: 1.0 / _delta(phi, m),
+    lambda out, phi, m: (
+        (sp.ellipeinc(phi, m) / m - np.sin(2.0 * phi) / (2.0 * _delta(phi, m))) / (2.0 - 2.0 * m)
+        - out / (2.0 * m)
+    ),
+)
+elementwise(
+    sp.ellipeinc,
+    lambda out, phi, m: _delta(phi, m),
+    lambda out, phi, m: (out - sp.ellipkinc(phi, m)) / (2.0 * m),
+)
+
+elementwise(sp.hyp0f1, fixed, lambda out, b, z: sp.hyp0f1(b + 1, z) / b)
+elementwise(sp.hyp1f1, fixed, fixed, lambda out, a, b, z: a / b * sp.hyp1f1(a + 1, b + 1, z))
+elementwise(sp.hyperu, fixed, fixed, lambda out, a, b, z: -a * sp.hyperu(a + 1, b + 1, z))
+elementwise(
+    sp.hyp2f1,
+    fixed,
+    fixed,
+    fixed,
+    lambda out, a, b, c, z: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, z),
+)
+
+
+def _lower(n: Array) -> Array:
+    """The degree of a polynomial's derivative."""
+    if np.any(n % 1 != 0) or np.any(n < 0):
+        raise UnsupportedError("the degree of an orthogonal polynomial must be a natural number")
+    return np.maximum(n - 1, 0)
+
+
+elementwise(
+    sp.eval_legendre, fixed, lambda out, n, x: (n > 0) * sp.eval_gegenbauer(_lower(n), 1.5, x)
+)
+elementwise(sp.eval_chebyt, fixed, lambda out, n, x: n * sp.eval_chebyu(_lower(n), x))
+elementwise(
+    sp.eval_chebyu, fixed, lambda out, n, x: 2 * (n > 0) * sp.eval_gegenbauer(_lower(n), 2.0, x)
+)
+elementwise(
+    sp.eval_gegenbauer,
+    fixed,
+    fixed,
+    lambda out, n, a, x: 2 * a * (n > 0) * sp.eval_gegenbauer(_lower(n), a + 1, x),
+)
+elementwise(
+    sp.eval_jacobi,
+    fixed,
+    fixed,
+    fixed,
+    lambda out, n, a, b, x: (
+        0.5 * (n + a + b + 1) * (n > 0) * sp.eval_jacobi(_lower(n), a + 1, b + 1, x)
+    ),
+)
+elementwise(sp.eval_hermite, fixed, lambda out, n, x: 2 * n * sp.eval_hermite(_lower(n), x))
+elementwise(sp.eval_hermitenorm, fixed, lambda out, n, x: n * sp.eval_hermitenorm(_lower(n), x))
+elementwise(
+    sp.eval_laguerre, fixed, lambda out, n, x: -sp.eval_genlaguerre(_lower(n), 1.0, x) * (n > 0)
+)
+elementwise(
+    sp.eval_genlaguerre,
+    fixed,
+    fixed,
+    lambda out, n, a, x: -sp.eval_genlaguerre(_lower(n), a + 1, x) * (n > 0),
+)
+
+
+def _declare_spherical(f: Any) -> None:
+    def tangent(tangents: Any, out: Array, n: Array, z: Array) -> Array:
+        n = np.asarray(n)
+        slope = (n * f(np.maximum(n - 1, 0), z) - (n + 1) * f(n + 1, z)) / (2 * n + 1)
+        return slope * tangents[1]
+
+    primitive(f, tangent)
+
+
+_declare_spherical(sp.spherical_jn)
+_declare_spherical(sp.spherical_yn)
+
+
+def _declare_several(f: Any, slopes: Any) -> None:
+    """`f` has one argument and a tuple of results, whose `slopes(out, x)` are a tuple too."""
+    primitive(
+        f, lambda tangents, out, x: tuple(tangents[0] * s for s in slopes(out, np.asarray(x)))
+    )
+
+
+_declare_several(sp.airy, lambda out, x: (out[1], x * out[0], out[3], x * out[2]))
+_declare_several(sp.sici, lambda out, x: (np.sinc(x / math.pi), np.cos(x) / x))
+_declare_several(
+    sp.fresnel, lambda out, x: (np.sin(0.5 * math.pi * x * x), np.cos(0.5 * math.pi * x * x))
+)
