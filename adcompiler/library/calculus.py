@@ -146,7 +146,7 @@ def interp(
 
 
 @defines(np.correlate)
-def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+def correlate(a: Array, v: Array, mode: Any = "valid") -> Array:
     a, v = np.asarray(a), conjugated(np.asarray(v))
     if mode != "same":
         return np.convolve(a, v[::-1], mode)

@@ -186,3 +186,7 @@ def pad(
             front = _margin(a, axis, before, 0, mode, values[axis, 0])
             a = np.concatenate((front, a, _margin(a, axis, after, 1, mode, values[axis, 1])), axis)
     return a
+
+
+if hasattr(np, "row_stack"):  # deprecated
+    defines(np.row_stack)(vstack)

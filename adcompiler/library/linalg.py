@@ -86,7 +86,7 @@ def svdvals(x: Array) -> Array:
 
 
 @defines(np.linalg.eigvalsh)
-def eigvalsh(a: Array, UPLO: str = "L") -> Array:
+def eigvalsh(a: Array, UPLO: Any = "L") -> Array:
     return np.linalg.eigh(a, UPLO)[0]
 
 

@@ -169,3 +169,52 @@ def poly1d(c_or_r: Array) -> Poly1d:
 @defines(np.poly1d.__call__)
 def _poly1d_at(self: Any, val: Array) -> Array:
     return polyval(self.coeffs, val)
+
+
+defines(polynomial.polyadd)(lambda c1, c2: polyadd(np.flip(c1), np.flip(c2))[::-1])
+defines(polynomial.polysub)(lambda c1, c2: polysub(np.flip(c1), np.flip(c2))[::-1])
+defines(polynomial.polymul)(lambda c1, c2: polymul(np.flip(c1), np.flip(c2))[::-1])
+defines(polynomial.polyint)(lambda c, m=1: polyint(np.flip(c), m)[::-1])
+defines(polynomial.polyroots)(lambda c: np.sort(roots(np.flip(c))))
+
+
+class Series:
+    """Stands in for one of the classes of `numpy.polynomial`, whose coefficients are varied."""
+
+    def __init__(self, kind: Any, coef: Array, domain: Array, window: Array) -> None:
+        self.kind, self.coef, self.domain, self.window = kind, coef, domain, window
+
+    def __call__(self, arg: Array) -> Array:
+        return SERIES[self.kind][0](
+            self.window[0] + self.scale() * (arg - self.domain[0]), self.coef
+        )
+
+    def scale(self) -> Array:
+        return (self.window[1] - self.window[0]) / (self.domain[1] - self.domain[0])
+
+    def deriv(self, m: int = 1) -> Series:
+        coef = SERIES[self.kind][1](self.coef, m, self.scale())
+        return Series(self.kind, coef, self.domain, self.window)
+
+
+def _define_class(kind: Any) -> None:
+    @defines(kind)
+    def construct(coef: Array, domain: Array = kind.domain, window: Array = kind.window) -> Series:
+        return Series(kind, np.array(coef), np.array(domain), np.array(window))
+
+
+@defines(polynomial.Polynomial.__call__)
+def _series_at(self: Any, arg: Array) -> Array:
+    return Series(type(self), self.coef, self.domain, self.window)(arg)
+
+
+SERIES = {
+    polynomial.Polynomial: (polynomial.polyval, polynomial.polyder),
+    chebyshev.Chebyshev: (chebyshev.chebval, chebyshev.chebder),
+    legendre.Legendre: (legendre.legval, legendre.legder),
+    laguerre.Laguerre: (laguerre.lagval, laguerre.lagder),
+    hermite.Hermite: (hermite.hermval, hermite.hermder),
+    hermite_e.HermiteE: (hermite_e.hermeval, hermite_e.hermeder),
+}
+for series_class in SERIES:
+    _define_class(series_class)

@@ -285,3 +285,11 @@ def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: A
     result = np.stack(parts).astype(parts[0].dtype).reshape(outer + parts[0].shape)
     inner = range(parts[0].ndim)
     return np.moveaxis(result, [len(outer) + k for k in inner], [axis + k for k in inner])
+
+
+@defines(np.apply_over_axes)
+def apply_over_axes(func: Any, a: Array, axes: Axes) -> Array:
+    for axis in axes_of(axes, np.ndim(a)):
+        result = func(a, axis)
+        a = result if np.ndim(result) == np.ndim(a) else expand_dims(result, axis)
+    return a

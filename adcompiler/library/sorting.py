@@ -254,3 +254,14 @@ def unravel_index(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
 @defines(np.argwhere)
 def argwhere(a: Array) -> Array:
     return np.stack(nonzero(a), axis=-1)
+
+
+@defines(np.sort_complex)
+def sort_complex(a: Array) -> Array:
+    return sort(a) + 0j
+
+
+@defines(np.intersect1d)
+def intersect1d(ar1: Array, ar2: Array) -> Array:
+    values = unique(ar1)
+    return values[isin(values, ar2)]

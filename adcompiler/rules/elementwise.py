@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.registry import elementwise
+from adcompiler.rules.registry import elementwise, inert
 from adcompiler.runtime.arithmetic import times
 
 elementwise((operator.add, np.add), lambda out, x, y: 1.0, lambda out, x, y: 1.0)
@@ -116,4 +116,10 @@ def constant(x: Any) -> Any:
     return x * 1
 
 
+def unseen(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` for a result with no derivative."""
+    return function(*args, **kwargs)
+
+
 elementwise(constant, None)
+inert(unseen)

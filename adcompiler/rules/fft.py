@@ -9,7 +9,12 @@ import numpy as np
 from adcompiler.rules.axes import Array, along, axis_of, spread, with_length
 from adcompiler.rules.registry import primitive
 
-ADJOINT_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+ADJOINT_NORM: dict[Any, Any] = {
+    None: "forward",
+    "backward": "forward",
+    "ortho": "ortho",
+    "forward": "backward",
+}
 
 
 def resized(a: Array, length: int, axis: int) -> Array:

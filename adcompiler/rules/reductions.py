@@ -145,13 +145,13 @@ primitive(
 )
 
 
-def _convolve_tangent(tangents: Any, out: Array, a: Array, v: Array, mode: str = "full") -> Array:
+def _convolve_tangent(tangents: Any, out: Array, a: Array, v: Array, mode: Any = "full") -> Array:
     d_a, d_v = tangents[:2]
     by_a = 0.0 if d_a is None else np.convolve(d_a, v, mode)
     return by_a if d_v is None else by_a + np.convolve(a, d_v, mode)
 
 
-def _convolve_pullback(d_out: Array, out: Array, a: Array, v: Array, mode: str = "full") -> Any:
+def _convolve_pullback(d_out: Array, out: Array, a: Array, v: Array, mode: Any = "full") -> Any:
     cut = np.size(a) + np.size(v) - 1 - len(out)
     d_full = np.pad(d_out, (cut // 2, cut - cut // 2))
     d_a = np.convolve(d_full, conjugated(np.ravel(v))[::-1], "valid")

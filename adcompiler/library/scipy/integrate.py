@@ -1,4 +1,4 @@
-"""The rules of `scipy.integrate` that work on given samples or on fixed nodes."""
+"""Quadrature of `scipy.integrate`: of given samples, and of a function."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from scipy import integrate
 
 from adcompiler.library.calculus import trapezia, trapezoid, widths
 from adcompiler.rules.axes import Array, axis_of, inexact
+from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.registry import defines
+from adcompiler.runtime.errors import UnsupportedError
 
 defines(integrate.trapezoid)(trapezoid)
 
@@ -67,3 +69,44 @@ def fixed_quad(func: Any, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[A
     nodes, weights = np.polynomial.legendre.leggauss(n)
     half = 0.5 * (b - a)
     return half * np.sum(weights * func(a + half * (nodes + 1.0), *args), axis=-1), None
+
+
+def _stretched(t: Any, a: Any, b: Any) -> list[tuple[Any, Any]]:
+    """The points that `quad` takes for `t` in (0, 1), each with its weight."""
+    if np.isfinite(a) and np.isfinite(b):
+        return [(a + t * (b - a), b - a)]
+    reach, weight = (1.0 - t) / t, np.sign(b - a) / (t * t)
+    if np.isinf(a) and np.isinf(b):
+        return [(reach, weight), (-reach, weight)]
+    return [(b + np.sign(a) * reach if np.isinf(a) else a + np.sign(b) * reach, weight)]
+
+
+@defines(integrate.quad)
+def quad(
+    func: Any,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    *,
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
+    limit: int = 50,
+) -> tuple[float, float]:
+    """SciPy gives the value and the panels. Gauss's rule on those panels gives the derivatives."""
+    args = args if isinstance(args, tuple) else (args,)
+    value, error, found = unseen(integrate.quad, func, a, b, args, 1, epsabs, epsrel, limit)[:3]
+    cuts = np.zeros(1) if a == b else np.sort(found["alist"][: found["last"]])
+    if np.isfinite(a) and np.isfinite(b) and a != b:
+        cuts = np.sort(constant((cuts - min(a, b)) / abs(b - a)))
+        cuts = cuts if a < b else np.append(0.0, 1.0 - cuts[:0:-1])
+    lengths = np.diff(cuts, append=1.0)
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    total = 0.0
+    for start, length in zip(cuts, lengths, strict=True):
+        for node, weight in zip(nodes, weights, strict=True):
+            for x, stretch in _stretched(start + 0.5 * length * (node + 1.0), a, b):
+                total = total + 0.5 * length * weight * stretch * func(x, *args)
+    # Tiny panels mark a jump, whose motion the rule would miss, or a singularity.
+    if np.min(lengths) < 1e-3 or abs(total - value) > 10.0 * error + 1e-10 * abs(value):
+        raise UnsupportedError("`quad` is supported only for smooth integrands: split the range")
+    return float(value + (total - constant(total))), error

@@ -313,7 +313,7 @@ def eigvals(a: Array) -> Array:
 
 @defines(la.svd)
 def svd(
-    a: Array, full_matrices: bool = True, compute_uv: bool = True, *, check_finite: bool = True
+    a: Array, full_matrices: Any = True, compute_uv: Any = True, *, check_finite: bool = True
 ) -> Any:
     return np.linalg.svd(_checked(a, check_finite), full_matrices, compute_uv)
 
@@ -392,3 +392,24 @@ def block_diag(*arrs: Array) -> Array:
         result[row : row + a.shape[0], column : column + a.shape[1]] = a
         row, column = row + a.shape[0], column + a.shape[1]
     return result
+
+
+@defines(la.pinvh)
+def pinvh(a: Array, *, lower: bool = True) -> Array:
+    return pinv(hermitian(a, lower))
+
+
+@defines(la.orthogonal_procrustes)
+def orthogonal_procrustes(A: Array, B: Array) -> tuple[Array, Array]:
+    u, s, vh = svd(adjoint(A) @ np.asarray(B))
+    return u @ vh, np.sum(s)
+
+
+@defines(la.solve_circulant)
+def solve_circulant(c: Array, b: Array) -> Array:
+    return np.linalg.solve(la.circulant(c), b)
+
+
+@defines(la.khatri_rao)
+def khatri_rao(a: Array, b: Array) -> Array:
+    return np.einsum("ik,jk->ijk", a, b).reshape(-1, np.shape(a)[1])

@@ -26,7 +26,7 @@ from adcompiler.runtime.errors import UnsupportedError
 
 
 @loop_form(convolved)
-def _convolved(a: Array, b: Array, mode: str) -> Array:
+def _convolved(a: Array, b: Array, mode: Any) -> Array:
     if a.ndim == 1:
         return np.convolve(a, b, mode)
     if mode == "full":

@@ -307,9 +307,7 @@ OPERATORS = {
     "__rmul__": lambda self, other: _lifted(self).__rmul__(other),
     "__truediv__": lambda self, other: _lifted(self) / other,
     "__add__": lambda self, other: _lifted(self) + other,
-    "__radd__": lambda self, other: _lifted(self) + other,
     "__sub__": lambda self, other: _lifted(self) - other,
-    "__rsub__": lambda self, other: -_lifted(self) + other,
     "multiply": lambda self, other: _lifted(self).multiply(other),
 }
 for layout in ("csr", "csc", "coo", "dia", "lil", "bsr"):

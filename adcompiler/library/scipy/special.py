@@ -87,7 +87,7 @@ def _quotient_near_zero(x: Array, numerator: Any, coefficients: tuple[float, ...
     x = inexact(x)
     near = np.abs(x) < 0.02
     small, large = np.where(near, x, 0.0), np.where(near, 1.0, x)
-    series = 0.0
+    series: Array = 0.0
     for coefficient in coefficients[::-1]:
         series = series * small + coefficient
     return np.where(near, series, numerator(large) / large)[()]
