@@ -24,5 +24,6 @@ _load_with("scipy.sparse", "scipy.sparse", "scipy.sparse")
 _load_with("scipy.stats", library="scipy.continuous scipy.extremes scipy.discrete scipy.stats")
 _load_with("scipy.optimize", library="scipy.roots")
 _load_with("scipy.spatial", library="scipy.distance")
-for part in ("fft", "ndimage", "integrate", "interpolate"):
+_load_with("scipy.integrate", library="scipy.integrate scipy.ode")
+for part in ("fft", "ndimage", "interpolate"):
     _load_with(f"scipy.{part}", library=f"scipy.{part}")

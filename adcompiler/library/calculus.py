@@ -14,6 +14,7 @@ from adcompiler.rules.axes import (
     axes_of,
     axis_of,
     conjugated,
+    entries_of,
     inexact,
     spread,
     with_length,
@@ -45,9 +46,9 @@ def diff(
 
 @defines(np.ediff1d)
 def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
-    steps = diff(np.ravel(ary))
+    steps = diff(entries_of(ary))
     steps = steps if to_begin is None else np.append(to_begin, steps)
-    return steps if to_end is None else np.append(steps, to_end)
+    return (steps if to_end is None else np.append(steps, to_end)).astype(np.asarray(ary).dtype)
 
 
 def _slope(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, inexact, spread
+from adcompiler.rules.axes import Array, entries_of, inexact, spread
 from adcompiler.rules.registry import defines
 
 
@@ -83,7 +83,7 @@ def meshgrid(
         raise ValueError("indexing must be 'xy' or 'ij'")
     ndim = len(xi)
     axes = tuple(1 - k if indexing == "xy" and ndim > 1 and k < 2 else k for k in range(ndim))
-    lines = tuple(spread(np.ravel(xi[k]), axes[k], ndim) for k in range(ndim))
+    lines = tuple(spread(entries_of(xi[k]), axes[k], ndim) for k in range(ndim))
     grids = lines if sparse else np.broadcast_arrays(*lines)
     return tuple(grid.copy() if copy else grid for grid in grids)
 

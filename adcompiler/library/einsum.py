@@ -72,8 +72,8 @@ def _contracted(a: Array, of_a: str, b: Array, of_b: str, wanted: str) -> tuple[
     n, m = len(batch), len(summed)
     rows, columns = a.shape[n:-m], b.shape[n + m :]
     inner = np.broadcast_shapes(a.shape[-m:], b.shape[n : n + m])
-    a = np.broadcast_to(a, a.shape[:-m] + inner)
-    b = np.broadcast_to(b, b.shape[:n] + inner + columns)
+    a = np.broadcast_to(a.copy(), a.shape[:-m] + inner)
+    b = np.broadcast_to(b.copy(), b.shape[:n] + inner + columns)
     a = a.reshape(a.shape[:n] + (count_of(rows), count_of(inner)))
     product = a @ b.reshape(b.shape[:n] + (count_of(inner), count_of(columns)))
     return product.reshape(product.shape[:n] + rows + columns), labels

@@ -176,6 +176,18 @@ def allclose(
     return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
+@defines(np.array_equal)
+def array_equal(a1: Array, a2: Array) -> bool:
+    if np.ndim(a1) != np.ndim(a2):
+        return False
+    return np.shape(a1) == np.shape(a2) and bool(np.all(np.equal(a1, a2)))
+
+
+defines(np.fix)(lambda x: np.trunc(x))
+defines(np.isposinf)(lambda x: np.equal(x, np.inf))
+defines(np.isneginf)(lambda x: np.equal(x, -np.inf))
+
+
 @defines(math.isclose)
 def scalar_isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     bound = max(rel_tol * max(abs(a), abs(b)), abs_tol)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.library.shapes import with_rank
-from adcompiler.rules.axes import Array, along, axis_of, spread, with_length
+from adcompiler.rules.axes import Array, along, axis_of, entries_of, spread, with_length
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -15,7 +15,7 @@ from adcompiler.runtime.errors import UnsupportedError
 @defines(np.concatenate)
 def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Array:
     if axis is None:
-        return concatenate([np.ravel(a) for a in arrays], dtype=dtype)
+        return concatenate([entries_of(a) for a in arrays], dtype=dtype)
     parts = [np.asarray(a) for a in arrays]
     first = parts[0]
     axis = axis_of(axis, first.ndim)
@@ -122,11 +122,26 @@ def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
 @defines(np.delete)
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     if axis is None:
-        return delete(np.ravel(arr), obj, 0)
+        return delete(entries_of(arr), obj, 0)
     arr = np.asarray(arr)
     keep = np.ones(arr.shape[axis], np.bool_)
     keep[list(obj) if isinstance(obj, tuple) else obj] = False
     return arr[along(axis_of(axis, arr.ndim), np.flatnonzero(keep))]
+
+
+@defines(np.insert)
+def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+    if axis is None:
+        return insert(entries_of(arr), obj, values, 0)
+    arr = np.asarray(arr)
+    axis = axis_of(axis, arr.ndim)
+    if not isinstance(obj, (int, np.integer)) or (arr.ndim > 1 and np.ndim(values) > 0):
+        raise UnsupportedError("native code inserts at one place: a number, or into a vector")
+    if abs(obj) > arr.shape[axis]:
+        raise IndexError("the place to insert at is out of bounds")
+    middle = np.full(with_length(arr.shape, axis, np.size(values)), values, arr.dtype)
+    before, after = arr[along(axis, slice(None, obj))], arr[along(axis, slice(obj, None))]
+    return concatenate((before, middle, after), axis)
 
 
 def _per_side(values: Any, ndim: int) -> Array:

@@ -124,7 +124,8 @@ def _define_series(module: Any, prefix: str, following: Any) -> None:
 
     @defines(getattr(module, f"{prefix}vander"))
     def basis(x: Array, deg: int) -> Array:
-        return np.moveaxis(value(np.atleast_1d(inexact(x)), np.eye(deg + 1)), 0, -1)
+        x = np.atleast_1d(inexact(x))
+        return np.moveaxis(value(x, np.eye(deg + 1, dtype=x.dtype)), 0, -1)
 
     @defines(getattr(module, f"{prefix}fit"))
     def fit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
@@ -134,7 +135,8 @@ def _define_series(module: Any, prefix: str, following: Any) -> None:
 
     @defines(real_derivative)
     def derivative(c: Array, m: int = 1, scl: Any = 1) -> Array:
-        return np.tensordot(real_derivative(np.eye(len(c)), m), c, 1) * scl**m
+        c = inexact(c)
+        return np.tensordot(real_derivative(np.eye(len(c), dtype=c.dtype), m), c, 1) * scl**m
 
 
 _define_series(polynomial, "poly", lambda k, x, p, q: x * p)
@@ -174,7 +176,7 @@ def _poly1d_at(self: Any, val: Array) -> Array:
 defines(polynomial.polyadd)(lambda c1, c2: polyadd(np.flip(c1), np.flip(c2))[::-1])
 defines(polynomial.polysub)(lambda c1, c2: polysub(np.flip(c1), np.flip(c2))[::-1])
 defines(polynomial.polymul)(lambda c1, c2: polymul(np.flip(c1), np.flip(c2))[::-1])
-defines(polynomial.polyint)(lambda c, m=1: polyint(np.flip(c), m)[::-1])
+defines(polynomial.polyint)(lambda c, m=1: polyint(np.flip(c), m)[::-1].astype(inexact(c).dtype))
 defines(polynomial.polyroots)(lambda c: np.sort(roots(np.flip(c))))
 
 

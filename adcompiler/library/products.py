@@ -8,7 +8,7 @@ import numpy as np
 
 from adcompiler.library.elementwise import stored
 from adcompiler.library.shapes import with_rank
-from adcompiler.rules.axes import Array, axes_of, conjugated, count_of
+from adcompiler.rules.axes import Array, axes_of, conjugated, count_of, entries_of
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -26,8 +26,10 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     outer_a = tuple(k for k in range(a.ndim) if k not in inner_a)
     outer_b = tuple(k for k in range(b.ndim) if k not in inner_b)
     rows, columns = tuple(a.shape[k] for k in outer_a), tuple(b.shape[k] for k in outer_b)
-    left = np.transpose(a, outer_a + inner_a).reshape((count_of(rows), count_of(shared)))
-    right = np.transpose(b, inner_b + outer_b).reshape((count_of(shared), count_of(columns)))
+    left = np.transpose(a, outer_a + inner_a).flatten().reshape((count_of(rows), count_of(shared)))
+    right = (
+        np.transpose(b, inner_b + outer_b).flatten().reshape((count_of(shared), count_of(columns)))
+    )
     return (left @ right).reshape(rows + columns)
 
 
@@ -43,7 +45,7 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
 
 @defines(np.vdot)
 def vdot(a: Array, b: Array) -> Array:
-    return conjugated(np.ravel(a)) @ np.ravel(b)
+    return conjugated(entries_of(a)) @ entries_of(b)
 
 
 @defines(np.inner)
@@ -75,7 +77,7 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
 
 @defines(np.outer, np.linalg.outer)
 def outer(a: Array, b: Array) -> Array:
-    return np.ravel(a)[:, None] * np.ravel(b)
+    return entries_of(a)[:, None] * entries_of(b)
 
 
 @defines(np.kron)

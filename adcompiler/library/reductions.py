@@ -14,6 +14,7 @@ from adcompiler.rules.axes import (
     axis_of,
     count_of,
     countable,
+    entries_of,
     gathered,
     inexact,
     kept,
@@ -32,7 +33,7 @@ def root(square: Array) -> Array:
     return np.where(zero, 0.0, np.sqrt(np.where(zero, 1.0, square)))[()]
 
 
-def _masked(a: Array, dtype: Any, where: Array, neutral: int) -> Array:
+def _masked(a: Array, dtype: Any, where: Array, neutral: float) -> Array:
     a = np.asarray(a, dtype=dtype)
     return a if where is True else np.where(where, a, neutral)
 
@@ -51,14 +52,26 @@ def total(
     return result if initial is None else result + initial
 
 
-@defines(np.amax)
-def amax(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return np.max(a, axis=axis, keepdims=keepdims)
+def _define_extreme(functions: tuple[Any, Any], of_two: Any, worst: float) -> None:
+    of_all = functions[0]
+
+    @defines(*functions)
+    def extreme(
+        a: Array,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Array = True,
+    ) -> Array:
+        if initial is None and where is not True:
+            raise ValueError("an extreme with `where` needs `initial`")
+        best = of_all(_masked(a, None, where, worst), axis=axis, keepdims=keepdims)
+        return best if initial is None else of_two(best, initial)
 
 
-@defines(np.amin)
-def amin(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return np.min(a, axis=axis, keepdims=keepdims)
+_define_extreme((np.max, np.amax), np.maximum, -np.inf)
+_define_extreme((np.min, np.amin), np.minimum, np.inf)
 
 
 @defines(np.ptp)
@@ -230,7 +243,7 @@ def _scatter_add(values: Array, places: Array, length: int) -> Array:
 def running(combine: Any, a: Array, axis: int | None) -> Array:
     """Each entry along `axis` combined with the result before it, in scalar loops."""
     if axis is None:
-        return running(combine, np.ravel(a), 0)
+        return running(combine, entries_of(a), 0)
     lines = np.swapaxes(a, axis, -1).copy()
     rows = as_rows(lines)
     for i in range(rows.shape[0]):

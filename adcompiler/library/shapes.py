@@ -14,6 +14,7 @@ from adcompiler.rules.axes import (
     axes_of,
     axis_of,
     count_of,
+    entries_of,
     kept,
     spread,
     transposed,
@@ -107,11 +108,18 @@ def fliplr(m: Array) -> Array:
     return flip(m, 1)
 
 
+@defines(np.rot90)
+def rot90(m: Array, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
+    if k % 2 == 0:
+        return flip(m, axes if k % 4 == 2 else ())
+    return swapaxes(flip(m, axes[1] if k % 4 == 1 else axes[0]), axes[0], axes[1])
+
+
 @defines(np.roll)
 def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     a = np.asarray(a)
     if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
+        return roll(entries_of(a), shift, 0).reshape(a.shape)
     shifts, axes = as_tuple(shift), axes_of(axis, a.ndim)
     if len(shifts) != len(axes) and len(shifts) != 1 and len(axes) != 1:
         raise ValueError("shift and axis must have the same length")
@@ -146,7 +154,7 @@ def tile(A: Array, reps: Any) -> Array:
 @defines(np.repeat)
 def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
     if axis is None:
-        return repeat(np.ravel(a), repeats, 0)
+        return repeat(entries_of(a), repeats, 0)
     a = np.asarray(a)
     axis = axis_of(axis, a.ndim)
     if np.any(np.asarray(repeats) < 0):
@@ -161,7 +169,7 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
 @defines(np.take)
 def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
     if axis is None:
-        return take(np.ravel(a), indices, 0, mode=mode)
+        return take(entries_of(a), indices, 0, mode=mode)
     a, indices = np.asarray(a), np.asarray(indices).astype(np.int64)
     axis = axis_of(axis, a.ndim)
     if mode == "wrap":
@@ -182,7 +190,7 @@ def _paired_with(a: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 
 @defines(np.take_along_axis)
 def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
-    return arr.ravel()[indices] if axis is None else arr[_paired_with(arr, indices, axis)]
+    return entries_of(arr)[indices] if axis is None else arr[_paired_with(arr, indices, axis)]
 
 
 @defines(np.put_along_axis)
@@ -238,7 +246,7 @@ def diag(v: Array, k: int = 0) -> Array:
 
 @defines(np.diagflat)
 def diagflat(v: Array, k: int = 0) -> Array:
-    return diag(np.ravel(v), k)
+    return diag(entries_of(v), k)
 
 
 @defines(np.fill_diagonal)
@@ -248,7 +256,7 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError("the array must have at least two dimensions")
     steps = np.arange(min(a.shape[0], a.shape[1]))
-    a[(steps,) * a.ndim] = val if np.ndim(val) == 0 else np.ravel(val)[steps % np.size(val)]
+    a[(steps,) * a.ndim] = val if np.ndim(val) == 0 else entries_of(val)[steps % np.size(val)]
 
 
 @defines(np.tril)

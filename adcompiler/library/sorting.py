@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, Axes, as_rows, axes_of, gathered, inexact, kept
+from adcompiler.rules.axes import Array, Axes, as_rows, axes_of, entries_of, gathered, inexact, kept
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
@@ -33,7 +33,7 @@ def unique(
     return_inverse: bool = False,
     return_counts: bool = False,
 ) -> Any:
-    flat = np.ravel(ar)
+    flat = entries_of(ar)
     order = np.argsort(flat, kind="stable")
     ranked = flat[order]
     fresh = np.ones(len(flat), np.bool_)
@@ -103,7 +103,8 @@ def _define_quantile(function: Any, whole: float, skip_nan: bool) -> None:
     def quantile(
         a: Array, q: Array, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
     ) -> Array:
-        return _quantiles(a, np.divide(q, whole), axis, method, keepdims, skip_nan)[()]
+        result = _quantiles(a, np.divide(q, whole), axis, method, keepdims, skip_nan)
+        return result.astype(np.result_type(result, q if np.isscalar(q) else np.asarray(q)))[()]
 
 
 _define_quantile(np.quantile, 1.0, skip_nan=False)
@@ -163,7 +164,7 @@ _define_place_of_extreme(np.argmin, largest=False)
 def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """A merge sort, from the bottom up."""
     if axis is None:
-        return _argsort(np.ravel(a), 0, kind, stable=stable)
+        return _argsort(entries_of(a), 0, kind, stable=stable)
     lines = np.swapaxes(_real(a), axis, -1)
     rows = as_rows(lines)
     n = rows.shape[1]
@@ -209,7 +210,7 @@ def _searchsorted(a: Array, v: Array, side: str = "left") -> Array:
     table = _real(a)
     if np.ndim(v) == 0:
         return np.int64(_place_in(table, v, side == "right"))
-    flat = np.ravel(v)
+    flat = entries_of(v)
     places = np.empty(len(flat), np.int64)
     for i in range(len(flat)):
         places[i] = _place_in(table, flat[i], side == "right")
@@ -225,7 +226,7 @@ def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
 
 @loop_form(np.flatnonzero)
 def _flatnonzero(a: Array) -> Array:
-    flat = np.ravel(a)
+    flat = entries_of(a)
     places = np.empty(np.count_nonzero(flat), np.int64)
     count = 0
     for i in range(len(flat)):

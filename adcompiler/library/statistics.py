@@ -62,12 +62,13 @@ def histogram(
         low, high = (np.min(a), np.max(a)) if range is None else range
         count = len(np.histogram_bin_edges(constant(a), bins, (constant(low), constant(high))))
         margin = 0.5 * (low == high)
-        edges = np.linspace(low - margin, high + margin, count)
+        edges = np.linspace(low - margin, high + margin, count).astype(inexact(a).dtype)
     inside = (a >= edges[0]) & (a <= edges[-1])
     places = np.searchsorted(edges[:-1], a[inside], "right") - 1
     sums = np.bincount(
         places, None if weights is None else np.ravel(weights)[inside], len(edges) - 1
     )
+    sums = sums if weights is None else sums.astype(np.asarray(weights).dtype)
     return (sums / np.diff(edges) / np.sum(sums) if density else sums), edges
 
 

@@ -61,12 +61,23 @@ def gathered(a: Array, axis: Axes) -> Array:
     """`a` with the axes that a reduction runs over merged into a last one."""
     axes = axes_of(axis, a.ndim)
     others = tuple(k for k in range(a.ndim) if k not in axes)
-    count = count_of(tuple(a.shape[k] for k in axes))
-    return np.transpose(a, others + axes).reshape(tuple(a.shape[k] for k in others) + (count,))
+    moved = np.transpose(a, others + axes)
+    if len(axes) == 1:
+        return moved
+    count = count_of(moved.shape[len(others) :])
+    return moved.flatten().reshape(moved.shape[: len(others)] + (count,))
+
+
+def entries_of(a: Array) -> Array:
+    """`a` as a vector to read. Unlike `ravel`, whether it copies does not depend on the layout."""
+    a = np.asarray(a)
+    return a if a.ndim == 1 else a.flatten()
 
 
 def as_rows(a: Array) -> Array:
     """A matrix with one row for each line along the last axis."""
+    if a.ndim <= 2:
+        return a if a.ndim == 2 else a[None]
     return a.reshape((count_of(a.shape[:-1]), a.shape[-1]))
 
 

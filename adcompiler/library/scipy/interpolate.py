@@ -13,6 +13,7 @@ import scipy.linalg
 from scipy import interpolate
 
 from adcompiler.rules.axes import Array, axis_of, inexact
+from adcompiler.rules.elementwise import unseen
 from adcompiler.rules.registry import defines, primitive
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -311,6 +312,16 @@ def _spline_at(self: Any, x: Array, nu: int = 0) -> Array:
 @defines(interpolate.splev)
 def splev(x: Array, tck: Any, der: int = 0) -> Array:
     return (tck if callable(tck) else interpolate.BSpline(*tck))(x, der)
+
+
+@defines(interpolate.splrep)
+def splrep(x: Array, y: Array, *, k: int = 3, s: Any = None) -> tuple[Array, Array, int]:
+    """`x` must be constant. The coefficients of a spline through the data are linear in `y`."""
+    if s:
+        raise UnsupportedError("a smoothing spline through varied data is not supported")
+    knots = unseen(interpolate.splrep, x, y, k=k)[0]
+    basis = interpolate.BSpline.design_matrix(x, knots, k).toarray()
+    return knots, np.append(np.linalg.solve(basis, y), np.zeros(k + 1)), k
 
 
 @defines(interpolate.BSpline)

@@ -20,7 +20,7 @@ inert(stats.rankdata)
 
 def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
     """Squared distances in units of `cov`, half its log determinant, and the dimension."""
-    x, cov = inexact(x), inexact(1.0 if cov is None else cov)
+    x, cov = np.asarray(x, np.float64), np.asarray(1.0 if cov is None else cov, np.float64)
     centre = np.zeros(len(np.atleast_1d(cov))) if mean is None else np.atleast_1d(mean)
     n = len(centre)
     factor = np.linalg.cholesky(cov if cov.ndim == 2 else np.diag(cov * np.ones(n)))
@@ -168,3 +168,20 @@ def pearsonr(x: Array, y: Array) -> Correlation:
         raise UnsupportedError("`pearsonr` is supported only for vectors")
     r, shape = np.corrcoef(x, y)[0, 1], 0.5 * len(x) - 1.0
     return Correlation(r, 2.0 * sp.betainc(shape, shape, 0.5 - 0.5 * np.minimum(np.abs(r), 1.0)))
+
+
+class Regression(NamedTuple):
+    slope: Any
+    intercept: Any
+    rvalue: Any
+    pvalue: Any
+    stderr: Any
+
+
+@defines(stats.linregress)
+def linregress(x: Array, y: Array) -> Regression:
+    r, p = pearsonr(x, y)
+    c = np.cov(x, y)
+    slope = c[0, 1] / c[0, 0]
+    error = np.sqrt(np.maximum(1.0 - r * r, 0.0) * c[1, 1] / c[0, 0] / (len(x) - 2))
+    return Regression(slope, np.mean(y) - slope * np.mean(x), r, p, error)
