@@ -1,7 +1,6 @@
 """Finds a function's source, and proves that it is the source of the code that is running."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -88,6 +87,8 @@ def _texts(fn: types.FunctionType) -> Iterator[Lines]:
     # With the globals, linecache would offer the module's own text for code made by `eval`.
     yield tuple(linecache.getlines(file, None if file.startswith("<") else fn.__globals__))
     yield from _shipped.get(file, ())
+    if file.startswith("<frozen "):
+        yield tuple(linecache.getlines(fn.__globals__.get("__file__", "")))
     linecache.checkcache(file)
     yield tuple(linecache.getlines(file))
     if typed_at_prompt := getattr(linecache, "_getlines_from_code", None):  # Python 3.13

@@ -26,6 +26,7 @@ _FOREIGN = frozenset(sys.stdlib_module_names) | {
     *("numpy", "scipy", "numba", "llvmlite", "pandas", "xarray", "polars", "pyarrow", "h5py"),
     *("torch", "jax", "jaxlib", "tensorflow", "cupy", "dask", "distributed", "joblib", "sklearn"),
     *("matplotlib", "tqdm", "rich", "IPython", "sympy", "mpmath", "pytest", "_pytest"),
+    *("seaborn", "plotly", "wandb", "statsmodels", "pluggy", "cffi", "PIL"),
 }
 
 
@@ -44,8 +45,12 @@ def is_foreign(module: str | None) -> bool:
 
 def is_labelled(value: Any) -> bool:
     """Whether `value` is a pandas Series or DataFrame."""
+    return is_labelled_class(type(value))
+
+
+def is_labelled_class(cls: type) -> bool:
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+    return pandas is not None and issubclass(cls, (pandas.Series, pandas.DataFrame))
 
 
 def relabelled(like: Any, values: Any) -> Any:
@@ -206,6 +211,12 @@ def mirror(value: Any, parts: Any) -> Any:
     return mapped(value, lambda leaf: next(remaining) if is_float(leaf) else None)
 
 
+def substituted(value: Any, parts: Any) -> Any:
+    """A copy of the structure with `parts` in place of its float leaves."""
+    remaining = iter(parts)
+    return mapped(value, lambda _: next(remaining), only_floats=True)
+
+
 def leaves(value: Any, wanted: Callable[[Any], bool] = is_float) -> Iterator[Any]:
     """The wanted leaves, depth first."""
     waiting, seen = [value], set()
@@ -258,7 +269,8 @@ def _parts_by_key(value: Any, items: Items, other: Any, name: str) -> dict[Any, 
         return {}
     is_sequence = isinstance(value, list | tuple | collections.deque)
     if is_sequence and isinstance(other, np.ndarray) and other.ndim:
-        return _parts_by_key(value, items, [other[k] for k in range(len(other))], name)
+        # Views, and not scalars: an outer derivative knows them by their memory.
+        return _parts_by_key(value, items, [other[k, ...] for k in range(len(other))], name)
     if (parts := children(other)) is None or is_sequence != isinstance(
         other, list | tuple | collections.deque
     ):

@@ -1,0 +1,148 @@
+"""What all derivatives have in common."""
+
+from __future__ import annotations
+
+import functools
+import types
+from contextvars import ContextVar
+from typing import Any, ClassVar
+
+from adcompiler.api import inspection, shipping
+from adcompiler.api.arguments import Arguments, as_floats, bind
+from adcompiler.api.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
+from adcompiler.api.run import Run, definition_site, record
+from adcompiler.dynamic.handlers import as_is
+from adcompiler.dynamic.obstacles import here, located
+from adcompiler.dynamic.reach import holds
+from adcompiler.dynamic.tape import IDLE, Tape, current, suspended
+from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
+
+_running: ContextVar[tuple[Any, ...]] = ContextVar("adcompiler.running", default=())
+
+
+class Derivative(shipping.Wrapper):
+    """A callable derivative of `primal`. It keeps that function's name, docstring and signature."""
+
+    transform: ClassVar[str]  # the public function that makes one
+    keywords: ClassVar[tuple[str, ...]] = ()  # what a call takes beside the primal's arguments
+
+    def __init__(
+        self,
+        primal: Any,
+        wrt: Wrt = 0,
+        *,
+        backend: str = "auto",
+        has_aux: bool = False,
+        memory_limit: int | str | None = None,
+    ) -> None:
+        if not callable(primal):
+            raise ArgumentError(
+                f"`{self.transform}` needs a function, not {primal!r:.60}. As a decorator, it takes "
+                f"its options by keyword: `@{self.transform}(wrt=1)`"
+            )
+        functools.update_wrapper(self, primal, updated=())
+        self.primal = primal
+        self.wrt = checked_wrt(wrt)
+        self.backend = checked_choice("backend", backend, BACKENDS)
+        self.has_aux = bool(has_aux)
+        self.memory_limit = bytes_in(memory_limit)
+
+    def options(self) -> dict[str, Any]:
+        """The keywords that would make this derivative again."""
+        chosen = {"has_aux": self.has_aux, "memory_limit": self.memory_limit}
+        return {"wrt": self.wrt, "backend": self.backend} | {k: v for k, v in chosen.items() if v}
+
+    @as_is
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (tape := current()) is IDLE:
+            result = self._compiled(args, kwargs)
+            return self._dynamic(args, kwargs) if result is None else result
+        self._refuse_own_name()
+        if holds(tape, (*args, *kwargs.values(), self.primal)):
+            return self._dynamic(args, kwargs)
+        with suspended():
+            return self(*args, **kwargs)
+
+    def _compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result by the typed path, or None where that does not apply."""
+        return None
+
+    def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result by the dynamic path."""
+        raise NotImplementedError
+
+    def _split(self, result: Any) -> tuple[Any, Any]:
+        """The value to differentiate and the aux, from what the primal returned."""
+        if not self.has_aux:
+            return result, None
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise self._bad_result("with has_aux=True it must return a pair: (value, aux).", result)
+        return result[0], result[1]
+
+    def _bad_result(self, cause: str, result: Any, help: str = "") -> ArgumentError:
+        shape = f" of shape {result.shape}" if getattr(result, "shape", None) else ""
+        what = f"`{self.name}` returned a {type(result).__name__}{shape}"
+        return ArgumentError(Obstacle(what, definition_site(self.primal), cause, help))
+
+    def _inputs(self, arguments: Arguments) -> list[Any]:
+        return list(map(as_floats, arguments.chosen(), arguments.keys))
+
+    def _function(self) -> Any:
+        """What is recorded."""
+        return self.primal
+
+    def _record(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], tape: Tape | None = None
+    ) -> Run:
+        kwargs = {key: value for key, value in kwargs.items() if key not in self.keywords}
+        arguments = bind(self.primal, self.wrt, args, kwargs)
+        token = _running.set((*_running.get(), self))
+        try:
+            return record(self._function(), arguments, self._inputs(arguments), self._split, tape)
+        finally:
+            _running.reset(token)
+
+    def _per_wrt(self, results: tuple[Any, ...]) -> Any:
+        return results if isinstance(self.wrt, tuple) else results[0]
+
+    def _refuse_own_name(self) -> None:
+        if any(self is other for other in _running.get()) and self._has_taken_the_name():
+            raise UnsupportedError(
+                Obstacle(
+                    f"`{self.name}` reaches its own name",
+                    located(here()),
+                    f"under `@{self.transform}` that name is the derivative, not the function.",
+                    f"call `{self.name}.primal`, or give the derivative a name of its own.",
+                )
+            )
+
+    def _has_taken_the_name(self) -> bool:
+        fn = self.primal
+        if type(fn) is not types.FunctionType:
+            return False
+        cells = dict(zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True))
+        if fn.__name__ in cells:
+            return cells[fn.__name__].cell_contents is self
+        return fn.__globals__.get(fn.__name__) is self
+
+    @property
+    def name(self) -> str:
+        return getattr(self, "__name__", type(self.primal).__name__)
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The generated code that runs for such arguments."""
+        return inspection.source(self, args, kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """How the derivative is computed for such arguments."""
+        return inspection.explain(self, args, kwargs)
+
+    def find_nan(self, /, *args: Any, **kwargs: Any) -> None:
+        """Raise at the line where a value or adjoint first stops being finite, if one does."""
+        inspection.find_nan(self, args, kwargs)
+
+    def __reduce__(self) -> Any:
+        return self._shipped(self.primal, self.options())
+
+    def __repr__(self) -> str:
+        return f"<{self.transform} of {self.name}, wrt={self.wrt!r}>"

@@ -1,0 +1,102 @@
+"""Rules of the user's own."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from adcompiler.api.shipping import Wrapper
+from adcompiler.dynamic import primitives, values
+from adcompiler.dynamic.handlers import as_is, handles
+from adcompiler.dynamic.reach import holds
+from adcompiler.dynamic.tape import current, is_live
+from adcompiler.rules.registry import Primitive, declare, rule_of
+from adcompiler.runtime import trees
+from adcompiler.runtime.errors import ArgumentError
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class CustomGradient(Wrapper):
+    """A function that carries its own pullback. A call returns the result alone."""
+
+    def __init__(self, forward_and_rule: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, forward_and_rule, updated=())
+        self.forward_and_rule = forward_and_rule
+        self.tangent_rule: Any = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return primitives.split(self, self.forward_and_rule(*args, **kwargs))[0]
+
+    def __reduce__(self) -> Any:
+        return *self._shipped(self.forward_and_rule, {}), {"tangent_rule": self.tangent_rule}
+
+
+@handles(CustomGradient.__call__)
+def _call_with_rule(fn: CustomGradient, /, *args: Any, **kwargs: Any) -> Any:
+    return primitives.by_custom_gradient(fn.forward_and_rule, fn.tangent_rule, *args, **kwargs)
+
+
+@as_is
+def custom_gradient(fn: Callable[..., Any]) -> CustomGradient:
+    """For a function that returns `(result, pullback)`: derivatives use that, not the body.
+
+    `pullback(d_result)` returns one entry for each argument, as a tuple if there are several.
+    """
+    return CustomGradient(_checked(fn, "custom_gradient"))
+
+
+@as_is
+def pullback_of(fn: Callable[..., Any]) -> Callable[[F], F]:
+    """Register `rule(d_y, y, *args)`, which returns one entry per argument. None means zero."""
+    if isinstance(fn, CustomGradient):
+        raise ArgumentError("this function has its pullback already, from `custom_gradient`")
+    return functools.partial(_register, _checked(fn, "pullback_of"), "pullback")
+
+
+@as_is
+def pushforward_of(fn: Callable[..., Any]) -> Callable[[F], F]:
+    """Register `rule(tangents, y, *args)`, which returns the tangent of `y`."""
+    return functools.partial(_register, _checked(fn, "pushforward_of"), "tangent")
+
+
+def _checked(fn: F, decorator: str) -> F:
+    if not callable(fn):
+        raise ArgumentError(f"`{decorator}` needs a function, not {fn!r:.60}")
+    return fn
+
+
+@as_is
+def _register(fn: Any, side: str, rule: Any) -> Any:
+    _checked(rule, f"a rule for {getattr(fn, '__name__', fn)}")
+    if isinstance(fn, CustomGradient):
+        fn.tangent_rule = rule
+        return rule
+    old = rule_of(fn)
+    base = old if isinstance(old, Primitive) and old.from_user else Primitive(from_user=True)
+    declare(fn, dataclasses.replace(base, **{side: rule}))
+    if is_live():
+        current().callees.clear()
+    return rule
+
+
+def stop_gradient(x: T) -> T:
+    """`x`, with no derivative."""
+    return x
+
+
+@handles(stop_gradient)
+def _stopped(x: Any) -> Any:
+    return trees.mapped(x, _constant) if holds(current(), (x,)) else x
+
+
+def _constant(leaf: Any) -> Any:
+    if trees.is_labelled(leaf):
+        return leaf.copy()
+    is_numeric = isinstance(leaf, np.ndarray) or trees.is_float(leaf)
+    return values.detached(leaf) if is_numeric else leaf

@@ -1,0 +1,145 @@
+"""One class for each transform."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from adcompiler.api import jacobians
+from adcompiler.api.arguments import Arguments, all_floats
+from adcompiler.api.derivative import Derivative
+from adcompiler.api.options import Wrt, checked_choice
+from adcompiler.api.pullback import Pullback
+from adcompiler.api.run import Run, shaped_like
+from adcompiler.dynamic import values
+from adcompiler.dynamic.handlers import as_is
+from adcompiler.runtime import trees
+from adcompiler.runtime.errors import ArgumentError
+from adcompiler.runtime.memory import is_tracking
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+class ValueAndGradient(Derivative):
+    transform = "value_and_gradient"
+
+    def _split(self, result: Any) -> tuple[Any, Any]:
+        value, aux = super()._split(result)
+        if values.kind_of(value) not in "fiub" or np.ndim(value):
+            help = "sum it, or use `jacobian` or `value_and_pullback`; for a pair, `has_aux=True`."
+            raise self._bad_result("a gradient needs a real scalar.", value, help)
+        return value, aux
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+        run = self._record(args, kwargs)
+        gradient = self._per_wrt(run.gradients([1.0] * trees.is_float(run.value)))
+        return self._result(run.value, run.aux, gradient)
+
+    def _result(self, value: Any, aux: Any, gradient: Any) -> Any:
+        return (value, aux) if self.has_aux else value, gradient
+
+
+class Gradient(ValueAndGradient):
+    transform = "gradient"
+
+    def _result(self, value: Any, aux: Any, gradient: Any) -> Any:
+        return (gradient, aux) if self.has_aux else gradient
+
+
+class ValueAndPullback(Derivative):
+    transform = "value_and_pullback"
+
+    def __init__(self, primal: Any, wrt: Wrt = 0, *, persistent: bool = True, **options: Any):
+        super().__init__(primal, wrt, **options)
+        self.persistent = bool(persistent)
+
+    def options(self) -> Kwargs:
+        return super().options() | {"persistent": self.persistent}
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+        run = self._record(args, kwargs)
+        sweep, nbytes = run.recording.pullback, run.recording.saved_bytes() if is_tracking() else 0
+        pullback = Pullback(sweep, run.value, run.inputs, self.wrt, self.persistent, nbytes)
+        return run.value, pullback
+
+
+class _AlongTangent(Derivative):
+    keywords = ("tangent",)
+
+    def _run_along(self, args: Args, kwargs: Kwargs) -> tuple[Run, list[Any]]:
+        if "tangent" not in kwargs:
+            raise ArgumentError(f"a call to `{self.transform}(...)` needs a direction: `tangent=v`")
+        run = self._record(args, kwargs)
+        return run, run.tangents_by_leaf(kwargs["tangent"], isinstance(self.wrt, tuple))
+
+
+class ValueAndPushforward(_AlongTangent):
+    transform = "value_and_pushforward"
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+        run, tangents = self._run_along(args, kwargs)
+        results = run.recording.pushforward(tangents)
+        if values.kind_of(run.value) in "iu":  # such as `return 0`, on a path that is flat
+            return run.value, run.value * 0.0
+        return run.value, shaped_like(run.value, iter(results))
+
+
+class _OfGradient(Derivative):
+    @functools.cached_property
+    def _gradient(self) -> Gradient:
+        return Gradient(self.primal, self.wrt, backend=self.backend, memory_limit=self.memory_limit)
+
+    def _function(self) -> Any:
+        return self._gradient
+
+
+class HessianVectorProduct(_AlongTangent, _OfGradient):
+    transform = "hvp"
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+        run, tangents = self._run_along(args, kwargs)
+        if not run.recording.has_rules_for("forward"):  # a Hessian is its own transpose
+            return self._per_wrt(run.gradients(tangents))
+        return shaped_like(run.value, iter(run.recording.pushforward(tangents)))
+
+    @as_is
+    def hessp(self, x: Any, v: Any, /, *rest: Any) -> Any:
+        """The same product, called as `scipy.optimize.minimize` calls its `hessp`."""
+        return self(x, *rest, tangent=v)
+
+
+class Jacobian(Derivative):
+    transform = "jacobian"
+
+    def __init__(self, primal: Any, wrt: Wrt = 0, *, mode: str = "auto", **options: Any):
+        super().__init__(primal, wrt, **options)
+        self.mode = checked_choice("mode", mode, ("auto", "forward", "reverse"))
+
+    def options(self) -> Kwargs:
+        return super().options() | {"mode": self.mode}
+
+    def _inputs(self, arguments: Arguments) -> list[Any]:
+        return list(map(all_floats, super()._inputs(arguments)))
+
+    def _split(self, result: Any) -> tuple[Any, Any]:
+        value = jacobians.as_one_array(result)
+        if next(trees.leaves(value), None) is None:
+            raise self._bad_result("a Jacobian needs numbers or arrays.", result)
+        return value, None
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+        return jacobians.jacobian(self._record(args, kwargs), self.mode, self._per_wrt)
+
+
+class Hessian(Jacobian, _OfGradient):
+    transform = "hessian"
+
+    def options(self) -> Kwargs:
+        return Derivative.options(self)
+
+    def _split(self, result: Any) -> tuple[Any, Any]:
+        parts = result if isinstance(self.wrt, tuple) else (result,)
+        return self._per_wrt(tuple(map(jacobians.as_one_array, parts))), None

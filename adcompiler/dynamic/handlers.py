@@ -1,0 +1,55 @@
+"""The functions that the engine differentiates itself, and what it calls in their place."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+_handlers: dict[Any, tuple[Any, Function]] = {}  # each keeps its function, and so its id, alive
+
+
+def _key(fn: Any) -> Any:
+    """Bound methods such as `np.add.at` are made afresh at each access."""
+    if type(fn) is types.BuiltinMethodType and not isinstance(fn.__self__, types.ModuleType):
+        return id(fn.__self__), fn.__name__
+    return id(fn)
+
+
+def handler_of(fn: Any) -> Function | None:
+    entry = _handlers.get(_key(fn))
+    return None if entry is None else entry[1]
+
+
+def handles(*fns: Any) -> Callable[[F], F]:
+    """Rewritten code calls the decorated function wherever the user's code calls one of `fns`."""
+
+    def register(handler: F) -> F:
+        _handlers.update({_key(fn): (fn, handler) for fn in fns})
+        return handler
+
+    return register
+
+
+def handles_each(*fns: Any) -> Callable[[F], F]:
+    """As `handles`, but the handler gets the function that was called as its first argument."""
+
+    def register(handler: F) -> F:
+        for fn in fns:
+            handles(fn)(types.MethodType(handler, fn))
+        return handler
+
+    return register
+
+
+def as_is(fn: F) -> F:
+    """`fn` is never rewritten: it computes nothing from varied values, or records its own steps."""
+    return handles(fn)(fn)
+
+
+def all_as_is(*fns: Any) -> None:
+    for fn in fns:
+        as_is(fn)

@@ -1,0 +1,133 @@
+"""Iteration and unpacking. Taking an entry out of an array computes; out of a list it does not."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic import calls, indexing, labelled, opaque
+from adcompiler.dynamic.handlers import handles
+from adcompiler.dynamic.obstacles import Reason
+from adcompiler.dynamic.protocols import CONTAINERS, is_seen, lookup
+from adcompiler.dynamic.reach import holds
+from adcompiler.dynamic.tape import current
+from adcompiler.runtime.trees import is_labelled
+
+_PLAIN = frozenset({list, tuple, range, dict, set, frozenset, zip, enumerate, collections.deque})
+_PASSING_ON = {"builtins", "itertools", "collections", "_collections", "tqdm"}
+
+_UNKNOWN_ITEMS = Reason(
+    "cannot differentiate this iteration",
+    "the items come from a library's object that holds varied values.",
+    "iterate over a list or an array.",
+)
+
+
+def each(iterable: Any) -> Any:
+    """An iterable with the same items, each of which is known if it is varied."""
+    cls = type(iterable)
+    if cls in _PLAIN:
+        return iterable
+    if cls is np.ndarray:
+        if iterable.ndim != 1 or iterable.dtype.kind in "bOV":
+            return iterable  # its items are views, or objects
+        is_varied = iterable.dtype.kind in "fc" or holds(current(), (iterable,))
+        return _entries(iterable, range(len(iterable))) if is_varied else iterable
+    if cls is np.flatiter:
+        return _entries(
+            iterable.base, itertools.islice(np.ndindex(iterable.base.shape), iterable.index, None)
+        )
+    if id(iterable) in current().table:
+        return _tainted(iterable)
+    if is_seen(start := lookup(cls, "__iter__")):
+        return _stepping(calls.callee(start)(iterable))
+    if start is None and is_seen(lookup(cls, "__getitem__")):
+        return _by_position(iterable)
+    if isinstance(iterable, CONTAINERS) or cls.__module__.partition(".")[0] in _PASSING_ON:
+        return iterable if cls is not memoryview else _entries(iterable, range(len(iterable)))
+    if start is None or not holds(current(), (iterable,)):
+        return iterable
+    if is_labelled(iterable):
+        return each(labelled.values_of(iterable)) if iterable.ndim == 1 else iterable
+    return _tainted(iterable)
+
+
+def _entries(array: Any, indices: Any) -> Iterator[Any]:
+    return map(indexing.item, itertools.repeat(array), indices)
+
+
+def _tainted(iterable: Any) -> Iterator[Any]:
+    return (opaque.tainted(value, (iterable,), _UNKNOWN_ITEMS) for value in iterable)
+
+
+def _by_position(sequence: Any) -> Iterator[Any]:
+    for position in itertools.count():
+        try:
+            value = indexing.item(sequence, position)
+        except (IndexError, StopIteration):
+            return
+        yield value
+
+
+def _stepping(iterator: Any) -> Any:
+    """An iterator that calls the rewritten `__next__`, if this one is the user's."""
+    if not is_seen(advance := lookup(type(iterator), "__next__")):
+        return iterator
+    return map(calls.callee(advance), itertools.repeat(iterator))
+
+
+@handles(iter)
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(calls.callee(iterable), *sentinel)
+    if is_seen(start := lookup(type(iterable), "__iter__")):
+        return calls.callee(start)(iterable)
+    return iter(each(iterable))
+
+
+@handles(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    cls = type(iterator)
+    if lookup(cls, "__next__") is None or (cls is types.GeneratorType and not _is_marked(iterator)):
+        return next(iterator, *default)
+    if cls is np.flatiter and iterator.index < len(iterator):
+        next(iterator)
+        return indexing.item(iterator, iterator.index - 1)
+    return next(_stepping(iterator) if is_seen(cls.__next__) else each(iterator), *default)
+
+
+def _is_marked(value: Any) -> bool:
+    return id(value) in current().table
+
+
+def unpacked(value: Any, pattern: tuple[Any, ...]) -> Any:
+    """`value`, ready to be unpacked. `pattern` nests as the targets do, with `...` for a star."""
+    if not any(type(part) is tuple for part in pattern):
+        return each(value)
+    if ... not in pattern:  # one too many is enough for Python to complain
+        parts = list(itertools.islice(each(value), len(pattern) + 1))
+    else:
+        parts, star = list(each(value)), pattern.index(...)
+        pattern = pattern[:star] + (None,) * (len(parts) - len(pattern) + 1) + pattern[star + 1 :]
+    for k, inner in enumerate(pattern[: len(parts)]):
+        if inner is not None:
+            parts[k] = unpacked(parts[k], inner)
+    return parts
+
+
+def each_unpacked(iterable: Any, pattern: tuple[Any, ...]) -> Any:
+    if tuple not in map(type, pattern):
+        return map(each, each(iterable))
+    return map(unpacked, each(iterable), itertools.repeat(pattern))
+
+
+def mapping(source: Any) -> Any:
+    """`source`, ready for `**`."""
+    if isinstance(source, dict) or not hasattr(source, "keys"):
+        return source
+    return {key: indexing.item(source, key) for key in each(calls.call(source.keys))}

@@ -1,0 +1,133 @@
+"""Dicts. An entry that is found by an equal float need not have that float's derivative.
+
+That is how a memo table works, so what such a look-up finds is tainted.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic import calls, iteration, protocols, values
+from adcompiler.dynamic.handlers import handles_each
+from adcompiler.dynamic.obstacles import Reason
+from adcompiler.dynamic.reach import varied_refs
+from adcompiler.dynamic.tape import Tape, current
+from adcompiler.runtime import trees
+
+_BY_EQUALITY = Reason(
+    "cannot differentiate this look-up",
+    "it matches two floats that are equal, but that may have different derivatives.",
+    "do not memoize on varied values, or use `adcompiler.stop_gradient(key)` as the key.",
+)
+
+
+def varied_in(tape: Tape, key: Any) -> tuple[int, ...]:
+    """The slots of the varied floats in a key."""
+    if type(key) is str or type(key) is int:
+        return ()
+    if isinstance(key, tuple | frozenset):
+        return tuple(slot for part in key for slot in varied_in(tape, part))
+    return tuple(tape.table[id(v)] for v in trees.leaves(key) if _is_part_of_hash(tape, key, v))
+
+
+def _is_part_of_hash(tape: Tape, key: Any, leaf: Any) -> bool:
+    by_value = type(key).__hash__ is not object.__hash__
+    return by_value and id(leaf) in tape.table and not isinstance(leaf, np.ndarray)
+
+
+def _note(table: Any, key: Any) -> None:
+    tape = current()
+    if (slots := varied_in(tape, key)) and id(table) not in tape.keys:
+        tape.keys[id(table)] = {}
+        tape.pinned.append(table)
+    if id(table) in tape.keys:
+        tape.keys[id(table)][key] = slots
+
+
+def keyed(table: Any) -> Any:
+    """A new dict, with its keys noted."""
+    for key in table:
+        _note(table, key)
+    return table
+
+
+def _found(table: Any, key: Any, value: Any) -> Any:
+    tape = current()
+    given, stored = varied_in(tape, key), tape.keys.get(id(table), {}).get(key, ())
+    if given == stored:
+        return value
+    sources = [*given, *stored, *varied_refs(tape, (value,))]
+    if trees.is_float(value) and np.isscalar(value):
+        value = values.detached(value)
+    floats = [v for v in trees.leaves(value) if not trees.is_labelled(v)]
+    outs = [tape.target(v) if isinstance(v, np.ndarray) else tape.mark(v) for v in floats]
+    tape.obstruct(outs, sources, _BY_EQUALITY)
+    return value
+
+
+@handles_each(dict.__getitem__)
+def _get_item(get: Any, table: Any, key: Any) -> Any:
+    if dict.__contains__(table, key):
+        return _found(table, key, get(table, key))
+    if (missing := protocols.lookup(type(table), "__missing__")) is None:
+        return get(table, key)
+    return calls.callee(missing)(table, key)
+
+
+@handles_each(collections.defaultdict.__missing__)
+def _missing(missing: Any, table: Any, key: Any) -> Any:
+    if table.default_factory is None:
+        return missing(table, key)
+    value = table[key] = calls.call(table.default_factory)
+    _note(table, key)
+    return value
+
+
+@handles_each(dict.__setitem__, collections.OrderedDict.__setitem__)
+def set_item(put: Any, table: Any, key: Any, value: Any) -> None:
+    put(table, key, value)
+    if type(key) is not str:
+        _note(table, key)
+
+
+@handles_each(dict.get, dict.pop, collections.OrderedDict.pop)
+def _get(get: Any, table: Any, key: Any, *default: Any) -> Any:
+    is_there = dict.__contains__(table, key)
+    return _found(table, key, get(table, key)) if is_there else get(table, key, *default)
+
+
+@handles_each(dict.setdefault, collections.OrderedDict.setdefault)
+def _set_default(set_default: Any, table: Any, key: Any, default: Any = None) -> Any:
+    if dict.__contains__(table, key):
+        return _found(table, key, set_default(table, key))
+    _note(table, key)
+    return set_default(table, key, default)
+
+
+def _pairs(source: Any) -> Any:
+    if hasattr(source, "keys"):
+        return iteration.mapping(source)
+    return iteration.each_unpacked(source, (None, None))
+
+
+@handles_each(dict, collections.OrderedDict)
+def _new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return keyed(cls(*map(_pairs, args), **kwargs))
+
+
+@handles_each(collections.defaultdict)
+def _new_with_default(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return keyed(cls(*args[:1], *map(_pairs, args[1:]), **kwargs))
+
+
+@handles_each(dict.update, dict.__init__, dict.__ior__)
+@handles_each(collections.OrderedDict.update, collections.OrderedDict.__init__)
+def _update(update: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
+    additions = [keyed(dict(_pairs(arg))) for arg in args]
+    result = update(table, *additions, **kwargs)
+    for key in additions[0] if additions else ():
+        _note(table, key)
+    return result

@@ -1,0 +1,78 @@
+"""Where in the user's code we are, and the step that stands for a route with no derivative."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+from adcompiler.runtime.errors import Location, Obstacle
+from adcompiler.runtime.trees import is_foreign
+
+HELPERS = "_ad_"  # the free variable by which rewritten code reaches its helpers
+_MOST_CALLERS = 10
+
+Site = tuple[tuple[CodeType, int], ...]  # code and instruction of each frame, innermost first
+
+USE_A_RULE = (
+    "give it a rule with `adcompiler.pullback_of`, or wrap what it is handed in "
+    "`adcompiler.stop_gradient` to treat this term as constant."
+)
+
+
+def is_users(module: str | None) -> bool:
+    return not is_foreign(module) and (module or "").partition(".")[0] != "adcompiler"
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return any(name.startswith(HELPERS) for name in code.co_freevars)
+
+
+def here() -> Site:
+    """The user's frames in the running derivative or, with none, the line that called it."""
+    found: list[tuple[CodeType, int]] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and len(found) < _MOST_CALLERS:
+        if is_users(frame.f_globals.get("__name__")):
+            inside = is_rewritten(frame.f_code)
+            if inside or not found:
+                found.append((frame.f_code, frame.f_lasti))
+            if not inside:
+                break
+        frame = frame.f_back
+    return tuple(found)
+
+
+def located(site: Site) -> Location | None:
+    where = None
+    for code, instruction in reversed(site):
+        span = next(itertools.islice(code.co_positions(), instruction // 2, None))
+        line, end_line, column, end_column = span
+        end = end_column if end_line == line else None
+        where = Location(code.co_filename, line or code.co_firstlineno, column or 0, end, where)
+    return where
+
+
+@dataclass(frozen=True)
+class Reason:
+    what: str
+    cause: str
+    help: str = USE_A_RULE
+
+    def at(self, site: Site) -> Obstacle:
+        return Obstacle(self.what, located(site), self.cause, self.help)
+
+
+@dataclass(slots=True)
+class Obstructed:
+    """`outs` depend on `ins` in a way that we cannot follow: an error if the result needs them.
+
+    With no reason, it only hands on what an earlier obstacle has tainted.
+    """
+
+    outs: tuple[Any, ...]
+    ins: tuple[Any, ...]
+    reason: Reason | None
+    site: Site
