@@ -1,18 +1,30 @@
 """All that rewritten code calls. It reaches this module through a free variable."""
 
+# ruff: noqa: F401, F403
+
 from __future__ import annotations
 
 import sys
 from typing import Any
 
-from adcompiler.dynamic.functions import HELPERS_CELL
-from adcompiler.dynamic.operators import *  # noqa: F403
+from numpy import s_ as index
 
-__all__ = [
-    *("Attributes", "Chain", "Items", "assign", "attribute", "attribute_at", "callee", "each"),
-    *("each_unpacked", "formatted", "index", "item", "item_at", "joined", "keyed", "managed"),
-    *("mapping", "method", "store", "subject", "unpacked", "update_attribute", "update_item"),
-]
+from adcompiler.dynamic.attributes import (
+    Attributes,
+    assign,
+    attribute,
+    attribute_at,
+    method,
+    update_attribute,
+)
+from adcompiler.dynamic.calls import callee
+from adcompiler.dynamic.functions import HELPERS_CELL
+from adcompiler.dynamic.indexing import Items, item, item_at, store, update_item
+from adcompiler.dynamic.iteration import each, each_unpacked, mapping, unpacked
+from adcompiler.dynamic.mappings import keyed
+from adcompiler.dynamic.operators import *
+from adcompiler.dynamic.protocols import managed, subject
+from adcompiler.dynamic.text import formatted, joined
 
 HELPERS_CELL.cell_contents = sys.modules[__name__]
 
