@@ -37,8 +37,8 @@ class Derivative(shipping.Wrapper):
     ) -> None:
         if not callable(primal):
             raise ArgumentError(
-                f"`{self.transform}` needs a function, not {primal!r:.60}. As a decorator, it takes "
-                f"its options by keyword: `@{self.transform}(wrt=1)`"
+                f"`{self.transform}` needs a function, not {primal!r:.60}. As a decorator, it "
+                f"takes its options by keyword: `@{self.transform}(wrt=1)`"
             )
         functools.update_wrapper(self, primal, updated=())
         self.primal = primal

@@ -85,7 +85,7 @@ def jacobian(
     mode: str = "auto",
     memory_limit: Limit = None,
 ) -> Any:
-    """An array of shape `value.shape + argument.shape`. `mode` is "forward", "reverse" or "auto"."""
+    """An array of shape `value.shape + argument.shape`. `mode` may be "forward" or "reverse"."""
     options = {"backend": backend, "mode": mode, "memory_limit": memory_limit}
     return _make(transforms.Jacobian, fn, wrt, **options)
 

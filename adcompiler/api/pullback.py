@@ -30,7 +30,7 @@ class Pullback:
         persistent: bool,
         nbytes: int,
     ) -> None:
-        """`sweep` takes an adjoint or None for each leaf of `value`, and gives one for each input's."""
+        """`sweep` goes from the adjoints of `value`'s leaves, or None, to those of `inputs`."""
         content = sweep, trees.mapped(value, _outline), [trees.mapped(x, _outline) for x in inputs]
         self._allocation = allocate("pullback", content, nbytes)
         self._release = weakref.finalize(self, self._allocation.release)

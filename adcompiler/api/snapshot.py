@@ -61,6 +61,16 @@ class Snapshot:
             _put_back(*self.containers[key])
 
 
+def sharing(snapshots: dict[Any, Snapshot]) -> set[Any]:
+    """The keys of the snapshots with a container, or a root array, that occurs more than once."""
+    owners: dict[int, list[Any]] = {}
+    for key, snapshot in snapshots.items():
+        for part in snapshot.parts():
+            root = root_of(part) if isinstance(part, np.ndarray) else part
+            owners.setdefault(id(root), []).append(key)
+    return {key for keys in owners.values() if len(keys) > 1 for key in keys}
+
+
 def share_memory(a: Any, b: Any) -> bool:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return bool(np.shares_memory(a, b))

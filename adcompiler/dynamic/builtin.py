@@ -7,6 +7,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
+import hashlib
 import heapq
 import itertools
 import math
@@ -25,7 +26,7 @@ from adcompiler.dynamic.obstacles import HELPERS, Reason
 from adcompiler.dynamic.reach import NUMBERS, holds, named_in
 from adcompiler.dynamic.tape import current
 from adcompiler.dynamic.wrappers import MEMOIZED
-from adcompiler.frontend.source import nested_codes
+from adcompiler.frontend.source import nested_codes, remember
 from adcompiler.runtime import memory
 
 # These compute no float, or only keep what they are handed.
@@ -42,6 +43,7 @@ all_as_is(memory.malloc, memory.calloc, memory.free, memory.whole_allocation, me
 all_as_is(memory.Allocation.live_content, memory.Buffer.array, memory.Buffer.__len__)
 all_as_is(memory.track_allocations)
 
+_READING_FRAMES = {"locals", "vars", "globals", "eval", "exec"}
 _DYNAMIC_CODE = Reason(
     "cannot differentiate code that is given as text",
     "it can reach a varied value.",
@@ -256,6 +258,18 @@ def _variables(*owner: Any) -> dict[str, Any]:
     return vars(*owner) if owner else _callers_variables(1)
 
 
+def _expression(text: str, names: tuple[str, ...], globals: dict[str, Any]) -> Any:
+    """A function of `names` that has source, and returns what `eval` would."""
+    return eval(_compiled_lambda(f"lambda {', '.join(names)}: (\n{text}\n)\n"), globals)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled_lambda(text: str) -> types.CodeType:
+    file = f"<eval {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
+    remember(file, tuple(text.splitlines(keepends=True)))
+    return compile(text, file, "eval", dont_inherit=True)
+
+
 @handles_each(eval, exec)
 def _run_text(run: Any, code: Any, globals: Any = None, locals: Any = None, /) -> Any:
     if globals is None:
@@ -267,11 +281,15 @@ def _run_text(run: Any, code: Any, globals: Any = None, locals: Any = None, /) -
     names = {name for part in nested_codes(compiled) for name in part.co_names}
     scopes = [globals] if locals is None else [globals, locals]
 
+    if run is eval and isinstance(code, str) and not names & _READING_FRAMES:
+        given = {name: locals[name] for name in sorted(names) if locals and name in locals}
+        return calls.call(_expression(code, tuple(given), globals), *given.values())
+
     def evaluate() -> Any:
         result = run(compiled, globals, locals)
         return result, [[scope[name] for name in names if name in scope] for scope in scopes]
 
     handed = [code, *(value for scope in scopes for value in named_in(scope, names))]
-    if names & {"locals", "vars", "globals", "eval", "exec"}:
+    if names & _READING_FRAMES:
         handed += scopes
     return opaque.run_unseen(evaluate, handed, _DYNAMIC_CODE)[0]

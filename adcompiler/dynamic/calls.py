@@ -159,6 +159,7 @@ def _python_function(fn: Any, module: str) -> Function:
             f"cannot differentiate this call to `{fn.__name__}`",
             f"it can reach a varied value, but its source cannot be found: {problem.cause}",
             problem.help,
+            SourceError,
         )
         return lambda *args, **kwargs: opaque.run(fn, args, kwargs, reason)
 

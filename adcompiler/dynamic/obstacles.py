@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
-from adcompiler.runtime.errors import Location, Obstacle
+from adcompiler.runtime.errors import ADError, Location, NonDifferentiableError, Obstacle
 from adcompiler.runtime.trees import is_foreign
 
 HELPERS = "_ad_"  # the free variable by which rewritten code reaches its helpers
@@ -60,6 +60,7 @@ class Reason:
     what: str
     cause: str
     help: str = USE_A_RULE
+    error: type[ADError] = NonDifferentiableError
 
     def at(self, site: Site) -> Obstacle:
         return Obstacle(self.what, located(site), self.cause, self.help)

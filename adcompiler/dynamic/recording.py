@@ -15,7 +15,6 @@ from adcompiler.dynamic.reach import reachable
 from adcompiler.dynamic.shadows import ZERO, Shadows, fitted
 from adcompiler.dynamic.tape import IDLE, Ref, Tape, current, is_live, slot_of, switch, switch_back
 from adcompiler.runtime.arithmetic import times
-from adcompiler.runtime.errors import NonDifferentiableError
 from adcompiler.runtime.recursion import deep_recursion
 
 Leaf = Any  # a float, a complex number or an array of them
@@ -84,7 +83,7 @@ class Recording:
             once_each = {
                 (reason, site[:1]): reason.at(site) for reason, site in dict.fromkeys(found)
             }
-            raise NonDifferentiableError(*once_each.values())
+            raise found[0][0].error(*once_each.values())
         self.steps = [step for step in self.steps if type(step) is not Obstructed]
 
     def saved_bytes(self) -> int:

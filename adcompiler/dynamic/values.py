@@ -60,7 +60,8 @@ def saved(tape: Tape, value: Any) -> Any:
     # A matrix that each trip of a loop uses is saved once.
     key = address(value), value.shape, value.strides, value.dtype
     copy = tape.copies.get(key)
-    if copy is None or copy.item(value.size // 2) != value.item(value.size // 2) or not np.array_equal(copy, value):
+    middle = value.size // 2  # one entry rules most candidates out
+    if copy is None or copy.item(middle) != value.item(middle) or not np.array_equal(copy, value):
         copy = tape.copies[key] = value.copy(order="K")
     return copy
 

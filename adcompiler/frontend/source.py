@@ -6,6 +6,7 @@ import __future__
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import types
 import warnings
@@ -42,6 +43,7 @@ class _Candidate:
 # By identity: code objects from different files can be equal.
 _sources: dict[int, Source] = {}
 _shipped: dict[str, list[Lines]] = {}
+_NAMELESS = "<dynamic-code>"  # the file of a function that cloudpickle has carried
 
 
 def source_of(fn: types.FunctionType) -> Source:
@@ -62,15 +64,16 @@ def remember(file: str, lines: Lines) -> None:
 
 
 def _find(fn: types.FunctionType) -> Source:
-    code, file = fn.__code__, fn.__code__.co_filename
+    code = fn.__code__
     flags = code.co_flags & __future__.annotations.compiler_flag
     has_text = False
-    for lines in filter(None, _texts(fn)):
-        has_text = True
+    for file, lines in _texts(fn):
+        has_text |= bool(lines) and file == code.co_filename
         for candidate in _functions(lines, flags).get((code.co_name, code.co_firstlineno), ()):
             if _is_compiled_from(code, candidate):
                 return Source(gast.ast_to_gast(candidate.node), file, lines, candidate.class_name)
-    if code.co_flags & (0x80 | 0x200):  # CO_COROUTINE, CO_ASYNC_GENERATOR
+    file = code.co_filename
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         cause, help = "it is an `async` function.", "move the calculation into a plain function."
     elif has_text:
         cause = f"{file} has changed since it was imported, or an import hook rewrote it."
@@ -82,17 +85,19 @@ def _find(fn: types.FunctionType) -> Source:
     raise SourceError(Obstacle(what, Location(file, code.co_firstlineno), cause, help))
 
 
-def _texts(fn: types.FunctionType) -> Iterator[Lines]:
+def _texts(fn: types.FunctionType) -> Iterator[tuple[str, Lines]]:
     file = fn.__code__.co_filename
     # With the globals, linecache would offer the module's own text for code made by `eval`.
-    yield tuple(linecache.getlines(file, None if file.startswith("<") else fn.__globals__))
-    yield from _shipped.get(file, ())
+    yield file, tuple(linecache.getlines(file, None if file.startswith("<") else fn.__globals__))
+    for origin, texts in list(_shipped.items()):
+        if file in (origin, _NAMELESS):
+            yield from ((origin, lines) for lines in texts)
     if file.startswith("<frozen "):
-        yield tuple(linecache.getlines(fn.__globals__.get("__file__", "")))
+        yield file, tuple(linecache.getlines(fn.__globals__.get("__file__", "")))
     linecache.checkcache(file)
-    yield tuple(linecache.getlines(file))
+    yield file, tuple(linecache.getlines(file))
     if typed_at_prompt := getattr(linecache, "_getlines_from_code", None):  # Python 3.13
-        yield tuple(typed_at_prompt(fn.__code__))
+        yield file, tuple(typed_at_prompt(fn.__code__))
 
 
 @functools.lru_cache(maxsize=64)
@@ -184,7 +189,9 @@ def _operation(step: dis.Instruction) -> tuple[str, Any]:
     name, operand = step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), step.argval
     if isinstance(operand, types.CodeType):
         # A class body holds its qualified name and line; its methods are checked when called.
-        return name, _meaning(operand) if operand.co_flags & 0x1 else operand.co_name
+        return name, _meaning(
+            operand
+        ) if operand.co_flags & inspect.CO_OPTIMIZED else operand.co_name
     if isinstance(operand, frozenset):
         return name, sorted(map(repr, operand))
     return name, repr(operand)

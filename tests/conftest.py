@@ -1,0 +1,54 @@
+"""Every test has a private cache folder, and fails if it leaks a buffer or a pullback."""
+
+import gc
+import importlib.util
+import sys
+import textwrap
+
+import pytest
+
+import adcompiler as ad
+
+collect_ignore = ["corpus"]
+
+
+@pytest.fixture(params=["numpy", "numba", "auto"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADCOMPILER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "leaks: the test leaks on purpose")
+
+
+@pytest.fixture(autouse=True)
+def no_leaks(request):
+    with ad.track_allocations() as heap:
+        yield
+        if heap.leaks:
+            gc.collect()  # a caught exception keeps the test's own variables in a cycle
+    if not request.node.get_closest_marker("leaks"):
+        assert heap.leaks == []
+
+
+@pytest.fixture
+def module_from(tmp_path, monkeypatch):
+    """Writes text or bytes to a file, and imports it."""
+
+    def load(text, name="model"):
+        file = tmp_path / f"{name}.py"
+        file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        spec = importlib.util.spec_from_file_location(name, file)
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, name, module)
+        spec.loader.exec_module(module)
+        return module
+
+    return load

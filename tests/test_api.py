@@ -1,0 +1,133 @@
+"""The transforms as users call them."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+
+
+@dataclass
+class Model:
+    w: np.ndarray
+    b: float
+    label: str = "m"
+
+
+def weighted(x, k=2.0, *, shift=0.0):
+    """A weighted square."""
+    return k * np.sum((np.asarray(x) - shift) ** 2)
+
+
+@ad.gradient
+def cube(x):
+    return x**3
+
+
+def test_wrt_by_position_name_and_default(backend):
+    d = ad.gradient(weighted, wrt=("k", 0, "shift"), backend=backend)
+    assert d(3.0) == pytest.approx((9.0, 12.0, -12.0))
+    assert d(x=3, k=1) == pytest.approx((9.0, 6.0, -6.0))
+
+
+def test_name_doc_and_signature_are_kept():
+    d = ad.gradient(weighted)
+    assert (d.__name__, d.__doc__, d.primal) == ("weighted", weighted.__doc__, weighted)
+    assert inspect.signature(d) == inspect.signature(weighted)
+
+
+def test_gradient_mirrors_its_argument(backend):
+    d = ad.gradient(lambda m: m.b * np.sum(m.w), backend=backend)(Model(np.ones(2, "f4"), 3.0))
+    assert (d.w.dtype, d.w.tolist(), d.b, d.label) == (np.float32, [3, 3], 2.0, None)
+
+
+def test_gradient_carries_labels():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3, 4]}, index=["p", "q"])
+    d = ad.gradient(lambda t: (t.a * t["b"]).sum() + t.loc["q", "a"])(frame)
+    pd.testing.assert_frame_equal(d, pd.DataFrame({"a": [3.0, 5], "b": [1.0, 2]}, ["p", "q"]))
+    assert ad.gradient(lambda s: s["q"] ** 2)(frame.a).to_dict() == {"p": 0.0, "q": 4.0}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_arguments_are_restored(fails):
+    def f(x, state):
+        state["m"].w *= x
+        state["m"].b, state["new"] = x, [x]
+        return state["m"].w[5 * fails], state["m"].w
+
+    state = {"m": Model(np.ones(2), 1.0)}
+    d = ad.gradient(f, has_aux=True)
+    if fails:
+        pytest.raises(IndexError, d, 3.0, state)
+    else:
+        assert d(3.0, state)[1].tolist() == [3, 3]
+    assert (list(state), state["m"].w.tolist(), state["m"].b) == (["m"], [1, 1], 1.0)
+
+
+@pytest.mark.parametrize(
+    "mistake, text",
+    [
+        (lambda: ad.gradient(3), "needs a function"),
+        (lambda: ad.gradient(weighted, wrt=-1), "wrt"),
+        (lambda: ad.gradient(weighted, wrt=(0, "x"))(1.0), "twice"),
+        (lambda: ad.gradient(weighted, wrt="y")(1.0), "x, k, shift"),
+        (lambda: ad.gradient(weighted, backend="c"), "backend"),
+        (lambda: ad.gradient(weighted, memory_limit="lots"), "memory_limit"),
+        (lambda: ad.gradient(weighted)("1"), "no floats"),
+        (lambda: ad.gradient(np.sin)(np.ones(2)), "scalar"),
+        (lambda: ad.gradient(weighted, has_aux=True)(1.0), "pair"),
+        (lambda: ad.hvp(weighted)(1.0), "tangent="),
+        (lambda: ad.hvp(weighted)([1.0, 2.0], tangent=[1.0, np.ones(2)]), r"tangent\[1\]"),
+        (lambda: ad.value_and_pullback(lambda x: lambda: x)(1.0), "inside a function"),
+    ],
+)
+def test_mistakes(mistake, text):
+    with pytest.raises(ad.ArgumentError, match=text):
+        mistake()
+
+
+@pytest.mark.parametrize("limit, count", [("2GB", 2 * 10**9), ("1.5 KiB", 1536), (64, 64)])
+def test_memory_limit_is_parsed(limit, count):
+    assert ad.gradient(weighted, memory_limit=limit).memory_limit == count
+
+
+def test_threads():
+    with ThreadPoolExecutor(4) as pool:
+        slopes = list(pool.map(ad.gradient(weighted), [np.full(900, k + 0.5) for k in range(16)]))
+    assert_allclose(np.array(slopes)[:, 0], 4 * np.arange(16) + 2)
+
+
+def test_pickle_also_under_the_functions_own_name():
+    assert pickle.loads(pickle.dumps(cube))(2.0) == pytest.approx(12.0)
+    assert pickle.loads(pickle.dumps(ad.hessian(weighted)))(2.0) == pytest.approx(4.0)
+
+
+def test_flatten_can_be_differentiated():
+    vector, unflatten = ad.flatten({"m": Model(np.array([1.0, 2.0]), 3.0), "n": 7})
+    assert unflatten(vector)["n"] == 7
+    d = ad.gradient(lambda v: unflatten(v)["m"].b * ad.flatten(unflatten(v))[0][1])
+    assert_allclose(d(vector), [0, 3, 2])
+
+
+@pytest.mark.parametrize("x, what", [(-1.0, "a value"), (0.0, "the derivative")])
+def test_find_nan(x, what):
+    def f(x):
+        y = np.sqrt(x * np.ones(2))
+        return y.sum()
+
+    assert ad.gradient(f).find_nan(1.0) is None
+    with pytest.raises(ad.NonDifferentiableError, match=rf"{what} stops.*\n.*np.sqrt"):
+        ad.gradient(f).find_nan(x)
+
+
+def test_import_loads_no_heavy_library():
+    code = "import adcompiler, sys; print({'numba', 'scipy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,237 @@
+"""Python that the corpus lacks: each function gets the right derivative in all three modes."""
+
+import collections.abc
+import contextlib
+import copy
+import dataclasses
+import functools
+import heapq
+import io
+import itertools
+import json
+import logging
+import math
+import operator
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+
+X = np.array([0.7, -1.3, 2.1, 0.4, -0.6])
+W = np.array([1.0, -2.0, 3.5, 0.25, 5.0])
+TABLE = pd.DataFrame({"t": W, "y": [1.0, np.nan, 0.5, 2.0, 3.0], "n": range(5)}, index=[*"abcde"])
+FUNCTIONS = []
+case = FUNCTIONS.append
+
+
+class Countdown:
+    def __init__(self, v):
+        self.v, self.left = v, 3
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise StopIteration
+        self.v = self.v * self.v
+        return self.v
+
+
+class Scaled(collections.abc.Mapping):
+    def __init__(self, **values):
+        self.__dict__["stored"] = values
+
+    def __getitem__(self, key):
+        return 2.0 * self.stored[key]
+
+    def __getattr__(self, key):
+        return self.stored[key] ** 2
+
+    def __iter__(self):
+        return iter(self.stored)
+
+    def __len__(self):
+        return len(self.stored)
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Point:
+    x: float
+    gain: dataclasses.InitVar[float] = 2.0
+
+    def __post_init__(self, gain):
+        object.__setattr__(self, "x", self.x * gain)
+
+    def __float__(self):
+        return float(self.x**2)
+
+    def __rmul__(self, other):
+        return Point(other, self.x)
+
+
+@contextlib.contextmanager
+def doubled(box):
+    box[0] = box[0] * 2.0
+    yield np.array([box[0], box[0] ** 2])
+    box[0] = math.sin(box[0])
+
+
+@case
+def protocols(x):
+    a, b, c = Countdown(x[0])
+    table = Scaled(p=x[1], q=x[2])
+    with doubled(box := [x[3]]) as (d, e):
+        box[0] *= d + e
+    point = x[4] * Point(x[0], gain=x[1])
+    return a + b * c + table.p * {**table}["q"] + table.get("p") + box[0] + float(point)
+
+
+@case
+def standard_library(x):
+    heap = [(v * v, k) for k, v in enumerate(x)]
+    heapq.heapify(heap)
+    sums = list(itertools.accumulate(x, operator.mul))
+    first = operator.itemgetter(0, 2)(x)
+    with ThreadPoolExecutor(2) as pool:
+        shared_out = math.fsum(pool.map(lambda v: v * x[0], x))
+    pairs = sum(a * b for a, b in itertools.pairwise(reversed(x)))
+    return heapq.heappop(heap)[0] * sums[3] + math.prod(first) + shared_out + pairs
+
+
+@case
+def memoized_recursion(x):
+    @functools.cache
+    def term(n):
+        return x[n] if n < 2 else 0.5 * math.sin(term(n - 1)) + 0.5 * term(n - 2)
+
+    return term(60)
+
+
+@case
+def views_that_overlap(x):
+    a = x * x
+    windows, strided = sliding_window_view(a, 3), as_strided(a, (2, 3), (16, 8))
+    a[2] *= x[0]
+    return np.sum(windows**2 * W[:3]) + strided[1, 0] * np.sum(strided[[0, 0, 1]] * W[2:])
+
+
+@case
+def array_methods(x):
+    a = np.zeros((2, 3), order="F")
+    a.flat[1:] = x
+    a.shape = (2, 3)
+    np.add.at(a, ([0, 0, 1], [1, 1, 2]), x[:3] ** 2)
+    np.put(a, [0, 4], x[3:])
+    np.multiply.at(a, (1, [0, 0]), x[0])
+    np.copyto(a, x[2:], where=a > 2.0)
+    joined = np.r_[x[0], 0:2, a.ravel("K")] * np.c_[x, x].item(3)
+    return np.sum(joined * np.arange(9.0)) * a.tolist()[1][2] + sum(v * v for v in a.flat)
+
+
+@case
+def complex_parts(x):
+    z = np.zeros(2, complex)
+    z.real, z.imag = x[:2], x[2:4]
+    z *= np.conj(z[::-1]) + complex(x[4], 1.0)
+    return np.sum(np.angle(z) * np.sign(z).imag + z.view(float)[1:3] ** 2) + abs(z @ z)
+
+
+@case
+def records_and_objects(x):
+    table = np.zeros(5, [("v", float), ("n", int)])
+    table["v"], table["n"] = x * x, range(5)
+    table[1]["v"] *= x[0]
+    cells = np.array(x, dtype=object) * x[1]
+    return np.sum(table["v"] * table["n"]) * table[2]["v"] + np.sum(cells.astype(float) * W)
+
+
+@case
+def stacked_products(x):
+    cube = np.sin(np.arange(30.0).reshape(2, 3, 5) * x)
+    return np.sum((cube @ x) ** 2) + np.sum((x[:3] @ cube) ** 2) + np.sum(cube @ cube[0].T)
+
+
+@case
+def vectorized(x):
+    return np.sum(W * np.vectorize(lambda v, k: v * v if v > 0 else k * v)(x, k=x[0]))
+
+
+@case
+def pandas_as_data(x):
+    residual = x[0] * np.exp(-x[3] * TABLE.t) - TABLE["y"]
+    frame = TABLE.assign(r=residual)
+    frame["s"] = frame["r"] * x
+    series = pd.Series(x * x)
+    series += series.shift(1).iloc[2]
+    return (frame.s**2).sum() + np.mean(residual) * series.std() + frame["r"].values[0]
+
+
+@case
+def output_and_unused_calls(x):
+    logging.getLogger(__name__).debug("at %s", x)
+    print(f"{x[0]:.3f}", x, file=io.StringIO())
+    history = [json.dumps(x.tolist()), x.tobytes()]
+    np.testing.assert_allclose(x, x)
+    return np.sum(W * x * x) * len(history)
+
+
+@case
+def inner_class_and_copies(x):
+    class Box:
+        scale = x[0] * x[1]
+
+        def __init__(self):
+            self.__hidden = [x * self.scale]
+
+        @property
+        def value(self):
+            return self.__hidden[0][2]
+
+    (a, b), c = pair = x[:2], copy.deepcopy(Box()).value
+    return a * b * c + pair[1]
+
+
+@pytest.mark.parametrize("fn", FUNCTIONS)
+def test_derivatives(fn):
+    options = {"backend": "numpy"}
+    value, gradient = ad.value_and_gradient(fn, **options)(X)
+    assert value == pytest.approx(fn(X.copy()))
+    ad.check_gradient(fn, X, **options)
+    along = ad.value_and_pushforward(fn, **options)(X, tangent=W)[1]
+    assert along == pytest.approx(gradient @ W)
+    slope = ad.gradient(fn, **options)
+    expected = (slope(X + 1e-6 * W) - slope(X - 1e-6 * W)) / 2e-6
+    assert_allclose(ad.hvp(fn, **options)(X, tangent=W), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_missing_rows_do_not_poison_a_product_or_warn():
+    data = np.array([[1.0, 2.0], [np.nan, np.inf]])
+    with warnings.catch_warnings(action="error"):
+        assert_allclose(ad.gradient(lambda w: np.sqrt((data @ w)[0]) ** 2)(W[2:4]), [1, 2])
+
+
+def test_traceback_leads_to_the_users_line():
+    def f(x):
+        return x[7]
+
+    with pytest.raises(IndexError) as caught:
+        ad.gradient(f, backend="numpy")(X)
+    assert any(entry.name == "f" and "x[7]" in str(entry.statement) for entry in caught.traceback)
+
+
+def test_long_sum_and_deep_recursion(module_from):
+    model = module_from(f"def f(x):\n    return {' + '.join(['x * x'] * 400)}\n")
+    assert ad.gradient(model.f)(0.5) == pytest.approx(400.0)
+
+    def f(x, n):
+        return x if n == 0 else x + sum(f(v, n - 1) for v in [x])
+
+    assert ad.gradient(f)(1.0, 300) == pytest.approx(301.0)

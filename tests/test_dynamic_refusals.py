@@ -1,0 +1,86 @@
+"""Routes that have no derivative give an error that names the line, and never a zero."""
+
+import io
+import json
+import struct
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import adcompiler as ad
+
+copy_over = eval("lambda a, b: a.__setitem__(..., b)")
+MEMO = {}
+
+
+def equal_values_written(x, folder):
+    a = np.ones(2)
+    copy_over(a, x)
+    return a.sum()
+
+
+def memo_by_value(x, folder):
+    return MEMO.setdefault(x[0], x[0] ** 2) + MEMO[x[1]]
+
+
+def through_a_file(x, folder):
+    np.save(folder / "x", x)
+    return np.load(folder / "x.npy").sum()
+
+
+def through_a_stream(x, folder):
+    print(x[0], file=(stream := io.StringIO()))
+    return float(stream.getvalue().strip())
+
+
+def through_percent(x, folder):
+    return float(("%r" % float(x[0])).upper())  # noqa: UP031
+
+
+def masked(x, folder):
+    return np.sum(np.ma.array(x, mask=[0, 1]) * 2.0)
+
+
+def matrix(x, folder):
+    return (np.asmatrix(x) * np.asmatrix(x).T)[0, 0]
+
+
+def grouped(x, folder):
+    return pd.Series(x).groupby([0, 0]).sum().iloc[0]
+
+
+def stored_in_a_series(x, folder):
+    series = pd.Series([1.0, 1.0])
+    series.iloc[0] = x[0]
+    return series.sum()
+
+
+def unsupported_keyword(x, folder):
+    return np.sum(np.add(x, x, signature="dd->d"))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize(
+    "fn",
+    [
+        *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
+        *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword),
+    ],
+)
+def test_refused(fn, tmp_path):
+    with pytest.raises(ad.ADError, match=r"test_dynamic_refusals.py:\d+"):
+        ad.gradient(fn)(np.ones(2), tmp_path)
+
+
+def test_every_obstacle_is_listed_with_its_callers():
+    def packed(v):
+        return struct.unpack("d", struct.pack("d", v))[0]
+
+    def f(x):
+        return packed(x) + json.loads(json.dumps(x))
+
+    with pytest.raises(ad.NonDifferentiableError) as caught:
+        ad.gradient(f)(2.0)
+    for part in ("struct.pack", "json.dumps", "called from", "stop_gradient"):
+        assert part in str(caught.value)

@@ -1,0 +1,72 @@
+"""`custom_gradient`, `pullback_of`, `pushforward_of`, `stop_gradient` and `check_gradient`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+
+
+@ad.custom_gradient
+def twice_as_steep(x):
+    y = np.exp(x)
+    return y, lambda d_y: 2 * d_y * y
+
+
+def test_rule_is_used_at_every_order(backend):
+    assert twice_as_steep(0.0) == 1.0
+    assert ad.gradient(twice_as_steep, backend=backend)(0.0) == pytest.approx(2.0)
+    assert ad.hessian(twice_as_steep)(0.0) == pytest.approx(4.0)
+    assert ad.hvp(twice_as_steep)(0.0, tangent=1.0) == pytest.approx(4.0)
+
+
+def test_forward_mode_refuses_rather_than_use_the_body():
+    with pytest.raises(ad.NonDifferentiableError, match="pushforward_of"):
+        ad.value_and_pushforward(twice_as_steep)(0.0, tangent=1.0)
+
+
+def test_rule_sees_its_values_as_they_were():
+    def f(x):
+        y = twice_as_steep(x)
+        y *= 3.0
+        return y.sum()
+
+    assert_allclose(ad.gradient(f)(np.zeros(2)), [6, 6])
+
+
+def test_rules_for_a_function_without_source():
+    foreign = eval("lambda a, b=2.0: a * a * b")
+    d = ad.gradient(lambda x: foreign(x) + foreign(b=x, a=1.0))
+    with pytest.raises(ad.SourceError):
+        d(3.0)
+    ad.pullback_of(foreign)(lambda d_y, y, a, b: (2 * a * b * d_y, a * a * d_y))
+    ad.pushforward_of(foreign)(lambda t, y, a, b: 2 * a * b * t[0] + a * a * t[1])
+    assert d(3.0) == pytest.approx(13.0)
+    assert ad.value_and_pushforward(d.primal)(3.0, tangent=1.0)[1] == pytest.approx(13.0)
+
+
+@pytest.mark.parametrize("answer", [(1.0,), (1.0, 1.0, 1.0), (np.ones(2), None), ("1", None)])
+def test_wrong_answers_name_the_rule(answer):
+    @ad.custom_gradient
+    def product(a, b):
+        return a * b, lambda d_y: answer
+
+    with pytest.raises(ad.RuleError, match="product"):
+        ad.gradient(product)(1.0, 2.0)
+
+
+def test_captured_varied_value():
+    def f(x):
+        return ad.custom_gradient(lambda v: (v * x, lambda d: d * x))(2.0)
+
+    with pytest.raises(ad.RuleError, match="not among"):
+        ad.gradient(f)(1.0)
+
+
+def test_stop_gradient(backend):
+    assert ad.gradient(lambda x: x * ad.stop_gradient([x])[0], backend=backend)(3.0) == 3.0
+
+
+def test_check_gradient_names_the_worst_entry():
+    with pytest.raises(AssertionError, match=r"argument 0\['w'\]\[1\]"):
+        ad.check_gradient(lambda p: p["w"][0] + twice_as_steep(p["w"][1]), {"w": np.ones(2)})
