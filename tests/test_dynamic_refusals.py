@@ -1,5 +1,6 @@
 """Routes that have no derivative give an error that names the line, and never a zero."""
 
+import functools
 import io
 import json
 import struct
@@ -12,6 +13,22 @@ import adcompiler as ad
 
 copy_over = eval("lambda a, b: a.__setitem__(..., b)")
 MEMO = {}
+
+
+class Event:
+    def __init__(self, v):
+        self.v = v
+
+    @functools.cached_property
+    def time(self):
+        return self.v**2
+
+    def __lt__(self, other):
+        return self.time < other.time
+
+
+def cached_while_sorting(x, folder):
+    return sorted(map(Event, x))[0].time
 
 
 def equal_values_written(x, folder):
@@ -65,7 +82,7 @@ def unsupported_keyword(x, folder):
     "fn",
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
-        *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword),
+        *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
     ],
 )
 def test_refused(fn, tmp_path):

@@ -19,7 +19,7 @@ class Wrapper:
     __wrapped__: Any
     _adcompiler_leaf = True  # not a record, though it has attributes
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self: Any, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def _shipped(self, fn: Any, options: dict[str, Any]) -> Any:

@@ -50,7 +50,7 @@ def method(owner: Any, name: str) -> Any:
     return calls.callee(getattr(owner, name) if cls is types.ModuleType else attribute(owner, name))
 
 
-def _reader(cls: type, name: str) -> Function:
+def _reader(cls: Any, name: str) -> Function:
     if cls is np.ndarray:
         return _address if name in _ADDRESSES else getattr
     if cls in NUMBERS:

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, entrywise, opaque, operators, protocols, values
+from adcompiler.dynamic import calls, entrywise, implicit, opaque, operators, protocols, values
 from adcompiler.dynamic.handlers import all_as_is, handles, handles_each
 from adcompiler.dynamic.iteration import each
 from adcompiler.dynamic.obstacles import HELPERS, Reason
@@ -37,7 +37,6 @@ all_as_is(dataclasses.dataclass, dataclasses.field, dataclasses.fields, collecti
 all_as_is(types.SimpleNamespace, types.MethodType, types.MappingProxyType, functools.cmp_to_key)
 all_as_is(operator.itemgetter, operator.attrgetter, operator.methodcaller, operator.index)
 all_as_is(operator.truth, operator.not_, operator.is_, operator.is_not, operator.contains)
-all_as_is(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 all_as_is(MEMOIZED.cache_clear, MEMOIZED.cache_info)
 all_as_is(memory.malloc, memory.calloc, memory.free, memory.whole_allocation, memory.Buffer)
 all_as_is(memory.Allocation.live_content, memory.Buffer.array, memory.Buffer.__len__)
@@ -214,21 +213,22 @@ def _group_by(iterable: Any, key: Any = None) -> Any:
     return itertools.groupby(each(iterable), key and calls.callee(key))
 
 
-def _with_key(options: dict[str, Any]) -> dict[str, Any]:
-    return options | {"key": calls.callee(options["key"])} if options.get("key") else options
-
-
 @handles_each(min, max, sorted)
 def _ordering(fn: Any, /, *args: Any, **options: Any) -> Any:
     if len(args) == 1:
-        args = (each(args[0]),)
-    return fn(*args, **_with_key(options)) if options else fn(*args)
+        args = (list(each(args[0])),)
+    elif not options and NUMBERS.issuperset(map(type, args)):
+        return fn(*args)
+    return _calling_the_key(fn, *args, **options)
 
 
 @handles_each(list.sort, bisect.bisect_left, bisect.bisect_right)
-@handles_each(bisect.insort_left, bisect.insort_right)
+@handles_each(bisect.insort_left, bisect.insort_right, heapq.heappush, heapq.heappop)
+@handles_each(heapq.heapify, heapq.heapreplace, heapq.heappushpop)
 def _calling_the_key(fn: Any, /, *args: Any, **options: Any) -> Any:
-    return fn(*args, **_with_key(options))
+    if options.get("key") is None:
+        return implicit.call(fn, *args, **options)
+    return fn(*args, **options | {"key": calls.callee(options["key"])})
 
 
 @handles(operator.call)

@@ -166,6 +166,7 @@ def _python_function(fn: Any, module: str) -> Function:
 
 def _if_varied(fn: Any) -> Function:
     """Our library keeps no state, so a call that is handed nothing varied can run as it is."""
+    recording: Any = None
 
     def run(*args: Any, **kwargs: Any) -> Any:
         nonlocal recording
@@ -174,5 +175,4 @@ def _if_varied(fn: Any) -> Function:
         recording = recording or functions.rewritten(fn)
         return recording(*args, **kwargs)
 
-    recording: Any = None
     return run

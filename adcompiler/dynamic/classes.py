@@ -79,7 +79,9 @@ class _DataclassInit:
             bound.apply_defaults()
             stored = {field.name for field in fields}
             extras = [
-                n for n in owner.__dataclass_fields__ if n in bound.arguments and n not in stored
+                n
+                for n in vars(owner)["__dataclass_fields__"]
+                if n in bound.arguments and n not in stored
             ]
             attributes.method(instance, "__post_init__")(*[bound.arguments[n] for n in extras])
         else:

@@ -72,6 +72,8 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if type(value) not in _NUMERIC:
             if is_labelled(value):
                 return labelled.call(fn, args, kwargs)
+            if id(value) in current().table and not isinstance(value, np.ndarray):
+                return opaque.run(fn, args, kwargs)  # a tainted object: no rule knows its insides
             if has_its_own_meaning(value):
                 cause = f"it is handed a {type(value).__name__}, which gives it another meaning."
                 return _refused(fn, args, kwargs, cause, _SUBCLASS_HELP)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, iteration, protocols, values
+from adcompiler.dynamic import calls, iteration, opaque, protocols, values
 from adcompiler.dynamic.handlers import handles_each
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.reach import varied_refs
@@ -62,9 +62,7 @@ def _found(table: Any, key: Any, value: Any) -> Any:
     sources = [*given, *stored, *varied_refs(tape, (value,))]
     if trees.is_float(value) and np.isscalar(value):
         value = values.detached(value)
-    floats = [v for v in trees.leaves(value) if not trees.is_labelled(v)]
-    outs = [tape.target(v) if isinstance(v, np.ndarray) else tape.mark(v) for v in floats]
-    tape.obstruct(outs, sources, _BY_EQUALITY)
+    opaque.spoil(list(trees.leaves(value)), sources, _BY_EQUALITY)
     return value
 
 

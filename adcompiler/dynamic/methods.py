@@ -66,9 +66,9 @@ def _item(method: Any, array: Any, *where: Any) -> Any:
     if type(out) not in (float, complex):
         return opaque.call(method, array, *where)
     if isinstance(array, np.ndarray):
-        index = where[0] if len(where) == 1 else where
+        index: Any = where[0] if len(where) == 1 else where
         if type(index) is not tuple or not index:
-            index = np.unravel_index((index or 0) % array.size, array.shape)
+            index = np.unravel_index((0 if index == () else index) % array.size, array.shape)
         array = indexing.item(np.asarray(array), index)
     return calls.call(type(out), array)
 

@@ -130,6 +130,14 @@ def tainted(result: Any, sources: Iterable[Any], reason: Reason | None) -> Any:
     return result
 
 
+def spoil(floats: list[Any], sources: list[Ref], reason: Reason) -> None:
+    """Taint these very scalars and arrays."""
+    tape = current()
+    plain = [v for v in floats if not trees.is_labelled(v)]
+    outs = [tape.target(v) if isinstance(v, np.ndarray) else tape.mark(v) for v in plain]
+    tape.obstruct(outs, sources, reason)
+
+
 def _no_rule(fn: Any) -> Reason:
     module = module_of(fn)
     name = name_of(fn) if module in ("", "builtins") else f"{module.lstrip('_')}.{name_of(fn)}"
@@ -196,8 +204,8 @@ def _kept(tape: Tape, handed: list[Any]) -> list[Ref]:
 def _files(handed: list[Any]) -> Iterator[str]:
     for value in handed:
         path = getattr(value, "name", None) if isinstance(value, io.IOBase) else value
-        if isinstance(path, str | os.PathLike) and len(path := str(path)) < 1024:
-            for candidate in (path, path + ".npy", path + ".npz"):
+        if isinstance(path, str | os.PathLike) and len(name := str(path)) < 1024:
+            for candidate in (name, name + ".npy", name + ".npz"):
                 if os.path.isfile(candidate):
                     yield os.path.realpath(candidate)
 

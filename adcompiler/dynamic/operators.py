@@ -11,6 +11,7 @@ import numpy as np
 from adcompiler.dynamic import (
     calls,
     entrywise,
+    implicit,
     indexing,
     iteration,
     labelled,
@@ -30,11 +31,13 @@ __all__ = [
     *("iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "imatmul"),
     *("lshift", "rshift", "and_", "or_", "xor", "ilshift", "irshift", "iand", "ior", "ixor"),
     *("neg", "pos", "invert", "lt", "le", "gt", "ge", "eq", "ne", "is_in", "is_not_in"),
+    "truth",
 ]
 
 # With these, a partial can be multiplied by a Python float at no loss of precision.
 _PLAIN = frozenset({float, np.float64, int, np.int64, bool, np.bool_})
 _NUMERIC = NUMBERS | {np.ndarray}
+_BUILT_IN_NUMBERS = (int, float)
 _NUMPY = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, range, collections.deque)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
@@ -188,7 +191,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):
-        return op(a, b) if name in _REFLECTED else _between_foreigners(op, a, b)
+        return implicit.call(op, a, b) if name in _REFLECTED else _between_foreigners(op, a, b)
     if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not _defers(a, b):
         return _as_numpy_would(op, a, b, reflected)
     attempts = [(forward, a, b)]
@@ -228,6 +231,8 @@ def _as_numpy_would(op: Any, a: Any, b: Any, reflected: Any) -> Any:
 
 
 def _between_foreigners(op: Any, a: Any, b: Any) -> Any:
+    if isinstance(a, _BUILT_IN_NUMBERS) and isinstance(b, _BUILT_IN_NUMBERS):  # as an `IntEnum` is
+        return calls.call(op, _plain_number(a), _plain_number(b))
     with_numpy = isinstance(a, _NUMPY) or isinstance(b, _NUMPY)
     if not with_numpy and all(isinstance(v, _CONTAINERS) or type(v) is int for v in (a, b)):
         return op(a, b)  # joining and repeating only move references
@@ -242,6 +247,22 @@ def _between_foreigners(op: Any, a: Any, b: Any) -> Any:
                 return result
             return _binary(op, values.as_operand(a), values.as_operand(b))
     return opaque.run(op, (a, b), {}, only_reads=True)
+
+
+def _plain_number(value: Any) -> Any:
+    if type(value) in NUMBERS:
+        return value
+    return int(value) if isinstance(value, int) else opaque.call(float, value)
+
+
+def truth(value: Any) -> Any:
+    """`value`, ready to be tested."""
+    if type(value) in _NUMERIC or type(value) in _CONTAINERS:
+        return value
+    for name in ("__bool__", "__len__"):
+        if (method := protocols.lookup(type(value), name)) is not None:
+            return calls.callee(method)(value) if protocols.is_seen(method) else value
+    return value
 
 
 def _general(op: Any) -> Function:

@@ -96,7 +96,8 @@ class Ruled:
     def pushed(self, tangents: list[Any]) -> list[Any]:
         """From one tangent per leaf of the arguments, to one per leaf of the result."""
         assert self.rule.tangent is not None
-        by_argument, start = [], 0
+        by_argument: list[Any] = []
+        start = 0
         for arg, refs in zip(self.args, self.refs, strict=True):
             part, start = tangents[start : start + len(refs)], start + len(refs)
             if not self.rule.from_user and all(d is None for d in part):

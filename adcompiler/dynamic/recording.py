@@ -131,7 +131,7 @@ class Recording:
             return attempt(careful=True)
 
 
-def _has_nan(leaf: Leaf) -> bool:
+def _has_nan(leaf: Leaf) -> Any:
     return np.isnan(leaf).any() if type(leaf) is np.ndarray else leaf != leaf
 
 

@@ -170,8 +170,10 @@ class _Rewriter:
         return self.member(result, "value", links[0]) if is_long else result
 
     def visit_UnaryOp(self, node: Node) -> Node:
-        if isinstance(node.op, gast.Not) or _is_constant(node):
-            return self.visit_parts(node)
+        if _is_constant(node):
+            return node
+        if isinstance(node.op, gast.Not):
+            return _with(node, operand=self.test(node.operand))
         return self.call(_OPERATORS[type(node.op).__name__], node, self.visit(node.operand))
 
     def visit_Compare(self, node: Node) -> Node:
@@ -179,6 +181,20 @@ class _Rewriter:
         if name is None or len(node.ops) > 1:
             return self.visit_parts(node)
         return self.call(name, node, self.visit(node.left), self.visit(node.comparators[0]))
+
+    def test(self, node: Node) -> Node:
+        if isinstance(node, gast.BoolOp):
+            return _with(node, values=list(map(self.test, node.values)))
+        is_negation = isinstance(node, gast.UnaryOp) and isinstance(node.op, gast.Not)
+        if is_negation or isinstance(node, gast.Compare | gast.Constant):
+            return self.visit(node)
+        return self.call("truth", node, self.visit(node))
+
+    def visit_If(self, node: Node) -> Node:
+        rest = {field: self.visit(getattr(node, field)) for field in node._fields[1:]}
+        return _with(node, test=self.test(node.test), **rest)
+
+    visit_IfExp = visit_While = visit_Assert = visit_If
 
     # Subscripts, attributes and calls
 
@@ -251,7 +267,7 @@ class _Rewriter:
         return _with(node, iter=self.each(node.iter, node.target), **parts)
 
     def visit_comprehension(self, node: Node) -> Node:
-        target, conditions = self.visit(node.target), self.visit(node.ifs)
+        target, conditions = self.visit(node.target), list(map(self.test, node.ifs))
         return _with(node, target=target, iter=self.each(node.iter, node.target), ifs=conditions)
 
     # Statements

@@ -47,7 +47,9 @@ class Entrywise(Step):
         try:
             return rule(*self.saved)
         except ArithmeticError:  # Python's numbers raise where NumPy's become infinite
-            return rule(*[v + np.float64(0) if np.isscalar(v) else v for v in self.saved])
+            return rule(
+                *[np.add(v, 0.0) if type(v) in (int, float, complex) else v for v in self.saved]
+            )
 
     def backward(self, shadows: Shadows) -> None:
         d = shadows.take(self.out)

@@ -151,7 +151,7 @@ def _find_parts(tape: Tape, source: Any, index: tuple[int, ...], parts: list[Any
                 _find_parts(tape, part, (*index, k), parts)
             elif id(part) in tape.table:
                 parts.append(((*index, k), part))
-    elif holds(tape, (source,)) and getattr(source, "size", 1):
+    elif holds(tape, (source,)) and getattr(source, "size", None) != 0:
         parts.append((index, source))
 
 

@@ -52,8 +52,8 @@ class Watch(list[Any]):
     def value(self, ref: Ref) -> Any:
         if type(ref) is not Place:
             return self.values[ref]
-        root = self.values[ref.slot]
-        root = root() if type(root) is weakref.ref else root
+        kept = self.values[ref.slot]
+        root: Any = kept() if type(kept) is weakref.ref else kept
         if ref.window is None:
             return root
         return np.ndarray(ref.shape, ref.dtype, root.ravel(order="K"), *ref.window)

@@ -72,7 +72,7 @@ def _memoized(fn: Any) -> Function:
 def _getter(getter: Any, owner: Any) -> Any:
     make, keys = getter.__reduce__()[:2]
     if type(getter) is operator.methodcaller:
-        name, *args = (*getattr(make, "args", ()), *keys)
+        name, *args = list(getattr(make, "args", [])) + list(keys)
         return attributes.method(owner, name)(*args, **getattr(make, "keywords", {}))
     if type(getter) is operator.itemgetter:
         parts = [indexing.item(owner, key) for key in keys]

@@ -175,7 +175,8 @@ _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 def _meaning(code: types.CodeType) -> list[Any]:
     """The instructions, free of positions and of the order in which tables were filled."""
-    kept, place = [], {}
+    kept: list[dis.Instruction] = []
+    place = {}
     for step in dis.get_instructions(code):
         place[step.offset] = len(kept)
         if step.opname not in _INCIDENTAL:

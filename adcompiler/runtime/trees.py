@@ -73,7 +73,7 @@ def is_float(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def is_record(cls: type) -> bool:
+def is_record(cls: Any) -> bool:
     """Whether all the state of such an object is in its attributes, and ours to look at."""
     if issubclass(cls, enum.Enum | type) or getattr(cls, "_adcompiler_leaf", False):
         return False
@@ -101,7 +101,7 @@ def _slots(cls: type) -> tuple[str, ...]:
 
 def _attributes(record: Any) -> Items:
     found = list(getattr(record, "__dict__", {}).items()) if type(record).__dictoffset__ else []
-    for name in _slots(type(record)):
+    for name in _slots(record.__class__):
         with contextlib.suppress(AttributeError):
             found.append((name, object.__getattribute__(record, name)))
     return found
@@ -131,7 +131,7 @@ def refill(container: Any, items: Items) -> None:
         base.clear(container)
         base.extend(container, [part for _, part in items])
     else:
-        slots = _slots(type(container))
+        slots = _slots(container.__class__)
         for name, _ in _attributes(container):
             if name in slots:
                 object.__delattr__(container, name)
