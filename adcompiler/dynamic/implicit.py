@@ -45,11 +45,11 @@ def _is_lazy(cls: Any) -> bool:
 def _has_lazy(values: Any) -> bool:
     """The first item of a list stands for the rest, which keeps a push on a heap cheap."""
     for value in values:
-        cls = type(value)
+        cls: Any = type(value)
         if cls is tuple or cls is list:
             if _has_lazy(value if cls is tuple else value[:1]):
                 return True
-        elif cls not in NUMBERS and _is_lazy(cls):
+        elif cls not in NUMBERS and _is_lazy(value.__class__):
             return True
     return False
 
