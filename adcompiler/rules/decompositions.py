@@ -39,10 +39,12 @@ def _keeping_phase(vectors: Array, d_vectors: Array) -> Array:
     """LAPACK makes one entry of each complex vector real; turn the tangent so that it stays so."""
     if not np.iscomplexobj(d_vectors):
         return d_vectors
-    row = np.argmax(np.abs(vectors) * (np.imag(vectors) == 0), axis=-2, keepdims=True)
-    anchor = np.real(np.take_along_axis(vectors, row, -2))
+    is_real = np.abs(np.imag(vectors)) <= 4 * np.finfo(vectors.dtype).eps
+    real_entries = np.where(is_real, np.real(vectors), 0.0)
+    row = np.argmax(np.abs(real_entries), axis=-2, keepdims=True)
+    anchor = np.take_along_axis(real_entries, row, -2)
     drift = np.imag(np.take_along_axis(d_vectors, row, -2))
-    return d_vectors - 1j * vectors * (drift / np.where(anchor == 0, 1.0, anchor))
+    return d_vectors - 1j * vectors * times(drift, 1.0 / np.where(anchor == 0, np.nan, anchor))
 
 
 def _eigh_tangent(tangents: Any, out: Any, a: Array, UPLO: str = "L") -> Any:
@@ -86,13 +88,17 @@ def _svd_tangent(
     m = adjoint(u) @ d_a @ v
     if not compute_uv:
         return np.real(_diagonal(m))
-    if np.iscomplexobj(u):
-        raise UnsupportedError("the singular vectors of a complex matrix are not supported")
     together = _over_gaps(0.5 * (m + adjoint(m)), s)
     apart = _over_gaps(0.5 * (m - adjoint(m)), s, 1)
     d_u = u @ (together + apart) + _leaving(u, d_a @ v, s)
     d_v = v @ (together - apart) + _leaving(v, adjoint(d_a) @ u, s)
-    return _completed(left, d_u), _diagonal(m), adjoint(_completed(adjoint(right), d_v))
+    if np.iscomplexobj(u):  # a pair of vectors shares one free phase
+        d_u = d_u + 1j * u * times(
+            _reciprocal(s[..., None, :], s), np.imag(_diagonal(m))[..., None, :]
+        )
+        d_both = _keeping_phase(np.concatenate((u, v), -2), np.concatenate((d_u, d_v), -2))
+        d_u, d_v = d_both[..., : u.shape[-2], :], d_both[..., u.shape[-2] :, :]
+    return _completed(left, d_u), np.real(_diagonal(m)), adjoint(_completed(adjoint(right), d_v))
 
 
 def _qr_tangent(tangents: Any, out: Any, a: Array, mode: str = "reduced") -> Any:

@@ -136,7 +136,7 @@ elementwise(
 elementwise(
     sp.ellipe, lambda out, m: -0.25 * 0.5 * math.pi * sp.hyp2f1(0.5, 1.5, 2.0, m), singular=True
 )
-elementwise(sp.ellipkm1, lambda out, p: (p * out - sp.ellipe(1.0 - p)) / (2.0 * p * (p - 1.0)))
+elementwise(sp.ellipkm1, lambda out, p: (p * out - sp.ellipe(1.0 - p)) / (2.0 * p * (1.0 - p)))
 
 
 def _delta(phi: Array, m: Array) -> Array:

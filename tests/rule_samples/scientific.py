@@ -1,0 +1,451 @@
+"""Samples of SciPy's filters, distances, interpolants, integrals and sparse matrices."""
+
+import numpy as np
+from scipy import integrate, interpolate, ndimage, optimize, signal, sparse, spatial
+from scipy.sparse import linalg
+from scipy.spatial import distance
+
+from adcompiler.library.scipy.interpolate import evaluated
+from adcompiler.library.scipy.roots import order_limit
+from adcompiler.library.scipy.sparse import OPERATORS
+from adcompiler.rules.scipy import sparse as sparse_rules
+from adcompiler.rules.scipy.signal import convolved, filtered
+
+from .sample import dominant, fraction, imaginary, increasing, named, positive, real, sample
+
+IMAGE, WAVE = real(4, 5), real(2, 24)
+B, A = real(3), np.array([1.6, -0.6, 0.2, 0.1])
+SOS = signal.butter(3, 0.3, output="sos")
+
+
+def sections(sos):
+    return np.where(np.arange(6) == 3, 1.0, sos + 0.01)
+
+
+def in_each_mode(f, a, b):
+    return f(a, b, "full"), f(a, b, mode="same"), f(a, b, "valid")
+
+
+# scipy.signal.
+CONVOLUTIONS = named(signal, "convolve correlate fftconvolve oaconvolve")
+for a, b in (
+    (real(6), real(4)),
+    (real(3), real(6)),
+    (IMAGE, real(2, 3)),
+    (imaginary(5), imaginary(2)),
+):
+    sample(CONVOLUTIONS, in_each_mode, a, b)
+    sample(convolved, lambda f, a, b: (f(a, b, "full"), f(a, b, "valid")), a, b)
+PLANE = named(signal, "convolve2d correlate2d")
+sample(PLANE, in_each_mode, IMAGE, real(2, 3))
+sample(
+    PLANE,
+    lambda f, a, b: (
+        f(a, b, "same", "wrap"),
+        f(a, b, "full", "symm"),
+        f(a, b, "same", fillvalue=2.0),
+    ),
+    IMAGE,
+    real(3, 2),
+)
+sample([filtered, signal.lfilter, signal.filtfilt], B, A, WAVE)
+sample(filtered, imaginary(3), A + 0.1j, imaginary(2))
+sample(
+    signal.lfilter,
+    lambda f, b, a, x, z: (f(b, a, x, 0, z), f(b, a, x[:2], 0, z), f(b, 2.0, x)),
+    B,
+    A,
+    real(6, 2),
+    real(3, 2),
+)
+sample(signal.lfilter_zi, B, A)
+sample(
+    signal.filtfilt,
+    lambda f, x: [f(B, A, x, padtype=p, padlen=5) for p in ("even", "constant", None)],
+    WAVE,
+)
+sample(
+    named(signal, "sosfilt sosfiltfilt"),
+    lambda f, s, x: (f(sections(s), x), f(SOS, x.T, axis=0)),
+    SOS,
+    WAVE,
+)
+sample(signal.sosfilt, lambda f, x, z: f(SOS, x, zi=z), real(6), real(2, 2))
+sample(
+    signal.freqz,
+    lambda f, b, a, w: (f(b, a, 5), f(b, a, w, fs=8.0), f(b, worN=3, whole=True)),
+    B,
+    A,
+    positive(3),
+)
+sample(
+    signal.savgol_filter,
+    lambda f, x, h: (f(x, 5, 2), f(x, 7, 3, 1, h), f(x, 4, 2), f(x.T, 5, 2, axis=0, mode="wrap")),
+    WAVE,
+    positive(),
+)
+sample(named(signal, "medfilt detrend hilbert periodogram argrelmax argrelmin"), IMAGE)
+sample(named(signal, "detrend hilbert periodogram"), lambda f, x: f(x, axis=0), IMAGE)
+sample(signal.argrelextrema, lambda f, x: f(x, np.less), real(9))
+sample(
+    signal.welch,
+    lambda f, x, fs: (
+        f(x, fs, nperseg=8),
+        f(x, 2.0, "hamming", 7, 2, 9, "linear", scaling="spectrum"),
+    ),
+    WAVE,
+    positive(),
+)
+
+# scipy.ndimage.
+for mode in ("reflect", "constant", "nearest", "mirror", "wrap"):
+    sample(
+        named(ndimage, "correlate convolve"),
+        lambda f, x, w, m=mode: f(x, w, mode=m, cval=0.5),
+        IMAGE,
+        real(2, 3),
+    )
+    sample(
+        named(ndimage, "gaussian_filter gaussian_filter1d"),
+        lambda f, x, s, m=mode: f(x, s, mode=m),
+        IMAGE,
+        1.2,
+    )
+sample(
+    named(ndimage, "correlate1d convolve1d"),
+    lambda f, x, w: (f(x, w), f(x, w, 0, origin=-1)),
+    IMAGE,
+    real(4),
+)
+sample(ndimage.gaussian_filter, lambda f, x: (f(x, (0.7, 0), 1), f(x, 0.7, (3, 2))), IMAGE)
+sample(
+    named(ndimage, "uniform_filter uniform_filter1d maximum_filter minimum_filter median_filter"),
+    lambda f, x: (f(x, 3), f(x, 2, mode="wrap")),
+    IMAGE,
+)
+sample(named(ndimage, "laplace sobel prewitt center_of_mass"), positive(4, 5))
+for order, mode in (
+    (1, "constant"),
+    (1, "nearest"),
+    (1, "reflect"),
+    (3, "constant"),
+    (3, "mirror"),
+    (3, "grid-wrap"),
+):
+    sample(
+        ndimage.map_coordinates,
+        lambda f, x, at, k=order, m=mode: f(x, at, order=k, mode=m),
+        IMAGE,
+        real(2, 9, low=-1, high=4.5),
+    )
+sample(ndimage.shift, lambda f, x, by: f(x, by, order=1), IMAGE, np.array([0.3, -1.4]))
+
+# scipy.spatial.
+sample(
+    named(
+        distance,
+        "euclidean sqeuclidean cityblock chebyshev minkowski cosine correlation braycurtis",
+    ),
+    real(4),
+    real(4),
+)
+sample(named(distance, "euclidean cosine seuclidean"), real(4), real(4), positive(4))
+sample(distance.mahalanobis, real(3), real(3), dominant(3, 3))
+sample([distance.cdist, spatial.distance_matrix], real(4, 3), real(2, 3))
+sample(
+    distance.cdist,
+    lambda f, x: (f(x, x), f(x, x[:2] + 1, "cosine"), f(x, -x, "minkowski", p=3)),
+    real(4, 3),
+)
+sample(distance.pdist, lambda f, x: (f(x), f(x, metric="cityblock")), real(4, 3))
+sample(distance.squareform, lambda f, x: (f(x), f(f(x))), real(6))
+
+# scipy.integrate.
+for count in (2, 5, 6):
+    sample(
+        named(integrate, "trapezoid cumulative_trapezoid simpson cumulative_simpson"),
+        lambda f, y, x: (f(y, x=x), f(y.T, dx=x[0], axis=0)),
+        real(2, count),
+        increasing(count),
+    )
+sample(
+    named(integrate, "cumulative_trapezoid cumulative_simpson"),
+    lambda f, y: f(y, axis=0, initial=0),
+    IMAGE,
+)
+sample(integrate.romb, IMAGE, positive())
+sample(
+    integrate.fixed_quad,
+    lambda f, a, b, k: f(lambda x, s: np.sin(k * s * x), a, b, (b,))[0],
+    real(),
+    real(),
+    real(),
+)
+sample(
+    integrate.quad,
+    lambda f, a, b, k: f(lambda x, s: 1 / (0.01 + (k * x - s) ** 2), a, b, (b / 2,))[0],
+    1.4,
+    -0.8,
+    1.2,
+)
+sample(
+    integrate.quad,
+    lambda f, a, k: [
+        f(lambda x: np.exp(-k * x * x), *ends)[0]
+        for ends in ((a, np.inf), (-np.inf, a), (-np.inf, np.inf))
+    ],
+    0.3,
+    1.2,
+)
+
+
+def pendulum(t, y, k):
+    return [y[1], -k * np.sin(y[0]) + 0.1 * t * y[1]]
+
+
+TIGHT = {"rtol": 1e-13, "atol": 1e-13}
+for start in (real(2), np.zeros(2)):
+    sample(
+        integrate.odeint,
+        lambda f, y, t, k: f(pendulum, y, t, (k,), tfirst=True, hmax=1.0, **TIGHT),
+        start,
+        increasing(3),
+        4.0,
+        rtol=1e-5,
+    )
+sample(
+    integrate.solve_ivp,
+    lambda f, y, end, k: f(pendulum, (0, end), y, "DOP853", args=(k,), **TIGHT).y[:, -1],
+    real(2),
+    0.4,
+    4.0,
+)
+sample(
+    integrate.solve_ivp,
+    lambda f, y, k: f(lambda t, y: -k * y * y, (1, 0), y, t_eval=[0.7, 0.1], **TIGHT).y,
+    fraction(1),
+    0.5,
+)
+
+# scipy.optimize.
+sample(
+    named(optimize, "brentq brenth bisect ridder toms748"),
+    lambda f, e, m: f(lambda x, s: x - e * np.sin(x) - s, 0.0, 2 + m, (m,), xtol=1e-15),
+    0.3,
+    1.2,
+)
+sample(
+    optimize.newton,
+    lambda f, a: (f(lambda x: x**3 - a[0], a[1]), f(lambda x: x**3 - a, a, lambda x: 3 * x * x)),
+    positive(2),
+)
+sample(
+    optimize.root_scalar,
+    lambda f, a: f(lambda x: x**3 - a, bracket=(0, 9), xtol=1e-15).root,
+    positive(),
+)
+sample(
+    optimize.fsolve,
+    lambda f, a: f(lambda x: [x[0] ** 3 + x[1] - a[0], x[1] - a[1] * x[0]], [1.0, 1.0], xtol=1e-13),
+    positive(2),
+)
+sample(
+    optimize.root,
+    lambda f, a: f(lambda x, s: x**3 + x[::-1] / 5 - s, np.ones(2), (a,), tol=1e-13).x,
+    positive(2),
+)
+sample(
+    optimize.fixed_point,
+    lambda f, a: f(lambda x: a * np.cos(x), np.ones(2), xtol=1e-13),
+    fraction(2),
+)
+sample(order_limit, lambda f, x: f(x, 0), real(2))
+
+# scipy.interpolate.
+KNOTS, VALUES, AT = increasing(6), real(6), real(2, 4, low=0.0, high=5.0)
+SPLINES = named(interpolate, "CubicSpline PchipInterpolator make_interp_spline")
+sample(
+    [*SPLINES, interpolate.InterpolatedUnivariateSpline],
+    lambda f, x, y, t: (f(x, y)(t), f(x, y).derivative()(t)),
+    KNOTS,
+    VALUES,
+    AT,
+)
+sample(
+    SPLINES,
+    lambda f, x, y, t: (f(x, y, axis=1)(t, 1), f(x, y, axis=1).integrate(t[0, 0], 2.0)),
+    KNOTS,
+    real(2, 6, 3),
+    AT,
+)
+sample(
+    SPLINES[:2],
+    lambda f, x, y, t: (f(x[:2], y[:2])(t), f(x[:3], y[:3])(t), f(x, y).antiderivative()(t)),
+    KNOTS,
+    VALUES,
+    AT,
+)
+sample(
+    interpolate.CubicSpline,
+    lambda f, x, y, t: [
+        f(x, y, bc_type=b)(t)
+        for b in ("natural", "clamped", ((2, y[0]), (1, y[1])), ("not-a-knot", (2, 1.0)))
+    ],
+    KNOTS,
+    VALUES,
+    AT,
+)
+sample(
+    interpolate.CubicSpline,
+    lambda f, x, y, t: f(x, y[[0, 1, 2, 3, 4, 0]], bc_type="periodic")(t),
+    KNOTS,
+    VALUES,
+    AT,
+)
+sample(
+    interpolate.CubicHermiteSpline, lambda f, x, y, s, t: f(x, y, s)(t), KNOTS, VALUES, real(6), AT
+)
+sample(interpolate.pchip_interpolate, KNOTS, VALUES, AT)
+for kind in ("linear", "cubic", "nearest", "previous", "next"):
+    sample(
+        interpolate.interp1d,
+        lambda f, x, y, t, k=kind: f(x[::-1], y, k, bounds_error=False, fill_value=(0.5, 2.0))(t),
+        KNOTS,
+        real(2, 6),
+        AT,
+    )
+    sample(
+        interpolate.interp1d.__call__,
+        lambda f, t, k=kind: f(interpolate.interp1d(KNOTS, VALUES, k), t),
+        KNOTS[:-1] + 0.1,
+    )
+sample(
+    interpolate.interp1d,
+    lambda f, x, y, t: (f(x, y, fill_value="extrapolate")(t), f(x, y)(x[1] + 0.1)),
+    KNOTS,
+    VALUES,
+    AT,
+)
+TCK = interpolate.splrep(KNOTS, VALUES)
+for spline in (
+    interpolate.CubicSpline(KNOTS, real(2, 6, 3), axis=1),
+    interpolate.BSpline(*TCK),
+    interpolate.UnivariateSpline(KNOTS, VALUES, k=1, s=0),
+):
+    sample(type(spline).__call__, lambda f, t, s=spline: (f(s, t), f(s, t[0, 0], 1)), AT)
+    sample(evaluated, lambda f, t, s=spline: f(t, s, 0), AT)
+sample(interpolate.BSpline, lambda f, c, t: f(TCK[0], c, 3)(t), VALUES, AT)
+sample(interpolate.splrep, lambda f, y, t: interpolate.splev(t, f(KNOTS, y, s=0)), VALUES, AT)
+sample(interpolate.splev, lambda f, t: f(t, TCK, der=1), AT)
+GRID = (increasing(4), increasing(5)[::-1])
+sample(
+    interpolate.interpn,
+    lambda f, x, v, p: (
+        f((x, GRID[1]), v, p, bounds_error=False, fill_value=None),
+        f(GRID, v, p[0], "linear", False, 0.5),
+    ),
+    GRID[0],
+    IMAGE,
+    positive(3, 2),
+)
+sample(
+    interpolate.RegularGridInterpolator,
+    lambda f, v, p: (f(GRID, v)(1 + p), f(GRID, v)((1 + p[0, 0], 1.2))),
+    real(4, 5, 2),
+    fraction(3, 2) / 2,
+)
+sample(
+    interpolate.RegularGridInterpolator.__call__,
+    lambda f, p: f(interpolate.RegularGridInterpolator(GRID, IMAGE), 1 + p),
+    fraction(3, 2) / 2,
+)
+
+# scipy.sparse.
+ROWS, COLUMNS = np.array([0, 1, 2, 0, 2, 2]), np.array([0, 1, 2, 1, 0, 2])
+ENTRIES, PATTERN = real(6) + 4.0 * (ROWS == COLUMNS), (ROWS, COLUMNS, (3, 3))
+FIXED = sparse.csc_array((ENTRIES, (ROWS, COLUMNS)))
+
+
+def built(entries):
+    return sparse.csr_array((entries, (ROWS, COLUMNS)))
+
+
+def dense(x):
+    return x.toarray() if hasattr(x, "toarray") else np.asarray(x)
+
+
+def used(a, x):
+    """All that a matrix with varied entries can do."""
+    a = a.tocsr()
+    sums = (
+        a + FIXED,
+        2.0 * a - a.T,
+        FIXED - a / 3,
+        a @ a,
+        FIXED @ a,
+        a * a,
+        a.multiply(x),
+        -a.conj(),
+    )
+    parts = (
+        a[1:, [0, 2]],
+        a[np.ix_([2, 0], [0, 1])],
+        a[:2],
+        a[2, 2],
+        a.diagonal(),
+        a.sum(),
+        a.sum(0),
+    )
+    return [dense(y) for y in (*sums, *parts, a @ x, x @ a, a.dot(np.outer(x, x)))]
+
+
+CLASSES = named(sparse, "csr_matrix csc_matrix coo_matrix csr_array csc_array coo_array")
+sample(
+    CLASSES[::3], lambda f, e, x: used(f((e, (ROWS, COLUMNS)), shape=(3, 3)), x), ENTRIES, real(3)
+)
+sample(CLASSES, lambda f, a: dense(f(a)), IMAGE)
+sample(
+    named(sparse, "csr_array csc_array"), lambda f, e: dense(f((e, [0, 2, 1], [0, 2, 3]))), real(3)
+)
+sample(
+    named(sparse, "diags diags_array"),
+    lambda f, x: (dense(f(x)), dense(f([x[1:], x, x[0]], offsets=[-1, 0, 2], shape=(4, 4)))),
+    real(4),
+)
+sample(sparse.spdiags, lambda f, x: dense(f(x, [-1, 0, 2], 4, 4)), real(3, 4))
+sample(sparse.kron, lambda f, e: dense(f(built(e), FIXED[:2])), ENTRIES)
+sample(
+    named(sparse, "bmat block_array"),
+    lambda f, e: dense(f([[built(e), None], [FIXED, built(e)]])),
+    ENTRIES,
+)
+sample(named(sparse, "hstack vstack"), lambda f, e: dense(f([built(e), FIXED])), ENTRIES)
+sample(sparse.issparse, lambda f, e: (f(built(e)), f(e)), ENTRIES)
+sample(
+    linalg.spsolve,
+    lambda f, e, b: (f(built(e), b), f(FIXED, b[:, 0]), f(FIXED, b[:, :1])),
+    ENTRIES,
+    real(3, 2),
+)
+sample(linalg.splu, lambda f, e, b: f(built(e).tocsc()).solve(b), ENTRIES, real(3))
+sample(linalg.factorized, lambda f, e, b: f(built(e).tocsc())(b), ENTRIES, real(3))
+FACTORS = linalg.splu(FIXED * (1 + 0.5j))
+sample(linalg.SuperLU.solve, lambda f, b: [f(FACTORS, b, trans) for trans in "NTH"], imaginary(3))
+sample(sparse_rules.substituted, lambda f, b: f(b, FACTORS, "N"), imaginary(3))
+sample(sparse_rules.applied, lambda f, x: f(x, FIXED * 1j), imaginary(3, 2))
+sample(
+    [sparse_rules.product, sparse_rules.solution],
+    lambda f, e, x: f(e, x, PATTERN),
+    ENTRIES + 0.5j,
+    imaginary(3),
+)
+for layout in ("csr", "csc", "coo", "dia", "lil", "bsr"):
+    for kind in named(sparse, f"{layout}_matrix {layout}_array"):
+        for name in OPERATORS:
+            operand = real() if name in ("__mul__", "__rmul__", "__truediv__") else real(3, 3)
+            if name in ("__add__", "__sub__"):
+                sample(
+                    getattr(kind, name), lambda f, e, k=kind: dense(f(k(FIXED), built(e))), ENTRIES
+                )
+            else:
+                sample(getattr(kind, name), lambda f, x, k=kind: dense(f(k(FIXED), x)), operand)

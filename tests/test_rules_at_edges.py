@@ -1,0 +1,93 @@
+"""Where finite differences cannot tell: kinks, singular points, refusals, and the docs."""
+
+import math
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy import integrate, optimize, special, stats
+from scipy.spatial.distance import cdist
+
+import adcompiler as ad
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+REPEATED = np.diag([2.0, 2.0, 6.0])
+RANK_29 = np.diag([0.0] + [1.0] * 28 + [3.0])
+
+EXACT = {
+    "ties in max": (lambda x: np.max(x), [2.0, -1.0, 2.0], [0.5, 0.0, 0.5]),
+    "a tie with initial": (lambda x: np.min(x, initial=1.0), [1.0, 4.0], [0.5, 0.0]),
+    "ties in nanmax": (lambda x: np.nanmax(x), [2.0, np.nan, 2.0], [0.5, 0.0, 0.5]),
+    "norm at zero": (lambda x: np.linalg.norm(x) + np.linalg.norm(x, 3), [0.0, 0.0], [0.0, 0.0]),
+    "std of equals": (lambda x: np.std(x), [3.0, 3.0], [0.0, 0.0]),
+    "hypot at zero": (lambda x: math.hypot(x[0], x[1]), [0.0, 0.0], [0.0, 0.0]),
+    "equal points": (lambda x: np.sum(cdist(x, x)), [[0.0], [2.0]], [[-2.0], [2.0]]),
+    "xlogy at zero": (lambda y: special.xlogy(0.0, y[0]), [0.0], [0.0]),
+    "a certain count": (lambda mu: stats.poisson.logpmf(0, mu[0]), [0.0], [-1.0]),
+    "logaddexp of nothing": (lambda x: np.logaddexp(-np.inf, x[0]), [1.0], [1.0]),
+    "a large singular det": (lambda a: np.linalg.det(a), RANK_29, np.diag([3.0] + [0.0] * 29)),
+    "repeated eigenvalues": (lambda a: np.sum(np.linalg.eigvalsh(a) ** 2), REPEATED, 2 * REPEATED),
+    "repeated singular values": (lambda a: np.linalg.norm(a, "nuc"), REPEATED, np.eye(3)),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_gradient(name):
+    function, x, expected = EXACT[name]
+    x = np.array(x)
+    gradient = ad.gradient(function, backend="numpy")(x)
+    np.testing.assert_allclose(gradient, expected, atol=1e-14)
+    direction = np.arange(1.0, x.size + 1).reshape(x.shape)
+    _, tangent = ad.value_and_pushforward(function, backend="numpy")(x, tangent=direction)
+    assert tangent == pytest.approx(np.sum(direction * expected), rel=1e-10, abs=1e-13)
+
+
+def test_vectors_of_a_repeated_eigenvalue_have_no_derivative():
+    def entry_of_the_square(a):
+        values, vectors = np.linalg.eigh(a)
+        return ((vectors * values**2) @ vectors.T)[1, 0]
+
+    assert np.isnan(ad.gradient(entry_of_the_square, backend="numpy")(REPEATED)).any()
+
+
+REFUSED = {
+    "a keyword of a definition": lambda x: np.sum(np.pad(x, 1, "reflect", reflect_type="odd")),
+    "a keyword of a rule": lambda x: np.linalg.svd(np.diag(x), hermitian=True)[1][0],
+    "a keyword's value": lambda x: np.quantile(x, 0.3, method="hazen"),
+    "a structure": lambda x: scipy.linalg.solve(np.diag(x), x, assume_a="tridiagonal")[0],
+    "a metric": lambda x: cdist(x[None], x[None] ** 2, "canberra")[0, 0],
+    "a distribution": lambda x: stats.maxwell().pdf(x[0]),
+    "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],
+    "a flat root": lambda x: optimize.brentq(lambda t: (t - x[0]) ** 3, x[0], 2.0),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusal_names_the_line(name):
+    with pytest.raises(ad.ADError, match=r"test_rules_at_edges\.py:\d+"):
+        ad.gradient(REFUSED[name], backend="numpy")(np.array([0.37, 1.1, 2.0]))
+
+
+def test_the_order_of_a_bessel_function_has_no_derivative():
+    with pytest.raises(ad.ADError, match="with respect to its order"):
+        ad.gradient(lambda v: special.jv(v, 2.0), backend="numpy")(0.4)
+
+
+def test_a_root_has_three_exact_orders_and_no_more():
+    def cube_root(a):
+        return optimize.brentq(lambda x: x**3 - a, 0.0, 9.0)
+
+    third = cube_root
+    for _ in range(3):
+        third = ad.gradient(third, backend="numpy")
+    assert third(8.0) == pytest.approx(10 / 27 * 8.0 ** (-8 / 3), rel=1e-10)
+    with pytest.raises(ad.UnsupportedError, match="up to order 3"):
+        ad.gradient(third, backend="numpy")(8.0)
+
+
+def test_the_page_of_functions_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "functions.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run docs/functions.py"
