@@ -55,6 +55,8 @@ functions are part of the compiler, and are not listed.
 | Vectors of a repeated eigenvalue or singular value, and null-space bases of more than one vector | They have no derivative, so a result that uses them gets NaN. Other results are not affected. |
 | `pinv`, `lstsq` | The rank is taken to be constant. |
 | `cholesky`, `eigh` and solves that assume symmetry | Only the triangle that is read has a derivative. |
+| `polymul`, `roots` | A leading coefficient of zero is refused, since NumPy drops it. |
+| `pdf` and `pmf`, where they are zero | The slope is 0, also at the edge of the support. |
 | Bessel, hypergeometric and orthogonal functions | The order or degree must be constant. |
 | Root finders | The root is differentiated through its equation, up to third order. The function is called four more times than in the plain call. |
 | `quad` | The integrand must be smooth, and is called again on SciPy's panels. One that needs a panel below a thousandth of the range is refused. |

@@ -58,6 +58,7 @@ REFUSED = {
     "a keyword of a rule": lambda x: np.linalg.svd(np.diag(x), hermitian=True)[1][0],
     "a keyword's value": lambda x: np.quantile(x, 0.3, method="hazen"),
     "a structure": lambda x: scipy.linalg.solve(np.diag(x), x, assume_a="tridiagonal")[0],
+    "a leading zero": lambda x: np.polymul(x - x[0], x)[0],
     "a metric": lambda x: cdist(x[None], x[None] ** 2, "canberra")[0, 0],
     "a distribution": lambda x: stats.maxwell().pdf(x[0]),
     "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],

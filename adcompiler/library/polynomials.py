@@ -9,6 +9,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from adcompiler.rules.axes import Array, inexact, spread
 from adcompiler.rules.registry import defines
+from adcompiler.runtime.errors import UnsupportedError
 
 
 @defines(np.polyval)
@@ -31,14 +32,17 @@ def polysub(a1: Array, a2: Array) -> Array:
     return polyadd(a1, np.negative(a2))
 
 
-def _without_leading_zeros(p: Array) -> Array:
+def _of_full_degree(p: Array) -> Array:
+    """NumPy drops a leading zero, and with it the derivative that the coefficient has."""
     p = np.atleast_1d(p)
-    return np.trim_zeros(p, "f") if np.any(p != 0) else p[-1:]
+    if len(p) > 1 and p[0] == 0:
+        raise UnsupportedError("the coefficient of the highest power may not be zero")
+    return p
 
 
 @defines(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
-    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+    return np.convolve(_of_full_degree(a1), _of_full_degree(a2))
 
 
 @defines(np.polyder)
@@ -77,7 +81,7 @@ def _characteristic(a: Array) -> Array:
 
 @defines(np.roots)
 def roots(p: Array) -> Array:
-    p = _without_leading_zeros(inexact(p))
+    p = _of_full_degree(inexact(p))
     n = len(np.trim_zeros(p, "b")) - 1
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[0]
