@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 
 from adcompiler.api import inspection, shipping
 from adcompiler.api.arguments import Arguments, as_floats, bind
+from adcompiler.api.compiled import Call, Compiler, may_be_an_error
 from adcompiler.api.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
 from adcompiler.api.run import Run, definition_site, record
 from adcompiler.dynamic.handlers import as_is
 from adcompiler.dynamic.obstacles import here, located
 from adcompiler.dynamic.reach import holds
 from adcompiler.dynamic.tape import IDLE, Tape, current, suspended
+from adcompiler.frontend.machine import Machine
 from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
 
 _running: ContextVar[tuple[Any, ...]] = ContextVar("adcompiler.running", default=())
@@ -55,17 +57,32 @@ class Derivative(shipping.Wrapper):
     @as_is
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (tape := current()) is IDLE:
-            result = self._compiled(args, kwargs)
-            return self._dynamic(args, kwargs) if result is None else result
+            result, refusals = self._compiler.attempt(self, args, kwargs, self._typed)
+            return self._otherwise(refusals, args, kwargs) if result is None else result[0]
         self._refuse_own_name()
         if holds(tape, (*args, *kwargs.values(), self.primal)):
             return self._dynamic(args, kwargs)
         with suspended():
             return self(*args, **kwargs)
 
-    def _compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result by the typed path, or None where that does not apply."""
-        return None
+    @functools.cached_property
+    def _compiler(self) -> Compiler:
+        return Compiler(self)
+
+    def _typed_result(self, m: Machine, value: Any) -> Any:
+        """What the typed program returns, given what the primal does."""
+        return value
+
+    def _typed(self, call: Call, kwargs: dict[str, Any]) -> Any:
+        """The result by the typed path."""
+        raise NotImplementedError
+
+    def _otherwise(self, refusals: list[Exception], args: Any, kwargs: dict[str, Any]) -> Any:
+        if self.backend != "numba":
+            return self._dynamic(args, kwargs)
+        if may_be_an_error(refusals[-1]):
+            self._dynamic(args, kwargs)
+        raise self._compiler.unsupported(refusals[-1])
 
     def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result by the dynamic path."""

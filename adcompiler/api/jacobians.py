@@ -39,11 +39,16 @@ def jacobian(run: Run, mode: str, per_wrt: Callable[[tuple[Any, ...]], Any]) -> 
     else:
         columns = _blocks(recording.pushforward, ins, outs)
         blocks = [[column[k].T for column in columns] for k in range(len(outs))]
+    return arranged(run.value, run.inputs, blocks, per_wrt)
+
+
+def arranged(value: Any, inputs: list[Any], blocks: list[list[Any]], per_wrt: Any) -> Any:
+    """`blocks` has a matrix for each leaf of the value and each leaf of the inputs."""
     rows = []
-    for y, row in zip(outs, blocks, strict=True):
+    for y, row in zip(bare_leaves(value), blocks, strict=True):
         remaining = iter(row)
-        rows.append(per_wrt(tuple(_arranged(y, x, remaining) for x in run.inputs)))
-    return trees.mirror(run.value, rows)
+        rows.append(per_wrt(tuple(_arranged(y, x, remaining) for x in inputs)))
+    return trees.mirror(value, rows)
 
 
 def _blocks(sweep: Any, starts: list[Any], ends: list[Any]) -> list[list[Any]]:

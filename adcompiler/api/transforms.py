@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.api import jacobians
+from adcompiler.api import actions, inlining, jacobians  # noqa: F401
 from adcompiler.api.arguments import Arguments, all_floats
+from adcompiler.api.compiled import Call
 from adcompiler.api.derivative import Derivative
 from adcompiler.api.options import Wrt, checked_choice
 from adcompiler.api.pullback import Pullback
-from adcompiler.api.run import Run, shaped_like
+from adcompiler.api.run import Run, shaped_like, tangents_by_leaf
 from adcompiler.dynamic import values
 from adcompiler.dynamic.handlers import as_is
+from adcompiler.frontend.machine import Machine
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.memory import is_tracking
@@ -37,6 +39,14 @@ class ValueAndGradient(Derivative):
         run = self._record(args, kwargs)
         gradient = self._per_wrt(run.gradients([1.0] * trees.is_float(run.value)))
         return self._result(run.value, run.aux, gradient)
+
+    def _typed_result(self, m: Machine, value: Any) -> Any:
+        return actions.scalar(m, value, self.has_aux)
+
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        result, gradients = actions.gradient(call)
+        value, aux = result if self.has_aux else (result, None)
+        return self._result(value, aux, self._per_wrt(gradients))
 
     def _result(self, value: Any, aux: Any, gradient: Any) -> Any:
         return (value, aux) if self.has_aux else value, gradient
@@ -65,15 +75,25 @@ class ValueAndPullback(Derivative):
         pullback = Pullback(sweep, run.value, run.inputs, self.wrt, self.persistent, nbytes)
         return run.value, pullback
 
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        return actions.pullback(call, self.wrt, self.persistent)
+
 
 class _AlongTangent(Derivative):
     keywords = ("tangent",)
 
-    def _run_along(self, args: Args, kwargs: Kwargs) -> tuple[Run, list[Any]]:
+    def _tangent(self, kwargs: Kwargs) -> Any:
         if "tangent" not in kwargs:
             raise ArgumentError(f"a call to `{self.transform}(...)` needs a direction: `tangent=v`")
+        return kwargs["tangent"]
+
+    def _leaves_along(self, inputs: list[Any], kwargs: Kwargs) -> list[Any]:
+        return tangents_by_leaf(inputs, self._tangent(kwargs), isinstance(self.wrt, tuple))
+
+    def _run_along(self, args: Args, kwargs: Kwargs) -> tuple[Run, list[Any]]:
+        self._tangent(kwargs)
         run = self._record(args, kwargs)
-        return run, run.tangents_by_leaf(kwargs["tangent"], isinstance(self.wrt, tuple))
+        return run, self._leaves_along(run.inputs, kwargs)
 
 
 class ValueAndPushforward(_AlongTangent):
@@ -86,6 +106,9 @@ class ValueAndPushforward(_AlongTangent):
             return run.value, run.value * 0.0
         return run.value, shaped_like(run.value, iter(results))
 
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        return actions.pushforward(call, self._leaves_along(call.inputs, kwargs))
+
 
 class _OfGradient(Derivative):
     @functools.cached_property
@@ -94,6 +117,9 @@ class _OfGradient(Derivative):
 
     def _function(self) -> Any:
         return self._gradient
+
+    def _typed_result(self, m: Machine, value: Any) -> Any:
+        return actions.scalar(m, value)
 
 
 class HessianVectorProduct(_AlongTangent, _OfGradient):
@@ -104,6 +130,9 @@ class HessianVectorProduct(_AlongTangent, _OfGradient):
         if not run.recording.has_rules_for("forward"):  # a Hessian is its own transpose
             return self._per_wrt(run.gradients(tangents))
         return shaped_like(run.value, iter(run.recording.pushforward(tangents)))
+
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        return self._per_wrt(actions.hessian_product(call, self._leaves_along(call.inputs, kwargs)))
 
     @as_is
     def hessp(self, x: Any, v: Any, /, *rest: Any) -> Any:
@@ -133,8 +162,14 @@ class Jacobian(Derivative):
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
         return jacobians.jacobian(self._record(args, kwargs), self.mode, self._per_wrt)
 
+    def _typed_result(self, m: Machine, value: Any) -> Any:
+        return actions.one_array(m, value)
 
-class Hessian(Jacobian, _OfGradient):
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        return actions.jacobian(call, self.mode, self._per_wrt)
+
+
+class Hessian(_OfGradient, Jacobian):
     transform = "hessian"
 
     def options(self) -> Kwargs:
@@ -143,3 +178,6 @@ class Hessian(Jacobian, _OfGradient):
     def _split(self, result: Any) -> tuple[Any, Any]:
         parts = result if isinstance(self.wrt, tuple) else (result,)
         return self._per_wrt(tuple(map(jacobians.as_one_array, parts))), None
+
+    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+        return actions.jacobian(call, self.mode, self._per_wrt, of_gradient=True)

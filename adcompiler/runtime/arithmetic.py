@@ -24,3 +24,13 @@ def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
     extra = np.ndim(d) - len(shape)
     stretched = (extra + k for k, length in enumerate(shape) if length == 1)
     return np.sum(d, axis=(*range(extra), *stretched)).reshape(shape)[()]
+
+
+def unordered_add(total: Any, term: Any) -> Any:
+    """A step of a sum that native code may regroup, in order to vectorise it."""
+    return total + term
+
+
+def with_slope_of(value: Any, other: Any) -> Any:
+    """`value`, with the derivative of `other`."""
+    return value

@@ -1,0 +1,177 @@
+"""Which memory each array, list or pointer may refer to, and when that memory may change.
+
+A site is the variable that a parameter or an allocating operation defines. It stands for every
+block of memory made there.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from adcompiler.ir import indexing
+from adcompiler.ir.nodes import (
+    LOOPS,
+    WRITES,
+    Atom,
+    Block,
+    Carried,
+    Op,
+    Var,
+    carried,
+    merges,
+    variables,
+    walk,
+)
+from adcompiler.ir.types import Array, Scalar
+
+NOTHING: frozenset[Var] = frozenset()
+
+
+def is_memory(atom: Atom) -> bool:
+    return isinstance(atom, Var) and not isinstance(atom.type, Scalar)
+
+
+def is_view(op: Op) -> bool:
+    """Whether the result is (a part of) the memory of the first argument."""
+    if op.name == "getitem" and isinstance(op.result.type, Array):
+        return isinstance(op.args[0].type, Array) and not indexing.is_fancy(op.args[1:])
+    return op.name in ("transpose", "reshape", "view", "data")
+
+
+def loads_reference(op: Op) -> bool:
+    return op.name == "getitem" and is_memory(op.result) and not isinstance(op.args[0].type, Array)
+
+
+def stored_references(op: Op) -> list[Var]:
+    """The arrays or pointers that `op` puts, as they are, into a list or tape."""
+    if op.name == "list":
+        return list(filter(is_memory, op.args))
+    if op.name in ("setitem", "append") and not isinstance(op.args[0].type, Array):
+        return list(filter(is_memory, op.args[1:2]))
+    return []
+
+
+class Aliases:
+    def __init__(self, function: Block) -> None:
+        self.definitions: dict[Var, Op] = {}
+        self.contents: dict[Var, frozenset[Var]] = defaultdict(frozenset)
+        self._sites: dict[Var, frozenset[Var]] = {p: frozenset([p]) for p in function.params if is_memory(p)}
+        self._position: dict[Op | Var, int] = {}
+        self._loops: dict[Op, tuple[Op, ...]] = {}
+        self._carried: dict[Var, tuple[Op, Carried]] = {}
+        self._number(function, ())
+        self._solve(list(walk(function)))
+        self.writes: dict[Var, list[Op]] = defaultdict(list)
+        for op in walk(function):
+            for site in self.sites(op.args[0]) if op.name in WRITES else ():
+                self.writes[site].append(op)
+
+    def _number(self, block: Block, loops: tuple[Op, ...]) -> None:
+        for param in block.params:
+            self._position[param] = len(self._position)
+        for op in block.ops:
+            self._position[op], self._loops[op] = len(self._position), loops
+            if op.name in LOOPS:
+                self._carried.update((v.param, (op, v)) for v in carried(op))
+            for inner in op.blocks:
+                self._number(inner, (*loops, op) if op.name in LOOPS else loops)
+            for result in op.results:
+                self._position[result], self.definitions[result] = len(self._position), op
+
+    def _solve(self, ops: list[Op]) -> None:
+        flows: list[tuple[Var, Var]] = []
+        loads: list[tuple[Var, Var]] = []
+        stores: list[tuple[Var, Var]] = []
+        for op in ops:
+            if op.name == "rule":  # the parameters are shadows, which nothing else here can reach
+                self._sites.update((p, frozenset([p])) for rule in op.blocks for p in rule.params)
+            elif op.blocks:
+                flows += [(var, value) for var, value in merges(op) if is_memory(var)]
+            elif is_view(op):
+                flows.append((op.result, op.args[0]))
+            elif loads_reference(op):
+                loads.append((op.result, op.args[0]))
+            elif op.results and is_memory(op.result):
+                self._sites[op.result] = frozenset(op.results)
+            holder = op.result if op.name == "list" else op.args and op.args[0]
+            stores += [(holder, value) for value in stored_references(op)]
+
+        def grow(table: dict[Var, frozenset[Var]], key: Var, more: frozenset[Var]) -> bool:
+            if more <= (have := table.get(key, NOTHING)):
+                return False
+            table[key] = have | more
+            return True
+
+        flows.sort(key=lambda flow: self._position[flow[0]])
+        changed = True
+        while changed:
+            changed = False
+            for var, value in flows:
+                changed |= grow(self._sites, var, self.sites(value))
+            for holder, value in stores:
+                for site in self.sites(holder):
+                    changed |= grow(self.contents, site, self.sites(value))
+            for var, holder in loads:
+                for site in self.sites(holder):
+                    changed |= grow(self._sites, var, self.contents[site])
+
+    def sites(self, atom: Atom) -> frozenset[Var]:
+        return self._sites.get(atom, NOTHING) if isinstance(atom, Var) else NOTHING
+
+    def all_sites(self, atoms: Iterable[Atom]) -> set[Var]:
+        return {site for var in variables(atoms) for site in self.sites(var)}
+
+    def in_order(self, sites: Iterable[Var]) -> list[Var]:
+        return sorted(sites, key=self._position.__getitem__)
+
+    def root(self, var: Var) -> Var:
+        """The variable that `var` is a view of."""
+        while (op := self.definitions.get(var)) and is_view(op):
+            var = op.args[0]
+        return var
+
+    def may_overlap(self, a: Var, b: Var) -> bool:
+        if self.sites(a).isdisjoint(self.sites(b)):
+            return False
+        older, newer = sorted((self.root(a), self.root(b)), key=self._position.__getitem__)
+        return older is newer or not (newer in self.sites(newer) or self._take_turns(older, newer))
+
+    def _take_turns(self, a: Var, b: Var) -> bool:
+        """Whether a loop only passes these two round among buffers that start out distinct."""
+        seen = set()
+        while (a, b) not in seen:
+            seen.add((a, b))
+            if a is b or a not in self._carried or b not in self._carried:
+                return False
+            (loop, first), (other, second) = self._carried[a], self._carried[b]
+            if loop is not other or self.may_overlap(first.init, second.init):
+                return False
+            a, b = first.next, second.next
+        return True
+
+    def is_written(self, var: Var) -> bool:
+        return any(site in self.writes for site in self.sites(var))
+
+    def overwritten(self, var: Var, at: Op | Var) -> bool:
+        """Whether what `var` holds at this operation or definition may change from there on."""
+        root, here = self.root(var), self._position[at]
+        op = self.definitions.get(at) if isinstance(at, Var) else at
+        around = self._loops[op] if op else ()
+        for site in self.sites(var):
+            for write in reversed(self.writes.get(site, ())):
+                if write.name == "append":
+                    continue
+                target = self.root(write.args[0])
+                made = self._position[target] if target in self.sites(target) else -1
+                if made > self._position[root]:
+                    continue  # it writes to memory that is newer than `var`
+                if self._position[write] >= here:
+                    return True
+                shared = [loop for loop in self._loops[write] if loop in around]
+                if shared and made < self._position[shared[-1]]:
+                    return True
+        return False
+
+    def loops_around(self, op: Op) -> tuple[Op, ...]:
+        return self._loops[op]

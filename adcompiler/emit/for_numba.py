@@ -1,0 +1,178 @@
+"""The module for the native back end: a kernel of scalar loops, and the function that calls it."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler.emit import syntax
+from adcompiler.emit.for_numpy import NumpyWriter
+from adcompiler.emit.names import Names
+from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
+from adcompiler.emit.writer import Writer
+from adcompiler.ir.nodes import Atom, Block, Op, Var, free, variables
+from adcompiler.ir.scalars import NATIVE
+from adcompiler.ir.types import Array, ListOf, Pointer, Scalar, Type
+
+RUNTIME = "adcompiler.runtime.native"
+VOCABULARY = ["kernel", "data", "export", "require", "alloc", "zeros", "scratch", "zeroed_scratch", "new_list", "append", "put", "null", "independent", "product", "mark", "release", "pointer", "listof", "times", "unordered_add"]
+RESERVED = [*VOCABULARY, *["np", "math", "range", "len", "float", "int", "abs", "max", "min", "bounds", "Speculation"]]
+
+
+def module(
+    function: Block, title: str, groups: Sequence[tuple[int, bool]]
+) -> tuple[list[Node], list[Node]]:
+    """The imports and the definitions. Whole arrays are made in Python, before the kernel runs."""
+    outside = set(function.params)
+    setup = []
+    for op in function.ops:
+        if op.name in ("dim", "cast", "full") and outside.issuperset(variables(op.args)):
+            if op.name == "dim" or isinstance(op.result.type, Array):
+                setup.append(op)
+                outside.add(op.result)
+    inner = [op for op in function.ops if op.name == "dim" or op not in setup]
+    from_kernel = [y for y in function.yields if not (y in outside and isinstance(y.type, Array))]
+    kernel = Block([], inner, from_kernel)
+    kernel.params = free(kernel)
+    native, kernel_name = NumbaWriter(kernel, title), f"{title}_kernel"
+    body = [*native.block(kernel), gast.Return(syntax.tuple_of(native.values(from_kernel)))]
+    params = [syntax.parameter(native.names[p], _annotation(p.type)) for p in kernel.params]
+    decorator = call(native.word("kernel"), gast.List(list(native.failures.values()), gast.Load()))
+
+    results = [
+        Var(Scalar(np.dtype(float)), getattr(y, "name", None) or "result") for y in from_kernel
+    ]
+    launch = Op("launch", tuple(kernel.params), tuple(results))
+    rest = iter(results)
+    yields = [
+        y if y in outside and isinstance(y.type, Array) else next(rest) for y in function.yields
+    ]
+    caller = NumpyWriter(
+        Block(function.params, [*setup, launch], yields), title, False, [kernel_name]
+    )
+    used = [op for op in setup if caller.names.uses[op.result]]
+    steps = caller.block(function, used)
+    launched = call(kernel_name, *caller.values(kernel.params))
+    steps.append(
+        assign(syntax.tuple_of(caller.values(results)), launched)
+        if results
+        else gast.Expr(launched)
+    )
+    nodes = iter(caller.values(yields))
+    steps.append(caller.returned([([next(nodes) for _ in range(n)], bare) for n, bare in groups]))
+    return native.import_statements(), [
+        syntax.function(kernel_name, params, body, [decorator]),
+        syntax.function(title, [syntax.parameter(caller.names[p]) for p in function.params], steps),
+    ]
+
+
+def _annotation(kind: Type) -> Node:
+    if isinstance(kind, Scalar):
+        return name({"f": "float", "b": "bool"}.get(kind.dtype.kind, "int"))
+    return constant(f"{kind.dtype.name}[{', '.join(':' * len(kind.shape))}]")  # type: ignore[union-attr]
+
+
+def _kind_of(var: Var) -> object:
+    """Each variable of a kernel has one type."""
+    if isinstance(var.type, Scalar):
+        return var.type.dtype.kind
+    return var if isinstance(var.type, Array) else str(var.type).replace("?", "")
+
+
+class NumbaWriter(Writer):
+    def __init__(self, kernel: Block, title: str) -> None:
+        super().__init__()
+        self.names = Names(kernel, [*RESERVED, "bool", title], _kind_of, True)
+        self.failures: dict[tuple[str, str], Node] = {}
+
+    def word(self, text: str) -> str:
+        self.imports.setdefault(RUNTIME, set()).add(text)
+        return text
+
+    def value(self, atom: Atom) -> Node:
+        return super().value(atom.item() if isinstance(atom, np.generic) else atom)
+
+    def moved(self, var: Var, atom: Atom) -> Node:
+        return self.value(atom if isinstance(atom, Var) else var.type.dtype.type(atom))
+
+    def iterable(self, loop: Op, bounds: list[Node]) -> Node:
+        innermost = not any(op.blocks for op in loop.blocks[0].ops)
+        return call(
+            self.word("independent") if loop.attr.independent and innermost else "range", *bounds
+        )
+
+    def _type(self, kind: Type) -> Node:
+        if isinstance(kind, Pointer | ListOf):
+            return call(
+                self.word("pointer" if isinstance(kind, Pointer) else "listof"),
+                self._type(kind.element),
+            )
+        return name(f"np.{kind.dtype.name}")
+
+    def expression(self, op: Op) -> Node:
+        kind, args = op.result.type, self.values(op.args)
+        match op.name:
+            case "map":
+                return self._applied(NATIVE[op.attr], args)
+            case "cast":
+                return call({"f": "float", "b": "bool"}.get(kind.dtype.kind, "int"), *args)
+            case "getitem":
+                return subscript(*args)
+            case "dim":
+                return subscript(attribute(args[0], "shape"), constant(op.attr))
+            case "length":
+                return call("len", *args)
+            case "data" | "mark":
+                return call(self.word(op.name), *args)
+            case "export":
+                return call(self.word("export"), args[0], name(f"np.{kind.dtype.name}"), *args[1:])
+            case "alloc" | "zeros":
+                reused = {"alloc": "scratch", "zeros": "zeroed_scratch"}[op.name]
+                return call(
+                    self.word(reused if op.attr else op.name), self._type(kind.element), *args
+                )
+            case "list" | "tape":
+                return call(self.word("new_list"), self._type(kind.element))
+        if isinstance(kind, Scalar):
+            return constant(kind.dtype.type().item())
+        return call(self.word("null"), self._type(kind))
+
+    def _applied(self, fn: Any, operands: list[Node]) -> Node:
+        if node := self.operation(fn, operands):
+            return node
+        text = fn.__name__
+        if getattr(np, text, None) is fn:
+            return call(f"np.{text}", *operands)
+        if getattr(math, text, None) is fn:
+            self.imports["math"] = set()
+            return call(f"math.{text}", *operands)
+        return call(text if fn in (max, min) else self.word(text), *operands)
+
+    def effect(self, op: Op) -> list[Node]:
+        args = self.values(op.args)
+        if op.name in ("check", "nonnegative"):
+            error, message = failure = self.failure(op)
+            self.failures.setdefault(failure, syntax.tuple_of([name(error), constant(message)]))
+            holds = (
+                args[0]
+                if op.name == "check"
+                else self.operation(operator.ge, [args[0], constant(0)])
+            )
+            return [
+                gast.Expr(
+                    call(self.word("require"), holds, constant(list(self.failures).index(failure)))
+                )
+            ]
+        if op.name == "accumulate":
+            return [self.added(subscript(args[0], args[2]), op.args[1])]
+        if op.name == "setitem" and not (op.initialises and isinstance(op.args[0].type, ListOf)):
+            return [assign(subscript(args[0], args[2]), args[1])]
+        if op.name == "setitem":
+            return [gast.Expr(call(self.word("put"), args[0], args[2], args[1]))]
+        more = [constant(op.attr == "accumulate")] if op.name == "product" else []
+        return [gast.Expr(call(self.word(op.name), *args, *more))]

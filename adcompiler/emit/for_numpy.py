@@ -1,0 +1,247 @@
+"""The module for the NumPy back end: plain Python."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler.analysis.aliases import is_memory, stored_references
+from adcompiler.emit import syntax
+from adcompiler.emit.names import Names
+from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
+from adcompiler.emit.writer import Writer
+from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
+from adcompiler.ir.types import Array, ListOf, Scalar
+from adcompiler.runtime import budget
+from adcompiler.runtime.arithmetic import unbroadcast, unordered_add
+
+RESERVED = ["np", "math", "special", "range", "len", "float", "int", "bool", "abs", "max", "min", "bounds"]
+
+
+def module(
+    function: Block, title: str, groups: Sequence[tuple[int, bool]], has_budget: bool = False
+) -> tuple[list[Node], list[Node]]:
+    """The imports and the definition. `groups` splits the results, as for `Writer.returned`."""
+    writer = NumpyWriter(function, title, has_budget)
+    body = writer.block(function)
+    results = iter(writer.values(function.yields))
+    body.append(writer.returned([([next(results) for _ in range(n)], bare) for n, bare in groups]))
+    params = [syntax.parameter(writer.names[param]) for param in function.params]
+    return writer.import_statements(), [syntax.function(title, params, body)]
+
+
+def _dtype(dtype: np.dtype[Any]) -> Node:
+    return name("bool" if dtype.kind == "b" else f"np.{dtype.name}")
+
+
+class NumpyWriter(Writer):
+    def __init__(
+        self, function: Block, title: str, has_budget: bool, taken: Sequence[str] = ()
+    ) -> None:
+        super().__init__()
+        helpers = [getattr(op.attr, "__name__", "") for op in walk(function) if op.name == "map"]
+        helpers = [n for n in helpers if not any(hasattr(home, n) for home in (np, math, operator))]
+        reserved = [
+            *RESERVED,
+            *helpers,
+            *taken,
+            title,
+            "unbroadcast",
+            "spend",
+            "spent",
+            "refund",
+            "Speculation",
+        ]
+        self.names, self.has_budget = Names(function, reserved, lambda var: None, False), has_budget
+
+    def expression(self, op: Op) -> Node:
+        kind, args = op.result.type, op.args
+        typed = {} if kind.dtype == np.float64 else {"dtype": _dtype(kind.dtype)}
+        match op.name:
+            case "map":
+                return self._applied(op)
+            case "cast":
+                return self._cast(op)
+            case "getitem":
+                return subscript(self.value(args[0]), self._index(op))
+            case "dim" if op.attr:
+                return subscript(attribute(self.value(args[0]), "shape"), constant(op.attr))
+            case "dim" | "length":
+                return call("len", self.value(args[0]))
+            case "view":
+                return self.value(args[0])
+            case "transpose" if op.attr == (1, 0):
+                return attribute(self.value(args[0]), "T")
+            case "transpose":
+                return call(attribute(self.value(args[0]), "transpose"), *map(constant, op.attr))
+            case "reshape":
+                return call(attribute(self.value(args[0]), "reshape"), self._shape(args[1:]))
+            case "broadcast":
+                return call("np.broadcast_to", self.value(args[0]), self._shape(args[1:]))
+            case "unbroadcast":
+                return call(
+                    self.imported(unbroadcast), self.value(args[0]), self._shape(args[1:], False)
+                )
+            case "reduce":
+                fn, axes = op.attr
+                every = len(axes) == len(args[0].type.shape)
+                keywords = {} if every else {"axis": constant(axes[0] if len(axes) == 1 else axes)}
+                return call(attribute(self.value(args[0]), fn.__name__), **keywords)
+            case "matmul":
+                return self.operation(operator.matmul, self.values(args))
+            case "pack":
+                plain = all(type_of(x).dtype == kind.dtype for x in args) and args
+                keywords = {} if plain else {"dtype": _dtype(kind.dtype)}
+                return call("np.array", _nested(self.values(args), kind.shape), **keywords)
+            case "iota":
+                return call("np.arange", self.value(args[0]))
+            case "nonzero":
+                return call("np.flatnonzero", self.value(args[0]))
+            case "empty":
+                return call("np.empty", self._shape(args), **typed)
+            case "full" if repr(args[0]) in ("0.0", "1.0"):
+                return call("np.ones" if args[0] else "np.zeros", self._shape(args[1:]), **typed)
+            case "full":
+                return call(
+                    "np.full", self._shape(args[1:]), self.value(args[0]), _dtype(kind.dtype)
+                )
+            case "list":
+                return gast.List(self.values(args), gast.Load())
+            case "tape":
+                return gast.Dict([], [])
+            case "alloc" | "zeros" if isinstance(kind.element, Scalar) and kind.dtype.kind == "f":
+                tape = call(
+                    "np.zeros" if op.name == "zeros" else "np.empty", self.value(args[0]), **typed
+                )
+                return call(self.imported(budget.spend), tape) if self.has_budget else tape
+            case "alloc" | "zeros":
+                return gast.BinOp(
+                    gast.List([constant(None)], gast.Load()), gast.Mult(), self.value(args[0])
+                )
+            case "mark":
+                return call(self.imported(budget.spent))
+            case "undefined" if isinstance(kind, Array):
+                return call("np.empty", constant(tuple(n or 0 for n in kind.shape)), **typed)
+        return constant(kind.dtype.type().item() if isinstance(kind, Scalar) else None)
+
+    def _applied(self, op: Op) -> Node:
+        fn, operands = operator.add if op.attr is unordered_add else op.attr, self.values(op.args)
+        if fn is np.divide and getattr(type_of(op.args[1]), "origin", "numpy") == "numpy":
+            fn = operator.truediv
+        if node := self.operation(fn, operands):
+            return node
+        node = call(self._spelling(fn, op), *operands)
+        return (
+            subscript(node, constant(())) if fn is np.where and not is_memory(op.result) else node
+        )
+
+    def _spelling(self, fn: Any, op: Op) -> str:
+        text = fn.__name__
+        if getattr(builtins, text, None) is fn or fn is operator.abs:
+            return str(text)
+        if getattr(np, text, None) is fn:
+            return f"np.{text}"
+        if getattr(math, text, None) is fn:
+            self.imports["math"] = set()
+            return f"math.{text}"
+        if getattr(sys.modules.get("scipy.special"), text, None) is fn:
+            self.imports.setdefault("scipy", set()).add("special")
+            return f"special.{text}"
+        if getattr(fn, "__module__", "").startswith("adcompiler.runtime"):
+            return self.imported(fn)
+        raise NotTyped(f"this call to `{text}`", op.where)
+
+    def _cast(self, op: Op) -> Node:
+        (source,), kind = op.args, op.result.type
+        if isinstance(kind, Scalar):
+            in_python = type(kind.dtype.type().item()).__name__
+            to_numpy = kind.origin == "numpy" or kind.dtype.itemsize == 4
+            return call(f"np.{kind.dtype.name}" if to_numpy else in_python, self.value(source))
+        if kind.dtype == source.type.dtype:
+            return call(attribute(self.value(source), "copy"))
+        order = {"order": constant("C")} if source.type.layout == "any" else {}
+        return call(attribute(self.value(source), "astype"), _dtype(kind.dtype), **order)
+
+    def _shape(self, lengths: Sequence[Atom], may_be_bare: bool = True) -> Node:
+        ops = [self.names.inlined.get(n) if isinstance(n, Var) else None for n in lengths]
+        if (
+            ops
+            and (first := ops[0])
+            and first.name == "dim"
+            and len(first.args[0].type.shape) == len(ops)
+        ):
+            whole = first.args[0]
+            if all(
+                op and (op.name, op.args[0], op.attr) == ("dim", whole, k)
+                for k, op in enumerate(ops)
+            ):
+                return attribute(self.value(whole), "shape")
+        nodes = self.values(lengths)
+        return nodes[0] if len(nodes) == 1 and may_be_bare else syntax.tuple_of(nodes)
+
+    def _index(self, op: Op) -> Node:
+        def entry(part: Any) -> Node:
+            if not isinstance(part, slice):
+                return self.value(part)
+            ends = (None if end is None else self.value(end) for end in (part.start, part.stop))
+            return gast.Slice(*ends, None if part.step == 1 else self.value(part.step))
+
+        index = index_of(op)
+        while index and index[-1] == WHOLE:
+            index.pop()
+        if not index:
+            return constant(() if op.results and not is_memory(op.result) else ...)
+        return syntax.bare_or_tuple([entry(part) for part in index])
+
+    def effect(self, op: Op) -> list[Node]:
+        first, *rest = self.values(op.args[:2])
+        if op.name == "check":
+            error, message = self.failure(op)
+            negated = isinstance(first, gast.UnaryOp) and isinstance(first.op, gast.Not)
+            test = first.operand if negated else gast.UnaryOp(gast.Not(), first)
+            return [gast.If(test, [gast.Raise(call(error, constant(message)), None)], [])]
+        if op.name == "release":
+            return [gast.Expr(call(self.imported(budget.refund), first))]
+        if op.name == "append":
+            return [gast.Expr(call(attribute(first, "append"), *rest))]
+        index = self._index(op)
+        if op.name == "setitem":
+            counts = (
+                self.has_budget
+                and op.initialises
+                and (stored_references(op) or isinstance(op.args[0].type, ListOf))
+            )
+            return [
+                assign(
+                    subscript(first, index),
+                    call(self.imported(budget.spend), *rest) if counts else rest[0],
+                )
+            ]
+        if is_fancy(index_of(op)):
+            return [gast.Expr(call("np.add.at", first, _as_value(index), *rest))]
+        whole = isinstance(first, gast.Name) and getattr(index, "value", None) is ...
+        return [self.added(first if whole else subscript(first, index), op.args[1])]
+
+
+def _as_value(index: Node) -> Node:
+    parts = index.elts if isinstance(index, gast.Tuple) else [index]
+    return (
+        subscript(name("np.s_"), index) if any(isinstance(p, gast.Slice) for p in parts) else index
+    )
+
+
+def _nested(items: list[Node], shape: tuple[int, ...]) -> Node:
+    if not shape:
+        return items[0]
+    size = math.prod(shape[1:])
+    return gast.List(
+        [_nested(items[k * size : (k + 1) * size], shape[1:]) for k in range(shape[0])], gast.Load()
+    )

@@ -1,0 +1,160 @@
+"""Chooses which values are written inside expressions, and a Python variable for each other one.
+
+Versions of one of the user's variables share its name wherever their lives do not overlap.
+"""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import keyword
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, free, reads, variables
+from adcompiler.ir.types import BOOL
+
+EXPRESSIONS = frozenset(
+    ["map", "cast", "getitem", "dim", "length", "transpose", "reshape", "view", "broadcast", "unbroadcast", "reduce", "matmul", "pack", "iota", "nonzero", "full", "undefined", "unset", "export"]
+)
+DEEPEST = 12
+MOST_RIVALS = 12  # beyond this, versions are simply numbered, which keeps the work linear
+
+
+class Names:
+    def __init__(
+        self,
+        function: Block,
+        reserved: Iterable[str],
+        kind_of: Callable[[Var], object],
+        native: bool,
+    ) -> None:
+        self.uses, self.native = Counter(reads(function)), native
+        self.inlined: dict[Var, Op] = {}
+        self.flags: dict[Op, Var] = {}  # whether each `while` loop goes on
+        self._order: list[Var] = []
+        self._same: dict[Var, Var] = {}  # a loop's result is its variable
+        self._rivals: dict[Var, set[Var]] = defaultdict(set)
+        self._numbered: set[Var] = set()
+        self._inline(function)
+        self._conflicts(function, {})
+        self._names = self._chosen({*reserved, *keyword.kwlist}, kind_of)
+
+    def __getitem__(self, var: Var) -> str:
+        return self._names[self._same.get(var, var)]
+
+    def _inline(self, block: Block) -> None:
+        waiting: dict[Var, tuple[Op, int, bool]] = {}  # with depth, and whether it reads memory
+
+        def absorb(atoms: Iterable[Atom]) -> tuple[int, bool]:
+            taken = [waiting.pop(var) for var in variables(atoms) if var in waiting]
+            self.inlined.update((op.result, op) for op, _, _ in taken)
+            return max((d for _, d, _ in taken), default=0), any(r for _, _, r in taken)
+
+        self._order += block.params
+        for op in block.ops:
+            depth, reading = absorb(op.args)
+            for inner in op.blocks:
+                self._inline(inner)
+            self._order += op.results
+            if op.name == "while":
+                self._order.append(self.flags.setdefault(op, Var(BOOL, "going")))
+                self._numbered.update((self.flags[op], op.blocks[0].params[0]))
+            if op.name in LOOPS:
+                self._same.update((v.result, v.param) for v in carried(op))
+                self._same.update(
+                    {op.results[0]: op.blocks[0].params[0]} if op.name == "while" else {}
+                )
+            if op.blocks or op.name in WRITES or op.name == "release":
+                waiting = {
+                    var: entry for var, entry in waiting.items() if not entry[2] and not op.blocks
+                }
+            elif op.name == "dim" and op.result.name is None and not self.native and not depth:
+                self.inlined[op.result] = op
+            elif op.name in EXPRESSIONS and (op.result.name is None or op.name == "unset"):
+                if self.uses[op.result] == 1 and depth < DEEPEST:
+                    waiting[op.result] = op, depth + 1, reading or any(map(is_memory, op.args))
+        absorb(block.yields)
+
+    def leaves(self, atoms: Iterable[Atom]) -> Iterator[Var]:
+        """The Python variables that the expressions for these values read."""
+        for var in variables(atoms):
+            yield from self.leaves(self.inlined[var].args) if var in self.inlined else [var]
+
+    def _conflicts(self, block: Block, live: dict[str, set[Var]]) -> dict[str, set[Var]]:
+        """Walk backwards with the live variables of each name; return those live on entry."""
+        live = {name: set(found) for name, found in live.items() if found}
+
+        def use(atoms: Iterable[Atom]) -> None:
+            for var in self.leaves(atoms):
+                if (var := self._same.get(var, var)).name and var not in self._numbered:
+                    found = live.setdefault(var.name, set())
+                    (found if len(found) < MOST_RIVALS or var in found else self._numbered).add(var)
+
+        def define(defined: Iterable[Var]) -> None:
+            named = [self._same.get(var, var) for var in defined if var not in self.inlined]
+            use(named)
+            for var in named:
+                for other in live.get(var.name or "", set()) - {var}:
+                    self._rivals[var].add(other)
+                    self._rivals[other].add(var)
+            for var in named:
+                live.get(var.name or "", set()).discard(var)
+
+        use(block.yields)
+        for op in reversed(block.ops):
+            if op.results and op.result in self.inlined:
+                continue
+            if op.name in LOOPS:
+                # The bounds are read once the variables have their first values.
+                use([*free(op.blocks[0]), *(op.args[:2] if op.name == "for" else ())])
+            define([*op.results, *(op.blocks[0].params if op.name in LOOPS else ())])
+            for entry in [self._conflicts(inner, live) for inner in op.blocks]:
+                for name, found in entry.items():
+                    live.setdefault(name, set()).update(found)
+            use(op.args)
+        define(block.params)
+        return live
+
+    def _chosen(self, reserved: set[str], kind_of: Callable[[Var], object]) -> dict[Var, str]:
+        wanted = [v for v in self._order if v not in self.inlined and v not in self._same]
+        own = {var.name for var in wanted}
+        names: dict[Var, str] = {}
+        versions: dict[str, list[tuple[str, object]]] = defaultdict(list)
+        taken, counters = set(reserved), defaultdict(lambda: itertools.count(1))
+
+        def numbered(base: str) -> str:
+            while (name := f"{base}{next(counters[base])}") in taken or name in own:
+                pass
+            return name
+
+        for var in wanted:
+            name = None
+            if var.name and var not in self._numbered:
+                used = {names.get(rival) for rival in self._rivals[var]}
+                fitting = (
+                    n for n, kind in versions[var.name] if n not in used and kind == kind_of(var)
+                )
+                name = next(fitting, None)
+            if name is None:
+                name = (
+                    var.name
+                    if var.name and _is_free(var.name, taken)
+                    else numbered(f"{var.name}_" if var.name else "t")
+                )
+                if (
+                    var.name
+                    and var not in self._numbered
+                    and len(versions[var.name]) < 4 * MOST_RIVALS
+                ):
+                    versions[var.name].append((name, kind_of(var)))
+            taken.add(name)
+            names[var] = name
+        return names
+
+
+def _is_free(name: str, taken: set[str]) -> bool:
+    is_error = isinstance(getattr(builtins, name, None), type) and name[0].isupper()
+    return name not in taken and not is_error and unicodedata.is_normalized("NFKC", name)

@@ -1,0 +1,205 @@
+"""IR as Python statements: all that the two back ends write alike."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import gast
+
+from adcompiler.emit import syntax
+from adcompiler.emit.names import Names
+from adcompiler.emit.syntax import Node, assign, call, constant, name
+from adcompiler.emit.unparse import Comment
+from adcompiler.ir.nodes import Atom, Block, Op, Statement, Var, carried
+from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
+from adcompiler.ir.types import Scalar
+from adcompiler.runtime.failures import Speculation
+
+SYMBOLS = {fn: symbol for table in (BINARY, UNARY, COMPARISONS) for symbol, fn in table.items()}
+
+
+class Writer:
+    """A back end adds `expression` for operations with a result, and `effect` for the others."""
+
+    names: Names
+
+    def __init__(self) -> None:
+        self.imports: dict[str, set[str]] = {}
+        self._quoted: Statement | None = None
+
+    def expression(self, op: Op) -> Node:
+        raise NotImplementedError
+
+    def effect(self, op: Op) -> list[Node]:
+        raise NotImplementedError
+
+    def iterable(self, loop: Op, bounds: list[Node]) -> Node:
+        return call("range", *bounds)
+
+    def imported(self, thing: Any) -> str:
+        self.imports.setdefault(thing.__module__, set()).add(thing.__name__)
+        return str(thing.__name__)
+
+    def import_statements(self) -> list[Node]:
+        plain = (
+            [gast.Import([gast.alias("math", None)])]
+            if self.imports.get("math") is not None
+            else []
+        )
+        rest = [
+            gast.ImportFrom(module, [gast.alias(n, None) for n in sorted(names)], 0)
+            for module, names in sorted(self.imports.items())
+            if module != "math"
+        ]
+        return [
+            *plain,
+            *[Comment()] * bool(plain),
+            gast.Import([gast.alias("numpy", "np")]),
+            *[Comment()] * bool(rest),
+            *rest,
+        ]
+
+    def value(self, atom: Atom) -> Node:
+        if not isinstance(atom, Var):
+            return constant(atom)
+        if atom in self.names.inlined:
+            return self.expression(self.names.inlined[atom])
+        return name(self.names[atom])
+
+    def values(self, atoms: Sequence[Atom]) -> list[Node]:
+        return [self.value(atom) for atom in atoms]
+
+    def operation(self, fn: Any, operands: list[Node]) -> Node | None:
+        """`fn` as one of Python's operators, if it is one."""
+        if (symbol := SYMBOLS.get(fn)) is None:
+            return None
+        if symbol in COMPARISONS:
+            return gast.Compare(operands[0], [symbol()], operands[1:])
+        if symbol in UNARY:
+            return gast.UnaryOp(symbol(), operands[0])
+        return gast.BinOp(operands[0], symbol(), operands[1])
+
+    def failure(self, op: Op) -> tuple[str, str]:
+        """The name of the class that a failed check raises, and its message."""
+        error, where = op.attr.error, op.where
+        place = f"{os.path.basename(where.file)}:{where.line}: " if where else ""
+        if error is Speculation:
+            return self.imported(error), place + op.attr.message
+        known = next(c for c in error.__mro__ if getattr(builtins, c.__name__, None) is c)
+        return known.__name__, place + op.attr.message
+
+    def added(self, target: Node, amount: Atom) -> Node:
+        inner = self.names.inlined.get(amount) if isinstance(amount, Var) else None
+        if inner and inner.name == "map" and inner.attr is operator.neg:
+            return gast.AugAssign(target, gast.Sub(), self.value(inner.args[0]))
+        return gast.AugAssign(target, gast.Add(), self.value(amount))
+
+    def assignment(self, var: Var, value: Node) -> Node:
+        target = name(self.names[var])
+        updates = isinstance(value, gast.BinOp) and getattr(value.left, "id", None) == target.id
+        if updates and isinstance(var.type, Scalar):
+            return gast.AugAssign(target, value.op, value.right)
+        return assign(target, value)
+
+    def block(self, block: Block, ops: Sequence[Op] | None = None) -> list[Node]:
+        body: list[Node] = []
+        for op in block.ops if ops is None else ops:
+            if op.results and op.result in self.names.inlined:
+                continue
+            if op.source and op.source.in_adjoint and op.source != self._quoted:
+                body += self._quote(op.source, body)
+            if op.blocks:
+                body += {"if": self._branch, "for": self._for, "while": self._while}[op.name](op)
+            elif op.results:
+                body.append(self.assignment(op.result, self.expression(op)))
+            else:
+                body += self.effect(op)
+        return body
+
+    def _quote(self, source: Statement, body: list[Node]) -> list[Node]:
+        gap = [Comment()] if self._quoted is None and body else []
+        self._quoted = source
+        return [*gap, Comment(source.text)]
+
+    def moved(self, var: Var, atom: Atom) -> Node:
+        return self.value(atom)
+
+    def _moves(self, targets: Sequence[Var], atoms: Sequence[Atom]) -> list[Node]:
+        """Assign all at once; one by one where no target is still to be read."""
+        pending = [
+            (var, atom)
+            for var, atom in zip(targets, atoms, strict=True)
+            if not self._is_in_place(var, atom)
+        ]
+        body: list[Node] = []
+        sources = {
+            var: {self.names[leaf] for leaf in self.names.leaves([atom])} for var, atom in pending
+        }
+        while pending:
+            for k, (var, atom) in enumerate(pending):
+                if not any(
+                    self.names[var] in sources[other] for other, _ in pending if other is not var
+                ):
+                    op = self.names.inlined.get(atom) if isinstance(atom, Var) else None
+                    if op and op.source and op.source.in_adjoint and op.source != self._quoted:
+                        body += self._quote(op.source, [])
+                    body.append(self.assignment(var, self.moved(var, atom)))
+                    del pending[k]
+                    break
+            else:
+                left = syntax.tuple_of([name(self.names[var]) for var, _ in pending])
+                return [
+                    *body,
+                    assign(left, syntax.tuple_of([self.moved(*pair) for pair in pending])),
+                ]
+        return body
+
+    def _is_in_place(self, var: Var, atom: Atom) -> bool:
+        if not isinstance(atom, Var):
+            return False
+        if atom in self.names.inlined:
+            return False
+        return self.names[atom] == self.names[var]
+
+    def _branch(self, op: Op) -> list[Node]:
+        test = self.value(op.args[0])
+        then, otherwise = (
+            self.block(arm) + self._moves(op.results, arm.yields) for arm in op.blocks
+        )
+        if not then:
+            test, then, otherwise = gast.UnaryOp(gast.Not(), test), otherwise, then
+        return [gast.If(test, then or [gast.Pass()], otherwise)]
+
+    def _for(self, op: Op) -> list[Node]:
+        (body,), variables, step = op.blocks, carried(op), op.attr.step
+        params, bounds = [v.param for v in variables], self.values(op.args[:2])
+        if step == 1 and not isinstance(op.args[0], Var) and op.args[0] == 0:
+            bounds = bounds[1:]
+        bounds += [constant(step)] * (step != 1)
+        before = self._moves(params, [v.init for v in variables])
+        trip = self.block(body) + self._moves(params, body.yields)
+        target = name(self.names[body.params[0]])
+        return [
+            *before,
+            gast.For(target, self.iterable(op, bounds), trip or [gast.Pass()], [], None),
+        ]
+
+    def _while(self, op: Op) -> list[Node]:
+        (body,), variables = op.blocks, carried(op)
+        going, count = self.names.flags[op], body.params[0]
+        targets = [going, *(v.param for v in variables)]
+        before = self._moves(targets, op.args)
+        trip = self.block(body) + self._moves(targets, body.yields)
+        if self.names.uses[count] or self.names.uses[op.results[0]]:
+            before.append(assign(name(self.names[count]), constant(0)))
+            trip.append(gast.AugAssign(name(self.names[count]), gast.Add(), constant(1)))
+        return [*before, gast.While(name(self.names[going]), trip or [gast.Pass()], [])]
+
+    def returned(self, groups: Sequence[tuple[Sequence[Node], bool]]) -> Node:
+        """Each group is a tuple, or with its flag a bare value."""
+        parts = [nodes[0] if is_bare else syntax.tuple_of(nodes) for nodes, is_bare in groups]
+        return gast.Return(syntax.bare_or_tuple(parts))

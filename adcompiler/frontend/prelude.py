@@ -1,0 +1,155 @@
+"""Builtins in plain Python, for the partial evaluator to inline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+
+def total(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def multiplied(items: Any, /, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def float_total(items: Any, /) -> float:
+    """Compensated, as `math.fsum` promises more than a plain sum gives."""
+    result, lost = 0.0, 0.0
+    for item in items:
+        new = result + float(item)
+        lost += (result - new) + item if abs(result) >= abs(item) else (item - new) + result
+        result = new
+    return float(result + lost) if lost == lost else result
+
+
+def _extreme(sign: int, args: Any, key: Any, default: Any) -> Any:
+    best = best_key = None
+    for item in args[0] if len(args) == 1 else args:
+        item_key = item if key is None else key(item)
+        if best is None or (item_key > best_key if sign > 0 else item_key < best_key):
+            best, best_key = item, item_key
+    if best is None:
+        if default is ...:
+            raise ValueError("the sequence is empty")
+        return default
+    return best
+
+
+def largest(*args: Any, key: Any = None, default: Any = ...) -> Any:
+    return _extreme(1, args, key, default)
+
+
+def smallest(*args: Any, key: Any = None, default: Any = ...) -> Any:
+    return _extreme(-1, args, key, default)
+
+
+def some(items: Any, /) -> bool:
+    found = False
+    for item in items:
+        found = found | bool(item)
+    return found
+
+
+def every(items: Any, /) -> bool:
+    holds = True
+    for item in items:
+        holds = holds & bool(item)
+    return holds
+
+
+def contains(items: Any, wanted: Any) -> bool:
+    return some(item == wanted for item in items)
+
+
+def reduced(function: Any, items: Any, *initial: Any) -> Any:
+    result = initial[0] if initial else None
+    for item in items:
+        result = item if result is None else function(result, item)
+    if result is None:
+        raise TypeError("there is nothing to reduce")
+    return result
+
+
+def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+def numbered(items: Any, k: int) -> Iterator[tuple[int, Any]]:
+    for item in items:
+        yield k, item
+        k += 1
+
+
+def mapped(function: Any, items: Any) -> Iterator[Any]:
+    return (function(item) for item in items)
+
+
+def starred(function: Any, rows: Any) -> Iterator[Any]:
+    return (function(*row) for row in rows)
+
+
+def filtered(test: Any, items: Any, /) -> Iterator[Any]:
+    return (item for item in items if (item if test is None else test(item)))
+
+
+def chained(*sources: Any) -> Iterator[Any]:
+    return (item for source in sources for item in source)
+
+
+def product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if len(pools) == 1:
+        return ((item,) for item in pools[0])
+    return ((item, *rest) for item in pools[0] for rest in product(pools[1:]))
+
+
+def repeated(items: Any, times: int) -> list[Any]:
+    return [item for _ in range(times) for item in items]
+
+
+def sliced(items: list[Any], start: Any, stop: Any, step: int) -> list[Any]:
+    n, low = len(items), 0 if step > 0 else -1
+    first = (0 if step > 0 else n - 1) if start is None else _clamped(start, n, low)
+    last = (n if step > 0 else -1) if stop is None else _clamped(stop, n, low)
+    return [items[i] for i in range(first, last, step)]
+
+
+def _clamped(end: int, n: int, low: int) -> int:
+    return min(max(end + n if end < 0 else end, low), n + low)
+
+
+def stacked_product(a: Any, b: Any) -> Any:
+    """`a @ b` where either has more than two axes."""
+    if b.ndim == 1:
+        return (a * b).sum(axis=-1)
+    if a.ndim == 1:
+        return (a[:, None] * b).sum(axis=-2)
+    if b.ndim == 2:
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape(a.shape[:-1] + b.shape[1:])
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError("the shapes of a product do not match")
+    return (a[..., None] * b[..., None, :, :]).sum(axis=-2)
+
+
+def listed(a: Any) -> Any:
+    return a.item() if a.ndim == 0 else [listed(row) for row in a]
+
+
+def concatenated(arrays: list[Any], axis: int) -> Any:
+    first = np.moveaxis(arrays[0], axis, 0)
+    result = np.empty((sum(np.shape(a)[axis] for a in arrays), *first.shape[1:]), first.dtype)
+    start = 0
+    for a in arrays:
+        part = np.moveaxis(a, axis, 0)
+        if part.shape[1:] != first.shape[1:]:
+            raise ValueError("the arrays differ in shape")
+        result[start : start + len(part)] = part
+        start += len(part)
+    return np.moveaxis(result, 0, axis)

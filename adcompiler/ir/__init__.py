@@ -1,0 +1,1 @@
+"""The intermediate representation: typed, structured and in single-assignment form."""

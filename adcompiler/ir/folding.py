@@ -1,0 +1,128 @@
+"""Algebra that the builder applies to each elementwise operation as it is made."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adcompiler.ir.nodes import Atom, Var, type_of
+from adcompiler.ir.types import Scalar, Type, fits
+from adcompiler.runtime.arithmetic import times
+
+if TYPE_CHECKING:
+    from adcompiler.ir.builder import Builder
+
+REFLEXIVE = {operator.eq: True, operator.le: True, operator.ge: True, operator.sub: 0}
+
+
+def folded(b: Builder, fn: Any, args: Sequence[Atom], kind: Type) -> Atom | None:
+    """Something simpler that equals `fn(*args)`, if there is one."""
+    if not any(isinstance(arg, Var) for arg in args):
+        return _evaluated(fn, args)
+    if all(isinstance(k := type_of(a), Scalar) and k.dtype.kind in "ib" for a in args):
+        simpler = _of_integers(b, fn, args)
+    else:
+        # The user's `x * 1.0` makes a new array, and `x + 0.0` changes -0.0.
+        simpler = _of_floats(b, fn, args) if b.derived else None
+    if isinstance(simpler, Var) and not (
+        fits(simpler.type, kind) if b.derived else simpler.type == kind
+    ):
+        return None
+    return simpler
+
+
+def _evaluated(fn: Any, args: Sequence[Atom]) -> Atom | None:
+    try:
+        with np.errstate(all="ignore"):
+            result = fn(*args)
+    except (ArithmeticError, ValueError):
+        return None  # left for run time, on the paths that reach it
+    return result[()] if isinstance(result, np.ndarray) else result
+
+
+def _equals(atom: Atom, number: float) -> bool:
+    return not isinstance(atom, Var) and atom == number
+
+
+def _inner(b: Builder, atom: Atom, *fns: Any) -> tuple[Atom, ...] | None:
+    op = b.definitions.get(atom) if isinstance(atom, Var) else None
+    return op.args if op and op.name == "map" and op.attr in fns else None
+
+
+def _is_length(b: Builder, atom: Atom) -> bool:
+    return atom in b.definitions and b.definitions[atom].name in ("dim", "length")
+
+
+def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
+    if fn is np.where and not isinstance(args[0], Var):
+        return args[1] if args[0] else args[2]
+    if len(args) != 2:
+        return None
+    x, y = args
+    if x is y and fn in REFLEXIVE:
+        return REFLEXIVE[fn]
+    if fn in (operator.add, operator.mul, operator.and_, max) and not isinstance(x, Var):
+        x, y = y, x
+    if fn is operator.and_ and y is True:
+        return x
+    if type_of(x).dtype.kind == "b" and _equals(y, 0) and fn in (operator.ne, operator.eq):
+        return x if fn is operator.ne else b.map(operator.not_, x)
+    if fn in (operator.mul, operator.floordiv) and _equals(y, 1):
+        return x
+    if fn is operator.mul and _equals(y, 0) and b.derived:
+        return 0
+    if _equals(y, 0) and fn in (max, operator.ge) and _is_length(b, x):
+        return x if fn is max else True
+    if fn in (operator.add, operator.sub) and _equals(y, 0):
+        return x
+    if fn in (operator.add, operator.sub) and type(y) is int and b.derived:
+        shift = y if fn is operator.add else -y
+        for inner_fn, sign in ((operator.add, 1), (operator.sub, -1)):
+            if (inner := _inner(b, x, inner_fn)) and type(inner[1]) is int:
+                total = shift + sign * inner[1]
+                return b.plus(inner[0], total) if total >= 0 else b.minus(inner[0], -total)
+    return None
+
+
+def _of_floats(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
+    """Only identities that keep every bit, apart from the sign of zero."""
+    if fn is np.where and not isinstance(args[0], Var):
+        chosen = args[1] if args[0] else args[2]
+        return chosen if isinstance(chosen, Var) else None
+    if fn is operator.neg and (inner := _inner(b, args[0], operator.neg)):
+        return inner[0] if isinstance(inner[0].type, Scalar) else None
+    if len(args) != 2:
+        return None
+    x, y = args
+    if fn in (np.power, operator.pow) and b.native and not isinstance(y, Var):
+        return _constant_power(b, x, y)
+    if fn in (operator.mul, times) and not isinstance(x, Var):
+        x, y = y, x
+    if fn is times and not isinstance(y, Var) and y != 0 and math.isfinite(abs(y)):
+        return b.map(operator.mul, *args)
+    if fn in (operator.mul, operator.truediv, np.power) and _equals(y, 1):
+        return x
+    if fn is operator.mul and _equals(y, -1) and x.type.dtype.kind == "f":
+        return b.map(operator.neg, x)
+    if fn is operator.add and isinstance(type_of(y), Scalar):
+        if inner := _inner(b, y, operator.neg):
+            return b.minus(x, inner[0])
+    return None
+
+
+def _constant_power(b: Builder, x: Var, exponent: float) -> Atom | None:
+    """Small whole and half powers as products, which vectorise and are far cheaper than `pow`."""
+    if x.type.dtype.kind != "f" or not abs(exponent) <= 16 or 2 * exponent % 1:
+        return None
+    if exponent < 0:
+        return b.map(operator.truediv, 1.0, b.map(np.power, x, -exponent))
+    if exponent in (0, 0.5, 1):
+        return {0: 1.0, 1: x}[int(exponent)] if exponent != 0.5 else b.map(np.sqrt, x)
+    if exponent % 2 == 0:
+        return b.map(np.square, b.map(np.power, x, exponent / 2))
+    rest = exponent % 1 or 1
+    return b.map(operator.mul, b.map(np.power, x, exponent - rest), b.map(np.power, x, rest))

@@ -1,0 +1,208 @@
+"""Values, operations and blocks. `docs/architecture.md` lists the operations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler.ir.types import PYTHON_SCALARS, Scalar, Type
+from adcompiler.runtime.errors import Location, Obstacle
+
+
+class NotTyped(Exception):
+    """This code cannot take the typed path. The argument is an `Obstacle`."""
+
+    def __init__(self, what: str, where: Location | None = None) -> None:
+        super().__init__(what)
+        self.obstacle = Obstacle(what, where)
+
+
+@dataclass(eq=False, slots=True)
+class Var:
+    """A value that is assigned once. `name` is the user's, if they gave it one."""
+
+    type: Any  # a Type; each reader knows which kind to expect
+    name: str | None = None
+
+
+Atom = Any  # a Var, or a number
+
+
+def type_of(atom: Atom) -> Any:
+    if isinstance(atom, Var):
+        return atom.type
+    return Scalar(atom.dtype) if isinstance(atom, np.generic) else PYTHON_SCALARS[type(atom)]
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in PYTHON_SCALARS or isinstance(value, np.number | np.bool_)
+
+
+def same(a: Atom, b: Atom) -> bool:
+    """Unlike `==`, this tells 1 from 1.0 and 0.0 from -0.0."""
+    return a is b or (type(a) is type(b) and not isinstance(a, Var) and repr(a) == repr(b))
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The user's statement that an operation comes from."""
+
+    where: Location
+    text: str
+    in_adjoint: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a failed `check` raises."""
+
+    error: type[BaseException]
+    message: str
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    name: str
+    args: tuple[Atom, ...] = ()
+    results: tuple[Var, ...] = ()
+    attr: Any = None
+    blocks: tuple[Block, ...] = ()
+    source: Statement | None = None
+    derived: bool = False  # the compiler's own: it cannot raise, so it may be dropped
+    initialises: bool = False  # a store that is the first to its place, so it overwrites nothing
+
+    @property
+    def result(self) -> Var:
+        return self.results[0]
+
+    @property
+    def where(self) -> Location | None:
+        return self.source and self.source.where
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    params: list[Var] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    yields: list[Atom] = field(default_factory=list)
+
+
+# for:   args (start, stop, *inits), params (index, *carried), yields carried; attr is a Trips.
+# while: args (going, *inits), params (trip, *carried), yields (going, *carried);
+#        the results are (number of trips, *carried).
+LOOPS = ("for", "while")
+WRITES = ("setitem", "accumulate", "append", "product")  # to args[0]
+
+
+@dataclass(frozen=True)
+class Trips:
+    step: int = 1
+    independent: bool = False  # no trip touches memory that another writes
+    unordered: bool = False  # trips meet only in sums, so they may run in any order
+    checkpointed: bool = False  # the reverse sweep runs each trip again, rather than record it
+    parallel: bool = False  # the user wrote `prange`
+
+
+@dataclass(frozen=True)
+class Carried:
+    """One variable of a loop: its value before, in, at the end of a trip, and after."""
+
+    init: Atom
+    param: Var
+    next: Atom
+    result: Var
+
+
+def carried(loop: Op) -> list[Carried]:
+    (body,) = loop.blocks
+    skip = loop.name == "while"
+    parts = loop.args[2 - skip :], body.params[1:], body.yields[skip:], loop.results[skip:]
+    return [Carried(*part) for part in zip(*parts, strict=True)]
+
+
+def with_carried(loop: Op, variables: Iterable[Carried], ops: list[Op] | None = None) -> Op:
+    """`loop` with other variables, and perhaps another body."""
+    (body,), kept, skip = loop.blocks, list(variables), loop.name == "while"
+    block = Block(
+        [body.params[0], *(v.param for v in kept)],
+        body.ops if ops is None else ops,
+        [*body.yields[:skip], *(v.next for v in kept)],
+    )
+    args = (*loop.args[: 2 - skip], *(v.init for v in kept))
+    results = (*loop.results[:skip], *(v.result for v in kept))
+    return replace(loop, args=args, results=results, blocks=(block,))
+
+
+def merges(op: Op) -> Iterator[tuple[Var, Atom]]:
+    """Each (variable, value that it may take) of a branch or loop."""
+    if op.name == "if":
+        for block in op.blocks:
+            yield from zip(op.results, block.yields, strict=True)
+    elif op.name in LOOPS:
+        for v in carried(op):
+            yield from ((v.param, v.init), (v.param, v.next), (v.result, v.param))
+
+
+def walk(block: Block) -> Iterator[Op]:
+    """Every operation in the order written, each before those inside it."""
+    pending = [iter(block.ops)]
+    while pending:
+        for op in pending[-1]:
+            yield op
+            if op.blocks:
+                pending.extend(iter(inner.ops) for inner in reversed(op.blocks))
+                break
+        else:
+            pending.pop()
+
+
+def variables(atoms: Iterable[Atom]) -> list[Var]:
+    return [atom for atom in atoms if isinstance(atom, Var)]
+
+
+def reads(block: Block) -> Iterator[Var]:
+    """Every use of a variable in `block`, at any depth."""
+    yield from variables(block.yields)
+    for op in walk(block):
+        yield from variables(op.args)
+        for inner in op.blocks:
+            yield from variables(inner.yields)
+
+
+def defined(block: Block) -> set[Var]:
+    found = set(block.params)
+    for op in walk(block):
+        found.update(op.results, *(inner.params for inner in op.blocks))
+    return found
+
+
+def free(block: Block) -> list[Var]:
+    """The variables that `block` reads from outside, in the order of first use."""
+    inside = defined(block)
+    return list(dict.fromkeys(var for var in reads(block) if var not in inside))
+
+
+def renamed(atoms: Iterable[Atom], names: Mapping[Var, Atom]) -> tuple[Atom, ...]:
+    return tuple(names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms)
+
+
+def cloned(op: Op, names: dict[Var, Atom]) -> Op:
+    """A copy of `op` with variables of its own, which are added to `names`."""
+
+    def fresh(olds: Iterable[Var]) -> list[Var]:
+        names.update((var, Var(var.type, var.name)) for var in olds)
+        return [names[var] for var in olds]
+
+    args, blocks = renamed(op.args, names), []
+    for block in op.blocks:
+        params, ops = fresh(block.params), [cloned(inner, names) for inner in block.ops]
+        blocks.append(Block(params, ops, list(renamed(block.yields, names))))
+    return replace(op, args=args, results=tuple(fresh(op.results)), blocks=tuple(blocks))
+
+
+def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
+    """A companion of `var`, such as `d_x` for `x`."""
+    return Var(kind or var.type, var.name and prefix + var.name)

@@ -1,0 +1,52 @@
+"""The elementwise functions that native code has, under the one spelling that it uses for each."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from adcompiler.rules.registry import elementwise
+from adcompiler.runtime.arithmetic import times, unordered_add, with_slope_of
+
+NATIVE: dict[Any, Any] = {}
+
+
+def _spelt(name: Any, *others: Any) -> None:
+    NATIVE.update(dict.fromkeys((name, *others), name))
+
+
+for _operator, _ufunc in {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "neg": "negative",
+    "floordiv": "floor_divide", "mod": "mod", "pos": "positive", "eq": "equal", "ne": "not_equal",
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "invert": "invert",
+    "and_": "bitwise_and", "or_": "bitwise_or", "xor": "bitwise_xor", "not_": "logical_not",
+    "lshift": "left_shift", "rshift": "right_shift",
+}.items():  # fmt: skip
+    _spelt(getattr(operator, _operator), getattr(np, _ufunc))
+for _name in ["sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign", "fmod", "isnan", "isinf", "isfinite"]:
+    _spelt(getattr(np, _name), getattr(math, _name))
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"):
+    _spelt(getattr(np, f"arc{_name}"), getattr(math, f"a{_name}"))
+_spelt(np.power, operator.pow, math.pow, np.float_power)
+_spelt(np.abs, abs, operator.abs, math.fabs, np.fabs)
+for _fn in (
+    *(np.log, np.hypot, np.square, np.reciprocal, np.sign, np.maximum, np.minimum, np.where),
+    *(np.floor, np.ceil, np.rint, np.trunc, np.logical_and, np.logical_or, np.logical_xor),
+    *(math.erf, math.erfc, math.gamma, math.lgamma, max, min, times, unordered_add, with_slope_of),
+    *(np.real, np.imag, np.conj, complex, np.float32, np.float64, np.int64),
+):
+    _spelt(_fn)
+
+# Those with no derivative and so no rule: comparisons, tests and bit operations.
+FLAT = frozenset(
+    fn
+    for fn, name in NATIVE.items()
+    if name.__name__.rstrip("_") in ["eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "invert", "lshift", "rshift"]
+    or name.__name__.startswith(("is", "logical"))
+)
+
+elementwise(unordered_add, lambda out, x, y: 1.0, lambda out, x, y: 1.0)
+elementwise(with_slope_of, None, lambda out, x, y: 1.0)

@@ -1,0 +1,94 @@
+"""Complex arithmetic on pairs of reals, in plain Python that is inlined."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler.frontend.trace import inline
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import NotTyped, Var
+
+Pair = tuple[float, float]
+
+
+def _times(z: Pair, w: Pair) -> Pair:
+    return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
+
+
+def _over(z: Pair, w: Pair) -> Pair:
+    size = np.hypot(w[0], w[1])  # scaling by it first keeps the squares from overflowing
+    re, im = _times(z, (w[0] / size, -w[1] / size))
+    return re / size, im / size
+
+
+def _exp(z: Pair) -> Pair:
+    size = np.exp(z[0])
+    return size * np.cos(z[1]), size * np.sin(z[1])
+
+
+def _log(z: Pair) -> Pair:
+    return np.log(np.hypot(z[0], z[1])), np.arctan2(z[1], z[0])
+
+
+def _sqrt(z: Pair) -> Pair:
+    re, im = z
+    if re == 0.0 and im == 0.0:
+        return np.sqrt(re), im
+    if re >= 0.0:
+        root = np.sqrt(0.5 * (np.hypot(re, im) + re))
+        return root, 0.5 * im / root
+    root = np.sqrt(0.5 * (np.hypot(re, im) - re)) * np.copysign(1.0, im)
+    return 0.5 * im / root, root
+
+
+def _power(z: Pair, w: Pair) -> Pair:
+    if z[0] == 0.0 and z[1] == 0.0:
+        raise NotImplementedError("a power of complex zero")
+    return _exp(_times(w, _log(z)))
+
+
+FORMULAS: dict[Any, Any] = {
+    operator.add: lambda z, w: (z[0] + w[0], z[1] + w[1]),
+    operator.sub: lambda z, w: (z[0] - w[0], z[1] - w[1]),
+    operator.neg: lambda z: (-z[0], -z[1]),
+    operator.pos: lambda z: z,
+    operator.eq: lambda z, w: (z[0] == w[0]) & (z[1] == w[1]),
+    operator.ne: lambda z, w: (z[0] != w[0]) | (z[1] != w[1]),
+    operator.mul: _times,
+    operator.truediv: _over,
+    complex: lambda z, w: (z[0], w[0]),
+    np.real: lambda z: z[0],
+    np.imag: lambda z: z[1],
+    np.conj: lambda z: (z[0], -z[1]),
+    np.abs: lambda z: np.hypot(z[0], z[1]),
+    np.isnan: lambda z: np.isnan(z[0]) | np.isnan(z[1]),
+    np.isfinite: lambda z: np.isfinite(z[0]) & np.isfinite(z[1]),
+    np.square: lambda z: _times(z, z),
+    np.exp: _exp,
+    np.log: _log,
+    np.sqrt: _sqrt,
+    np.power: _power,
+    np.sin: lambda z: (np.sin(z[0]) * np.cosh(z[1]), np.cos(z[0]) * np.sinh(z[1])),
+    np.cos: lambda z: (np.cos(z[0]) * np.cosh(z[1]), -np.sin(z[0]) * np.sinh(z[1])),
+    np.sinh: lambda z: (np.sinh(z[0]) * np.cos(z[1]), np.cosh(z[0]) * np.sin(z[1])),
+    np.cosh: lambda z: (np.cosh(z[0]) * np.cos(z[1]), np.sinh(z[0]) * np.sin(z[1])),
+}
+
+
+def apply(b: Builder, fn: Any, operands: Sequence[Any]) -> Any:
+    last = operands[-1]
+    is_real = not isinstance(last[1], Var) and last[1] == 0
+    if fn is np.power and is_real and not isinstance(last[0], Var) and last[0] in range(1, 9):
+        result = operands[0]
+        for _ in range(int(last[0]) - 1):
+            result = apply(b, operator.mul, [result, operands[0]])
+        return result
+    if fn in (operator.mul, operator.truediv) and is_real:
+        return tuple(b.map(fn, part, last[0]) for part in operands[0])
+    if fn not in FORMULAS:
+        raise NotTyped(f"`{fn.__name__}` of a complex number", b.source and b.source.where)
+    return inline(b, FORMULAS[fn], operands, native=True)

@@ -1,0 +1,93 @@
+"""Removes operations whose results nothing reads, and writes to memory that nothing reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from adcompiler.analysis.aliases import Aliases, is_view, stored_references
+from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, merges, with_carried
+from adcompiler.ir.types import Scalar
+
+CANNOT_RAISE = ["dim", "length", "undefined", "unset", "pack", "list", "transpose", "view", "iota", "nonzero"]
+
+
+def must_run(op: Op) -> bool:
+    """The user's own code runs even where it is useless, as it may raise."""
+    if op.name in ("check", "nonnegative", "while", "release", "unwritten", "distinct", "unvaried"):
+        return True
+    if op.derived or op.blocks or op.name in CANNOT_RAISE:
+        return False
+    is_flag = (
+        op.name == "map" and isinstance(op.result.type, Scalar) and op.result.type.dtype.kind == "b"
+    )
+    return not (is_flag or op.name == "cast" and op.result.type.dtype.kind in "fb")
+
+
+def drop_dead(function: Block) -> Block:
+    _prune(function, _Liveness(function).live)
+    return function
+
+
+class _Liveness:
+    def __init__(self, function: Block) -> None:
+        self.aliases = Aliases(function)
+        self.live: set[Op | Var] = set()
+        self._read: set[Var] = set()
+        self._needs: dict[Op | Var, list[Op | Atom]] = defaultdict(list)
+        self._pending: list[Op | Atom] = list(function.yields)
+        self._survey(function, None)
+        self._reads(function.yields)
+        while self._pending:
+            item = self._pending.pop()
+            if isinstance(item, Op | Var) and item not in self.live:
+                self.live.add(item)
+                self._pending += self._needs[item]
+                if isinstance(item, Op) and not is_view(item) and item.name != "dim":
+                    skipped = item.name in WRITES, bool(stored_references(item))
+                    self._reads(item.args[sum(skipped) :] if item.name not in LOOPS else ())
+                    self._reads(
+                        item.blocks[0].yields if item.name == "rule" and item.blocks else ()
+                    )
+
+    def _reads(self, atoms: list[Atom] | tuple[Atom, ...]) -> None:
+        for site in self.aliases.all_sites(atoms) - self._read:
+            self._read.add(site)
+            self._pending += self.aliases.writes.get(site, ())
+
+    def _survey(self, block: Block, parent: Op | None) -> None:
+        for op in block.ops:
+            heads = {"for": 2, "while": 1}.get(op.name, len(op.args))
+            self._needs[op] += [parent, *op.args[:heads]]
+            if op.name == "while":
+                self._needs[op].append(op.blocks[0].yields[0])
+            elif op.name == "rule":
+                self._pending.append(op)
+                for rule in op.blocks:
+                    self._pending += [*rule.yields, *rule.params]
+                    self._reads(rule.params)
+            for var, value in merges(op):
+                self._needs[var] += [value, op]
+            for result in op.results:
+                self._needs[result].append(op)
+            if must_run(op):
+                self._pending.append(op)
+            for inner in op.blocks:
+                self._survey(inner, op)
+
+
+def _prune(block: Block, live: set[Op | Var]) -> None:
+    """In place, as the reverse transform holds on to blocks and operations."""
+    block.ops = [op for op in block.ops if op in live]
+    for op in block.ops:
+        for inner in op.blocks:
+            _prune(inner, live)
+        if op.name in LOOPS:
+            slim = with_carried(op, [v for v in carried(op) if v.param in live])
+            op.args, op.results = slim.args, slim.results
+            op.blocks[0].params, op.blocks[0].yields = slim.blocks[0].params, slim.blocks[0].yields
+        elif op.name == "if":
+            for inner in op.blocks:
+                inner.yields = [
+                    y for y, var in zip(inner.yields, op.results, strict=True) if var in live
+                ]
+            op.results = tuple(var for var in op.results if var in live)

@@ -1,0 +1,58 @@
+"""The last passes before native code is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.frontend.trace import inline
+from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, carried, defined, walk
+from adcompiler.ir.scalars import NATIVE
+from adcompiler.optimize.dead import drop_dead
+from adcompiler.optimize.simplify import Rewriter
+from adcompiler.rules import registry
+from adcompiler.runtime.arithmetic import with_slope_of
+
+
+class _Expander(Rewriter):
+    def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
+        if op.name == "rule":
+            return [y for y in args[op.attr :] if not is_memory(y)]
+        if op.name == "unvaried":
+            return []
+        if op.name != "map":
+            return super().op(op, args)
+        if op.attr is with_slope_of:
+            return args[:1]
+        if op.attr in NATIVE or not self.native:
+            return super().op(op, args)
+        if (body := registry.loop_form_of(op.attr)) is None:
+            raise NotTyped(f"`{op.attr.__name__}`, which this derivative needs", op.where)
+        with self.b.inside() as block:
+            block.yields = [self.b.cast(inline(self.b, body, args, True), op.result.type)]
+        return self.body(block)
+
+
+def expand(function: Block, native: bool) -> Block:
+    """Drop what only served differentiation, and inline the functions that native code lacks."""
+    return drop_dead(_Expander(native).function(function))
+
+
+def reuse_scratch(function: Block) -> Block:
+    """Let an allocation whose memory is dead by the next trip use the same memory again."""
+    aliases = Aliases(function)
+    lasting = {site for held in aliases.contents.values() for site in held}
+    for op in walk(function):
+        if op.name in LOOPS:
+            lasting |= aliases.all_sites(v.next for v in carried(op)) & defined(op.blocks[0])
+    for op in walk(function):
+        if op.name in ("alloc", "zeros") and op.result not in lasting:
+            exported = any(
+                o.name == "export" and op.result in aliases.sites(o.args[0]) for o in function.ops
+            )
+            op.attr = (
+                "scratch"
+                if not exported and (aliases.loops_around(op) or isinstance(op.args[0], int))
+                else None
+            )
+    return function

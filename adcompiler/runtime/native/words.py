@@ -1,0 +1,55 @@
+"""Words that the translator of kernels knows, and the types that they speak of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class pointer:  # noqa: N801
+    """The type of a flat block of `element`: a NumPy scalar type, a pointer or a list."""
+
+    element: Any
+
+
+@dataclass(frozen=True)
+class listof:  # noqa: N801
+    """The type of a block that grows."""
+
+    element: Any
+
+
+@dataclass(frozen=True)
+class Word:
+    usage: str
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"`{self.usage}` has a meaning only inside a kernel")
+
+
+data = Word("data(array)")  # a pointer to a C-contiguous argument's entries
+export = Word("export(pointer, dtype, *shape)")  # a result: a new array with a copy of them
+require = Word("require(holds, k)")  # otherwise stop, and raise the kernel's k-th failure
+independent = Word("independent(start, stop)")  # a range whose trips share no written memory
+null = Word("null(type)")
+
+# Memory lasts until the kernel returns, or until a `release` of an earlier `mark`.
+alloc = Word("alloc(element, count)")
+zeros = Word("zeros(element, count)")
+scratch = Word("scratch(element, count)")  # the same memory each time that this line runs
+zeroed_scratch = Word("zeroed_scratch(element, count)")
+mark = Word("mark()")
+release = Word("release(mark)")
+
+new_list = Word("new_list(element)")
+append = Word("append(list, item)")
+put = Word("put(list, index, item)")  # grows the list to hold that index
+
+# For the run time's own functions.
+fma = Word("fma(a, b, c)")  # a * b + c, rounded once where the processor can
+bits_of = Word("bits_of(float)")
+from_bits = Word("from_bits(int)")
+at_address = Word("at_address(element, int)")
+address_of = Word("address_of(pointer, index)")
+external = Word("external(name, result type, *args)")  # a call to a C function

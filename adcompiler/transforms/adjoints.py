@@ -1,0 +1,209 @@
+"""The adjoint of each operation that holds no block."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adcompiler.analysis.activity import partials_of
+from adcompiler.analysis.aliases import is_memory, loads_reference, stored_references
+from adcompiler.frontend.machine import handles
+from adcompiler.ir import indexing
+from adcompiler.ir.builder import known
+from adcompiler.ir.indexing import WHOLE, index_of
+from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.types import INT, Array, Pointer, shape_of
+from adcompiler.transforms import partials
+
+if TYPE_CHECKING:
+    from adcompiler.transforms.reverse import Reverse
+
+RESULTS: dict[str, Callable[[Reverse, Op, Atom], None]] = {}  # given the result's adjoint
+WRITES: dict[str, Callable[[Reverse, Op], None]] = {}
+I64 = np.dtype(np.int64)
+
+
+def apply(r: Reverse, op: Op) -> None:
+    if not loads_reference(op) and (d := r.take(op.result)) is not None:
+        RESULTS[op.name](r, op, d)
+
+
+def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, exact: bool = False) -> Atom:
+    """`d` with the axes summed along which `var` was broadcast."""
+    have, want = shape_of(type_of(d)), shape_of(type_of(var))
+    if not have or exact:
+        return d
+    if not want:
+        return r.b.reduce(np.sum, d, range(len(have)))
+    kind = Array(d.type.dtype, want, "any")
+    return r.b.emit("unbroadcast", [d, *r.dims(var, op)], kind)
+
+
+@handles(RESULTS, "map")
+def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
+    values = [r.value(atom, op) for atom in (op.result, *op.args)]
+    careful = r.is_wild(d) or partials.is_delicate(op)
+    for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
+        if partial and r.activity.is_active(x):
+            part = partials.scaled(r.b, d, partials.slope(r.b, op, k, values, r.native), careful)
+            exact = partials.same_shape(x, op.result, r.aliases.definitions)
+            r.contribute(x, _summed_to(r, part, x, op, exact), careful)
+
+
+@handles(RESULTS, "cast", "view")
+def _same(r: Reverse, op: Op, d: Atom) -> None:
+    r.contribute(op.args[0], d, r.is_wild(d))
+
+
+@handles(RESULTS, "full", "broadcast")
+def _spread(r: Reverse, op: Op, d: Atom) -> None:
+    if r.activity.is_active(op.args[0]):
+        r.contribute(op.args[0], _summed_to(r, d, op.args[0], op), r.is_wild(d))
+
+
+@handles(RESULTS, "unbroadcast")
+def _gathered(r: Reverse, op: Op, d: Atom) -> None:
+    r.contribute(op.args[0], r.b.broadcast(d, r.dims(op.args[0], op)), r.is_wild(d))
+
+
+@handles(RESULTS, "pack", "list")
+def _literal(r: Reverse, op: Op, d: Atom) -> None:
+    """Each element takes the adjoint in its own slot."""
+    shape = op.result.type.shape if op.name == "pack" else (len(op.args),)
+    for element, place in zip(op.args, itertools.product(*map(range, shape)), strict=True):
+        if not is_memory(element) and r.activity.is_active(element):
+            r.contribute(element, r.b.getitem(d, place) if is_memory(d) else d, wild=True)
+
+
+@handles(RESULTS, "getitem")
+def _read(r: Reverse, op: Op, d: Atom) -> None:
+    base = op.args[0]
+    if (shadow := r.shadow(base)) is not None:
+        r.b.store(shadow, _index(r, op), d, "accumulate")
+    else:  # it only added axes
+        index = [0 if entry is None else WHOLE for entry in index_of(op)]
+        r.contribute(base, r.b.getitem(d, index) if index else d, r.is_wild(d))
+
+
+def _index(r: Reverse, op: Op) -> list[Any]:
+    return [r.value(entry, op) if indexing.is_array(entry) else entry for entry in index_of(op)]
+
+
+@handles(RESULTS, "transpose")
+def _transpose(r: Reverse, op: Op, d: Atom) -> None:
+    r.contribute(op.args[0], r.b.transpose(d, np.argsort(op.attr).tolist()), r.is_wild(d))
+
+
+@handles(RESULTS, "reshape")
+def _reshape(r: Reverse, op: Op, d: Atom) -> None:
+    wild, flat = r.is_wild(d), d if d.type.layout == "contiguous" else r.b.copy(d)
+    r.contribute(op.args[0], r.b.reshape(flat, r.dims(op.args[0], op)), wild)
+
+
+@handles(RESULTS, "reduce")
+def _reduce(r: Reverse, op: Op, d: Atom) -> None:
+    (array,), (fn, axes) = op.args, op.attr
+    spread = partials.with_axes(r.b, d, axes, len(array.type.shape))
+    if fn is not np.sum:
+        shares = partials.tie_shares(r.b, r.value(array, op), r.value(op.result, op), axes)
+        r.contribute(array, partials.scaled(r.b, spread, shares, careful=True), wild=True)
+    elif r.shadow(array):
+        r.contribute(array, spread)
+    else:
+        r.contribute(array, r.b.broadcast(spread, r.dims(array, op)), r.is_wild(d))
+
+
+@handles(RESULTS, "matmul")
+def _matmul(r: Reverse, op: Op, d: Atom) -> None:
+    b, (left, right) = r.b, op.args
+
+    def flipped(a: Var) -> Var:
+        return b.transpose(r.value(a, op), range(len(a.type.shape))[::-1])
+
+    def outer(u: Atom, v: Atom) -> Atom:
+        return b.map(
+            operator.mul, b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u, v
+        )
+
+    if r.activity.is_active(left):
+        other = flipped(right)
+        r.contribute(
+            left, b.matmul(d, other) if len(other.type.shape) == 2 else outer(d, other), True
+        )
+    if r.activity.is_active(right):
+        other = flipped(left)
+        r.contribute(
+            right, b.matmul(other, d) if len(other.type.shape) == 2 else outer(other, d), True
+        )
+
+
+@handles(WRITES, "setitem", "accumulate")
+def _write(r: Reverse, op: Op) -> None:
+    """Take the adjoint, clear it, then pass it on: right even where the value aliases the target."""
+    if stored_references(op):
+        return
+    b, (base, value), index = r.b, op.args[:2], _index(r, op)
+    shadow, d = r.shadows.of[base], None
+    if r.activity.is_active(value):
+        d = b.getitem(shadow, index) if index or not shape_of(base.type) else shadow
+        if is_memory(d) and not indexing.is_fancy(index):
+            d = b.copy(d)
+        elif is_memory(d) and op.name == "setitem" and _may_repeat(r, index):
+            d = b.map(np.where, _survivors(r, op, index, d), d, 0.0)
+        if isinstance(value, Var) and not value.name:
+            d.name = base.name and f"d_{base.name}_slot"
+    if op.name == "setitem" and not op.initialises:
+        b.store(shadow, index, 0.0)
+    if d is not None:
+        r.contribute(value, _summed_to(r, d, value, op), wild=True)
+
+
+def _may_repeat(r: Reverse, index: list[Any]) -> bool:
+    sources = [r.aliases.definitions.get(entry) for entry in index if indexing.is_array(entry)]
+    return len(sources) > 1 or not sources[0] or sources[0].name not in ("nonzero", "iota")
+
+
+def _survivors(r: Reverse, op: Op, index: list[Any], d: Var) -> Var:
+    """Where an index is repeated, only the last value stored stays."""
+    b, dims = r.b, r.b.dims(d)
+    order = b.reshape(b.emit("iota", [count := b.product(*dims)], Array(I64, known([count]))), dims)
+    latest = b.full(0, r.dims(op.args[0], op), I64)
+    b.store(latest, index, order)
+    return b.map(operator.eq, b.getitem(latest, index), order)
+
+
+@handles(WRITES, "append")
+def _append(r: Reverse, op: Op) -> None:
+    sequence, value = op.args
+    if not is_memory(value) and r.activity.is_active(value):
+        with r.beside(op, after=False) as b:
+            slot = b.emit("length", [sequence], INT)
+        r.contribute(value, r.b.getitem(r.shadows.of[sequence], [slot]), wild=True)
+
+
+@handles(WRITES, "product")
+def _product(r: Reverse, op: Op) -> None:
+    """The arguments are c, a, b, the lengths m, n, k, then an offset and two strides for each."""
+    (c, a, b), (m, n, k) = op.args[:3], op.args[3:6]
+    at_c, at_a, at_b = (op.args[start : start + 3] for start in (6, 9, 12))
+
+    def flipped(at: tuple[Atom, ...]) -> tuple[Atom, ...]:
+        return at[0], at[2], at[1]
+
+    if r.activity.is_active(a):
+        args = r.shadows.of[a], r.shadows.of[c], b, m, k, n, *at_a, *at_c, *flipped(at_b)
+        r.b.effect("product", args, "accumulate")
+    if r.activity.is_active(b):
+        args = r.shadows.of[b], a, r.shadows.of[c], k, n, m, *at_b, *flipped(at_a), *at_c
+        r.b.effect("product", args, "accumulate")
+
+
+def scratch_for(r: Reverse, var: Var, op: Op) -> Var:
+    """Zeros in place of the shadow of an inactive array that a user's rule takes."""
+    if isinstance(var.type, Pointer):
+        return r.b.alloc(var.type.element, r.aliases.definitions[var].args[0], zeroed=True)
+    return r.b.full(0.0, r.dims(var, op), var.type.dtype)

@@ -1,0 +1,235 @@
+"""Forward mode: each active value gets its tangents, and each active array arrays of them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from adcompiler.analysis.activity import Activity, partials_of
+from adcompiler.analysis.aliases import is_memory, is_view, loads_reference
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import (
+    LOOPS,
+    WRITES,
+    Atom,
+    Block,
+    Carried,
+    NotTyped,
+    Op,
+    Var,
+    carried,
+    like,
+    type_of,
+    with_carried,
+)
+from adcompiler.ir.types import Array, Scalar, is_inexact, shape_of
+from adcompiler.optimize.dead import drop_dead
+from adcompiler.transforms import partials
+
+# Linear in their first argument: the tangent is the same operation on that argument's tangent.
+LINEAR = ["cast", "getitem", "transpose", "reshape", "view", "data", "export", "full", "broadcast", "unbroadcast"]
+
+
+def forward(
+    function: Block, wrt: Sequence[Var], outputs: slice, native: bool, width: int = 1
+) -> Block:
+    """`function`, which now also takes tangents of `wrt` and yields those of its `outputs`.
+
+    With a `width`, it does so for that many directions, one after the other, in one run.
+    """
+    wanted = [atom for atom in function.yields[outputs] if is_inexact(type_of(atom))]
+    sweep = Forward(Activity(function, wrt, wanted), native, width)
+    b, inputs = sweep.b, list(function.params)
+    for lane in sweep.lanes:
+        lane.update((var, like(var, sweep.prefix)) for var in wrt)
+        function.params += [lane[var] for var in wrt]
+    sweep.block(function, [var for var in inputs if var not in sweep.lanes[0]])
+    with b.inside(function):
+        function.yields += [sweep.result(atom, lane) for lane in sweep.lanes for atom in wanted]
+    return drop_dead(function)
+
+
+Lane = dict[Var, Atom]
+
+
+class Forward:
+    def __init__(self, activity: Activity, native: bool, width: int) -> None:
+        self.activity, self.native, self.b = activity, native, Builder()
+        self.b.native = native
+        self.lanes: list[Lane] = [{} for _ in range(width)]
+        self.prefix = "d_"
+
+    def needs(self, atom: Atom) -> bool:
+        return (
+            self.activity.has_companion(atom) if is_memory(atom) else self.activity.is_active(atom)
+        )
+
+    def of(self, atom: Atom, lane: Lane) -> Atom:
+        """The tangent of a scalar, or of memory that has one."""
+        return lane.get(atom, 0.0) if isinstance(atom, Var) else 0.0
+
+    def result(self, atom: Atom, lane: Lane) -> Atom:
+        if not is_memory(atom):
+            return self.of(atom, lane)
+        made = self.b.definitions.get(lane.get(atom))  # type: ignore[arg-type]
+        if (
+            made is None
+            and (export := self.activity.aliases.definitions.get(atom))
+            and export.name == "export"
+        ):
+            lengths = export.args[1:]
+            size = self.b.product(*lengths, 2 if atom.type.dtype.kind == "c" else 1)
+            zeros = self.b.alloc(export.args[0].type.element, size, zeroed=True)
+            return self.b.emit("export", [zeros, *lengths], atom.type)
+        if atom not in lane:
+            return self.b.zeros_like(atom)
+        return lane[atom] if self.native else self.b.copy(lane[atom])
+
+    def _variable(self, var: Var) -> Var:
+        kind = Scalar(var.type.dtype, "either") if isinstance(var.type, Scalar) else var.type
+        return like(var, self.prefix, kind)
+
+    def block(self, block: Block, constants: Sequence[Var] = ()) -> None:
+        ops, block.ops = block.ops, []
+        with self.b.inside(block):
+            for lane in self.lanes:
+                lane.update((var, self.b.zeros_like(var)) for var in constants if self.needs(var))
+            for op in ops:
+                self.b.source = op.source
+                if op.name in LOOPS:
+                    self._loop(op)
+                elif op.name == "if":
+                    self._branch(op)
+                elif op.name == "rule":
+                    raise NotTyped("forward mode through a rule of your own", op.where)
+                else:
+                    self._simple(op)
+
+    def _loop(self, op: Op) -> None:
+        pairs = [(v, lane) for v in carried(op) if self.needs(v.param) for lane in self.lanes]
+        inits = [self.of(v.init, lane) for v, lane in pairs]
+        for v, lane in pairs:
+            lane[v.param], lane[v.result] = self._variable(v.param), self._variable(v.result)
+        self.block(op.blocks[0])
+        more = [
+            Carried(init, lane[v.param], self.of(v.next, lane), lane[v.result])
+            for init, (v, lane) in zip(inits, pairs, strict=True)
+        ]
+        self.b.add(with_carried(op, [*carried(op), *more]))
+
+    def _branch(self, op: Op) -> None:
+        pairs = [
+            (k, lane) for k, v in enumerate(op.results) if self.needs(v) for lane in self.lanes
+        ]
+        for block in op.blocks:
+            self.block(block)
+            block.yields += [self.of(block.yields[k], lane) for k, lane in pairs]
+        for k, lane in pairs:
+            lane[op.results[k]] = self._variable(op.results[k])
+        self.b.add(replace(op, results=(*op.results, *(lane[op.results[k]] for k, lane in pairs))))
+
+    def _simple(self, op: Op) -> None:
+        self.b.add(op)
+        if op.name in WRITES and self.needs(op.args[0]):
+            for lane in self.lanes:
+                self._write(op, lane)
+        elif op.results and self.needs(op.result):
+            slopes = self._slopes(op) if op.name == "map" else []
+            for lane in self.lanes:
+                d = (
+                    self._elementwise(op, slopes, lane)
+                    if op.name == "map"
+                    else self._tangent(op, lane)
+                )
+                if isinstance(d, Var) and d.name is None:
+                    d.name = op.result.name and self.prefix + op.result.name
+                lane[op.result] = d
+
+    def _write(self, op: Op, lane: Lane) -> None:
+        if op.name != "product":
+            if op.name != "accumulate" or op.args[1] in lane:
+                args = lane[op.args[0]], self.of(op.args[1], lane), *op.args[2:]
+                self.b.add(replace(op, args=args, derived=True))
+            return
+        c, a, b = op.args[:3]
+        for left, right in ((lane.get(a), b), (a, lane.get(b))):
+            if left is not None and right is not None:
+                self.b.effect("product", [lane[c], left, right, *op.args[3:]], "accumulate")
+
+    def _slopes(self, op: Op) -> list[tuple[Var, Atom]]:
+        return [
+            (x, partials.slope(self.b, op, k, [op.result, *op.args], self.native))
+            for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True))
+            if partial and self.activity.is_active(x) and x in self.lanes[0]
+        ]
+
+    def _elementwise(self, op: Op, slopes: list[tuple[Var, Atom]], lane: Lane) -> Atom:
+        # A tangent is zero wherever a direction leaves a value alone, whatever its slope there.
+        terms = [partials.scaled(self.b, lane[x], slope, careful=True) for x, slope in slopes]
+        if not terms:
+            return self.b.zeros_like(op.result)
+        d = functools.reduce(self.b.plus, terms)
+        definitions = self.activity.aliases.definitions
+        if is_memory(op.result) and not any(
+            partials.same_shape(x, op.result, definitions) for x, _ in slopes
+        ):
+            d = self.b.broadcast(d, self.b.dims(op.result))
+        return self._owned(d, op.result)
+
+    def _owned(self, d: Atom, var: Var) -> Atom:
+        """`d` in the type of `var`, and in memory of its own if that will be written."""
+        if not is_memory(var):
+            d = self.b.getitem(d, []) if is_memory(d) else d
+            return (
+                d if type_of(d).dtype == var.type.dtype else self.b.cast(d, Scalar(var.type.dtype))
+            )
+        if not is_memory(d):
+            return self.b.emit("pack", [d], var.type)
+        made = self.b.definitions.get(d)
+        borrowed = (
+            made is None or made.name not in ("map", "matmul", "reduce") or d.name is not None
+        )
+        shares = borrowed and (self.activity.aliases.is_written(var) or self._may_change(d))
+        unordered = var.type.layout == "contiguous" != d.type.layout
+        return (
+            self.b.copy(d, var.type.dtype)
+            if shares or unordered or d.type.dtype != var.type.dtype
+            else d
+        )
+
+    def _may_change(self, d: Var) -> bool:
+        return bool(self.activity.aliases.writes)
+
+    def _tangent(self, op: Op, lane: Lane) -> Atom:
+        b, var = self.b, op.result
+        if op.name in ("pack", "list"):
+            return b.emit(op.name, [self.of(x, lane) for x in op.args], var.type)
+        if op.name in ("alloc", "zeros"):
+            # Only a product adds to its tangent where it sets its value.
+            fills = any(w.name == "product" for w in self.activity.aliases.writes.get(var, ()))
+            return b.emit("zeros" if fills else op.name, op.args, var.type)
+        if op.name in ("tape", "undefined", "unset"):
+            return b.emit(op.name, [], var.type)
+        if op.name == "matmul":
+            left, right = op.args
+            terms = [b.matmul(lane[left], right)] if left in lane else []
+            terms += [b.matmul(left, lane[right])] if right in lane else []
+            return self._owned(functools.reduce(b.plus, terms), var) if terms else b.zeros_like(var)
+        source = op.args[0] if op.args else None
+        if not isinstance(source, Var) or source not in lane or op.name not in (*LINEAR, "reduce"):
+            return b.zeros_like(var)
+        if op.name == "reduce":
+            (fn, axes), d = op.attr, lane[source]
+            if fn is not np.sum:
+                d = partials.scaled(b, d, partials.tie_shares(b, source, var, axes), careful=True)
+            return self._owned(b.reduce(np.sum, d, axes), var)
+        if not is_memory(var) and not is_memory(source):
+            return self._owned(lane[source], var)
+        d = b.emit(op.name, [lane[source], *op.args[1:]], var.type, op.attr)
+        fresh = not is_view(op) and not loads_reference(op) and isinstance(var.type, Array)
+        if fresh and op.name in ("broadcast", "unbroadcast") and shape_of(var.type):
+            return self._owned(d, var)
+        return d

@@ -1,0 +1,79 @@
+"""What both modes share: elementwise slopes, and what is known of shapes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from adcompiler.analysis.activity import partials_of
+from adcompiler.frontend.trace import inline
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.types import Array, Scalar, shape_of
+from adcompiler.rules import registry
+from adcompiler.runtime.arithmetic import times
+
+
+def _power_slope(out: float, x: float, y: float) -> float:
+    """A quotient is far cheaper than a second power, where it is safe."""
+    if 1e-290 < abs(out) < 1e290 and x != 0.0:
+        return y * out / x
+    return times(y, np.power(x, y - 1.0))
+
+
+def slope(b: Builder, op: Op, k: int, values: list[Atom], native: bool) -> Atom:
+    """d result / d args[k], from `values`: the result and then the arguments."""
+    partial = _power_slope if native and (op.attr, k) == (np.power, 0) else partials_of(op)[k]
+    return inline(b, partial, values, native)
+
+
+def is_delicate(op: Op) -> bool:
+    """Whether a slope of this operation can be infinite, or a mask."""
+    rule = registry.rule_of(op.attr)
+    return isinstance(rule, registry.Elementwise) and (rule.singular or rule.selects)
+
+
+def scaled(b: Builder, d: Atom, factor: Atom, careful: bool) -> Atom:
+    """`d * factor`. With `careful`, zero times infinity or NaN is zero."""
+    if type_of(factor).dtype.kind == "b" and isinstance(factor, Var):
+        kind = type_of(d)
+        if isinstance(kind, Array) or isinstance(factor.type, Array):
+            return b.map(np.where, factor, d, 0.0)
+        return b.map(np.where, factor, d, 0.0) if b.native else b.map(times, d, factor)
+    if not isinstance(factor, Var):
+        factor = float(factor)
+    return b.map(times if careful else operator.mul, d, factor)
+
+
+def shaped_like(atom: Atom, definitions: Mapping[Var, Op]) -> Atom:
+    """The earliest array that certainly has the shape of `atom`."""
+    while isinstance(atom, Var) and (op := definitions.get(atom)) and op.name in ("map", "cast"):
+        arrays = [arg for arg in op.args if shape_of(type_of(arg))]
+        if not arrays or any(other is not arrays[0] for other in arrays):
+            break
+        atom = arrays[0]
+    return atom
+
+
+def same_shape(a: Atom, b: Atom, definitions: Mapping[Var, Op]) -> bool:
+    shapes = shape_of(type_of(a)), shape_of(type_of(b))
+    if None not in shapes[0] and shapes[0] == shapes[1]:
+        return True
+    return shaped_like(a, definitions) is shaped_like(b, definitions)
+
+
+def tie_shares(b: Builder, array: Var, extreme: Var, axes: Any) -> Var:
+    """Each entry's share in a maximum or minimum: ties split it evenly."""
+    hits = b.map(operator.eq, array, with_axes(b, extreme, axes, len(array.type.shape)))
+    count = with_axes(b, b.reduce(np.sum, hits, axes), axes, len(array.type.shape))
+    return b.map(operator.truediv, hits, count)
+
+
+def with_axes(b: Builder, reduced: Atom, axes: Any, rank: int) -> Atom:
+    """The result of a reduction, ready to broadcast against what was reduced."""
+    if isinstance(type_of(reduced), Scalar) or tuple(axes) == tuple(range(len(axes))):
+        return reduced
+    return b.getitem(reduced, [None if k in axes else slice(None, None, 1) for k in range(rank)])

@@ -1,0 +1,326 @@
+"""Reverse mode: the adjoint of each block, in the opposite order.
+
+The reverse sweep made here reads the forward sweep's variables as if all were still in scope.
+`tape` then makes that true.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adcompiler.analysis.activity import Activity
+from adcompiler.analysis.aliases import is_memory, is_view
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import (
+    LOOPS,
+    WRITES,
+    Atom,
+    Block,
+    NotTyped,
+    Op,
+    Trips,
+    Var,
+    carried,
+    cloned,
+    free,
+    like,
+    renamed,
+    type_of,
+    walk,
+)
+from adcompiler.ir.types import FLOAT, INT, Array, Scalar
+from adcompiler.optimize.dead import drop_dead
+from adcompiler.runtime.arithmetic import unordered_add
+from adcompiler.transforms import adjoints, partials, tape
+from adcompiler.transforms.shadows import Shadows
+
+
+def reverse(function: Block, wrt: Sequence[Var], native: bool) -> Block:
+    """`function`, which now also yields the gradient of its first result with respect to `wrt`."""
+    sweep = Reverse(function, wrt, native)
+    b, value = sweep.b, function.yields[0]
+    with b.inside() as back:
+        sweep.contribute(value, 1.0)
+        sweep.block(function)
+        gradients = sweep.gradients(wrt)
+    sweep.insert_saved(function)
+    ahead = set(function.ops)
+    function.ops += back.ops
+    function.yields += gradients
+    drop_dead(function)
+    tape.record(function, ahead, sweep.mirrors, sweep.shadows.movable, sweep.activity.aliases)
+    return drop_dead(function)
+
+
+class Reverse:
+    def __init__(self, function: Block, wrt: Sequence[Var], native: bool) -> None:
+        self.native = native
+        self.activity = Activity(function, wrt, function.yields[:1])
+        self.aliases = self.activity.aliases
+        self.b, self.forward = Builder(), Builder()
+        self.b.native = native
+        self.own_ops = set(walk(function))
+        self.shadows = Shadows(function, self.activity, self.forward)
+        self.adjoints: dict[Var, Atom] = {}
+        # Adjoints that may be infinite, or zero because something did not select their value.
+        self.wild: set[Var] = set()
+        self.sums: set[Var] = set()  # running totals over a loop, whose order does not matter
+        self.mirrors: dict[Block, Block] = {}  # the reverse of each forward block
+        self.saved: dict[Op, tuple[Block, Block]] = {}  # forward code to go before and after
+
+    def shadow(self, var: Atom) -> Var | None:
+        return self.shadows.of.get(var) if isinstance(var, Var) else None
+
+    def is_wild(self, d: Atom) -> bool:
+        return d in self.wild if isinstance(d, Var) else d == 0
+
+    def mark(self, d: Atom, wild: bool = True) -> Atom:
+        if wild and isinstance(d, Var):
+            self.wild.add(d)
+        return d
+
+    def contribute(self, var: Atom, d: Atom, wild: bool = False) -> None:
+        """Add `d`, which has the shape of `var`, to its adjoint."""
+        if not self.activity.is_active(var):
+            return
+        if (shadow := self.shadow(var)) is not None:
+            self.b.store(shadow, [], d, "accumulate")
+            return
+        if isinstance(var.type, Array) and not var.type.shape and not is_memory(d):
+            d = self.b.emit("pack", [d], var.type)
+        elif isinstance(var.type, Scalar) and is_memory(d):
+            d = self.b.getitem(d, [])
+        if type_of(d).dtype != var.type.dtype and is_memory(d):
+            d = self.b.copy(d, var.type.dtype)
+        elif type_of(d).dtype != var.type.dtype:
+            d = self.b.cast(d, Scalar(var.type.dtype))
+        if (old := self.adjoints.get(var)) is not None:
+            wild = wild or self.is_wild(old) or self.is_wild(d)
+            regroups = self.native and old in self.sums
+            d = self.b.map(unordered_add, old, d) if regroups else self.b.plus(old, d)
+            self.sums.update([d] * regroups)
+            if isinstance(var.type, Array) and not is_memory(d):
+                d = self.b.emit("pack", [d], var.type)
+        if isinstance(d, Var) and d.name is None and d in self.b.definitions:
+            d.name = var.name and f"d_{var.name}"
+        self.adjoints[var] = self.mark(d, wild)
+
+    def take(self, var: Var) -> Atom | None:
+        """The whole adjoint of `var`, at its definition; None if that is zero."""
+        if (shadow := self.shadow(var)) is not None:
+            return self.mark(shadow) if self.activity.is_active(var) else None
+        return self.adjoints.pop(var, None)
+
+    @contextlib.contextmanager
+    def beside(self, op: Op, after: bool) -> Iterator[Builder]:
+        """Build in the forward sweep, just before or after `op`."""
+        with self.forward.inside(self.saved.setdefault(op, (Block(), Block()))[after]):
+            self.forward.source = op.source
+            yield self.forward
+
+    def value(self, atom: Atom, op: Op) -> Atom:
+        """An operand or result as it was at `op`, whatever has been written to it since."""
+        if not is_memory(atom) or not self.aliases.overwritten(atom, op):
+            return atom
+        with self.beside(op, atom in op.results) as b:
+            copy = b.copy(atom)
+        copy.name = atom.name and f"old_{atom.name}"
+        return copy
+
+    def dims(self, atom: Atom, op: Op) -> list[Atom]:
+        """Lengths are taken in the forward sweep, so that no array is kept for their sake."""
+        source = partials.shaped_like(atom, self.aliases.definitions)
+        with self.beside(op, source in op.results) as b:
+            return b.dims(source)
+
+    def zero(self, var: Var, where: Callable[[], list[Atom]]) -> Atom:
+        if isinstance(var.type, Scalar):
+            return 0.0
+        return self.mark(
+            self.b.emit("full", [0.0, *where()], Array(var.type.dtype, var.type.shape))
+        )
+
+    def insert_saved(self, block: Block) -> None:
+        ops, block.ops = block.ops, []
+        for op in ops:
+            before, after = self.saved.get(op, (Block(), Block()))
+            block.ops += [*before.ops, op, *after.ops]
+            for inner in op.blocks:
+                self.insert_saved(inner)
+
+    def block(self, forward: Block) -> None:
+        for op in reversed(forward.ops):
+            if op not in self.own_ops:
+                continue
+            self.b.source = op.source and replace(op.source, in_adjoint=True)
+            if op.name == "if":
+                self._branch(op)
+            elif op.name in LOOPS:
+                self._loop(op)
+            elif op.name == "unvaried" and any(map(self.activity.is_varied, op.args)):
+                raise NotTyped(
+                    "a function with a rule that reads a varied value from outside", op.where
+                )
+            elif op.name == "rule":
+                self._rule(op)
+            elif op.name in WRITES:
+                if self.activity.is_active(op.args[0]):
+                    adjoints.WRITES[op.name](self, op)
+            elif op.results and op.name in adjoints.RESULTS:
+                if not (is_view(op) and self.shadow(op.result)):
+                    adjoints.apply(self, op)
+        self.b.source = None
+
+    def _by_value(self, atoms: Sequence[Atom]) -> list[Var]:
+        return [var for var in self.activity.active(atoms) if self.shadow(var) is None]
+
+    def _adjoint_variable(self, var: Var) -> Var:
+        if isinstance(var.type, Array):
+            return like(var, "d_", Array(var.type.dtype, var.type.shape, "any"))
+        return like(var, "d_", Scalar(var.type.dtype, "either"))
+
+    def _branch(self, op: Op) -> None:
+        seeds = [self.adjoints.pop(result, None) for result in op.results]
+        touched = self._by_value(list(dict.fromkeys(v for block in op.blocks for v in free(block))))
+        before, arms, ends = {var: self.adjoints.pop(var, None) for var in touched}, [], []
+        for block in op.blocks:
+            self.adjoints.update((var, d) for var, d in before.items() if d is not None)
+            with self.b.inside() as arm:
+                for value, seed in zip(block.yields, seeds, strict=True):
+                    if seed is not None:
+                        self.contribute(value, seed)
+                self.block(block)
+            self.mirrors[block] = arm
+            arms.append(arm)
+            ends.append({var: self.adjoints.pop(var, None) for var in touched})
+        results = []
+        for var in touched:
+            if all(end[var] is before[var] for end in ends):
+                self.adjoints.update({} if before[var] is None else {var: before[var]})
+                continue
+            for arm, end in zip(arms, ends, strict=True):
+                with self.b.inside(arm):
+                    arm.yields.append(self._or_zero(end[var], var, op))
+            results.append(self._adjoint_variable(var))
+            self.adjoints[var] = self.mark(results[-1])
+            self.sums.update(results[-1:] if before[var] in self.sums else ())
+        self.b.structure("if", op.args, results, arms)
+
+    def _or_zero(self, d: Atom | None, var: Var, op: Op) -> Atom:
+        return self.zero(var, lambda: self.dims(var, op)) if d is None else d
+
+    def _loop(self, op: Op) -> None:
+        (body,) = op.blocks
+        varying = [v for v in carried(op) if self._by_value([v.param])]
+        outer = self._by_value(free(body))
+        in_place = any(self.shadow(x) for o in walk(body) for x in (*o.args, *o.results))
+        if not in_place and not any(v.result in self.adjoints for v in varying):
+            return
+        inits = [self._or_zero(self.adjoints.pop(v.result, None), v.result, op) for v in varying]
+        inits += [self._or_zero(self.adjoints.pop(var, None), var, op) for var in outer]
+        owners = [*(v.param for v in varying), *outer]
+        params = [self._adjoint_variable(var) for var in owners]
+        if any(map(self.is_wild, inits[: len(varying)])) or not self._is_plain(op):
+            self.wild.update(params)
+        self.sums.update(params[len(varying) :])
+        with self.b.inside() as back:
+            back.params = [Var(INT, body.params[0].name), *params]
+            self.adjoints.update(zip(outer, params[len(varying) :], strict=True))
+            for v, param in zip(varying, params, strict=False):
+                self.contribute(v.next, param)
+            self.block(body)
+            for var in owners:
+                d = self.adjoints.pop(var, None)
+                back.yields.append(
+                    self.zero(var, lambda v=var: self._inside(v, body)) if d is None else d
+                )
+        self.mirrors[body] = back
+        results = [self._adjoint_variable(var) for var in owners]
+        if not self.wild.isdisjoint(params):
+            self.wild.update(results)
+        passes_on = all(y is p for y, p in zip(back.yields, params[: len(varying)], strict=False))
+        start, stop, trips = self._backwards(op, passes_on)
+        self.b.structure("for", [start, stop, *inits], results, [back], trips)
+        self.adjoints.update(zip(outer, results[len(varying) :], strict=True))
+        for v, result in zip(varying, results, strict=False):
+            self.contribute(v.init, result)
+
+    def _inside(self, param: Var, body: Block) -> list[Atom]:
+        """The lengths of a loop's own variable, as they are in each trip."""
+        with self.forward.inside(body):
+            return self.forward.dims(param)
+
+    def _is_plain(self, loop: Op) -> bool:
+        """Whether each trip hands all that it computes to the next, by smooth operations."""
+        (body,) = loop.blocks
+        used = set(free(replace(body, params=[], yields=[])))
+        if not all(v.param in used for v in carried(loop) if self.activity.is_active(v.param)):
+            return False
+        return not any(
+            op.blocks
+            or (
+                op.name == "map" and partials.is_delicate(op) and self.activity.is_active(op.result)
+            )
+            or (op.name in (*WRITES, "reduce"))
+            or (op.name == "getitem" and op.args[0] in self.aliases.definitions)
+            for op in body.ops
+        )
+
+    def _backwards(self, loop: Op, passes_on: bool) -> tuple[Atom, Atom, Trips]:
+        b = self.b
+        if loop.name == "while":
+            trips = loop.attr or Trips()
+            return b.minus(loop.results[0], 1), -1, replace(trips, step=-1)
+        start, stop, trips = *loop.args[:2], loop.attr
+        if trips.unordered and passes_on:
+            return start, stop, replace(trips, independent=False)
+        step, last = trips.step, b.minus(stop, trips.step)
+        if abs(step) > 1:
+            last = b.plus(start, b.product(b.minus(b.trip_count(start, stop, step), 1), step))
+        first = b.minus(start, 1 if step > 0 else -1)
+        return last, first, replace(trips, step=-step, independent=False, unordered=False)
+
+    def _rule(self, op: Op) -> None:
+        """The user's rule takes the outputs' adjoints, and the shadows of the input arrays."""
+        if not op.blocks:
+            raise NotTyped("a higher derivative of a function with a rule of your own", op.where)
+        (rule,), inputs, outputs = op.blocks, op.args[: op.attr], op.args[op.attr :]
+        for var in free(rule):
+            if self.activity.is_varied(var) or is_memory(var) and self.aliases.overwritten(var, op):
+                raise NotTyped(
+                    "a rule that reads a varied or changing value from outside", op.where
+                )
+        op.blocks = ()
+        arrays = list(filter(is_memory, (*outputs, *inputs)))
+        seeds = [self.adjoints.pop(result, None) for result in op.results]
+        if all(seed is None for seed in seeds) and not self.activity.active(
+            filter(is_memory, outputs)
+        ):
+            return
+        given = [0.0 if seed is None else seed for seed in seeds]
+        given += [self.shadow(var) or adjoints.scratch_for(self, var, op) for var in arrays]
+        names: dict[Var, Any] = dict(zip(rule.params, given, strict=True))
+        for inner in rule.ops:
+            self.b.add(cloned(inner, names))
+        scalars = [x for x in inputs if not is_memory(x)]
+        for x, d in zip(scalars, renamed(rule.yields, names), strict=True):
+            self.contribute(x, d, wild=True)
+
+    def gradients(self, wrt: Sequence[Var]) -> list[Atom]:
+        """Each is an array of its own, whatever adjoints it was shared with."""
+        found: list[Atom] = []
+        for var in wrt:
+            d = self.shadow(var) or self.adjoints.get(var)
+            if d is None:
+                d = self.b.zeros_like(var) if is_memory(var) else self.b.cast(0.0, FLOAT)
+            elif is_memory(d):
+                made = self.b.definitions.get(d) or self.forward.definitions.get(d)
+                if d in found or made is None or made.name not in ("map", "matmul", "full", "cast"):
+                    d = self.b.copy(d)
+            if isinstance(d, Var) and d.name is None:
+                d.name = var.name and f"d_{var.name}"
+            found.append(d)
+        return found

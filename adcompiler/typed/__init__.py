@@ -1,0 +1,1 @@
+"""Runs typed code: from a call to a program, from a program to a module, and back to results."""

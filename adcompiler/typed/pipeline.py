@@ -1,0 +1,156 @@
+"""The order of the passes, from a traced function to the text of a module."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import gast
+import numpy as np
+
+from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.emit import for_numba, for_numpy
+from adcompiler.emit.syntax import Node, constant
+from adcompiler.emit.unparse import Comment, unparse
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of, walk
+from adcompiler.ir.types import FLOAT, Array, is_inexact, shape_of
+from adcompiler.ir.verify import verify
+from adcompiler.lower import lower
+from adcompiler.lower.arrays import is_tiny
+from adcompiler.optimize.buffers import reuse_buffers
+from adcompiler.optimize.dead import drop_dead
+from adcompiler.optimize.finishing import expand, reuse_scratch
+from adcompiler.optimize.forwarding import forward_stores
+from adcompiler.optimize.hoist import hoist
+from adcompiler.optimize.scatters import split_scatters
+from adcompiler.optimize.simplify import simplify
+from adcompiler.runtime.arithmetic import times
+from adcompiler.transforms.checkpoints import segmented
+from adcompiler.transforms.forward import forward
+from adcompiler.transforms.reverse import reverse
+
+Mode = Literal["value", "grad", "vjp", "jvp", "hvp"]
+MEANINGS = {
+    "value": "The value of `{}`.",
+    "grad": "The value and gradient of `{}`.",
+    "vjp": "The pullback of `{}`.",
+    "jvp": "The value and tangent of `{}`.",
+    "hvp": "The gradient of `{}`, and its tangent.",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a module computes.
+
+    After the function's own parameters, "vjp" takes the adjoint of each float output, and "jvp"
+    and "hvp" `width` times a tangent for each of `wrt`. It returns (outputs, derivatives).
+    """
+
+    mode: Mode
+    wrt: tuple[int, ...] = ()
+    width: int = 1
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How it computes it. All variants give the same result, where they give one."""
+
+    cautious: bool = False  # assume nothing about indices and shapes
+    levels: int = 0  # of checkpoints
+    has_budget: bool = False
+    optimised: bool = True
+
+
+def transformed(
+    traced: Block, request: Request, variant: Variant, native: bool
+) -> tuple[Block, int]:
+    """The function for a request, and how many of its results are outputs."""
+    function = cloned(Op("function", blocks=(traced,)), {}).blocks[0]
+    mode, count = request.mode, len(function.yields)
+    if not native and any(v.type.dtype.kind == "c" for op in walk(function) for v in op.results):
+        raise NotTyped("complex numbers, which only native code takes apart")
+    if mode == "vjp":
+        _weigh_outputs(function)
+    if variant.optimised and not variant.cautious and (native or variant.levels):
+        reuse_buffers(function, lambda kind: not variant.levels and is_tiny(kind.shape))
+    if variant.levels:
+        segmented(function, variant.levels)
+    if native:
+        function = lower(verify(function), variant.cautious)
+        function = (
+            _optimised(drop_dead(function), variant) if variant.optimised else drop_dead(function)
+        )
+    wrt = [function.params[k] for k in request.wrt]
+    if mode in ("grad", "vjp", "hvp"):
+        function = reverse(verify(function), wrt, native)
+    if mode in ("vjp", "hvp"):
+        del function.yields[: 1 if mode == "vjp" else count]
+        count = 0 if mode == "vjp" else len(wrt)
+    if mode in ("jvp", "hvp"):
+        function = forward(verify(drop_dead(function)), wrt, slice(count), native, request.width)
+    function = expand(verify(function), native)
+    if native and variant.optimised:
+        function = split_scatters(hoist(forward_stores(function), loads=False))
+    return verify(reuse_scratch(drop_dead(function)) if native else function), count
+
+
+def _optimised(function: Block, variant: Variant) -> Block:
+    function = simplify(function, native=True, unroll=True)
+    function = simplify(forward_stores(function), native=True, unroll=True)
+    return simplify(hoist(function, loads=not variant.cautious), native=True)
+
+
+def _weigh_outputs(function: Block) -> None:
+    """A pullback is the gradient of the outputs' sum, weighted by their adjoints."""
+    b, total = Builder(), 0.0
+    with b.inside(function):
+        for output in filter(lambda atom: is_inexact(type_of(atom)), function.yields):
+            kind = type_of(output)
+            if kind.dtype.kind == "c":
+                raise NotTyped("a result that is complex")
+            seed = Var(Array(kind.dtype, kind.shape) if is_memory(output) else FLOAT, "d_value")
+            function.params.append(seed)
+            term = b.map(times, seed, output)
+            rank = len(shape_of(type_of(term)))
+            total = b.plus(total, b.reduce(np.sum, term, range(rank)) if rank else term)
+    function.yields = [total]
+
+
+def with_private_memory(function: Block) -> Block:
+    """Copy the arguments that are written, and the results that may be arguments."""
+    aliases, b = Aliases(function), Builder()
+    ops, function.ops = function.ops, []
+    with b.inside(function):
+        for k, param in enumerate(function.params):
+            if param in aliases.writes:
+                function.params[k] = like(param, "")
+                b.add(Op("cast", (function.params[k],), (param,), derived=True))
+        function.ops += ops
+        borrowed = set(function.params)
+        function.yields = [
+            b.copy(atom) if not borrowed.isdisjoint(aliases.sites(atom)) else atom
+            for atom in function.yields
+        ]
+    return function
+
+
+def definitions(
+    traced: Block, name: str, request: Request, variant: Variant, native: bool
+) -> tuple[list[Node], list[Node]]:
+    """The imports, and the definition of `{name}_{mode}`."""
+    function, count = transformed(traced, request, variant, native)
+    if count == 1 and isinstance(value := function.yields[0], Var) and request.mode != "hvp":
+        value.name = value.name or "value"
+    groups = [(n, n == 1) for n in (count, len(function.yields) - count)]
+    title = f"{name}_{request.mode}"
+    if native:
+        return for_numba.module(function, title, groups)
+    return for_numpy.module(function, title, groups, variant.has_budget)
+
+
+def text(traced: Block, name: str, request: Request, variant: Variant, native: bool) -> str:
+    imports, body = definitions(traced, name, request, variant, native)
+    heading = gast.Expr(constant(MEANINGS[request.mode].format(name) + " Written by adcompiler."))
+    return unparse(gast.Module([heading, Comment(), *imports, *body], []))
