@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,19 @@ from adcompiler.typed.results import like_leaf
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
+
+
+_paths = ContextVar("adcompiler.paths", default=(True, True))
+
+
+@contextlib.contextmanager
+def paths(typed: bool = True, optimised: bool = True) -> Iterator[None]:
+    """For tests: derivatives that are first called inside keep off these parts of the compiler."""
+    token = _paths.set((typed, optimised))
+    try:
+        yield
+    finally:
+        _paths.reset(token)
 
 
 @dataclass(slots=True)
@@ -95,11 +110,14 @@ class Compiler:
         self.name = name if name.isidentifier() and name != "lambda" else "function"
         self.shaped = derivative._typed_result
         self.programs = dispatch.Programs(self._finish)
-        self.targets = tuple(dispatch.targets(self.backend))
+        typed, self.optimised = _paths.get()
+        self.targets = tuple(dispatch.targets(self.backend)) if typed else ()
         self.plans: dict[Program, tuple[list[Any], tuple[int, ...]]] = {}
 
     def _finish(self, m: Machine, value: Value) -> Program:
-        return program.finish(m, self.shaped(m, value), self.name)
+        traced = program.finish(m, self.shaped(m, value), self.name)
+        traced.optimised = self.optimised
+        return traced
 
     def prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> Call | NotTyped:
         if self.keywords:
