@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Op, Var
@@ -11,13 +11,13 @@ from adcompiler.ir.nodes import Atom, Op, Var
 Affine = dict[Var | None, int]  # the constant term is under None
 
 
-def affine(atom: Atom, definitions: Mapping[Var, Op], opens: Callable[[Var], bool]) -> Affine:
-    """`atom` in terms of the variables that are not sums, or that `opens` leaves closed."""
+def affine(atom: Atom, definitions: Mapping[Var, Op]) -> Affine:
+    """`atom` in terms of the variables that `definitions` does not show to be sums."""
     terms: Affine = {}
     pending, steps = [(atom, 1)], 0
     while pending:
         value, factor = pending.pop()
-        op = definitions.get(value) if isinstance(value, Var) and opens(value) else None
+        op = definitions.get(value) if isinstance(value, Var) else None
         fn = op.attr if op and op.name == "map" and (steps := steps + 1) < 200 else None
         if op and fn in (operator.add, operator.sub):
             pending += [

@@ -56,7 +56,9 @@ class Aliases:
     def __init__(self, function: Block) -> None:
         self.definitions: dict[Var, Op] = {}
         self.contents: dict[Var, frozenset[Var]] = defaultdict(frozenset)
-        self._sites: dict[Var, frozenset[Var]] = {p: frozenset([p]) for p in function.params if is_memory(p)}
+        self._sites: dict[Var, frozenset[Var]] = {
+            p: frozenset([p]) for p in function.params if is_memory(p)
+        }
         self._position: dict[Op | Var, int] = {}
         self._loops: dict[Op, tuple[Op, ...]] = {}
         self._carried: dict[Var, tuple[Op, Carried]] = {}

@@ -15,13 +15,16 @@ from adcompiler.emit.for_numpy import NumpyWriter
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
 from adcompiler.emit.writer import Writer
-from adcompiler.ir.nodes import Atom, Block, Op, Var, free, variables
+from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import Array, ListOf, Pointer, Scalar, Type
 
 RUNTIME = "adcompiler.runtime.native"
-VOCABULARY = ["kernel", "data", "export", "require", "alloc", "zeros", "scratch", "zeroed_scratch", "new_list", "append", "put", "null", "independent", "product", "mark", "release", "pointer", "listof", "times", "unordered_add"]
-RESERVED = [*VOCABULARY, *["np", "math", "range", "len", "float", "int", "abs", "max", "min", "bounds", "Speculation"]]
+VOCABULARY = (
+    "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
+    "independent in_threads product mark release pointer listof times unordered_add"
+).split()
+RESERVED = [*VOCABULARY, *"np math range len float int abs max min Speculation".split()]
 
 
 def module(
@@ -42,6 +45,7 @@ def module(
     native, kernel_name = NumbaWriter(kernel, title), f"{title}_kernel"
     body = [*native.block(kernel), gast.Return(syntax.tuple_of(native.values(from_kernel)))]
     params = [syntax.parameter(native.names[p], _annotation(p.type)) for p in kernel.params]
+    returns = syntax.tuple_of([_annotation(type_of(y)) for y in from_kernel])
     decorator = call(native.word("kernel"), gast.List(list(native.failures.values()), gast.Load()))
 
     results = [
@@ -66,7 +70,7 @@ def module(
     nodes = iter(caller.values(yields))
     steps.append(caller.returned([([next(nodes) for _ in range(n)], bare) for n, bare in groups]))
     return native.import_statements(), [
-        syntax.function(kernel_name, params, body, [decorator]),
+        syntax.function(kernel_name, params, body, [decorator], returns),
         syntax.function(title, [syntax.parameter(caller.names[p]) for p in function.params], steps),
     ]
 
@@ -101,6 +105,8 @@ class NumbaWriter(Writer):
         return self.value(atom if isinstance(atom, Var) else var.type.dtype.type(atom))
 
     def iterable(self, loop: Op, bounds: list[Node]) -> Node:
+        if loop.attr.in_threads:
+            return call(self.word("in_threads"), *bounds)
         innermost = not any(op.blocks for op in loop.blocks[0].ops)
         return call(
             self.word("independent") if loop.attr.independent and innermost else "range", *bounds
@@ -130,7 +136,7 @@ class NumbaWriter(Writer):
             case "data" | "mark":
                 return call(self.word(op.name), *args)
             case "export":
-                return call(self.word("export"), args[0], name(f"np.{kind.dtype.name}"), *args[1:])
+                return call(self.word("export"), *args)
             case "alloc" | "zeros":
                 reused = {"alloc": "scratch", "zeros": "zeroed_scratch"}[op.name]
                 return call(

@@ -23,7 +23,20 @@ from adcompiler.ir.types import Array, ListOf, Scalar
 from adcompiler.runtime import budget
 from adcompiler.runtime.arithmetic import unbroadcast, unordered_add
 
-RESERVED = ["np", "math", "special", "range", "len", "float", "int", "bool", "abs", "max", "min", "bounds"]
+RESERVED = [
+    "np",
+    "math",
+    "special",
+    "range",
+    "len",
+    "float",
+    "int",
+    "bool",
+    "abs",
+    "max",
+    "min",
+    "bounds",
+]
 
 
 def module(

@@ -17,7 +17,27 @@ from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, fr
 from adcompiler.ir.types import BOOL
 
 EXPRESSIONS = frozenset(
-    ["map", "cast", "getitem", "dim", "length", "transpose", "reshape", "view", "broadcast", "unbroadcast", "reduce", "matmul", "pack", "iota", "nonzero", "full", "undefined", "unset", "export"]
+    [
+        "map",
+        "cast",
+        "getitem",
+        "dim",
+        "length",
+        "transpose",
+        "reshape",
+        "view",
+        "broadcast",
+        "unbroadcast",
+        "reduce",
+        "matmul",
+        "pack",
+        "iota",
+        "nonzero",
+        "full",
+        "undefined",
+        "unset",
+        "export",
+    ]
 )
 DEEPEST = 12
 MOST_RIVALS = 12  # beyond this, versions are simply numbered, which keeps the work linear

@@ -58,10 +58,14 @@ def assign(target: Node, value: Node) -> Node:
 
 
 def function(
-    text: str, params: Sequence[Node], body: list[Node], decorators: Sequence[Node] = ()
+    text: str,
+    params: Sequence[Node],
+    body: list[Node],
+    decorators: Sequence[Node] = (),
+    returns: Node = None,
 ) -> Node:
     arguments = gast.arguments(list(params), [], None, [], [], None, [])
-    return gast.FunctionDef(text, arguments, body, list(decorators), None, None, [])
+    return gast.FunctionDef(text, arguments, body, list(decorators), returns, None, [])
 
 
 def parameter(text: str, annotation: Node = None) -> Node:

@@ -104,6 +104,7 @@ class Trips:
     unordered: bool = False  # trips meet only in sums, so they may run in any order
     checkpointed: bool = False  # the reverse sweep runs each trip again, rather than record it
     parallel: bool = False  # the user wrote `prange`
+    in_threads: bool = False  # each trip may run in a thread of its own
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,27 @@ for _operator, _ufunc in {
     "lshift": "left_shift", "rshift": "right_shift",
 }.items():  # fmt: skip
     _spelt(getattr(operator, _operator), getattr(np, _ufunc))
-for _name in ["sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign", "fmod", "isnan", "isinf", "isfinite"]:
+for _name in [
+    "sqrt",
+    "cbrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "copysign",
+    "fmod",
+    "isnan",
+    "isinf",
+    "isfinite",
+]:
     _spelt(getattr(np, _name), getattr(math, _name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"):
     _spelt(getattr(np, f"arc{_name}"), getattr(math, f"a{_name}"))
@@ -44,7 +64,8 @@ for _fn in (
 FLAT = frozenset(
     fn
     for fn, name in NATIVE.items()
-    if name.__name__.rstrip("_") in ["eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "invert", "lshift", "rshift"]
+    if name.__name__.rstrip("_")
+    in ["eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not", "invert", "lshift", "rshift"]
     or name.__name__.startswith(("is", "logical"))
 )
 

@@ -443,7 +443,7 @@ def _matmul(lo: Lowering, op: Op) -> Lowered:
             return lo.expression(var)
         # The adjoint of a product reads its operands from memory.
         view = lo.view(var)
-        changes = not is_tiny(view.shape) or not is_tiny(op.result.type.shape)
+        changes = not is_tiny((*op.args[0].type.shape, *op.args[1].type.shape[1:]))
         return lo.arrays.copied(view) if changes and lo.aliases.overwritten(var, op) else view
 
     left, right = map(operand, op.args)

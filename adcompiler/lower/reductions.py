@@ -101,7 +101,7 @@ def matmul(a: Arrays, left: Any, right: Any, dtype: Any) -> Strided | Lazy:
     fits = b.map(operator.eq, left.shape[-1], right.shape[0])
     b.check(fits, a.failure(ValueError), "the shapes of a product do not match")
     floats = left.dtype == right.dtype == np.float64
-    if floats and shape and not (is_tiny(shape) and is_tiny(inner)):
+    if floats and shape and not is_tiny((*shape, *inner)):
         result = a.new(shape, dtype)
         rows, columns = len(left.shape) == 2, len(right.shape) == 2
         sizes = left.shape[0] if rows else 1, right.shape[1] if columns else 1, left.shape[-1]

@@ -40,7 +40,7 @@ class _Hoister:
                     self.b.add(op)
 
     def _is_certain(self, value: Atom) -> bool:
-        terms = affine(value, self.b.definitions, lambda var: True)
+        terms = affine(value, self.b.definitions)
         return all(factor > 0 and self._is_length(var) for var, factor in terms.items())
 
     def _is_length(self, var: Var | None) -> bool:
@@ -55,7 +55,13 @@ class _Hoister:
         for op in body.ops:
             fixed = varying.isdisjoint(variables(op.args))
             speculative = op.name in ("check", "nonnegative") and op.attr.error is Speculation
-            if fixed and (speculative or op.name in ("map", "cast", "dim")) or fixed and self.loads and self._is_stable_load(op, written):
+            if (
+                fixed
+                and (speculative or op.name in ("map", "cast", "dim"))
+                or fixed
+                and self.loads
+                and self._is_stable_load(op, written)
+            ):
                 self.b.add(op)
             elif (
                 speculative
@@ -82,12 +88,12 @@ class _Hoister:
     def _worst(self, check: Op, loop: Op, varying: set[Var]) -> dict[Var | None, int] | None:
         """The least value over the loop of what must not be negative, if it is affine."""
         index, definitions = loop.blocks[0].params[0], self.b.definitions
-        terms = affine(check.args[0], definitions, lambda var: True)
+        terms = affine(check.args[0], definitions)
         factor = terms.pop(index, 0)
         if loop.name != "for" or abs(loop.attr.step) != 1 or not varying.isdisjoint(terms):
             return None
         first = (factor > 0) == (loop.attr.step > 0)
-        end = affine(loop.args[0 if first else 1], definitions, lambda var: True)
+        end = affine(loop.args[0 if first else 1], definitions)
         end[None] = end.get(None, 0) - (0 if first else loop.attr.step)
         for var, weight in end.items():
             terms[var] = terms.get(var, 0) + factor * weight

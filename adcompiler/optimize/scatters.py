@@ -51,7 +51,7 @@ def _clashing(loop: Op, aliases: Aliases) -> dict[Op, Affine] | None:
             return None
         if op.name not in WRITES:
             continue
-        terms = affine(op.args[-1], aliases.definitions, lambda var: True)
+        terms = affine(op.args[-1], aliases.definitions)
         if op.name not in ("setitem", "accumulate") or op.args[0] in inside:
             return None
         if inside.intersection(terms) != {index}:

@@ -207,7 +207,7 @@ class Rewriter:
         steps = {}
         for v in variables:
             if isinstance(v.param.type, Scalar) and v.param.type.dtype.kind == "i":
-                terms = affine(v.next, definitions, lambda var: True)
+                terms = affine(v.next, definitions)
                 if terms.pop(v.param, 0) == 1 and self._inside.isdisjoint(terms):
                     outer = {var and self.names.get(var, var): k for var, k in terms.items()}
                     if len(outer) == len(terms) and all(isinstance(a, Var | None) for a in outer):

@@ -30,7 +30,18 @@ from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms import partials
 
 # Linear in their first argument: the tangent is the same operation on that argument's tangent.
-LINEAR = ["cast", "getitem", "transpose", "reshape", "view", "data", "export", "full", "broadcast", "unbroadcast"]
+LINEAR = [
+    "cast",
+    "getitem",
+    "transpose",
+    "reshape",
+    "view",
+    "data",
+    "export",
+    "full",
+    "broadcast",
+    "unbroadcast",
+]
 
 
 def forward(

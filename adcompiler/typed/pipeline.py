@@ -23,6 +23,8 @@ from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.finishing import expand, reuse_scratch
 from adcompiler.optimize.forwarding import forward_stores
 from adcompiler.optimize.hoist import hoist
+from adcompiler.optimize.independence import mark_independent
+from adcompiler.optimize.parallel import split_parallel
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
@@ -92,14 +94,14 @@ def transformed(
         function = forward(verify(drop_dead(function)), wrt, slice(count), native, request.width)
     function = expand(verify(function), native)
     if native and variant.optimised:
-        function = split_scatters(hoist(forward_stores(function), loads=False))
+        function = split_parallel(split_scatters(hoist(forward_stores(function), loads=False)))
     return verify(reuse_scratch(drop_dead(function)) if native else function), count
 
 
 def _optimised(function: Block, variant: Variant) -> Block:
     function = simplify(function, native=True, unroll=True)
     function = simplify(forward_stores(function), native=True, unroll=True)
-    return simplify(hoist(function, loads=not variant.cautious), native=True)
+    return mark_independent(simplify(hoist(function, loads=not variant.cautious), native=True))
 
 
 def _weigh_outputs(function: Block) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from adcompiler.runtime.native.words import at_address, external
 
 # The words at the start of the buffer.
-CURSOR, END, CHUNKS, EXTRA, PEAK, BUDGET = range(6)
+CURSOR, END, CHUNKS, EXTRA, PEAK, BUDGET, THREADS = range(7)
 HEADER_WORDS = 8
 LINE = 64  # bytes in a cache line
 

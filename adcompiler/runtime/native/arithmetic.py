@@ -23,7 +23,10 @@ class Value:
     type: Any  # float, int, bool, a pointer or a list
 
 
-def number(value: Any) -> Value:
+def as_value(value: Any) -> Value:
+    if isinstance(value, Value):
+        return value
+    value = value.item() if isinstance(value, np.generic) else value
     return Value(ir.Constant(REGISTERS[type(value)], value), type(value))
 
 
@@ -67,13 +70,31 @@ BITWISE = {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor", oper
 INTRINSICS = {
     **{
         getattr(np, n): n
-        for n in ["sqrt", "floor", "ceil", "rint", "trunc", "copysign", "sin", "cos", "exp2", "log2", "log10"]
+        for n in [
+            "sqrt",
+            "floor",
+            "ceil",
+            "rint",
+            "trunc",
+            "copysign",
+            "sin",
+            "cos",
+            "exp2",
+            "log2",
+            "log10",
+        ]
     },
     **{np.abs: "fabs", abs: "fabs", np.power: "pow", words.fma: "fmuladd"},
 }
 C_LIBRARY = {
-    **{getattr(np, n): n for n in ["cbrt", "expm1", "log1p", "tan", "sinh", "cosh", "fmod", "hypot"]},
-    **{getattr(np, f"arc{n}"): f"a{n}" for n in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
+    **{
+        getattr(np, n): n
+        for n in ["cbrt", "expm1", "log1p", "tan", "sinh", "cosh", "fmod", "hypot"]
+    },
+    **{
+        getattr(np, f"arc{n}"): f"a{n}"
+        for n in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]
+    },
     **{math.erf: "erf", math.erfc: "erfc", math.gamma: "tgamma", math.lgamma: "lgamma"},
 }
 # Those written in the subset: for floats, and for integers.
@@ -87,11 +108,18 @@ WRITTEN: dict[Any, tuple[Any, Any]] = {
     np.power: (None, functions.integer_power),
 }
 EXACT_ON_INTEGERS = np.floor, np.ceil, np.rint, np.trunc, operator.pos
+INSTRUCTION_LIKE = times, unordered_add
 
 
-def written_form(fn: Any, args: list[Value]) -> Any:
-    on_floats, on_integers = WRITTEN.get(fn, (None, None))
-    whole = all(arg.type is not float for arg in args) and fn not in (np.exp, np.log, np.tanh)
+def written_form(fn: Any, args: list[Any]) -> Any:
+    if fn not in WRITTEN:
+        return None
+    on_floats, on_integers = WRITTEN[fn]
+    whole = all(as_value(arg).type is not float for arg in args) and fn not in (
+        np.exp,
+        np.log,
+        np.tanh,
+    )
     return on_integers if whole else on_floats
 
 

@@ -24,14 +24,19 @@ class listof:  # noqa: N801
 class Word:
     usage: str
 
+    @property
+    def name(self) -> str:
+        return self.usage.partition("(")[0]
+
     def __call__(self, *args: Any) -> Any:
         raise TypeError(f"`{self.usage}` has a meaning only inside a kernel")
 
 
 data = Word("data(array)")  # a pointer to a C-contiguous argument's entries
-export = Word("export(pointer, dtype, *shape)")  # a result: a new array with a copy of them
+export = Word("export(pointer, *shape)")  # a result: a new array with a copy of them
 require = Word("require(holds, k)")  # otherwise stop, and raise the kernel's k-th failure
 independent = Word("independent(start, stop)")  # a range whose trips share no written memory
+in_threads = Word("in_threads(count)")  # a range whose trips may each run in a thread
 null = Word("null(type)")
 
 # Memory lasts until the kernel returns, or until a `release` of an earlier `mark`.
@@ -47,9 +52,10 @@ append = Word("append(list, item)")
 put = Word("put(list, index, item)")  # grows the list to hold that index
 
 # For the run time's own functions.
+Known = int  # a parameter for whose constant values the function is translated anew
 fma = Word("fma(a, b, c)")  # a * b + c, rounded once where the processor can
 bits_of = Word("bits_of(float)")
 from_bits = Word("from_bits(int)")
 at_address = Word("at_address(element, int)")
 address_of = Word("address_of(pointer, index)")
-external = Word("external(name, result type, *args)")  # a call to a C function
+external = Word("external(name or address, result type, *args)")  # a call to a C function

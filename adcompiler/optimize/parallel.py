@@ -1,0 +1,177 @@
+"""Splits a `prange` loop, and its reverse, into pieces that threads can run.
+
+The user vouches that no trip touches what another writes. In the reverse sweep, though, trips that
+read the same entry add to the same adjoint. So each piece adds into memory of its own, and the
+pieces' sums are added up afterwards, in order.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from adcompiler.analysis.aliases import Aliases
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import (
+    LOOPS,
+    WRITES,
+    Atom,
+    Block,
+    Op,
+    Trips,
+    Var,
+    carried,
+    defined,
+    like,
+    merges,
+    renamed,
+    walk,
+)
+from adcompiler.ir.types import FLOAT, INT, ListOf, Scalar
+from adcompiler.runtime.arithmetic import unordered_add
+
+PIECES = 8
+# Below so many trips, of a loop with and without inner loops, starting threads costs too much.
+FEWEST_TRIPS = {True: 128, False: 1 << 15}
+ALONE = Trips(independent=True)
+
+
+def split_parallel(function: Block) -> Block:
+    aliases, b = Aliases(function), Builder(native=True)
+
+    def visit(block: Block) -> None:
+        ops, block.ops = block.ops, []
+        with b.inside(block):
+            for op in ops:
+                is_wanted = op.name == "for" and op.attr.parallel and abs(op.attr.step) == 1
+                if is_wanted and _only_sums(op) and (shared := _shared(op, aliases)) is not None:
+                    b.source = op.source
+                    _split(b, op, shared)
+                    continue
+                for inner in op.blocks:
+                    visit(inner)
+                b.add(op)
+
+    visit(function)
+    return function
+
+
+def _only_sums(loop: Op) -> bool:
+    """Whether each carried value is a float that is only added to, on every path."""
+    (body,) = loop.blocks
+    users: dict[Var, list[tuple[Op | None, Var]]] = defaultdict(list)
+    sources: dict[Var, list[Atom]] = defaultdict(list)
+    for op in walk(body):
+        for var, value in merges(op):
+            users[value].append((None, var))
+            sources[var].append(value)
+        for arg in op.args[: {"for": 2, "while": 1}.get(op.name, len(op.args))]:
+            users[arg].append((op, op.result if op.name == "map" else body.params[0]))
+    for v in carried(loop):
+        if not isinstance(v.param.type, Scalar) or v.param.type.dtype.kind != "f":
+            return False
+        totals, pending, steps = {v.param}, [v.param], Counter[Op]()
+        while pending:
+            for op, result in users[value := pending.pop()]:
+                adds = op and op.name == "map" and op.attr in (operator.add, unordered_add)
+                if op and not adds and not (op.attr is operator.sub and op.args[0] is value):
+                    return False
+                steps.update([op] if op else [])
+                pending += {result} - totals
+                totals.add(result)
+        merged = (value for total in totals for value in sources[total])
+        others = (w.next for w in carried(loop) if w.param is not v.param)
+        if v.next not in totals or max(steps.values(), default=1) > 1:
+            return False
+        if not totals.issuperset(merged) or not totals.isdisjoint(others):
+            return False
+    return True
+
+
+def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
+    """The adjoints that trips may share, with their allocations; None if there could be a race."""
+    (body,) = loop.blocks
+    inside, accesses = defined(body), defaultdict(list)
+    for op in walk(body):
+        for k, pointer in enumerate(op.args if op.name not in LOOPS else ()):
+            for site in aliases.sites(pointer):
+                if site not in inside:
+                    accesses[site].append((op, k == 0 and op.name in WRITES, pointer))
+    shared = {}
+    for site, found in accesses.items():
+        writes = [op for op, is_write, _ in found if is_write]
+        if writes and isinstance(site.type, ListOf):
+            return None
+        adds = [op for op in writes if op.name != "setitem" and op.attr != "setitem"]
+        if not adds or not loop.source or not loop.source.in_adjoint:
+            continue
+        pointers = {pointer for _, _, pointer in found}
+        if len(adds) < len(found):  # it is read here too, so the additions must be to its own
+            own = {(op.args[0], op.args[-1]) for op in writes if op.name == "setitem"}
+            if not all((op.args[0], op.args[-1]) in own for op in adds):
+                return None
+        elif len(pointers) > 1 or aliases.root(pointer := pointers.pop()) is not site:
+            return None
+        else:
+            shared[pointer] = aliases.definitions[site]
+    return shared
+
+
+def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
+    (body,), (start, stop), step = loop.blocks, loop.args[:2], loop.attr.step
+    variables, count = carried(loop), b.trip_count(start, stop, step)
+    is_long = b.map(operator.ge, count, FEWEST_TRIPS[any(op.name in LOOPS for op in walk(body))])
+    pieces = b.map(np.where, is_long, PIECES, 1)
+    # A shadow is `zeros(size)`, or an argument's `full(0.0, *shape)`.
+    sizes = {
+        pointer: b.product(
+            *made.args[made.name == "full" :], 2 if made.result.type.dtype.kind == "c" else 1
+        )
+        for pointer, made in shared.items()
+    }
+    copies = {
+        p: b.alloc(p.type.element, b.product(pieces, n), zeroed=True) for p, n in sizes.items()
+    }
+    sums = [b.alloc(FLOAT, PIECES) for _ in variables]
+    with b.inside() as block:
+        block.params = [piece := Var(INT, "piece")]
+        first, last = (
+            b.plus(start, b.product(b.map(operator.floordiv, b.product(k, count), pieces), step))
+            for k in (piece, b.plus(piece, 1))
+        )
+        offsets = {pointer: b.product(piece, size) for pointer, size in sizes.items()}
+        _redirect(b, body, copies, offsets)
+        results = tuple(like(v.result, "") for v in variables)
+        args = (first, last, *[0.0] * len(variables))
+        b.add(replace(loop, args=args, results=results, attr=replace(loop.attr, parallel=False)))
+        for partial, result in zip(sums, results, strict=True):
+            b.store(partial, [piece], result)
+    b.structure("for", [0, pieces], [], [block], Trips(in_threads=True))
+
+    def combine(piece: Var, *totals: Var) -> list[Atom]:
+        for pointer, size in sizes.items():
+
+            def add(i: Var, pointer: Var = pointer, offset: Atom = b.product(piece, size)) -> None:
+                b.store(pointer, [i], b.getitem(copies[pointer], [b.plus(offset, i)]), "accumulate")
+
+            b.loop(0, size, add, trips=ALONE)
+        return [b.plus(total, b.getitem(s, [piece])) for total, s in zip(totals, sums, strict=True)]
+
+    b.loop(0, pieces, combine, [v.init for v in variables])
+    b.block.ops[-1].results = loop.results
+
+
+def _redirect(b: Builder, block: Block, copies: dict[Var, Var], offsets: dict[Var, Atom]) -> None:
+    ops, block.ops = block.ops, []
+    with b.inside(block):
+        for op in ops:
+            for inner in op.blocks:
+                _redirect(b, inner, copies, offsets)
+            if op.name in WRITES and op.args[0] in copies:
+                k, args = 6 if op.name == "product" else 2, list(renamed(op.args, copies))
+                args[k] = b.plus(offsets[op.args[0]], args[k])
+                op.args = tuple(args)
+            b.add(op)

@@ -1,0 +1,221 @@
+"""Pointers, lists and allocation in a kernel, as LLVM instructions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba.core.cgutils import ir
+
+from adcompiler.runtime.native import arena, words
+from adcompiler.runtime.native.arithmetic import (
+    F64,
+    I1,
+    I8,
+    I64,
+    REGISTERS,
+    Value,
+    as_value,
+    converted,
+)
+
+OUT_OF_MEMORY = -1
+LARGEST_ON_STACK = 256  # entries
+WORDS = words.pointer(np.int64)
+
+
+@dataclass(frozen=True)
+class Array:
+    """An argument or result of a kernel."""
+
+    data: Value
+    shape: list[Value]
+
+
+def stored_type(element: Any) -> Any:
+    if isinstance(element, words.pointer):
+        return stored_type(element.element).as_pointer()
+    if isinstance(element, words.listof):
+        return I64.as_pointer()
+    if element in (np.float64, np.float32):
+        return F64 if element is np.float64 else ir.FloatType()
+    return ir.IntType(8 * np.dtype(element).itemsize)
+
+
+def register_type(kind: Any) -> Any:
+    return REGISTERS.get(kind) or stored_type(kind)
+
+
+def _width(element: Any) -> int:
+    return 8 if isinstance(element, words.pointer | words.listof) else np.dtype(element).itemsize
+
+
+class Storage:
+    """The part of a translator that knows memory. `word_x` carries out the word `x`."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.entry = ir.IRBuilder(function.append_basic_block("entry"))
+        self.b = ir.IRBuilder(function.append_basic_block("start"))
+        self.arena: Any = None
+        self.accesses: list[Any] = []
+        self._capacities: list[Any] = []
+
+    def call(self, fn: Any, args: list[Any]) -> Value:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        self.entry.branch(self.function.basic_blocks[1])
+
+    def slot(self, kind: Any, first: Any = None) -> Any:
+        slot = self.entry.alloca(kind)
+        if first is not None:
+            self.entry.store(first, slot)
+        return slot
+
+    def item(self, base: Value, index: Any) -> tuple[Any, Any]:
+        """The address and type of an item."""
+        items, element = base.ir, base.type.element
+        if isinstance(base.type, words.listof):
+            address = self.b.load(self.b.gep(items, [I64(arena.ITEMS)]))
+            items = self.b.inttoptr(address, stored_type(element).as_pointer())
+        return self.b.gep(items, [as_value(index).ir], inbounds=True), element
+
+    def load(self, address: Any, element: Any) -> Value:
+        self.accesses.append(value := self.b.load(address))
+        if isinstance(element, words.pointer | words.listof):
+            return Value(value, element)
+        kind = np.dtype(element).kind
+        if kind == "f":
+            return Value(self.b.fpext(value, F64), float)
+        if kind == "b":
+            return Value(self.b.icmp_unsigned("!=", value, I8(0)), bool)
+        return Value((self.b.sext if kind == "i" else self.b.zext)(value, I64), int)
+
+    def store(self, address: Any, element: Any, item: Any) -> None:
+        value, kind = as_value(item), stored_type(element)
+        if isinstance(element, words.pointer | words.listof):
+            raw = value.ir
+        elif np.dtype(element).kind == "f":
+            raw = self.b.fptrunc(converted(self.b, value, float).ir, kind)
+        else:
+            raw = self.b.trunc(converted(self.b, value, int).ir, kind)
+        self.accesses.append(self.b.store(raw, address))
+
+    def stop_if(self, fails: Any, status: Any) -> None:
+        with self.b.if_then(fails, likely=False):
+            self.b.ret(status)
+
+    def word_require(self, holds: Any, failure: int) -> None:
+        self.stop_if(self.b.not_(converted(self.b, as_value(holds), bool).ir), I64(failure + 1))
+
+    def _fresh(self) -> Any:
+        """`arena.take` behind a signature that tells LLVM that its memory overlaps nothing."""
+        module, byte, name = self.function.module, I8.as_pointer(), "adcompiler.fresh"
+        if name not in module.globals:
+            fresh = ir.Function(module, ir.FunctionType(byte, [I64.as_pointer(), I64]), name)
+            fresh.linkage = "internal"
+            fresh.attributes.add("noinline")
+            fresh.return_value.add_attribute("noalias")
+            inner, (state, size) = type(self)(fresh), fresh.args
+            address = inner.call(arena.take, [Value(state, WORDS), Value(size, int)])
+            inner.b.ret(inner.b.inttoptr(address.ir, byte))
+            inner.finish()
+        return module.globals[name]
+
+    def word_alloc(self, element: Any, count: Any) -> Value:
+        b, length = self.b, as_value(count).ir
+        if isinstance(count, int):
+            size = I64(min(count, 1 << 56) * _width(element))
+        else:
+            fits = b.icmp_unsigned("<", length, I64(1 << 56))
+            size = b.select(fits, b.mul(length, I64(_width(element))), I64(-1))
+        memory = b.call(self._fresh(), [self.arena.ir, size])
+        self.stop_if(b.icmp_unsigned("==", memory, memory.type(None)), I64(OUT_OF_MEMORY))
+        return Value(b.bitcast(memory, stored_type(element).as_pointer()), words.pointer(element))
+
+    def word_scratch(self, element: Any, count: Any) -> Value:
+        b, kind = self.b, stored_type(element)
+        if isinstance(count, int) and count <= LARGEST_ON_STACK:
+            memory = b.bitcast(self.slot(ir.ArrayType(kind, max(count, 0))), kind.as_pointer())
+            return Value(memory, words.pointer(element))
+        kept, capacity = self.slot(kind.as_pointer()), self.slot(I64, I64(-1))
+        self._capacities.append(capacity)
+        length = as_value(count).ir
+        with b.if_then(b.icmp_signed(">", length, had := b.load(capacity)), likely=False):
+            doubled = b.shl(had, I64(1))
+            b.store(
+                room := b.select(b.icmp_signed(">", doubled, length), doubled, length), capacity
+            )
+            b.store(self.word_alloc(element, Value(room, int)).ir, kept)
+        return Value(b.load(kept), words.pointer(element))
+
+    def _cleared(self, memory: Value, count: Any) -> Value:
+        b, byte = self.b, I8.as_pointer()
+        size = b.mul(as_value(count).ir, I64(_width(memory.type.element)))
+        clear = b.module.declare_intrinsic("llvm.memset", [byte, I64])
+        b.call(clear, [b.bitcast(memory.ir, byte), I8(0), size, I1(0)])
+        return memory
+
+    def word_zeros(self, element: Any, count: Any) -> Value:
+        return self._cleared(self.word_alloc(element, count), count)
+
+    def word_zeroed_scratch(self, element: Any, count: Any) -> Value:
+        return self._cleared(self.word_scratch(element, count), count)
+
+    def word_mark(self) -> tuple[Any, ...]:
+        fields = arena.CURSOR, arena.END, arena.CHUNKS, arena.EXTRA
+        return len(self._capacities), [self.load(*self.item(self.arena, k)) for k in fields]
+
+    def word_release(self, mark: tuple[Any, ...]) -> None:
+        self.call(arena.rewind, [self.arena, *mark[1]])
+        for capacity in self._capacities[mark[0] :]:
+            self.b.store(I64(-1), capacity)
+
+    def word_new_list(self, element: Any) -> Value:
+        return Value(self.word_zeros(np.int64, 3).ir, words.listof(element))
+
+    def length(self, items: Value) -> Value:
+        return Value(self.b.load(self.b.gep(items.ir, [I64(arena.LENGTH)])), int)
+
+    def word_append(self, items: Value, item: Any) -> None:
+        self.word_put(items, self.length(items), item)
+
+    def word_put(self, items: Value, place: Any, item: Any) -> None:
+        b, index = self.b, as_value(place)
+        capacity = b.load(b.gep(items.ir, [I64(arena.CAPACITY)]))
+        with b.if_then(b.icmp_signed(">=", index.ir, capacity), likely=False):
+            args = [self.arena, Value(items.ir, WORDS), index, as_value(_width(items.type.element))]
+            self.stop_if(b.not_(self.call(arena.grow, args).ir), I64(OUT_OF_MEMORY))
+        self.store(*self.item(items, index), item)
+        b.store(b.add(index.ir, I64(1)), b.gep(items.ir, [I64(arena.LENGTH)]))
+
+    def word_data(self, array: Array) -> Value:
+        return array.data
+
+    def word_export(self, items: Value, *shape: Any) -> Array:
+        return Array(items, list(map(as_value, shape)))
+
+    def word_null(self, kind: Any) -> Value:
+        return Value(stored_type(kind)(None), kind)
+
+    def word_at_address(self, element: Any, address: Value) -> Value:
+        kind = words.pointer(element)
+        return Value(self.b.inttoptr(address.ir, stored_type(kind)), kind)
+
+    def word_address_of(self, items: Value, index: Any) -> Value:
+        return Value(self.b.ptrtoint(self.item(items, index)[0], I64), int)
+
+    def word_external(self, name: Any, result: Any, *args: Any) -> Value:
+        """Addresses are passed as integers, so the call goes through a cast of the function."""
+        b, raw = self.b, [as_value(arg).ir for arg in args]
+        returns = stored_type(result) if result else ir.VoidType()
+        kind = ir.FunctionType(returns, [arg.type for arg in raw])
+        if isinstance(name, Value):
+            callee = b.inttoptr(name.ir, kind.as_pointer())
+        else:
+            known = b.module.globals.get(name) or ir.Function(b.module, kind, name)
+            callee = b.bitcast(known, kind.as_pointer())
+        value = b.call(callee, raw)
+        return Value(b.sext(value, I64) if result else value, int)
