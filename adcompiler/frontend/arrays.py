@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend import calls, containers, iteration, prelude, subscripts
+from adcompiler.frontend import attributes, calls, containers, iteration, prelude, subscripts
 from adcompiler.frontend.machine import INTRINSICS, Machine, Unhandled, intrinsic
+from adcompiler.frontend.models import Model
 from adcompiler.frontend.values import (
     Counted,
     Rows,
@@ -18,6 +19,7 @@ from adcompiler.frontend.values import (
     is_array,
     is_list,
     is_numeric,
+    is_record,
     is_scalar,
 )
 from adcompiler.ir import indexing, scalars
@@ -78,6 +80,8 @@ def as_array(m: Machine, a: Value, dtype: Value = None) -> Var:
         return _packed(m, [a], (), dtype)
     if is_list(a) and isinstance(m.read(a), Rows) or isinstance(a, Counted) and a.is_range:
         return _from_rows(m, containers.to_list(m, a) if isinstance(a, Counted) else a, dtype)
+    if is_record(a) and issubclass(a.cls, Model):
+        return as_array(m, calls.call(m, attributes.load(m, a, "__array__"), []), dtype)
     if not (is_list(a) or isinstance(a, tuple | range)):
         m.refuse("an array made of this kind of value")
     shape, leaves = _nesting(m, a)
@@ -142,15 +146,25 @@ def _stack(m: Machine, arrays: Value, axis: Value = 0) -> Value:
 
 
 @intrinsic(np.concatenate)
-def _concatenate(m: Machine, arrays: Value, axis: Value = 0) -> Value:
-    if not _is_rows(m, arrays) or axis is None:
+def _concatenate(m: Machine, arrays: Value, axis: Value = 0, *, dtype: Value = None) -> Value:
+    if not _is_rows(m, arrays) or axis is None or dtype is not None:
         raise Unhandled
     return calls.call(m, prelude.concatenated, [arrays, axis])
 
 
+@intrinsic(np.cross)
+def _cross(m: Machine, a: Value, b: Value, *axes: Value, **named: Value) -> Value:
+    """The rank of the result depends on a length, which is taken to be three if it is unknown."""
+    a, b = as_array(m, a), as_array(m, b)
+    is_known = None not in (*a.type.shape[-1:], *b.type.shape[-1:]) and not axes and not named
+    form = registry.definition_of(np.cross) if is_known else registry.loop_form_of(np.cross)
+    return calls.call(m, form, [a, b, *axes], named)
+
+
 @intrinsic(np.array)
 def array(m: Machine, object: Value, dtype: Value = None, *, copy: Value = True) -> Var:
-    if is_array(object := m.definite(object)) and m.constant(copy, "`copy`"):
+    object = as_array(m, object) if is_record(object := m.definite(object)) else object
+    if is_array(object) and m.constant(copy, "`copy`"):
         return astype(m, object, dtype_of(m, dtype, object.type.dtype))
     return as_array(m, object, dtype)
 

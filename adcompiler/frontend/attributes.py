@@ -92,7 +92,7 @@ def _of_record(m: Machine, record: Ref, name: str) -> Value:
     if isinstance(lookup(cls, "__getattribute__"), types.FunctionType) or name == "__dict__":
         m.refuse("an object with `__getattribute__`, or its `__dict__`")
     if name == "__class__":
-        return cls
+        return calls.call(m, type, [record])
     member = lookup(cls, name)
     if isinstance(member, types.MemberDescriptorType):
         return m.read(record, name)

@@ -25,10 +25,12 @@ from adcompiler.frontend import (
     operators,
     prelude,
     scopes,
+    standard,
     subscripts,
 )
 from adcompiler.frontend.control import branch
 from adcompiler.frontend.machine import INTRINSICS, Machine, intrinsic
+from adcompiler.frontend.models import Model, Records
 from adcompiler.frontend.values import (
     Closure,
     Counted,
@@ -51,10 +53,6 @@ from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
 
 
-def _inlines(fn: Any, body: Any) -> None:
-    INTRINSICS[fn] = lambda m, *args, **kwargs: calls.call(m, body, args, kwargs)
-
-
 for _fn, _body in {
     sum: prelude.total,
     math.prod: prelude.multiplied,
@@ -65,7 +63,7 @@ for _fn, _body in {
     itertools.chain: prelude.chained,
     itertools.starmap: prelude.starred,
 }.items():
-    _inlines(_fn, _body)
+    standard.inlines(_fn, _body)
 
 
 def _applies(fn: Any, apply: Any, symbol: type) -> None:
@@ -123,12 +121,6 @@ INTRINSICS[any] = functools.partial(_test_all, prelude.some)
 INTRINSICS[all] = functools.partial(_test_all, prelude.every)
 
 
-@intrinsic(sorted)
-def _sorted(m: Machine, iterable: Value, /, *, reverse: Value = False) -> Value:
-    items = m.constant(containers.to_tuple(m, iterable), "an order")
-    return m.new_list(sorted(items, reverse=m.constant(reverse, "`reverse`")))
-
-
 @intrinsic(abs, operator.abs)
 def _abs(m: Machine, x: Value) -> Value:
     if method := attributes.special(m, x := m.definite(x), "__abs__"):
@@ -162,11 +154,19 @@ INTRINSICS[float] = lambda m, x: _number(m, x, FLOAT)
 INTRINSICS[int] = INTRINSICS[math.trunc] = lambda m, x: _number(m, x, INT)
 INTRINSICS[math.floor] = lambda m, x: _number(m, arrays.mapped(np.floor, m, x), INT)
 INTRINSICS[math.ceil] = lambda m, x: _number(m, arrays.mapped(np.ceil, m, x), INT)
-INTRINSICS[round] = lambda m, x: _number(m, arrays.mapped(np.rint, m, x), INT)
 for _cls in (np.float64, np.float32, np.int64, np.int32, np.complex128, np.bool_):
     INTRINSICS[_cls] = lambda m, x, cls=_cls: arrays.astype(
         m, arrays.operand(m, x), cls, copy=False
     )
+
+
+@intrinsic(round)
+def _round(m: Machine, number: Value, ndigits: Value = None) -> Value:
+    if ndigits is None:
+        return _number(m, arrays.mapped(np.rint, m, number), INT)
+    if not is_scalar(number) or type_of(number).dtype != np.float64:
+        m.refuse("`round` of this kind of value to some digits")
+    return m.b.cast(calls.call(m, prelude.rounded, [number, ndigits]), type_of(number))
 
 
 @intrinsic(np.copyto)
@@ -188,6 +188,10 @@ def _classes(m: Machine, value: Value) -> list[type]:
         return both.get(value.type.origin, [*both["numpy"], *both["python"]])
     if isinstance(value, Counted) and value.is_range:
         return [range]
+    if isinstance(value, Ref) and issubclass(value.cls, Model):
+        if value.cls is Records:
+            m.refuse("a test of the class of a structured array")
+        return [value.cls.original]
     if isinstance(value, Closure):
         return [types.FunctionType]
     if not isinstance(value, Ref | tuple | slice) and not is_constant(value):
@@ -221,13 +225,9 @@ def _type(m: Machine, value: Value) -> Value:
 @intrinsic(callable)
 def _callable(m: Machine, value: Value) -> bool:
     value = m.definite(value)
-    return (
-        isinstance(value, Partial)
-        or hasattr(_classes(m, value)[0], "__call__")
-        and (  # noqa: B004
-            any("__call__" in vars(base) for base in _classes(m, value)[0].__mro__)
-        )
-    )
+    if isinstance(value, Partial):
+        return True
+    return any("__call__" in vars(base) for base in _classes(m, value)[0].__mro__)
 
 
 @intrinsic(getattr)
@@ -243,7 +243,7 @@ def _hasattr(m: Machine, owner: Value, name: Value) -> bool:
     owner, name = m.definite(owner), m.constant(name, "an attribute's name")
     if is_numeric(owner):
         return hasattr(_type(m, owner), name)
-    if not isinstance(owner, Ref | tuple) or hasattr(_type(m, owner), "__getattr__"):
+    if not isinstance(owner, Ref | tuple) or hasattr(attributes.class_of(owner), "__getattr__"):
         m.refuse("`hasattr` of this kind of value")
     found = m.read(owner, name) if isinstance(owner, Ref) else Missing.UNBOUND
     if isinstance(found, Maybe) and found.absent is Missing.UNBOUND:

@@ -14,9 +14,10 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.frontend import arrays, attributes, iteration, scopes, statements
+from adcompiler.frontend import ahead, arrays, attributes, iteration, scopes, statements
 from adcompiler.frontend.inputs import is_jitted, is_library, lookup
 from adcompiler.frontend.machine import HOOKS, INTRINSICS, Machine, Unhandled
+from adcompiler.frontend.models import Model
 from adcompiler.frontend.scopes import LEAVING, RETURNED, RUNNING
 from adcompiler.frontend.source import source_of
 from adcompiler.frontend.values import (
@@ -71,7 +72,12 @@ def call(
             return _carry_out(m, INTRINSICS[fn], args, kwargs)
         except Unhandled:
             pass
-    return call_declared(m, fn, args, kwargs)
+    try:
+        return call_declared(m, fn, args, kwargs)
+    except (NotTyped, Unhandled):
+        if (result := ahead.called(m, fn, args, kwargs)) is Missing.UNBOUND:
+            raise
+        return result
 
 
 def call_declared(
@@ -83,13 +89,15 @@ def call_declared(
     if isinstance(rule, registry.Elementwise) or fn in arrays.FLAT:
         if not m.target.native or arrays.has_native_form(fn) or body is None:
             return _carry_out(m, functools.partial(arrays.elementwise, fn), args, kwargs)
-    elif body is None and m.target.native:
-        body = registry.loop_form_of(fn)
+    elif body is None:
+        body = registry.loop_form_of(fn) if m.target.native else registry.array_form_of(fn)
     if body is not None and all(body is not open_call for open_call, _ in m.calls[-1:]):
         return _inline(m, body, args, kwargs)
     if is_jitted(fn):
-        return call(m, m.inputs.attribute_of(fn, "py_func"), args, kwargs)
-    if isinstance(fn, type) and (trees.is_record(fn) or hasattr(fn, "_fields")):
+        plain = m.inputs.attribute_of(fn, "py_func")
+        m.threaded += [plain] if fn.targetoptions.get("parallel") else []
+        return call(m, plain, args, kwargs)
+    if isinstance(fn, type) and (issubclass(fn, Model) or trees.is_record(fn) or hasattr(fn, "_fields")):
         return _construct(m, fn, args, kwargs)
     if isinstance(fn, types.FunctionType) and _may_inline(fn.__globals__.get("__name__") or ""):
         if rule is None or isinstance(rule, registry.Inert):

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adcompiler.frontend import calls, forms, iteration, prelude
+from adcompiler.frontend import calls, forms, iteration, models, prelude
 from adcompiler.frontend.machine import Machine, Restart, handles, intrinsic
 from adcompiler.frontend.values import (
     Items,
@@ -59,8 +59,8 @@ def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
 def _as_row(m: Machine, rows: Rows, value: Value) -> list[Atom]:
     seen = forms.form_of(value)
     if forms.as_element(forms.join(rows.element, seen, -1)) != rows.element:
-        if rows.site is not None and rows.site not in m.lists_of_floats:
-            m.lists_of_floats.add(rows.site)
+        if rows.site is not None and rows.site not in m.hints:
+            m.hints[rows.site] = True
             raise Restart
         m.refuse("a list of unknown length whose items differ in kind")
     return forms.stored(m, seen, rows.element)
@@ -150,19 +150,30 @@ def extend(m: Machine, sequence: Ref, iterable: Value) -> None:
     content = m.read(iterable) if is_list(iterable) else iterable
     if isinstance(content, tuple):
         iterable = iteration.of_values(content)
-    iteration.each(m, iterable, lambda value: append(m, sequence, value) or True, eager=True)  # type: ignore[func-returns-value]
+
+    def add(value: Value) -> bool:
+        append(m, sequence, value)
+        return True
+
+    iteration.each(m, iterable, add, eager=True)
 
 
-def _edits_list(name: str, constants: int) -> None:
+def _edits_list(name: str, constants: int, body: Any = None) -> None:
     @method(list, name)
     def edit(m: Machine, sequence: Ref, *args: Value) -> Value:
+        if body and isinstance(m.read(sequence), Rows):  # the IR's lists only grow
+            changed, result = calls.call(m, body, [sequence, *args])
+            m.write(sequence, "items", m.read(changed))
+            return result
         items = list(_known_items(m, sequence))
         args = (*m.constant(args[:constants], "a position in a list"), *args[constants:])
         return _edit(m, sequence, items, lambda: getattr(items, name)(*args))
 
 
-for _name, _constants in (("pop", 1), ("insert", 1), ("reverse", 0), ("clear", 0)):
-    _edits_list(_name, _constants)
+_edits_list("pop", 1, prelude.popped)
+_edits_list("insert", 1, prelude.inserted)
+_edits_list("reverse", 0)
+_edits_list("clear", 0)
 
 
 @method(list, "index")
@@ -213,7 +224,7 @@ def repeated(m: Machine, sequence: Value, times: Value) -> Value:
     if isinstance(content, Items) and not isinstance(times, Var) and times <= LONGEST_REPEAT:
         return m.new_list(tuple(content) * times)
     site = id(m.node)
-    if site in m.lists_of_floats and isinstance(content, Items) and all(map(is_scalar, content)):
+    if site in m.hints and isinstance(content, Items) and all(map(is_scalar, content)):
         sequence = tuple(m.b.cast(value, FLOAT) for value in content)
     result = calls.call(m, prelude.repeated, [sequence, times])
     if isinstance(rows := m.read(result), Rows):
@@ -241,7 +252,19 @@ def entry(m: Machine, mapping: Ref, name: Value) -> Value:
     return entries(m, mapping)[name]
 
 
+def new_dict(m: Machine, content: dict[Any, Value]) -> Ref:
+    if m.hints.get((dict, id(m.node))):
+        return calls.call(m, models.Numbered, [m.new_list(content), m.new_list(content.values())])
+    return m.new_dict(content)
+
+
 def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
+    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
+    if is_number and mapping.site and (dict, mapping.site) not in m.hints:
+        m.prefer_constant(name)
+        if name not in m.inputs.samples and all(type(k) is int for k in entries(m, mapping)):
+            m.hints[dict, mapping.site] = True
+            raise Restart
     m.write(mapping, "items", entries(m, mapping) | {key(m, name): value})
 
 

@@ -89,7 +89,9 @@ def _either(m: Machine, node: Any) -> Value:
 @handles(EXPRESSIONS, gast.Compare)
 def _compare(m: Machine, node: Any) -> Value:
     def from_link(k: int, left: Value) -> Value:
-        right = m.evaluate(node.comparators[k])
+        operand = node.comparators[k]
+        is_listing = isinstance(operand, gast.Set) and isinstance(node.ops[k], gast.In | gast.NotIn)
+        right = _tuple(m, operand) if is_listing else m.evaluate(operand)
         holds = operators.compare(m, type(node.ops[k]), left, right)
         if k == len(node.ops) - 1:
             return holds
@@ -154,7 +156,7 @@ def _dict(m: Machine, node: Any) -> Value:
         else:
             key = containers.key(m, m.evaluate(key))
             entries[key] = m.evaluate(value)
-    return m.new_dict(entries)
+    return containers.new_dict(m, entries)
 
 
 @handles(EXPRESSIONS, gast.Call)

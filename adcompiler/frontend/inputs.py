@@ -12,12 +12,13 @@ import functools
 import keyword
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from adcompiler.frontend import models
 from adcompiler.frontend.forms import Leaf
 from adcompiler.frontend.machine import Machine, Target
 from adcompiler.frontend.values import Items, Missing, Partial, Poison, Ref, Rows, Value
@@ -25,7 +26,7 @@ from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Block, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported
 from adcompiler.rules import registry
-from adcompiler.runtime import trees
+from adcompiler.runtime import memory, trees
 
 LONG_LIST = 32  # a longer list of floats or of ints is one leaf, and its length is data
 MOST_ITEMS = 256
@@ -83,8 +84,14 @@ def is_jitted(value: Any) -> bool:
 
 
 class Inputs:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, varied: Collection[Any] = (0,)) -> None:
         self.target = target
+        self.varied = varied  # roots on whose floats no call is made ahead of the compiled code
+        self.unwritten: dict[Var, Any] = {}  # what `gather` has read or copied, and for which call
+        self.numbers: Value = Missing.UNBOUND  # the leaf that holds all random draws
+        self.last_rows: list[str] = []  # of `gather`, run only once the call is known to fit
+        self.copied: list[str] = []  # arrays whose leaves are copies
+        self._values: dict[str, Any] = {}  # of the leaves, by local name, while tracing
         self.leaves: list[Input] = []
         self.samples: dict[Var, Any] = {}  # the numbers; keeping arrays would keep them alive
         self.objects: dict[Ref, tuple[Path, str]] = {}
@@ -94,6 +101,7 @@ class Inputs:
         self._shapes: dict[Var, tuple[int, ...]] = {}
         self._rows: list[str] = []
         self._constants: dict[str, Any] = {"lookup": lookup, "rule_of": registry.rule_of, "np": np}
+        self._names: dict[int, str] = {}
         self._loaded: dict[str, Value] = {}
         self._seen: dict[int, tuple[Any, str, Value]] = {}
 
@@ -103,10 +111,11 @@ class Inputs:
         if distinct and len(objects) > 1:
             self.guard(f"len({{{', '.join(f'id({o})' for o in objects)}}}) == {len(objects)}")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
-        rows = [*self._rows, f"return [{', '.join(leaves)}], [{', '.join(objects)}]"]
+        rows = [*self._rows, *self.last_rows, f"return [{', '.join(leaves)}], [{', '.join(objects)}]"]
         scope = dict(self._constants)
         exec("def gather(fn, args, kwargs):\n    " + "\n    ".join(rows), scope)
         self._seen.clear()
+        self._values.clear()
         return scope.pop("gather")
 
     def guard(self, condition: str) -> None:
@@ -114,7 +123,7 @@ class Inputs:
 
     def named(self, constant: Any) -> str:
         """A name for any object, so that none of the user's text enters the source of `gather`."""
-        name = f"k{len(self._constants)}"
+        name = self._names.setdefault(id(constant), f"k{len(self._constants)}")
         self._constants[name] = constant
         return name
 
@@ -133,6 +142,23 @@ class Inputs:
         length = self._shapes[array][axis]
         self.guard(f"min({local}.shape[{axis}], {LONG_LIST + 1}) == {min(length, LONG_LIST + 1)}")
         return length if length <= LONG_LIST else None
+
+    def root_of(self, var: Var) -> Any:
+        return next((leaf.path.root for leaf in self.leaves if leaf.var is var), None)
+
+    def computed(self, expression: str, path: Path) -> Value:
+        """The value of an expression in the leaves, which `gather` evaluates at each call."""
+
+        def load() -> Value:
+            return self.load(expression, eval(expression, self._constants | self._values), path)
+
+        return self._once(expression, load)
+
+    def random_numbers(self) -> Var:
+        if self.numbers is Missing.UNBOUND:
+            self.numbers = Var(Array(np.dtype(float), (None,)), "random_numbers")
+            self.leaves.append(Input(self.numbers, Path(Global(None, "random")), "numbers"))
+        return self.numbers
 
     def _once(self, key: Any, load: Callable[[], Value]) -> Value:
         if key not in self._loaded:
@@ -245,6 +271,10 @@ class Inputs:
         if cls in (str, bytes, range, slice) or isinstance(value, np.dtype):
             self.guard(f"type({local}) is {self.named(cls)} and {local} == {self.named(value)}")
             return value
+        if cls is np.ndarray and value.dtype.names and value.ndim == 1:
+            return self._records(local, value, path)
+        if cls is memory.Buffer and self.target.native:
+            return self._buffer(local, value, path)
         if cls in (int, float, complex, np.ndarray) or isinstance(value, np.number | np.bool_):
             return self._leaf(local, value, path)
         if cls is types.FunctionType and registry.rule_of(value) is None:
@@ -280,11 +310,40 @@ class Inputs:
         kind = self._array_type(local, value) if isinstance(value, np.ndarray) else type_of(value)
         var = Var(kind, _identifier(path.name))
         self.leaves.append(Input(var, path, local))
+        self._values[local] = value
         if isinstance(kind, Scalar):
             self.samples[var] = value
         else:
             self._shapes[var] = value.shape
         return var
+
+    def _read_only(self, expression: str, value: Any, path: Path, name: str) -> Value:
+        """A part of an input that is not differentiated by, and that nothing may write to."""
+        self.entangled.add(path.root)
+        part = self.load(expression, value, Path(Global(None, name), name=f"{path.name}_{name}"))
+        self.unwritten.update({part: None} if isinstance(part, Var) else {})
+        return part
+
+    def _records(self, local: str, value: Any, path: Path) -> Value:
+        """Fields are copied, since those of a packed record are not aligned."""
+        self.guard(f"type({local}) is np.ndarray and {local}.ndim == 1")
+        self.guard(f"{local}.dtype == {self.named(value.dtype)}")
+        self.copied.append(local)
+        columns = {
+            name: self._read_only(f"{local}[{self.named(name)}].copy()", value[name].copy(), path, name)
+            for name in value.dtype.names
+        }
+        return Ref(models.Records, {"_columns": Ref(dict, {"items": columns}, -1)}, -1)
+
+    def _buffer(self, local: str, value: Any, path: Path) -> Value:
+        is_live = value.allocation.freed_at is None
+        self.guard(f"type({local}) is {self.named(memory.Buffer)}")
+        self.guard(f"({local}.allocation.freed_at is None) == {is_live}")
+        if not is_live:
+            return Poison("a buffer that has been freed")
+        entries = self._read_only(f"{local}.array()", value.array(), path, "entries")
+        fields = {"_entries": entries, "_alive": (1,), "_may_be_freed": False}
+        return Ref(models.Buffer, fields, -1)
 
     def _array_type(self, local: str, value: Any) -> Array:
         tiny, contiguous = self.target.tiny, value.flags.c_contiguous
@@ -370,6 +429,7 @@ class Inputs:
     def finished(self, m: Machine, results: list[Any]) -> Block:
         ops = self.prologue.block.ops + m.b.block.ops
         return Block([leaf.var for leaf in self.leaves], ops, results)
+
 
 
 def _identifier(text: str) -> str:

@@ -61,7 +61,7 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
     if is_list(value):
         content = m.read(value)
         if isinstance(content, Rows):
-            return _of_rows(m, content)
+            return _of_rows(m, content, value)
         return _of_sequence(m, value, m.definite(content))
     if is_dict(value):
         return of_values(list(containers.entries(m, value)))
@@ -90,10 +90,12 @@ def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted
     return counted
 
 
-def _of_rows(m: Machine, rows: Rows) -> Counted:
+def _of_rows(m: Machine, rows: Rows, sequence: Value = None) -> Counted:
     count = containers.row_count(m, rows)
 
     def after() -> None:
+        if sequence and getattr(m.read(sequence), "columns", None) != rows.columns:
+            m.refuse("a list that changes while a loop runs over it")
         unchanged = m.b.map(operator.eq, containers.row_count(m, rows), count)
         m.check(unchanged, NotImplementedError, "a list grew while a loop ran over it")
 
@@ -265,7 +267,7 @@ def _range(m: Machine, *bounds: Value) -> Counted:
 def _parallel_range(fn: Any) -> Builtin | None:
     if fn is not getattr(sys.modules.get("numba"), "prange", None):
         return None
-    return Builtin(lambda m, *bounds: replace(_range(m, *bounds), parallel=True))
+    return Builtin(lambda m, *b: replace(_range(m, *b), parallel=m.scope.function in m.threaded))
 
 
 def _derived(m: Machine, sources: list[Counted], count: Atom, item: Callable[..., Value]) -> Value:
@@ -281,8 +283,10 @@ def _derived(m: Machine, sources: list[Counted], count: Atom, item: Callable[...
 def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
     found = [items_of(m, iterable) for iterable in iterables]
     sources = [items for items in found if isinstance(items, Counted)]
+    if len(sources) == len(found) - 1 and strict is False:
+        return _zip_with_generator(m, found)
     if len(sources) < len(found) or not found:
-        m.refuse("`zip` of a generator")
+        m.refuse("`zip` of several generators")
     counts = [_count(m, items) for items in sources]
     fixed = [n for n, items in zip(counts, sources, strict=True) if items.unroll]
     count = min(fixed) if fixed else functools.reduce(functools.partial(m.b.map, min), counts)
@@ -294,6 +298,28 @@ def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
         elif fixed:
             count = min(count, other)
     return _derived(m, sources, count, lambda k: tuple(nth(m, items, k) for items in sources))
+
+
+def _zip_with_generator(m: Machine, found: list[Counted | Stream]) -> Value:
+    """The generator leads, and must be the first to end."""
+    stream = next(items for items in found if isinstance(items, Stream))
+    sources = [items for items in found if isinstance(items, Counted)]
+
+    def row(k: Atom, made: Value) -> Value:
+        for items in sources:
+            within = m.b.map(operator.lt, k, _count(m, items))
+            m.check(within, NotImplementedError, "`zip` stops before a generator does")
+        k = m.constant(k, "an index") if any(items.unroll for items in sources) else k
+        return tuple(made if isinstance(x, Stream) else nth(m, x, k) for x in found)
+
+    def run(take: Callable[[Value], None]) -> None:
+        numbered = items_of(m, calls.call(m, prelude.numbered, [stream, 0]))
+        assert isinstance(numbered, Stream)
+        numbered.run(lambda pair: take(row(*pair)))
+        for items in sources:
+            items.after()
+
+    return once(m, Stream(run))
 
 
 @intrinsic(enumerate)
@@ -348,8 +374,8 @@ def _of_arrangements(fn: Any) -> None:
         return once(m, of_values(chosen))
 
 
-for _fn in (itertools.combinations, itertools.permutations, itertools.pairwise):
-    _of_arrangements(_fn)
+for _name in ("combinations", "combinations_with_replacement", "permutations", "pairwise"):
+    _of_arrangements(getattr(itertools, _name))
 
 
 HOOKS.append(_parallel_range)

@@ -87,7 +87,9 @@ class Machine:
         self.nested_since: list[int] = []  # when each open branch or loop began
         self.short_loops: set[Var] = set()
         self.loop_forms: dict[Any, dict[Any, Any]] = {}
-        self.lists_of_floats: set[Any] = set()
+        self.hints: dict[Any, bool] = {}  # what earlier tries learnt of a list, dict or call
+        self.state = Ref(object, {"drawn": 0, "buffers": 0}, age=-1)  # of generators and the heap
+        self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
         self.steps = 0
         self.has_loop = False
 
@@ -122,6 +124,11 @@ class Machine:
         value = handler(self, node)
         self.node = outer
         return value
+
+    def execute(self, node: Any) -> None:
+        if (handler := STATEMENTS.get(type(node))) is None:
+            self.refuse(f"this kind of statement ({type(node).__name__})")
+        handler(self, node)
 
     def use(self, node: Any) -> Value:
         return self.definite(self.evaluate(node))
@@ -185,7 +192,9 @@ class Machine:
         return self.new(list, {"items": Items(items)})
 
     def new_dict(self, entries: dict[Any, Value]) -> Ref:
-        return self.new(dict, {"items": entries})
+        made = self.new(dict, {"items": entries})
+        made.site = id(self.node)
+        return made
 
     def read(self, ref: Ref, key: Any = "items") -> Value:
         if ref.stale:

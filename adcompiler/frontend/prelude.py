@@ -143,7 +143,7 @@ def listed(a: Any) -> Any:
 
 
 def concatenated(arrays: list[Any], axis: int) -> Any:
-    first = np.moveaxis(arrays[0], axis, 0)
+    first = np.moveaxis(np.asarray(arrays[0]), axis, 0)
     result = np.empty((sum(np.shape(a)[axis] for a in arrays), *first.shape[1:]), first.dtype)
     start = 0
     for a in arrays:
@@ -153,3 +153,91 @@ def concatenated(arrays: list[Any], axis: int) -> Any:
         result[start : start + len(part)] = part
         start += len(part)
     return np.moveaxis(result, 0, axis)
+
+
+def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    result = initial
+    if initial is not None:
+        yield initial
+    for item in items:
+        result = item if result is None else result + item if func is None else func(result, item)
+        yield result
+
+
+def flattened(sources: Any, /) -> Iterator[Any]:
+    return (item for source in sources for item in source)
+
+
+def getter(key: Any) -> Any:
+    return lambda items: items[key]
+
+
+def picked(items: Any, places: Any) -> list[Any]:
+    return [items[k] for k in places]
+
+
+def ordered(items: list[Any], key: Any, reverse: bool) -> list[Any]:
+    if len(items) == 0:
+        return items
+    keys = np.array(items if key is None else [key(item) for item in items])
+    if keys.ndim != 1 or not np.all(np.abs(keys) < (np.inf if keys.dtype.kind == "f" else 2**53)):
+        raise NotImplementedError("an order of anything but finite numbers")
+    return picked(items, np.argsort(-1.0 * keys if reverse else keys, kind="stable"))
+
+
+def _bisected(a: Any, x: Any, lo: int, hi: int | None, after: bool) -> int:
+    if lo < 0:
+        raise ValueError("lo may not be negative")
+    hi = len(a) if hi is None else hi
+    if hi < 0:
+        raise NotImplementedError("an end below zero")
+    while lo < hi:
+        middle = (lo + hi) // 2
+        if not x < a[middle] if after else a[middle] < x:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def place_before(a: Any, x: Any, lo: int = 0, hi: int | None = None) -> int:
+    return _bisected(a, x, lo, hi, False)
+
+
+def place_after(a: Any, x: Any, lo: int = 0, hi: int | None = None) -> int:
+    return _bisected(a, x, lo, hi, True)
+
+
+def popped(items: list[Any], index: int = -1) -> tuple[list[Any], Any]:
+    """The list without an item, and that item."""
+    item, place = items[index], index + len(items) if index < 0 else index
+    return [items[k + (k >= place)] for k in range(len(items) - 1)], item
+
+
+def inserted(items: list[Any], index: int, item: Any) -> tuple[list[Any], None]:
+    return items[:index] + [item] + items[index:], None
+
+
+def rounded(x: Any, digits: int) -> Any:
+    """Python rounds the exact decimal value, which scaling shows except near a tie."""
+    scaled = x * 10.0**digits
+    if not (0 <= digits <= 15 and abs(scaled) < 1e9 and abs(scaled % 1.0 - 0.5) > 1e-6):
+        raise NotImplementedError("rounding near a tie")
+    return np.rint(scaled) / 10.0**digits
+
+
+def joined(parts: tuple[Any, ...], as_columns: bool) -> Any:
+    """`np.r_[parts]` or `np.c_[parts]`. Python's numbers yield to the arrays' dtype."""
+    parts = tuple(_spanned(p) if isinstance(p, slice) else p for p in parts)
+    dtype = np.result_type(*[p if np.isscalar(p) else np.asarray(p) for p in parts])
+    if as_columns:
+        columns = [np.reshape(p, (-1, 1)) if np.ndim(p) < 2 else p for p in parts]
+        return np.concatenate(columns, -1, dtype=dtype)
+    return np.concatenate([np.atleast_1d(p) for p in parts], dtype=dtype)
+
+
+def _spanned(span: slice) -> Any:
+    start, step = 0 if span.start is None else span.start, 1 if span.step is None else span.step
+    if np.iscomplexobj(step):
+        return np.linspace(start, span.stop, int(abs(step)))
+    return np.arange(start, span.stop, step)

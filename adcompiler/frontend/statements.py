@@ -14,7 +14,7 @@ from adcompiler.frontend import attributes, iteration, operators, scopes, subscr
 from adcompiler.frontend.control import ChangesKind, branch, repeat
 from adcompiler.frontend.machine import STATEMENTS, Machine, Raises, handles
 from adcompiler.frontend.scopes import BREAKING, CONTINUING, LEAVING, RETURNED, RETURNING, RUNNING
-from adcompiler.frontend.values import Missing, Partial, Value, is_constant
+from adcompiler.frontend.values import Missing, Partial, Value, is_constant, is_dict, is_list
 from adcompiler.ir.nodes import Statement, Var
 from adcompiler.runtime.errors import Location
 
@@ -25,15 +25,13 @@ EXITS = gast.Return, gast.Break, gast.Continue
 def run(m: Machine, statements: Sequence[Any]) -> None:
     for k, node in enumerate(statements):
         enter(m, node)
-        if (handler := STATEMENTS.get(type(node))) is None:
-            m.refuse(f"this kind of statement ({type(node).__name__})")
         if isinstance(node, gast.If) and (_exits(node.body) or _exits(node.orelse)):
             # What follows belongs to the other side, where types need not be merged yet.
             rest = statements[k + 1 :]
             sides = [side if _exits(side) else [*side, *rest] for side in (node.body, node.orelse)]
             _choose(m, node.test, *sides)
             return
-        handler(m, node)
+        m.execute(node)
         if (leaving := scopes.state(m, LEAVING)) is not RUNNING:
             if isinstance(leaving, Var):
                 _while_running(m, functools.partial(run, m, statements[k + 1 :]))
@@ -133,8 +131,14 @@ def _nothing(m: Machine, node: Any) -> None:
 @handles(STATEMENTS, gast.Delete)
 def _delete(m: Machine, node: Any) -> None:
     for target in node.targets:
+        if isinstance(target, gast.Subscript):
+            owner, index = m.use(target.value), m.use(target.slice)
+            if not (is_list(owner) or is_dict(owner)) or isinstance(index, slice):
+                m.refuse("`del` of a slice, or of an item of this kind of value")
+            operators.call(m, attributes.load(m, owner, "pop"), index)
+            continue
         if not isinstance(target, gast.Name):
-            m.refuse("`del` of an item or attribute")
+            m.refuse("`del` of an attribute, or of a group")
         scopes.load(m, target.id)
         scopes.store(m, target.id, Missing.UNBOUND)
 
@@ -253,7 +257,26 @@ def _matches(m: Machine, pattern: Any, subject: Value) -> Any:
         if is_constant(tuple(tests)):
             return any(tests)
         return functools.reduce(functools.partial(m.b.map, operator.or_), tests)
-    m.refuse("a `case` other than values, alternatives and a name")
+    if isinstance(pattern, gast.MatchSequence) and (isinstance(subject, tuple) or is_list(subject)):
+        if not any(isinstance(part, gast.MatchStar) for part in pattern.patterns):
+            return _matches_each(m, pattern.patterns, iteration.unpacked(m, subject))
+    m.refuse("a `case` other than values, alternatives, sequences and names")
+
+
+def _matches_each(m: Machine, patterns: list[Any], items: list[Value]) -> Any:
+    """Names are bound only once the whole pattern has matched."""
+    if len(items) != len(patterns):
+        return False
+    holds, captures = True, []
+    for pattern, item in zip(patterns, items, strict=True):
+        if isinstance(pattern, gast.MatchAs) and pattern.pattern is None:
+            captures.append((pattern, item))
+        elif any(scopes.bound_by(pattern)):
+            m.refuse("a name inside a nested pattern")
+        else:
+            holds = branch(m, holds, functools.partial(_matches, m, pattern, item), lambda: False)
+    branch(m, holds, lambda: all(_matches(m, *pair) for pair in captures), lambda: False)
+    return holds
 
 
 def _trip(m: Machine, body: Callable[[], None]) -> Any:

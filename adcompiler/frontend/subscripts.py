@@ -9,7 +9,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.frontend import arrays, attributes, calls, containers, iteration, operators
+from adcompiler.frontend import arrays, attributes, calls, containers, iteration, operators, prelude
 from adcompiler.frontend.machine import Machine, intrinsic
 from adcompiler.frontend.values import (
     Builtin,
@@ -41,6 +41,11 @@ def load(m: Machine, base: Value, index: Value) -> Value:
         return containers.item(m, base, m.definite(index))
     if isinstance(base, Counted) and base.is_range and is_constant((base.start, base.stop)):
         return containers.item(m, containers.to_tuple(m, base), m.definite(index))
+    if base is np.r_ or base is np.c_:
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, str) for part in parts):
+            m.refuse("a directive in `np.r_` or `np.c_`")
+        return calls.call(m, prelude.joined, [parts, base is np.c_])
     if base is np.s_:
         return index
     m.refuse("a subscript on this kind of value")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from adcompiler.frontend import builtins, calls, expressions  # noqa: F401 (they register handlers)
+from adcompiler.frontend import ahead, builtins, calls, draws, expressions, forms  # noqa: F401 (for handlers)
 from adcompiler.frontend.inputs import Inputs, Path
 from adcompiler.frontend.machine import Machine, Raises, Restart, Target, Unhandled
+from adcompiler.frontend.models import Model
 from adcompiler.frontend.values import Value, is_array
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import Mismatch
@@ -25,8 +27,10 @@ class AlwaysRaises(NotTyped):
 class Tracer:
     """Evaluates one call. After a refusal, `inputs` still says for which arguments it holds."""
 
-    def __init__(self, target: Target) -> None:
-        self.target, self.inputs = target, Inputs(target)
+    def __init__(self, target: Target, machine: type[Machine] = Machine, varied: Collection[Any] = (0,)) -> None:
+        """`varied` is a guess at the positions and keywords of `wrt`, which may be wrong."""
+        self.target, self.varied, self.inputs = target, varied, Inputs(target, varied)
+        self.machine = machine
 
     def run(
         self,
@@ -36,19 +40,25 @@ class Tracer:
         finish: Callable[[Machine, Value], T],
     ) -> T:
         """`finish(machine, fn(*args, **kwargs))`."""
-        hints: set[Any] = set()
+        hints: dict[Any, bool] = {}
         while True:
-            m = Machine(Builder(derived=False), self.target, self.inputs)
-            m.lists_of_floats = hints
+            m = self.machine(Builder(derived=False), self.target, self.inputs)
+            m.hints = hints
             try:
                 with deep_recursion:
-                    return finish(m, _call(m, fn, args, kwargs, _parameter_names(fn, len(args))))
+                    value = _call(m, fn, args, kwargs, _parameter_names(fn, len(args)))
+                    _settle(m, value)
+                    return finish(m, value)
             except Restart:
-                self.inputs = Inputs(self.target)
+                self.inputs = Inputs(self.target, self.varied)
             except Raises as raised:
                 what = f"code that raises {raised.failure.error.__name__}: {raised.failure.message}"
                 raise AlwaysRaises(what, raised.where) from None
             except NotTyped as refusal:
+                if dicts := [site for site in hints if isinstance(site, tuple) and hints[site]]:
+                    hints.update(dict.fromkeys(dicts, False))  # writing out the loops may yet do
+                    self.inputs = Inputs(self.target, self.varied)
+                    continue
                 if refusal.obstacle.where is None:
                     m.refuse(refusal.obstacle.what)
                 raise
@@ -56,6 +66,28 @@ class Tracer:
                 raise AlwaysRaises(str(mismatch), m.where) from None
             except (RecursionError, Unhandled):
                 m.refuse("code that nests too deeply, or a call with these arguments")
+
+
+def _settle(m: Machine, value: Value) -> None:
+    """Check what could not be checked before all the code had been seen."""
+    changed = {ref for ref, _, _ in m.journal if ref in m.inputs.objects}
+    if _holds_a_model(forms.form_of((value, *changed))):
+        m.refuse("a buffer, deque, generator or dict of numbered items that outlives the call")
+    no_leak = m.b.map(operator.eq, m.read(m.state, "buffers"), 0)
+    if no_leak is False:
+        m.refuse("a buffer that is never freed")
+    m.check(no_leak, NotImplementedError, "a buffer is never freed")
+    draws.schedule(m, m.b.block)
+    ahead.require_unwritten(m)
+
+
+def _holds_a_model(form: forms.Form) -> bool:
+    match form:
+        case forms.Group(cls, _, parts):
+            return issubclass(cls, Model) or any(map(_holds_a_model, parts))
+        case forms.Optional(_, inner, _) | forms.Table(inner, _, _):
+            return _holds_a_model(inner)
+    return False
 
 
 def _parameter_names(fn: Any, count: int) -> list[str]:

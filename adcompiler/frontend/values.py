@@ -38,6 +38,7 @@ class Ref:
     frozen: bool = False
     stale: bool = False
     was_read: bool = False
+    site: Any = None  # the expression that made a dict
 
 
 class Items(tuple[Value, ...]):

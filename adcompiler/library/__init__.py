@@ -15,7 +15,7 @@ _load_with(
     "numpy",
     rules="gamma structure reductions linalg decompositions fft",
     library="elementwise shapes joining creation reductions ufunc_methods sorting statistics "
-    "calculus products einsum linalg elimination fft polynomials",
+    "calculus products einsum linalg elimination scans fft polynomials",
 )
 _load_with("scipy.special", "scipy.special scipy.incomplete", "scipy.special")
 _load_with("scipy.linalg", "scipy.linalg", "scipy.linalg")

@@ -58,9 +58,13 @@ def _slope(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
         raise ValueError("the array is too short for a numerical gradient")
     result = np.empty(f.shape, f.dtype)
     if np.ndim(spacing) == 0:
-        chords = diff(f) / spacing
-        first, last = 0.5, 0.5
         result[..., 1:-1] = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
+        if edge_order == 1:
+            lines = np.swapaxes(f, 0, -1)
+            ends = np.swapaxes(result, 0, -1)
+            ends[0], ends[-1] = (lines[1] - lines[0]) / spacing, (lines[-1] - lines[-2]) / spacing
+            return np.swapaxes(result, axis, -1)
+        chords, first, last = diff(f) / spacing, 0.5, 0.5
     else:
         if np.shape(spacing) != f.shape[-1:]:
             raise ValueError("the coordinates must match the length of their axis")

@@ -38,28 +38,28 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Arra
 
 @defines(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
-    return concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype)
+    return np.concatenate([np.expand_dims(a, axis) for a in arrays], axis, dtype=dtype)
 
 
 @defines(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None) -> Array:
     parts = [with_rank(a, 1) for a in tup]
-    return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
+    return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
 
 
 @defines(np.vstack)
 def vstack(tup: Any, *, dtype: Any = None) -> Array:
-    return concatenate([with_rank(a, 2) for a in tup], dtype=dtype)
+    return np.concatenate([with_rank(a, 2) for a in tup], dtype=dtype)
 
 
 @defines(np.dstack)
 def dstack(tup: Any) -> Array:
-    return concatenate([np.atleast_3d(a) for a in tup], 2)
+    return np.concatenate([np.atleast_3d(a) for a in tup], 2)
 
 
 @defines(np.column_stack)
 def column_stack(tup: Any) -> Array:
-    return concatenate([with_rank(a, 2).T if np.ndim(a) < 2 else a for a in tup], 1)
+    return np.concatenate([with_rank(a, 2).T if np.ndim(a) < 2 else a for a in tup], 1)
 
 
 @defines(np.append)
@@ -144,7 +144,14 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     return concatenate((before, middle, after), axis)
 
 
-def _per_side(values: Any, ndim: int) -> Array:
+def _per_side(values: Any, ndim: int) -> Any:
+    """A pair for each axis. Constants stay constants, so that the lengths are known."""
+    if np.isscalar(values):
+        return ((values, values),) * ndim
+    if isinstance(values, (tuple, list)) and len(values) == 2 and np.isscalar(values[0]):
+        return ((values[0], values[1]),) * ndim
+    if isinstance(values, (tuple, list)) and np.shape(values) == (ndim, 2):
+        return values
     return np.broadcast_to(np.asarray(values), (ndim, 2))
 
 
@@ -173,9 +180,21 @@ def _margin(a: Array, axis: int, width: int, side: int, mode: str, value: Any) -
         value = np.max(a, axis=axis, keepdims=True)
     elif mode == "minimum":
         value = np.min(a, axis=axis, keepdims=True)
-    elif mode != "constant":
+    else:
         raise UnsupportedError(f"`pad` does not support mode={mode!r}")
     return np.broadcast_to(np.asarray(value, dtype=a.dtype), with_length(a.shape, axis, width))
+
+
+def _framed(a: Array, axis: int, before: int, after: int, ends: Any) -> Array:
+    """`a` between two margins, which hold `ends` or else repeat its edges."""
+    n = a.shape[axis]
+    wide = np.empty(with_length(a.shape, axis, before + n + after), a.dtype)
+    wide[along(axis, slice(before, before + n))] = a
+    for k in range(before):
+        wide[along(axis, k)] = a[along(axis, 0)] if ends is None else ends[0]
+    for k in range(after):
+        wide[along(axis, before + n + k)] = a[along(axis, n - 1)] if ends is None else ends[1]
+    return wide
 
 
 @defines(np.pad)
@@ -191,15 +210,21 @@ def pad(
     widths = _per_side(pad_width, a.ndim)
     values = _per_side(end_values if mode == "linear_ramp" else constant_values, a.ndim)
     for axis in range(a.ndim):
-        before, after = widths[axis, 0], widths[axis, 1]
+        before, after = widths[axis][0], widths[axis][1]
         if before < 0 or after < 0:
             raise ValueError("a width may not be negative")
-        if mode in ("edge", "wrap", "reflect", "symmetric"):
+        if axis < a.ndim - 1 and before == 0 and after == 0:
+            continue
+        if mode == "edge" and a.shape[axis] == 0:
+            raise ValueError("an empty axis has no edge")
+        if mode in ("constant", "edge"):
+            a = _framed(a, axis, before, after, values[axis] if mode == "constant" else None)
+        elif mode in ("wrap", "reflect", "symmetric"):
             places = np.arange(-before, a.shape[axis] + after)
             a = a[along(axis, source_of(places, a.shape[axis], mode))]
         else:
-            front = _margin(a, axis, before, 0, mode, values[axis, 0])
-            a = np.concatenate((front, a, _margin(a, axis, after, 1, mode, values[axis, 1])), axis)
+            front = _margin(a, axis, before, 0, mode, values[axis][0])
+            a = np.concatenate((front, a, _margin(a, axis, after, 1, mode, values[axis][1])), axis)
     return a
 
 

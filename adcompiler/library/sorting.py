@@ -132,7 +132,7 @@ def _precedes(x: Any, y: Any) -> bool:
     return x < y or (y != y and x == x)
 
 
-def _real(a: Array) -> Array:
+def orderable(a: Array) -> Array:
     if np.iscomplexobj(a):
         raise UnsupportedError("native code does not order complex numbers")
     return np.asarray(a)
@@ -141,7 +141,7 @@ def _real(a: Array) -> Array:
 def _define_place_of_extreme(function: Any, largest: bool) -> None:
     @loop_form(function)
     def place_of_extreme(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        lines = gathered(_real(a), axis)
+        lines = gathered(orderable(a), axis)
         rows = as_rows(lines)
         if rows.shape[1] == 0:
             raise ValueError("an empty sequence has no extreme")
@@ -165,7 +165,7 @@ def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any =
     """A merge sort, from the bottom up."""
     if axis is None:
         return _argsort(entries_of(a), 0, kind, stable=stable)
-    lines = np.swapaxes(_real(a), axis, -1)
+    lines = np.swapaxes(orderable(a), axis, -1)
     rows = as_rows(lines)
     n = rows.shape[1]
     order, before = np.empty(rows.shape, np.int64), np.empty(n, np.int64)
@@ -192,7 +192,7 @@ def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any =
     return np.swapaxes(order.reshape(lines.shape), axis, -1)
 
 
-def _place_in(a: Array, x: Any, right: bool) -> int:
+def place_in(a: Array, x: Any, right: bool) -> int:
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2
@@ -207,13 +207,13 @@ def _place_in(a: Array, x: Any, right: bool) -> int:
 def _searchsorted(a: Array, v: Array, side: str = "left") -> Array:
     if side not in ("left", "right"):
         raise ValueError("side must be 'left' or 'right'")
-    table = _real(a)
+    table = orderable(a)
     if np.ndim(v) == 0:
-        return np.int64(_place_in(table, v, side == "right"))
+        return np.int64(place_in(table, v, side == "right"))
     flat = entries_of(v)
     places = np.empty(len(flat), np.int64)
     for i in range(len(flat)):
-        places[i] = _place_in(table, flat[i], side == "right")
+        places[i] = place_in(table, flat[i], side == "right")
     return places.reshape(np.shape(v))
 
 

@@ -67,6 +67,7 @@ Rule = Elementwise | Rearranges | Primitive | Inert
 _rules: dict[Any, tuple[Any, Rule]] = {}
 _definitions: dict[Any, tuple[Any, Function]] = {}
 _loop_forms: dict[Any, tuple[Any, Function]] = {}
+_array_forms: dict[Any, tuple[Any, Function]] = {}
 
 # Rules for a package are loaded once the user has imported it: SciPy is slow to import whole.
 _waiting: dict[str, list[str]] = {"numpy": ["adcompiler.rules.elementwise", "adcompiler.library"]}
@@ -114,6 +115,10 @@ def loop_form_of(fn: Any) -> Function | None:
     return _find(_loop_forms, fn)
 
 
+def array_form_of(fn: Any) -> Function | None:
+    return _find(_array_forms, fn)
+
+
 def declare(fn: Any, rule: Rule) -> None:
     global revision
     _rules[_key(fn)] = fn, rule
@@ -157,6 +162,11 @@ def loop_form(*fns: Any) -> Callable[[F], F]:
     For an elementwise function it computes one entry, and the partials still give the derivative.
     """
     return _registering(_loop_forms, fns)
+
+
+def array_form(*fns: Any) -> Callable[[F], F]:
+    """What typed code runs on NumPy where native code runs the loop form."""
+    return _registering(_array_forms, fns)
 
 
 def _registering(table: dict[Any, tuple[Any, Function]], fns: tuple[Any, ...]) -> Callable[[F], F]:

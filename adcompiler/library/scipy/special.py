@@ -258,3 +258,30 @@ def _betaln(a: float, b: float) -> float:
     if min(a, b) <= 0 or max(a, b) > 1e5:
         raise UnsupportedError("native code would lose digits of `betaln` here")
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+
+@loop_form(sp.erf)
+def _erf(x: float) -> float:
+    return math.erf(x)
+
+
+@loop_form(sp.erfc)
+def _erfc(x: float) -> float:
+    return math.erfc(x)
+
+
+@loop_form(sp.gammaln)
+def _gammaln(x: float) -> float:
+    return math.lgamma(x)
+
+
+@loop_form(sp.gamma)
+def _gamma(x: float) -> float:
+    return math.gamma(x)
+
+
+@loop_form(sp.beta)
+def _beta(a: float, b: float) -> float:
+    if a <= 0 or b <= 0:
+        raise UnsupportedError("native code has the beta function of positive numbers")
+    return math.exp(sp.betaln(a, b))

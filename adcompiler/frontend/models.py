@@ -1,0 +1,311 @@
+"""Classes of the libraries, written again in plain Python for the partial evaluator to inline.
+
+A model does what its original does, or refuses. None is ever seen outside compiled code.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from adcompiler.runtime import memory
+
+
+def refuse(what: str) -> Any:
+    """The evaluator gives up here."""
+    raise NotImplementedError(what)
+
+
+def drawn(generator: str, method: str, size: Any, *args: Any, **named: Any) -> Any:
+    """What `generator.method(*args, size=size, **named)` gives, as floats. See `draws`."""
+    raise NotImplementedError(method)
+
+
+def count_buffers(change: int) -> None:
+    """The evaluator keeps the number of live buffers, which must end at zero."""
+    raise NotImplementedError(change)
+
+
+class Model:
+    original: type
+
+    def __getattr__(self, name: str) -> Any:
+        return refuse(f"`.{name}` of this object")
+
+    def __copy__(self) -> Any:
+        return refuse("a copy of this object")
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    """The shape of a draw, which is None for one number."""
+    shape = np.broadcast_shapes(*[np.shape(p) for p in parameters])
+    if size is None:
+        return shape if len(shape) > 0 else None
+    size = (size,) if np.isscalar(size) else tuple(size)
+    if np.broadcast_shapes(shape, size) != size:
+        raise ValueError("the parameters do not fit the size")
+    return size
+
+
+def _real(x: Any) -> Any:
+    return float(x) if np.ndim(x) == 0 else np.asarray(x, np.float64)
+
+
+def _scale(x: Any) -> Any:
+    if not np.all((_real(x) >= 0) & np.isfinite(_real(x))):
+        raise ValueError("a scale must be finite, and not negative")
+    return _real(x)
+
+
+def _whole(x: Any) -> Any:
+    return int(x) if np.isscalar(x) else x.astype(np.int64)
+
+
+class _Random(Model):
+    """A location or scale may be varied, so it is applied here, as NumPy applies it."""
+
+    _name: str
+
+    def random(self, size: Any = None) -> Any:
+        return drawn(self._name, "random", size)
+
+    def standard_normal(self, size: Any = None) -> Any:
+        return drawn(self._name, "standard_normal", size)
+
+    def standard_exponential(self, size: Any = None) -> Any:
+        return drawn(self._name, "standard_exponential", size)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return _real(loc) + _scale(scale) * self.standard_normal(_size(size, loc, scale))
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+        return _real(np.exp(self.normal(mean, sigma, size)))
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return _real(low) + _scale(_real(high) - _real(low)) * self.random(_size(size, low, high))
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        return _scale(scale) * self.standard_exponential(_size(size, scale))
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+        return _scale(scale) * drawn(self._name, "standard_gamma", _size(size, shape, scale), shape)
+
+    def standard_t(self, df: Any, size: Any = None) -> Any:
+        return drawn(self._name, "standard_t", _size(size, df), df)
+
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        return drawn(self._name, "chisquare", _size(size, df), df)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        return drawn(self._name, "beta", _size(size, a, b), a, b)
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
+        return _whole(drawn(self._name, "poisson", _size(size, lam), lam))
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        return _whole(drawn(self._name, "binomial", _size(size, n, p), n, p))
+
+    def permutation(self, x: Any) -> Any:
+        n = x if np.isscalar(x) else len(x)
+        order = _whole(drawn(self._name, "permutation", n, n))
+        return order if np.isscalar(x) else np.asarray(x)[order]
+
+    def choice(self, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        n = a if np.isscalar(a) else len(a)
+        picks = _whole(drawn(self._name, "choice", size, n, replace=replace, p=p))
+        return picks if np.isscalar(a) else np.take(a, picks, axis=0)
+
+
+class Generator(_Random):
+    original = np.random.Generator
+
+    def integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        size = _size(size, low, 0 if high is None else high)
+        return np.int64(drawn(self._name, "integers", size, low, high))
+
+
+class RandomState(_Random):
+    original = np.random.RandomState
+
+    def rand(self, *shape: int) -> Any:
+        return self.random(shape if shape else None)
+
+    def randn(self, *shape: int) -> Any:
+        return self.standard_normal(shape if shape else None)
+
+    def randint(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        size = _size(size, low, 0 if high is None else high)
+        return _whole(drawn(self._name, "randint", size, low, high))
+
+
+class Buffer(Model):
+    """Views and aliases share `_alive`, an array of one entry. The object itself never changes."""
+
+    original = memory.Buffer
+
+    def __init__(self, entries: Any, alive: Any, may_be_freed: bool) -> None:
+        self._entries, self._alive, self._may_be_freed = entries, alive, may_be_freed
+
+    def __array__(self) -> Any:
+        if self._alive[0] == 0:
+            raise ValueError("this buffer was previously deallocated")
+        return self._entries
+
+    def __len__(self) -> int:
+        return len(self.__array__())
+
+    def __iter__(self) -> Any:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.__array__()[index]
+        return Buffer(part, self._alive, False) if isinstance(index, slice) else part
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.__array__()[index] = value
+
+
+def calloc(n: int, dtype: Any = float) -> Buffer:
+    count_buffers(1)
+    return Buffer(np.zeros((n,), dtype), np.ones(1, np.int64), True)
+
+
+def realloc(p: Buffer | None, n: int, dtype: Any = None) -> Buffer:
+    if p is None:
+        return calloc(n, float if dtype is None else dtype)
+    old = p.__array__()
+    new, common = calloc(n, old.dtype if dtype is None else dtype), min(len(old), n)
+    new[:common] = old[:common]
+    free(p)
+    return new
+
+
+def free(p: Buffer | None) -> None:
+    if p is not None:
+        if not p._may_be_freed or p._alive[0] == 0:
+            raise ValueError("this is not a live buffer that the function allocated")
+        p._alive[0] = 0
+        count_buffers(-1)
+
+
+class Deque(Model):
+    original = collections.deque
+
+    def __init__(self, iterable: Any = (), maxlen: int | None = None) -> None:
+        if maxlen is not None and maxlen < 0:
+            raise ValueError("maxlen may not be negative")
+        self._items: list[Any] = []
+        self.maxlen = maxlen
+        self.extend(iterable)
+
+    def append(self, item: Any) -> None:
+        self._items.append(item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self._items.pop(0)
+
+    def appendleft(self, item: Any) -> None:
+        self._items.insert(0, item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self._items.pop()
+
+    def extend(self, iterable: Any) -> None:
+        for item in list(iterable):
+            self.append(item)
+
+    def pop(self) -> Any:
+        return self._items.pop()
+
+    def popleft(self) -> Any:
+        return self._items.pop(0)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Any:
+        return iter(self._items)
+
+    def __array__(self) -> Any:
+        return np.array(self._items)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._items[index + 0]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self._items[index + 0] = item
+
+
+class Numbered(Model):
+    """A dict whose keys are integers that show only at run time, such as a loop's."""
+
+    original = dict
+
+    def __init__(self, keys: list[int], values: list[Any]) -> None:
+        self._keys, self._values = keys, values
+
+    def _place(self, key: int) -> int:
+        """-1 if it is absent. Keys that come in order are found with no search."""
+        keys = self._keys
+        if not isinstance(key, (int, np.integer)):
+            refuse("a dict with keys of several kinds")
+        if len(keys) == 0:
+            return -1
+        place = abs(int(key - keys[0]))
+        if place >= len(keys) or keys[place] != key:
+            place = -1
+            for k in range(len(keys)):
+                place = k if keys[k] == key else place
+        return place
+
+    def __contains__(self, key: int) -> bool:
+        return self._place(key) >= 0
+
+    def __getitem__(self, key: int) -> Any:
+        if (place := self._place(key)) < 0:
+            raise KeyError(key)
+        return self._values[place]
+
+    def __setitem__(self, key: int, value: Any) -> None:
+        if (place := self._place(key)) < 0:
+            self._keys.append(key)
+            self._values.append(value)
+        else:
+            self._values[place] = value
+
+    def get(self, key: int, default: Any = None) -> Any:
+        return default if (place := self._place(key)) < 0 else self._values[place]
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Any:
+        return iter(self._keys)
+
+
+class Records(Model):
+    """A structured array that is only read, or one of its rows, as one value for each field."""
+
+    def __init__(self, columns: dict[str, Any]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            return self._columns[index]
+        if np.isscalar([*self._columns.values()][0]):
+            return [*self._columns.values()][index]
+        return Records({name: _unwritten(part[index]) for name, part in self._columns.items()})
+
+    def __len__(self) -> int:
+        first = [*self._columns.values()][0]
+        return len(self._columns) if np.isscalar(first) else len(first)
+
+    def __iter__(self) -> Any:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return refuse("the truth of a structured array")
+
+
+def _unwritten(part: Any) -> Any:
+    return part if np.isscalar(part) else np.broadcast_to(part, part.shape)
