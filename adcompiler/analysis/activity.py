@@ -29,12 +29,12 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
         yield from ((value, var) for var, value in merges(op) if not is_memory(var))
     elif op.name == "map":
         yield from ((x, op.result) for x, p in zip(op.args, partials_of(op), strict=True) if p)
-    elif op.name == "product":
+    elif op.name in ("product", "solve_into"):
         yield from ((op.args[1], op.args[0]), (op.args[2], op.args[0]))
     elif op.name in WRITES:
         if len(op.args) > 1 and (isinstance(op.args[0].type, Array) or not is_memory(op.args[1])):
             yield op.args[1], op.args[0]
-    elif op.results and not is_view(op) and not loads_reference(op):
+    elif op.results and op.attr != "sign" and not is_view(op) and not loads_reference(op):
         yield from ((x, op.result) for x in op.args if op.name != "list" or not is_memory(x))
 
 

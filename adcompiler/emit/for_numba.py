@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import gast
 import numpy as np
@@ -15,14 +14,15 @@ from adcompiler.emit.for_numpy import NumpyWriter
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
 from adcompiler.emit.writer import Writer
-from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables
+from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables, vectorises, walk
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import Array, ListOf, Pointer, Scalar, Type
 
 RUNTIME = "adcompiler.runtime.native"
 VOCABULARY = (
+    "near_sin near_cos power expect "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
-    "independent in_threads product mark release pointer listof times unordered_add"
+    "independent in_threads product factor solve mark release pointer listof times unordered_add"
 ).split()
 RESERVED = [*VOCABULARY, *"np math range len float int abs max min Speculation".split()]
 
@@ -42,11 +42,14 @@ def module(
     from_kernel = [y for y in function.yields if not (y in outside and isinstance(y.type, Array))]
     kernel = Block([], inner, from_kernel)
     kernel.params = free(kernel)
+    for op in inner:
+        if op.name == "dim" and op.result.name is None and op.args[0].name:
+            op.result.name = f"len{op.attr or ''}_{op.args[0].name}"
     native, kernel_name = NumbaWriter(kernel, title), f"{title}_kernel"
     body = [*native.block(kernel), gast.Return(syntax.tuple_of(native.values(from_kernel)))]
     params = [syntax.parameter(native.names[p], _annotation(p.type)) for p in kernel.params]
     returns = syntax.tuple_of([_annotation(type_of(y)) for y in from_kernel])
-    decorator = call(native.word("kernel"), gast.List(list(native.failures.values()), gast.Load()))
+    decorator = name(native.word("kernel"))
 
     results = [
         Var(Scalar(np.dtype(float)), getattr(y, "name", None) or "result") for y in from_kernel
@@ -92,7 +95,8 @@ class NumbaWriter(Writer):
     def __init__(self, kernel: Block, title: str) -> None:
         super().__init__()
         self.names = Names(kernel, [*RESERVED, "bool", title], _kind_of, True)
-        self.failures: dict[tuple[str, str], Node] = {}
+        self._vector_loops = {op.blocks[0] for op in walk(kernel) if vectorises(op)}
+        self._vectorises = False
 
     def word(self, text: str) -> str:
         self.imports.setdefault(RUNTIME, set()).add(text)
@@ -107,10 +111,14 @@ class NumbaWriter(Writer):
     def iterable(self, loop: Op, bounds: list[Node]) -> Node:
         if loop.attr.in_threads:
             return call(self.word("in_threads"), *bounds)
-        innermost = not any(op.blocks for op in loop.blocks[0].ops)
-        return call(
-            self.word("independent") if loop.attr.independent and innermost else "range", *bounds
-        )
+        vectorises = loop.blocks[0] in self._vector_loops
+        return call(self.word("independent") if vectorises else "range", *bounds)
+
+    def block(self, block: Block, ops: Sequence[Op] | None = None) -> list[Node]:
+        outer, self._vectorises = self._vectorises, block in self._vector_loops
+        body = super().block(block, ops)
+        self._vectorises = outer
+        return body
 
     def _type(self, kind: Type) -> Node:
         if isinstance(kind, Pointer | ListOf):
@@ -124,7 +132,7 @@ class NumbaWriter(Writer):
         kind, args = op.result.type, self.values(op.args)
         match op.name:
             case "map":
-                return self._applied(NATIVE[op.attr], args)
+                return self._applied(op, args)
             case "cast":
                 return call({"f": "float", "b": "bool"}.get(kind.dtype.kind, "int"), *args)
             case "getitem":
@@ -148,10 +156,13 @@ class NumbaWriter(Writer):
             return constant(kind.dtype.type().item())
         return call(self.word("null"), self._type(kind))
 
-    def _applied(self, fn: Any, operands: list[Node]) -> Node:
+    def _applied(self, op: Op, operands: list[Node]) -> Node:
+        fn = NATIVE[op.attr]
         if node := self.operation(fn, operands):
             return node
         text = fn.__name__
+        if self._vectorises and fn is np.power and op.result.type.dtype.kind == "f":
+            return call(self.word("power"), *operands)
         if getattr(np, text, None) is fn:
             return call(f"np.{text}", *operands)
         if getattr(math, text, None) is fn:
@@ -162,23 +173,22 @@ class NumbaWriter(Writer):
     def effect(self, op: Op) -> list[Node]:
         args = self.values(op.args)
         if op.name in ("check", "nonnegative"):
-            error, message = failure = self.failure(op)
-            self.failures.setdefault(failure, syntax.tuple_of([name(error), constant(message)]))
+            error, message = self.failure(op)
             holds = (
                 args[0]
                 if op.name == "check"
                 else self.operation(operator.ge, [args[0], constant(0)])
             )
-            return [
-                gast.Expr(
-                    call(self.word("require"), holds, constant(list(self.failures).index(failure)))
-                )
-            ]
+            word = self.word("expect" if op.name == "check" and self._vectorises else "require")
+            return [gast.Expr(call(word, holds, name(error), constant(message)))]
         if op.name == "accumulate":
             return [self.added(subscript(args[0], args[2]), op.args[1])]
         if op.name == "setitem" and not (op.initialises and isinstance(op.args[0].type, ListOf)):
             return [assign(subscript(args[0], args[2]), args[1])]
         if op.name == "setitem":
             return [gast.Expr(call(self.word("put"), args[0], args[2], args[1]))]
+        if op.name == "solve_into":
+            x, _, side, lu, n, m = args[:6]
+            return [gast.Expr(call(self.word("solve"), x, side, lu, n, m, constant(op.attr)))]
         more = [constant(op.attr == "accumulate")] if op.name == "product" else []
         return [gast.Expr(call(self.word(op.name), *args, *more))]

@@ -110,6 +110,8 @@ class NumpyWriter(Writer):
                 return call(attribute(self.value(args[0]), fn.__name__), **keywords)
             case "matmul":
                 return self.operation(operator.matmul, self.values(args))
+            case "solve":
+                return call("np.linalg.solve", *self.values(args))
             case "pack":
                 plain = all(type_of(x).dtype == kind.dtype for x in args) and args
                 keywords = {} if plain else {"dtype": _dtype(kind.dtype)}

@@ -254,6 +254,9 @@ class Builder:
         shape = a.type.shape[:-1] + b.type.shape[1:]
         return self.emit("matmul", [a, b], Array(dtype, shape) if shape else Scalar(dtype))
 
+    def solve(self, a: Var, b: Var) -> Var:
+        return self.emit("solve", [a, b], Array(b.type.dtype, b.type.shape))
+
     def check(self, holds: Atom, error: type[BaseException], message: str) -> None:
         if isinstance(holds, Var):
             if not any(("check", holds) in scope for scope in self._shared):

@@ -94,7 +94,7 @@ class Block:
 # while: args (going, *inits), params (trip, *carried), yields (going, *carried);
 #        the results are (number of trips, *carried).
 LOOPS = ("for", "while")
-WRITES = ("setitem", "accumulate", "append", "product")  # to args[0]
+WRITES = ("setitem", "accumulate", "append", "product", "factor", "solve_into")  # to args[0]
 
 
 @dataclass(frozen=True)
@@ -190,6 +190,14 @@ def renamed(atoms: Iterable[Atom], names: Mapping[Var, Atom]) -> tuple[Atom, ...
     return tuple(names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms)
 
 
+def substitute(block: Block, names: Mapping[Var, Atom]) -> None:
+    """Change what `block` reads, in place."""
+    for inner in [block, *(nested for op in walk(block) for nested in op.blocks)] if names else ():
+        inner.yields[:] = renamed(inner.yields, names)
+        for op in inner.ops:
+            op.args = renamed(op.args, names)
+
+
 def cloned(op: Op, names: dict[Var, Atom]) -> Op:
     """A copy of `op` with variables of its own, which are added to `names`."""
 
@@ -207,3 +215,9 @@ def cloned(op: Op, names: dict[Var, Atom]) -> Op:
 def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
     """A companion of `var`, such as `d_x` for `x`."""
     return Var(kind or var.type, var.name and prefix + var.name)
+
+
+def vectorises(op: Op) -> bool:
+    """Whether this is an innermost loop with independent trips."""
+    is_independent = op.name == "for" and op.attr.independent
+    return is_independent and not any(inner.blocks for inner in op.blocks[0].ops)

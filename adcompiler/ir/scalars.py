@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.registry import elementwise
-from adcompiler.runtime.arithmetic import times, unordered_add, with_slope_of
+from adcompiler.runtime.arithmetic import times, unordered_add, with_slope, with_slope_of
 
 NATIVE: dict[Any, Any] = {}
+
+
+def near_sin(x: float) -> float:
+    """The sine of an angle that has been checked not to be huge."""
+    return math.sin(x)
+
+
+def near_cos(x: float) -> float:
+    return math.cos(x)
 
 
 def _spelt(name: Any, *others: Any) -> None:
@@ -56,7 +65,7 @@ for _fn in (
     *(np.log, np.hypot, np.square, np.reciprocal, np.sign, np.maximum, np.minimum, np.where),
     *(np.floor, np.ceil, np.rint, np.trunc, np.logical_and, np.logical_or, np.logical_xor),
     *(math.erf, math.erfc, math.gamma, math.lgamma, max, min, times, unordered_add, with_slope_of),
-    *(np.real, np.imag, np.conj, complex, np.float32, np.float64, np.int64),
+    *(np.real, np.imag, np.conj, complex, np.float32, np.float64, np.int64, near_sin, near_cos),
 ):
     _spelt(_fn)
 
@@ -71,3 +80,4 @@ FLAT = frozenset(
 
 elementwise(unordered_add, lambda out, x, y: 1.0, lambda out, x, y: 1.0)
 elementwise(with_slope_of, None, lambda out, x, y: 1.0)
+elementwise(with_slope, lambda out, y, x, slope: 1.0, lambda out, y, x, slope: slope, None)

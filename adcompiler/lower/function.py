@@ -30,7 +30,7 @@ from adcompiler.ir.nodes import (
     walk,
 )
 from adcompiler.ir.types import FLOAT, INT, Array, ListOf, Pointer, Scalar, Type
-from adcompiler.lower import reductions
+from adcompiler.lower import reductions, solves
 from adcompiler.lower.arrays import EACH_ALONE, Arrays, Lazy, Place, Strided, is_tiny, storage
 from adcompiler.lower.numbers import Number, native_type
 from adcompiler.lower.subscripts import OUT_OF_BOUNDS, Subscripts
@@ -60,6 +60,7 @@ class Lowering:
         self.arrays = Arrays(self.b, cautious)
         self.numbers, self.subscripts = self.arrays.numbers, Subscripts(self.arrays)
         self.values: dict[Var, Lowered] = {}
+        self.factors: dict[tuple[Var, Block], Strided] = {}
         self.pending: list[Var] = []  # lazy arrays whose reader has not come yet
         self.uses = Counter(
             var for op in walk(function) if op.name != "dim" for var in variables(op.args)
@@ -554,3 +555,15 @@ def _check(lo: Lowering, op: Op) -> None:
 @handles(OPERATIONS, "unvaried")
 def _unvaried(lo: Lowering, op: Op) -> None:
     lo.b.effect("unvaried", [lo.view(x).pointer if is_memory(x) else lo.number(x) for x in op.args])
+
+
+@handles(OPERATIONS, "solve", "determinant")
+def _from_factors(lo: Lowering, op: Op) -> Lowered:
+    source, matrix = op.args[0], lo.view(op.args[0])
+    key = source, lo.b.block
+    if key not in lo.factors or lo.aliases.is_written(source):
+        lo.factors[key] = solves.factored(lo.arrays, matrix)
+    if op.name == "determinant":
+        return solves.determinant(lo.arrays, matrix, lo.factors[key], op.attr)
+    result = solves.solved(lo.arrays, matrix, lo.factors[key], lo.view(op.args[1]))
+    return lo.arrays.copied(result) if lo.aliases.is_written(op.result) else result

@@ -43,7 +43,7 @@ class Subscripts:
     def _from_front(self, index: Atom, length: Atom) -> Atom:
         b, floor = self.b, self.floor(index)
         if not isinstance(index, Var):
-            return b.plus(length, index) if index < 0 else index
+            return b.minus(length, -index) if index < 0 else index
         if not self.arrays.cautious and (floor is None or floor >= 0):
             return index
         return b.map(np.where, b.map(operator.lt, index, 0), b.plus(index, length), index)

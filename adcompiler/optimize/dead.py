@@ -54,7 +54,10 @@ class _Liveness:
                 self.live.add(item)
                 self._pending += self._needs[item]
                 if isinstance(item, Op) and not is_view(item) and item.name != "dim":
-                    skipped = item.name in WRITES, bool(stored_references(item))
+                    skipped = (
+                        item.name in WRITES and item.name != "factor",
+                        bool(stored_references(item)),
+                    )
                     self._reads(item.args[sum(skipped) :] if item.name not in LOOPS else ())
                     self._reads(
                         item.blocks[0].yields if item.name == "rule" and item.blocks else ()

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.frontend.trace import inline
-from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, carried, defined, walk
-from adcompiler.ir.scalars import NATIVE
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, carried, defined, vectorises, walk
+from adcompiler.ir.scalars import NATIVE, near_cos, near_sin
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import Rewriter
 from adcompiler.rules import registry
-from adcompiler.runtime.arithmetic import with_slope_of
+from adcompiler.runtime.arithmetic import with_slope, with_slope_of
+from adcompiler.runtime.failures import Speculation
+
+NEAR: dict[Any, Any] = {np.sin: near_sin, np.cos: near_cos}
+LARGEST_ANGLE = 2.0**20  # up to which the kernels reduce an angle exactly
 
 
 class _Expander(Rewriter):
@@ -22,7 +31,7 @@ class _Expander(Rewriter):
             return []
         if op.name != "map":
             return super().op(op, args)
-        if op.attr is with_slope_of:
+        if op.attr in (with_slope, with_slope_of):
             return args[:1]
         if op.attr in NATIVE or not self.native:
             return super().op(op, args)
@@ -55,4 +64,20 @@ def reuse_scratch(function: Block) -> Block:
                 if not exported and (aliases.loops_around(op) or isinstance(op.args[0], int))
                 else None
             )
+    return function
+
+
+def assume_small_angles(function: Block) -> Block:
+    """Only the sine of a huge angle needs the slow reduction that keeps a loop from vectorising."""
+    b = Builder(native=True)
+    for loop in filter(vectorises, walk(function)):
+        (body,) = loop.blocks
+        ops, body.ops = body.ops, []
+        with b.inside(body):
+            for op in ops:
+                if op.name == "map" and (near := NEAR.get(NATIVE.get(op.attr))):
+                    b.source, op.attr = op.source, near
+                    is_huge = b.map(operator.gt, b.map(np.abs, op.args[0]), LARGEST_ANGLE)
+                    b.check(b.map(operator.not_, is_huge), Speculation, "an angle is huge")
+                b.add(op)
     return function

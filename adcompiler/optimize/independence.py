@@ -25,7 +25,7 @@ def mark_independent(function: Block) -> Block:
         if loop.name != "for" or loop.attr.unordered or loop.attr.step != 1:
             continue
         (body,) = loop.blocks
-        if any(op.name not in (*ACCESSES, "map", "cast") for op in body.ops):
+        if any(op.name not in (*ACCESSES, "map", "cast", "check") for op in body.ops):
             continue
         uses = Counter(reads(body))
         sums = [additions(v, uses, aliases.definitions) for v in carried(loop)]

@@ -8,12 +8,13 @@ pieces' sums are added up afterwards, in order.
 from __future__ import annotations
 
 import operator
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
+from adcompiler.analysis.sums import only_sums
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
     LOOPS,
@@ -26,12 +27,10 @@ from adcompiler.ir.nodes import (
     carried,
     defined,
     like,
-    merges,
     renamed,
     walk,
 )
-from adcompiler.ir.types import FLOAT, INT, ListOf, Scalar
-from adcompiler.runtime.arithmetic import unordered_add
+from adcompiler.ir.types import FLOAT, INT, ListOf
 
 PIECES = 8
 # Below so many trips, of a loop with and without inner loops, starting threads costs too much.
@@ -47,7 +46,7 @@ def split_parallel(function: Block) -> Block:
         with b.inside(block):
             for op in ops:
                 is_wanted = op.name == "for" and op.attr.parallel and abs(op.attr.step) == 1
-                if is_wanted and _only_sums(op) and (shared := _shared(op, aliases)) is not None:
+                if is_wanted and only_sums(op) and (shared := _shared(op, aliases)) is not None:
                     b.source = op.source
                     _split(b, op, shared)
                     continue
@@ -57,38 +56,6 @@ def split_parallel(function: Block) -> Block:
 
     visit(function)
     return function
-
-
-def _only_sums(loop: Op) -> bool:
-    """Whether each carried value is a float that is only added to, on every path."""
-    (body,) = loop.blocks
-    users: dict[Var, list[tuple[Op | None, Var]]] = defaultdict(list)
-    sources: dict[Var, list[Atom]] = defaultdict(list)
-    for op in walk(body):
-        for var, value in merges(op):
-            users[value].append((None, var))
-            sources[var].append(value)
-        for arg in op.args[: {"for": 2, "while": 1}.get(op.name, len(op.args))]:
-            users[arg].append((op, op.result if op.name == "map" else body.params[0]))
-    for v in carried(loop):
-        if not isinstance(v.param.type, Scalar) or v.param.type.dtype.kind != "f":
-            return False
-        totals, pending, steps = {v.param}, [v.param], Counter[Op]()
-        while pending:
-            for op, result in users[value := pending.pop()]:
-                adds = op and op.name == "map" and op.attr in (operator.add, unordered_add)
-                if op and not adds and not (op.attr is operator.sub and op.args[0] is value):
-                    return False
-                steps.update([op] if op else [])
-                pending += {result} - totals
-                totals.add(result)
-        merged = (value for total in totals for value in sources[total])
-        others = (w.next for w in carried(loop) if w.param is not v.param)
-        if v.next not in totals or max(steps.values(), default=1) > 1:
-            return False
-        if not totals.issuperset(merged) or not totals.isdisjoint(others):
-            return False
-    return True
 
 
 def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
@@ -105,7 +72,7 @@ def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
         writes = [op for op, is_write, _ in found if is_write]
         if writes and isinstance(site.type, ListOf):
             return None
-        adds = [op for op in writes if op.name != "setitem" and op.attr != "setitem"]
+        adds = [op for op in writes if "accumulate" in (op.name, op.attr)]
         if not adds or not loop.source or not loop.source.in_adjoint:
             continue
         pointers = {pointer for _, _, pointer in found}

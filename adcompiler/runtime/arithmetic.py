@@ -34,3 +34,8 @@ def unordered_add(total: Any, term: Any) -> Any:
 def with_slope_of(value: Any, other: Any) -> Any:
     """`value`, with the derivative of `other`."""
     return value
+
+
+def with_slope(value: Any, x: Any, slope: Any) -> Any:
+    """`value`, whose derivative also has `slope` times that of `x`."""
+    return value

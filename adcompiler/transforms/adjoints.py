@@ -16,7 +16,7 @@ from adcompiler.ir import indexing
 from adcompiler.ir.builder import known
 from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Op, Var, type_of
-from adcompiler.ir.types import INT, Array, Pointer, shape_of
+from adcompiler.ir.types import FLOAT, INT, Array, Pointer, shape_of
 from adcompiler.transforms import partials
 
 if TYPE_CHECKING:
@@ -200,6 +200,34 @@ def _product(r: Reverse, op: Op) -> None:
     if r.activity.is_active(b):
         args = r.shadows.of[b], a, r.shadows.of[c], k, n, m, *at_b, *flipped(at_a), *at_c
         r.b.effect("product", args, "accumulate")
+
+
+@handles(WRITES, "solve_into")
+def _solve_into(r: Reverse, op: Op) -> None:
+    """The arguments are x, a, b, a's factors, the lengths n and m, and a's offset and strides."""
+    b, (x, a, side, lu, n, m, offset, down, across) = r.b, op.args
+    d_side = b.alloc(FLOAT, b.product(n, m))
+    args = d_side, a, r.shadows.of[x], lu, n, m, offset, across, down
+    b.effect("solve_into", args, not op.attr)
+    if r.activity.is_active(side):
+        partials.add_entries(b, r.shadows.of[side], d_side, b.product(n, m))
+    if r.activity.is_active(a):
+        layouts = *(offset, down, across), *(0, m, 1), *(0, 1, m)
+        negated = partials.negated(b, d_side, b.product(n, m))
+        b.effect("product", [r.shadows.of[a], negated, x, n, n, m, *layouts], "accumulate")
+
+
+@handles(RESULTS, "solve")
+def _solve(r: Reverse, op: Op, d: Atom) -> None:
+    b, (a, side), x = r.b, op.args, r.value(op.result, op)
+    d_side = b.solve(b.transpose(r.value(a, op), (1, 0)), d)
+    if r.activity.is_active(a):
+        if len(x.type.shape) == 1:
+            outer = b.map(operator.mul, b.getitem(d_side, [WHOLE, None]), x)
+        else:
+            outer = b.matmul(d_side, b.transpose(x, (1, 0)))
+        r.contribute(a, b.map(operator.neg, outer), wild=True)
+    r.contribute(side, d_side, wild=True)
 
 
 def scratch_for(r: Reverse, var: Var, op: Op) -> Var:

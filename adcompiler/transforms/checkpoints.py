@@ -22,7 +22,7 @@ from adcompiler.ir.nodes import (
     cloned,
     defined,
     like,
-    renamed,
+    substitute,
     walk,
 )
 from adcompiler.ir.types import BOOL, FLOAT, INT, Array
@@ -188,12 +188,8 @@ def replay(loop: Op, mirrors: dict[Block, Block], aliases: Aliases) -> tuple[Blo
         _copy(restoring, _copy(saving, site, None, aliases), site, aliases)
     twin.ops[:0] = saving.block.ops
     loop.blocks, mirrors[twin] = (twin,), back
-    params = {old: names[old] for old in body.params}
     back.ops[:0] = body.ops
-    for block in (back, *(inner for op in walk(back) for inner in op.blocks)):
-        block.yields[:] = renamed(block.yields, params)
-        for op in block.ops:
-            op.args = renamed(op.args, params)
+    substitute(back, {old: names[old] for old in body.params})
     back.ops[:0] = restoring.block.ops
     return back, {*restoring.block.ops, *body.ops}
 

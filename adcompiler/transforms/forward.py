@@ -25,7 +25,7 @@ from adcompiler.ir.nodes import (
     type_of,
     with_carried,
 )
-from adcompiler.ir.types import Array, Scalar, is_inexact, shape_of
+from adcompiler.ir.types import FLOAT, Array, Scalar, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms import partials
 
@@ -160,6 +160,9 @@ class Forward:
                 lane[op.result] = d
 
     def _write(self, op: Op, lane: Lane) -> None:
+        if op.name == "solve_into":
+            self._solve(op, lane)
+            return
         if op.name != "product":
             if op.name != "accumulate" or op.args[1] in lane:
                 args = lane[op.args[0]], self.of(op.args[1], lane), *op.args[2:]
@@ -169,6 +172,17 @@ class Forward:
         for left, right in ((lane.get(a), b), (a, lane.get(b))):
             if left is not None and right is not None:
                 self.b.effect("product", [lane[c], left, right, *op.args[3:]], "accumulate")
+
+    def _solve(self, op: Op, lane: Lane) -> None:
+        """d_x = inv(a) @ (d_b - d_a @ x)"""
+        b, (x, a, side, lu, n, m, *layout) = self.b, op.args
+        rest = b.alloc(FLOAT, count := b.product(n, m), zeroed=True)
+        if side in lane:
+            partials.add_entries(b, rest, lane[side], count)
+        if a in lane:
+            factors = rest, lane[a], partials.negated(b, x, count)
+            b.effect("product", [*factors, n, m, n, 0, m, 1, *layout, 0, m, 1], "accumulate")
+        b.effect("solve_into", [lane[x], a, rest, *op.args[3:]], op.attr)
 
     def _slopes(self, op: Op) -> list[tuple[Var, Atom]]:
         return [
@@ -224,6 +238,12 @@ class Forward:
             return b.emit("zeros" if fills else op.name, op.args, var.type)
         if op.name in ("tape", "undefined", "unset"):
             return b.emit(op.name, [], var.type)
+        if op.name == "solve":
+            a, side = op.args
+            rest = lane[side] if side in lane else b.zeros_like(side)
+            return b.solve(a, b.minus(rest, b.matmul(lane[a], var)) if a in lane else rest)
+        if op.name == "determinant" and self.activity.is_active(var):
+            raise NotTyped("an inner derivative of a determinant", op.where)
         if op.name == "matmul":
             left, right = op.args
             terms = [b.matmul(lane[left], right)] if left in lane else []

@@ -11,7 +11,7 @@ import numpy as np
 from adcompiler.analysis.activity import partials_of
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.nodes import Atom, Op, Trips, Var, type_of
 from adcompiler.ir.types import Array, Scalar, shape_of
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
@@ -77,3 +77,20 @@ def with_axes(b: Builder, reduced: Atom, axes: Any, rank: int) -> Atom:
     if isinstance(type_of(reduced), Scalar) or tuple(axes) == tuple(range(len(axes))):
         return reduced
     return b.getitem(reduced, [None if k in axes else slice(None, None, 1) for k in range(rank)])
+
+
+def add_entries(b: Builder, target: Var, source: Var, count: Atom) -> None:
+    def add(i: Var) -> None:
+        b.store(target, [i], b.getitem(source, [i]), "accumulate")
+
+    b.loop(0, count, add, trips=Trips(independent=True))
+
+
+def negated(b: Builder, source: Var, count: Atom) -> Var:
+    result = b.alloc(source.type.element, count)
+
+    def put(i: Var) -> None:
+        b.store(result, [i], b.map(operator.neg, b.getitem(source, [i])))
+
+    b.loop(0, count, put, trips=Trips(independent=True))
+    return result

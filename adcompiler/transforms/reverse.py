@@ -19,6 +19,7 @@ from adcompiler.ir.nodes import (
     WRITES,
     Atom,
     Block,
+    Carried,
     NotTyped,
     Op,
     Trips,
@@ -28,6 +29,7 @@ from adcompiler.ir.nodes import (
     free,
     like,
     renamed,
+    substitute,
     type_of,
     walk,
 )
@@ -38,7 +40,7 @@ from adcompiler.transforms import adjoints, partials, tape
 from adcompiler.transforms.shadows import Shadows
 
 
-def reverse(function: Block, wrt: Sequence[Var], native: bool) -> Block:
+def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = False) -> Block:
     """`function`, which now also yields the gradient of its first result with respect to `wrt`."""
     sweep = Reverse(function, wrt, native)
     b, value = sweep.b, function.yields[0]
@@ -51,7 +53,7 @@ def reverse(function: Block, wrt: Sequence[Var], native: bool) -> Block:
     function.ops += back.ops
     function.yields += gradients
     drop_dead(function)
-    tape.record(function, ahead, sweep.mirrors, sweep.shadows.movable, sweep.activity.aliases)
+    tape.record(function, ahead, sweep.mirrors, sweep.shadows.movable, sweep.aliases, fuses)
     return drop_dead(function)
 
 
@@ -164,6 +166,8 @@ class Reverse:
                 raise NotTyped(
                     "a function with a rule that reads a varied value from outside", op.where
                 )
+            elif op.name == "determinant" and self.activity.is_active(op.result):
+                raise NotTyped("an inner derivative of a determinant", op.where)
             elif op.name == "rule":
                 self._rule(op)
             elif op.name in WRITES:
@@ -198,8 +202,8 @@ class Reverse:
             ends.append({var: self.adjoints.pop(var, None) for var in touched})
         results = []
         for var in touched:
-            if all(end[var] is before[var] for end in ends):
-                self.adjoints.update({} if before[var] is None else {var: before[var]})
+            if (common := ends[0][var]) is ends[1][var]:
+                self.adjoints.update({} if common is None else {var: common})
                 continue
             for arm, end in zip(arms, ends, strict=True):
                 with self.b.inside(arm):
@@ -238,12 +242,18 @@ class Reverse:
                     self.zero(var, lambda v=var: self._inside(v, body)) if d is None else d
                 )
         self.mirrors[body] = back
-        results = [self._adjoint_variable(var) for var in owners]
+        rows = zip(inits, params, back.yields, owners, strict=True)
+        variables = [Carried(*row, self._adjoint_variable(var)) for *row, var in rows]
         if not self.wild.isdisjoint(params):
-            self.wild.update(results)
-        passes_on = all(y is p for y, p in zip(back.yields, params[: len(varying)], strict=False))
-        start, stop, trips = self._backwards(op, passes_on)
-        self.b.structure("for", [start, stop, *inits], results, [back], trips)
+            self.wild.update(v.result for v in variables)
+        steady = {v.param: v.init for v in variables if v.next is v.param}  # as that of a sum is
+        start, stop, trips = self._backwards(op, steady.keys() >= set(params[: len(varying)]))
+        results = [steady.get(v.param, v.result) for v in variables]
+        changing = [v for v in variables if v.param not in steady]
+        back.params[1:], back.yields = [v.param for v in changing], [v.next for v in changing]
+        substitute(back, steady)
+        args = [start, stop, *(v.init for v in changing)]
+        self.b.structure("for", args, [v.result for v in changing], [back], trips)
         self.adjoints.update(zip(outer, results[len(varying) :], strict=True))
         for v, result in zip(varying, results, strict=False):
             self.contribute(v.init, result)

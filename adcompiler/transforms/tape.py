@@ -16,7 +16,7 @@ from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import LOOPS, Atom, Block, Op, Var, like, reads, variables, walk
 from adcompiler.ir.types import ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
-from adcompiler.transforms import checkpoints
+from adcompiler.transforms import checkpoints, fusion
 
 # What recomputing costs, in additions. Anything else is recorded.
 COSTS = {
@@ -57,8 +57,13 @@ def record(
     mirrors: dict[Block, Block],
     movable: set[Var],
     aliases: Aliases,
+    fuses: bool = False,
 ) -> None:
     """`function` holds both sweeps, and `ahead` the outermost operations of the forward one."""
+    for trip, inner in fusion.fuse_sweeps(function, ahead, mirrors, aliases) if fuses else ():
+        record(trip, inner, mirrors, movable, aliases, fuses)
+        if fusion.keeps_memory(trip):
+            checkpoints.enclose(trip)
     forward = [op for op in function.ops if op in ahead]
     back = Block([], [op for op in function.ops if op not in ahead])
     for loop in checkpoints.marked(forward, mirrors):

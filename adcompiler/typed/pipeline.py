@@ -12,6 +12,7 @@ from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
+from adcompiler.frontend import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of, walk
 from adcompiler.ir.types import FLOAT, Array, is_inexact, shape_of
@@ -20,11 +21,12 @@ from adcompiler.lower import lower
 from adcompiler.lower.arrays import is_tiny
 from adcompiler.optimize.buffers import reuse_buffers
 from adcompiler.optimize.dead import drop_dead
-from adcompiler.optimize.finishing import expand, reuse_scratch
+from adcompiler.optimize.finishing import assume_small_angles, expand, reuse_scratch
 from adcompiler.optimize.forwarding import forward_stores
 from adcompiler.optimize.hoist import hoist
 from adcompiler.optimize.independence import mark_independent
 from adcompiler.optimize.parallel import split_parallel
+from adcompiler.optimize.private import privatise
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
@@ -86,7 +88,7 @@ def transformed(
         )
     wrt = [function.params[k] for k in request.wrt]
     if mode in ("grad", "vjp", "hvp"):
-        function = reverse(verify(function), wrt, native)
+        function = reverse(verify(function), wrt, native, fuses=native and variant.optimised)
     if mode in ("vjp", "hvp"):
         del function.yields[: 1 if mode == "vjp" else count]
         count = 0 if mode == "vjp" else len(wrt)
@@ -95,13 +97,15 @@ def transformed(
     function = expand(verify(function), native)
     if native and variant.optimised:
         function = split_parallel(split_scatters(hoist(forward_stores(function), loads=False)))
+        function = function if variant.cautious else assume_small_angles(function)
     return verify(reuse_scratch(drop_dead(function)) if native else function), count
 
 
 def _optimised(function: Block, variant: Variant) -> Block:
     function = simplify(function, native=True, unroll=True)
     function = simplify(forward_stores(function), native=True, unroll=True)
-    return mark_independent(simplify(hoist(function, loads=not variant.cautious), native=True))
+    function = simplify(hoist(function, loads=not variant.cautious), native=True)
+    return mark_independent(privatise(function))
 
 
 def _weigh_outputs(function: Block) -> None:

@@ -5,12 +5,14 @@ Numba's code generator, so most of these names only have a meaning inside `@kern
 """
 
 from adcompiler.runtime.arithmetic import times, unordered_add
+from adcompiler.runtime.native.functions import near_cos, near_sin, power
 from adcompiler.runtime.native.launch import kernel
-from adcompiler.runtime.native.matrices import product
+from adcompiler.runtime.native.matrices import factor, product, solve
 from adcompiler.runtime.native.words import (
     alloc,
     append,
     data,
+    expect,
     export,
     in_threads,
     independent,
@@ -31,20 +33,26 @@ __all__ = [
     "alloc",
     "append",
     "data",
+    "expect",
     "export",
+    "factor",
     "in_threads",
     "independent",
     "kernel",
     "listof",
     "mark",
+    "near_cos",
+    "near_sin",
     "new_list",
     "null",
     "pointer",
+    "power",
     "product",
     "put",
     "release",
     "require",
     "scratch",
+    "solve",
     "times",
     "unordered_add",
     "zeroed_scratch",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ INTRINSICS = {
             "log10",
         ]
     },
-    **{np.abs: "fabs", abs: "fabs", np.power: "pow", words.fma: "fmuladd"},
+    **{np.abs: "fabs", abs: "fabs", np.power: "pow", words.fma: "fmuladd", words.exact_fma: "fma"},
 }
 C_LIBRARY = {
     **{
@@ -108,6 +109,7 @@ WRITTEN: dict[Any, tuple[Any, Any]] = {
     np.power: (None, functions.integer_power),
 }
 EXACT_ON_INTEGERS = np.floor, np.ceil, np.rint, np.trunc, operator.pos
+INLINED = frozenset(filter(inspect.isfunction, vars(functions).values()))
 INSTRUCTION_LIKE = times, unordered_add
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
+import functools
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -21,7 +23,6 @@ from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value
 from adcompiler.runtime.native.storage import OUT_OF_MEMORY, WORDS, Array, stored_type
 from adcompiler.runtime.native.translate import Translator
 
-Failures = Sequence[tuple[type[BaseException], str]]
 SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 NO_LIMIT = 1 << 62
 MOST_KEPT = 1 << 29  # bytes that a thread keeps between calls, to save faulting them in again
@@ -47,19 +48,29 @@ def limited(limit: int) -> Iterator[None]:
         memory.limit = NO_LIMIT
 
 
-def kernel(failures: Failures) -> Callable[[Any], Kernel]:
-    return lambda fn: Kernel(fn, failures)
-
-
 class Kernel:
     """Each parameter and result is annotated: `float`, `int`, `bool`, or as `"float64[:, :]"`."""
 
-    def __init__(self, fn: Any, failures: Failures) -> None:
-        self.fn, self.failures = fn, failures
+    def __init__(self, fn: Any) -> None:
+        self.fn = fn
         *params, results = fn.__annotations__.values()
         self.params = [_numba_type(kind, readonly=True) for kind in params]
         self.results = numba.types.Tuple([_numba_type(kind, readonly=False) for kind in results])
         self.compiled = self._compile()
+
+    @functools.cached_property
+    def tree(self) -> Any:
+        return ast.parse(inspect.getsource(self.fn)).body[0]
+
+    @functools.cached_property
+    def failures(self) -> list[tuple[type[BaseException], str]]:
+        """What each check raises. The kernel returns its position here, plus one."""
+        scope = vars(builtins) | self.fn.__globals__
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        checks: list[Any] = [
+            c.args for c in calls if getattr(c.func, "id", "") in ("require", "expect")
+        ]
+        return list(dict.fromkeys((scope[error.id], text.value) for _, error, text in checks))
 
     def __call__(self, *args: Any) -> Any:
         buffer, limit = memory.buffer, memory.limit
@@ -137,8 +148,8 @@ class Kernel:
                 given[name] = Array(data, [Value(next(args), int) for _ in range(param.ndim)])
             else:
                 given[name] = Value(next(args), _scalar(param))
-        tree: Any = ast.parse(inspect.getsource(self.fn)).body[0]
-        t.translate(tree.body, self.fn.__globals__, given)
+        t.statuses = {failure: k for k, failure in enumerate(self.failures, 1)}
+        t.translate(self.tree.body, self.fn.__globals__, given)
         values = []
         for result, kind in zip(t.returned, self.results, strict=True):
             is_array = isinstance(result, Array)
@@ -183,6 +194,10 @@ class Kernel:
         return context.make_tuple(b, signature.return_type, [status, peak, results])
 
 
+def kernel(fn: Any) -> Kernel:
+    return Kernel(fn)
+
+
 def _opened(b: Any, buffer: Any, limit: Any, threads: Any) -> Any:
     """An empty arena in a buffer."""
     start, size = b.ptrtoint(buffer.data, I64), b.mul(buffer.nitems, I64(8))
@@ -223,8 +238,9 @@ def _exported(context: Any, b: Any, kind: Any, read: Any, status: Any) -> Any:
 
 
 def _numba_type(annotation: Any, readonly: bool) -> Any:
-    if annotation in SCALARS:
-        return SCALARS[annotation]
+    for in_python, in_numba in SCALARS.items():
+        if annotation in (in_python, in_python.__name__):
+            return in_numba
     dtype, _, axes = annotation.partition("[")
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), axes.count(":"), "C", readonly)
 

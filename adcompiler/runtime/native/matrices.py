@@ -69,3 +69,62 @@ def _by_rows(
                 for p in range(k):
                     total = fma(a[a0 + i * ai + p * ak], b[b0 + p * bk + j * bj], total)
                 c[c0 + i * ci + j * cj] = total
+
+
+def factor(lu: Any, n: Known) -> None:
+    """Gaussian elimination in place. After the matrix come each step's pivot row, and the sign of
+    the determinant, which is zero if there is no inverse."""
+    sign = 1.0
+    for j in range(n):
+        best = j
+        for i in range(j + 1, n):
+            best = i if abs(lu[i * n + j]) > abs(lu[best * n + j]) else best
+        lu[n * n + j] = best
+        if best != j:
+            _swap_rows(lu, best, j, n)
+            sign = -sign
+        pivot = lu[j * n + j]
+        sign *= np.sign(pivot)
+        for i in range(j + 1, n):
+            share = lu[i * n + j] / pivot
+            lu[i * n + j] = share
+            for p in independent(j + 1, n):
+                lu[i * n + p] = fma(-share, lu[j * n + p], lu[i * n + p])
+    lu[n * n + n] = sign if sign == sign else 0.0
+
+
+def _swap_rows(a: Any, first: int, second: int, width: Known) -> None:
+    for p in independent(width):
+        a[first * width + p], a[second * width + p] = a[second * width + p], a[first * width + p]
+
+
+def solve(x: Any, b: Any, lu: Any, n: Known, m: Known, transposed: Known) -> None:
+    """x = inv(a) @ b, from the factors of a, or with `transposed` of its transpose."""
+    for p in independent(n * m):
+        x[p] = b[p]
+    if not transposed:
+        for j in range(n):
+            if lu[n * n + j] != j:
+                _swap_rows(x, int(lu[n * n + j]), j, m)
+    for i in range(n):
+        _substitute(x, lu, i, 0, i, n, m, transposed, transposed)
+    for i in range(n - 1, -1, -1):
+        _substitute(x, lu, i, i + 1, n, n, m, transposed, not transposed)
+    if transposed:
+        for j in range(n - 1, -1, -1):
+            if lu[n * n + j] != j:
+                _swap_rows(x, int(lu[n * n + j]), j, m)
+
+
+def _substitute(
+    x: Any, lu: Any, i: int, start: int, stop: int, n: Known, m: Known,
+    transposed: Known, divides: Known,
+) -> None:
+    for k in range(start, stop):
+        share = lu[k * n + i if transposed else i * n + k]
+        for p in independent(m):
+            x[i * m + p] = fma(-share, x[k * m + p], x[i * m + p])
+    if divides:
+        pivot = lu[i * n + i]
+        for p in independent(m):
+            x[i * m + p] /= pivot

@@ -59,6 +59,7 @@ class Storage:
         self.entry = ir.IRBuilder(function.append_basic_block("entry"))
         self.b = ir.IRBuilder(function.append_basic_block("start"))
         self.arena: Any = None
+        self.statuses: dict[Any, int] = {}  # for each class and message that a check may raise
         self.accesses: list[Any] = []
         self._capacities: list[Any] = []
 
@@ -107,8 +108,10 @@ class Storage:
         with self.b.if_then(fails, likely=False):
             self.b.ret(status)
 
-    def word_require(self, holds: Any, failure: int) -> None:
-        self.stop_if(self.b.not_(converted(self.b, as_value(holds), bool).ir), I64(failure + 1))
+    def word_require(self, holds: Any, *failure: Any) -> None:
+        self.stop_if(
+            self.b.not_(converted(self.b, as_value(holds), bool).ir), I64(self.statuses[failure])
+        )
 
     def _fresh(self) -> Any:
         """`arena.take` behind a signature that tells LLVM that its memory overlaps nothing."""

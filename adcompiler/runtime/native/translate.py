@@ -20,7 +20,7 @@ import numpy as np
 from numba.core.cgutils import ir
 
 from adcompiler.runtime.native import arithmetic, threads, words
-from adcompiler.runtime.native.arithmetic import I8, I64, REGISTERS, Value, as_value, converted
+from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.storage import WORDS, Array, Storage, register_type
 
 OPERATORS = {
@@ -56,6 +56,7 @@ class Translator(Storage):
         self.values: dict[str, Any] = {}  # of the names that are assigned once
         self.slots: dict[str, Value] = {}
         self.returned: Any = None
+        self._expected: list[tuple[Any, int]] = []
         self._assignments: Counter[str] = Counter()
 
     def translate(self, body: list[Any], scope: dict[str, Any], given: dict[str, Any]) -> None:
@@ -146,6 +147,16 @@ class Translator(Storage):
             self.run(node.body)
 
         self._loop(start, stop, step, trip, word is words.independent)
+        while self._expected:
+            failed, status = self._expected.pop(0)
+            self.stop_if(self.b.load(failed), I64(status))
+
+    def word_expect(self, holds: Any, *failure: Any) -> None:
+        """A loop with an exit in the middle cannot vectorise."""
+        failed = self.slot(I1, I1(0))
+        fails = self.b.not_(converted(self.b, as_value(holds), bool).ir)
+        self.b.store(self.b.or_(self.b.load(failed), fails), failed)
+        self._expected.append((failed, self.statuses[failure]))
 
     def _loop(
         self, start: Any, stop: Any, step: Any, trip: Callable[[Value], None], independent: bool
@@ -195,6 +206,7 @@ class Translator(Storage):
         worker = ir.Function(module, kind, module.get_unique_name("worker"))
         worker.linkage = "internal"
         inner = Translator(worker)
+        inner.statuses = self.statuses
         task = Value(worker.args[0], WORDS)
         source, state, first, stride, count = (inner.load(*inner.item(task, k)) for k in range(5))
         inner.is_kernel, inner.arena = True, inner.word_at_address(np.int64, state)
@@ -298,7 +310,7 @@ class Translator(Storage):
             kind = ir.FunctionType(returns, [value.ir.type for value in passed.values()])
             callee = ir.Function(module, kind, name)
             callee.linkage = "internal"
-            callee.attributes.add("alwaysinline" if result is float else "noinline")
+            callee.attributes.add("alwaysinline" if fn in arithmetic.INLINED else "noinline")
             for (key, value), arg in zip(passed.items(), callee.args, strict=True):
                 given[key] = Value(arg, value.type)
             inner = Translator(callee)

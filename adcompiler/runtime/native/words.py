@@ -34,7 +34,8 @@ class Word:
 
 data = Word("data(array)")  # a pointer to a C-contiguous argument's entries
 export = Word("export(pointer, *shape)")  # a result: a new array with a copy of them
-require = Word("require(holds, k)")  # otherwise stop, and raise the kernel's k-th failure
+require = Word("require(holds, error, message)")  # otherwise stop, and raise
+expect = Word("expect(holds, error, message)")  # the same, but only once the loop has finished
 independent = Word("independent(start, stop)")  # a range whose trips share no written memory
 in_threads = Word("in_threads(count)")  # a range whose trips may each run in a thread
 null = Word("null(type)")
@@ -54,6 +55,7 @@ put = Word("put(list, index, item)")  # grows the list to hold that index
 # For the run time's own functions.
 Known = int  # a parameter for whose constant values the function is translated anew
 fma = Word("fma(a, b, c)")  # a * b + c, rounded once where the processor can
+exact_fma = Word("exact_fma(a, b, c)")  # rounded once on every processor
 bits_of = Word("bits_of(float)")
 from_bits = Word("from_bits(int)")
 at_address = Word("at_address(element, int)")

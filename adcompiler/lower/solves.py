@@ -1,0 +1,68 @@
+"""Solves and determinants, from a factorisation that has no derivative of its own."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+
+import numpy as np
+
+from adcompiler.ir.nodes import Atom, Trips
+from adcompiler.ir.types import FLOAT
+from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
+from adcompiler.runtime.arithmetic import with_slope, with_slope_of
+
+
+def factored(a: Arrays, matrix: Strided) -> Strided:
+    b, (n, _) = a.b, matrix.shape
+    last = b.plus(b.product(n, n), n)
+    lu = a.contiguous(b.alloc(FLOAT, b.plus(last, 1)), 0, (n, n), FLOAT.dtype)
+    lu.pointer.name = "lu"
+
+    def copy(at: Place) -> None:
+        a.put(lu, at, b.map(with_slope_of, a.entry(matrix, at), 0.0), "setitem")
+
+    a.fold(lu.shape, copy, trips=Trips())
+    b.effect("factor", [lu.pointer, n])
+    is_regular = b.map(operator.ne, b.getitem(lu.pointer, [last]), 0.0)
+    b.check(is_regular, ValueError, "the matrix is singular")
+    return lu
+
+
+def solved(
+    a: Arrays, matrix: Strided, lu: Strided, side: Strided | Lazy, transposed: bool = False
+) -> Strided:
+    """`matrix` is named only for the derivative's sake."""
+    result, strides = a.new(side.shape, FLOAT.dtype), matrix.strides[:: -1 if transposed else 1]
+    pointers = result.pointer, matrix.pointer, a.copied(side).pointer, lu.pointer
+    sizes = lu.shape[0], a.b.product(*side.shape[1:])
+    a.b.effect("solve_into", [*pointers, *sizes, matrix.offset, *strides], transposed)
+    return result
+
+
+def determinant(a: Arrays, matrix: Strided, lu: Strided, part: str) -> Atom:
+    """Its "sign", the "log" of its size, or its "value"."""
+    b, (n, _) = a.b, lu.shape
+    sign = b.getitem(lu.pointer, [b.plus(b.product(n, n), n)])
+    if part == "sign":
+        return sign
+    pivots = replace(lu, shape=(n,), strides=(b.plus(n, 1),))
+
+    def over_pivots(start: float, step: object, of: object) -> Atom:
+        def include(at: Place, total: Atom) -> list[Atom]:
+            return [b.map(step, total, b.map(of, b.map(np.abs, a.entry(pivots, at))))]
+
+        return a.fold((n,), include, [start], Trips())[0]
+
+    # The slope of the logarithm by each entry is that of the inverse's transpose.
+    identity = Lazy(lu.shape, FLOAT.dtype, lambda at: b.cast(b.map(operator.eq, *at), FLOAT))
+    slopes = solved(a, matrix, lu, identity, transposed=True)
+
+    def attach(at: Place, total: Atom) -> list[Atom]:
+        return [b.map(with_slope, total, a.entry(matrix, at), a.entry(slopes, at))]
+
+    (log,) = a.fold(lu.shape, attach, [over_pivots(0.0, operator.add, np.log)], Trips())
+    if part == "log":
+        return log
+    size = over_pivots(1.0, operator.mul, operator.pos)
+    return b.product(sign, b.map(with_slope_of, size, b.map(np.exp, log)))
