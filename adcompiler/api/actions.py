@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from adcompiler.api import jacobians
-from adcompiler.api.compiled import Call, conformed
+from adcompiler.api.compiled import Call
 from adcompiler.api.pullback import Pullback
 from adcompiler.dynamic import call as recorded
-from adcompiler.dynamic import is_live
-from adcompiler.dynamic.reach import holds
-from adcompiler.dynamic.tape import current
+from adcompiler.dynamic import indexing, values
+from adcompiler.dynamic.linear import applied
 from adcompiler.frontend import arrays, iteration
 from adcompiler.frontend.machine import Machine
 from adcompiler.frontend.trace import AlwaysRaises
@@ -21,8 +22,10 @@ from adcompiler.frontend.values import Value, is_list, is_numeric
 from adcompiler.ir.nodes import NotTyped, type_of
 from adcompiler.ir.types import FLOAT, is_inexact, shape_of
 from adcompiler.runtime import trees
-from adcompiler.typed.program import Declined
-from adcompiler.typed.results import like_leaf
+from adcompiler.typed.pipeline import Mode
+from adcompiler.typed.program import Declined, Program
+from adcompiler.typed.results import Unflattener, is_regular, like_leaf
+from adcompiler.typed.sweeps import Sweeps, blank, conformed
 
 MOST_DIRECTIONS, MOST_OPERATIONS = 16, 4000  # in one forward sweep
 
@@ -55,18 +58,21 @@ def gradient(call: Call) -> tuple[Any, tuple[Any, ...]]:
     return call.program.result(outputs, call.leaves), call.by_argument(derivatives)
 
 
-def _own(call: Call, outputs: Any) -> list[Any]:
-    """The float outputs that belong to the value."""
-    kinds = call.program.output_types[: len(outputs) - len(call.program.written_back)]
-    return [output for output, kind in zip(outputs, kinds, strict=False) if is_inexact(kind)]
+def _built(call: Call, outputs: Sequence[Any]) -> tuple[Any, list[Any], list[Any]]:
+    """The value; and for each of its float leaves, its place among the float outputs, and itself."""
+    call.program.write_back(outputs, call.leaves)
+    value = (build := Unflattener(outputs))(call.program.form)
+    order = {k: position for position, k in enumerate(call.program.float_outputs)}
+    return value, [(order[k], row) for (k, row), _ in build.found], [y for _, y in build.found]
 
 
 def pushforward(call: Call, along: list[Any]) -> tuple[Any, Any]:
     outputs, tangents = call.run("jvp", call.gathered(along))
-    value = call.program.result(outputs, call.leaves)
+    value, places, leaves = _built(call, outputs)
     if isinstance(value, int | np.integer):
         return value, value * 0.0
-    return value, trees.mirror(value, map(like_leaf, trees.leaves(value), tangents))
+    parts = [tangents[k] if row is None else tangents[k][row, ...] for k, row in places]
+    return value, trees.mirror(value, map(like_leaf, leaves, parts))
 
 
 def hessian_product(call: Call, along: list[Any]) -> tuple[Any, ...]:
@@ -79,38 +85,36 @@ def _refuse_effects(call: Call) -> None:
         raise NotTyped("a write to a global or captured array, under this transform")
 
 
-def pullback(call: Call, wrt: Any, persistent: bool) -> tuple[Any, Pullback]:
-    """The pullback runs both sweeps again, from copies of the inputs, which is all that it holds."""
+def pullback(call: Call, wrt: Any, persistent: bool, where: Any) -> tuple[Any, Pullback]:
+    """The pullback runs both sweeps again from copies of the inputs, which is all that it holds."""
     call.prepare("vjp")
-    outputs = call.run("value")[0]
-    kept = call.with_copies()
-    blanks = [
-        np.broadcast_to(np.zeros((), y.dtype), y.shape) if isinstance(y, np.ndarray) else 0.0
-        for y, kind in zip(outputs, call.program.output_types, strict=True)
-        if is_inexact(kind)
-    ]
-    value = call.program.result(outputs, call.leaves)
-
-    def sweep(cotangents: list[Any]) -> list[Any]:
-        if is_live() and holds(current(), cotangents):
-            return _as_linear_map(kept, blanks, cotangents)
-        given = [*cotangents, *[None] * (len(blanks) - len(cotangents))]
-        return kept.spread(kept.run("vjp", list(map(conformed, given, blanks)))[1])
-
-    nbytes = sum(leaf.nbytes for leaf in kept.leaves if isinstance(leaf, np.ndarray))
-    return value, Pullback(sweep, value, call.inputs, wrt, persistent, nbytes)
+    program, outputs = call.program, call.run("value")[0]
+    kept = [leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf for leaf in call.leaves]
+    blanks = [blank(outputs[k]) for k in program.float_outputs]
+    sweeps = Sweeps(program, kept, call.wrt, blanks, call.limit, where)
+    value, places, _ = _built(call, outputs)
+    kinds = [list if program.inputs[k].is_list else type(kept[k]) for k in call.wrt]
+    sweep = functools.partial(_swept, sweeps, places, kinds)
+    return value, Pullback(sweep, value, call.inputs, wrt, persistent, sweeps.nbytes)
 
 
-def _as_linear_map(call: Call, blanks: list[Any], cotangents: list[Any]) -> list[Any]:
-    """A pullback whose cotangent is itself being differentiated, as products that are recorded."""
-    outs = blanks[: len(cotangents)]
-    rest = [conformed(None, blank) for blank in blanks[len(outs) :]]
-    rows = [call.spread(call.run("vjp", [*seeds, *rest])[1]) for seeds in _units(outs)]
-    parts = [conformed(None, y) if d is None else d for d, y in zip(cotangents, outs, strict=True)]
-    weights = recorded(np.concatenate, [recorded(np.ravel, part) for part in parts])
-    return [
-        recorded(np.tensordot, weights, np.array(column), 1) for column in zip(*rows, strict=True)
-    ]
+def _swept(sweeps: Sweeps, places: list[Any], kinds: list[type], given: list[Any]) -> list[Any]:
+    """From adjoints by leaf of the value to those by leaf of the arguments. It may be recorded."""
+    seeds: list[Any] = [None] * len(sweeps.blanks)
+    for (k, row), d in zip(places, given, strict=True):
+        if d is not None and row is None:
+            seeds[k] = values.as_operand(d)
+        elif d is not None:
+            if seeds[k] is None:
+                seeds[k] = conformed(None, sweeps.blanks[k])
+            indexing.store(d, seeds[k], row)
+    found = []
+    for kind, d in zip(kinds, applied(sweeps.pull, sweeps.push, seeds), strict=True):
+        if kind is list:
+            found += recorded(np.ndarray.tolist, d)
+        else:
+            found.append(d if kind is np.ndarray else recorded(kind, d))
+    return found
 
 
 def _units(leaves: list[Any]) -> Iterator[list[Any]]:
@@ -125,20 +129,21 @@ def _units(leaves: list[Any]) -> Iterator[list[Any]]:
             yield [*zeros[:k], one if isinstance(zero, np.ndarray) else 1.0, *zeros[k + 1 :]]
 
 
-def _columns(call: Call, mode: str, ins: list[Any]) -> tuple[Any, list[Any]]:
+def _width(program: Program, mode: Mode, count: int) -> int:
+    """How many of `count` directions one sweep takes. Each is a copy of the tangent code."""
+    if not program.target.native:
+        return 1
+    size = max(program.size * (4 if mode == "hvp" else 1), 1)
+    widest = max(1, min(MOST_DIRECTIONS, MOST_OPERATIONS // size))
+    if count > 4 * widest:
+        return min(widest, 4)
+    return math.ceil(count / math.ceil(count / widest))
+
+
+def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, list[Any]]:
     """The outputs, and for each float one the matrix of its derivatives by all input entries."""
     count = sum(map(np.size, ins))
-    widest = max(
-        1,
-        min(
-            MOST_DIRECTIONS,
-            MOST_OPERATIONS // max(call.program.size * (4 if mode == "hvp" else 1), 1),
-        ),
-    )
-    if count > 4 * widest or not call.program.target.native:
-        width = min(widest, 4) if call.program.target.native else 1
-    else:
-        width = -(-count // -(-count // widest))
+    width = _width(call.program, mode, count)
     directions, matrices = _units(ins), None
     for first in range(0, count, width):
         batch = [next(directions) for _ in range(min(width, count - first))]
@@ -164,6 +169,8 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
     kinds = [*call.program.output_types, *(call.program.inputs[k].var.type for k in call.wrt)]
     if any(kind.dtype.kind == "c" for kind in kinds) or not sum(map(np.size, ins)):
         raise NotTyped("a Jacobian of complex numbers, or by nothing")
+    if not is_regular(call.program.form):
+        raise NotTyped("a Jacobian of a structure that shows only at run time")
     if of_gradient:
         if not all(isinstance(x, np.ndarray | float) for x in call.inputs):
             raise NotTyped("a Hessian by something other than floats and arrays")
@@ -174,7 +181,7 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
         value = call.program.result(outputs, call.leaves)
     else:
         outputs = call.run("value")[0]
-        value, outs = call.program.result(outputs, call.leaves), _own(call, outputs)
+        value, _, outs = _built(call, outputs)
         is_tall = mode == "auto" and sum(map(np.size, ins)) <= sum(map(np.size, outs))
         if not sum(map(np.size, outs)):
             raise Declined("the value has no floats")

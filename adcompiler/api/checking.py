@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,17 @@ from adcompiler.runtime import trees
 _MOST_ENTRIES = 200
 
 
+class Comparison(NamedTuple):
+    entry: str
+    derivative: float
+    estimate: float
+    misfit: float  # in units of the tolerance
+
+    def __str__(self) -> str:
+        got, want = self.derivative, self.estimate
+        return f"the derivative by {self.entry} is {got!r}, but finite differences give {want!r}"
+
+
 def check_gradient(
     fn: Any, /, *args: Any, wrt: Wrt = 0, backend: str = "auto", rtol: float = 1e-5, **kwargs: Any
 ) -> None:
@@ -25,6 +36,14 @@ def check_gradient(
     A value that is not a scalar is summed with fixed random weights. Of a large argument, 200
     entries are checked, and one random direction through all of them.
     """
+    failed = [row for row in comparisons(fn, args, kwargs, wrt, backend, rtol) if row.misfit > 1]
+    if failed:
+        raise AssertionError(str(max(failed, key=lambda row: row.misfit)))
+
+
+def comparisons(
+    fn: Any, args: Any, kwargs: dict[str, Any], wrt: Wrt, backend: str, rtol: float = 1e-5
+) -> Iterator[Comparison]:
     derivative = ValueAndPullback(fn, wrt, backend=backend, persistent=False)
     arguments = bind(fn, derivative.wrt, args, kwargs)
     chosen = list(map(as_floats, arguments.chosen(), arguments.keys))
@@ -50,16 +69,11 @@ def check_gradient(
     precision = max([float(np.finfo(leaf.dtype).eps) for leaf in leaves], default=0.0)
     scales = np.where(point == 0, 1.0, np.abs(point))
     names = list(_entry_names(chosen, arguments.keys))
-    worst, message = 1.0, ""
     for name, direction in _directions(names, rng):
         got = float(gradient[direction != 0] @ direction[direction != 0])
         size = float(np.max(scales[direction != 0]))
         misfit, want = _best_difference(plain, point, direction, size, got, precision, rtol)
-        if misfit > worst:
-            worst = misfit
-            message = f"the derivative by {name} is {got!r}, but finite differences give {want!r}"
-    if message:
-        raise AssertionError(message)
+        yield Comparison(name, got, want, misfit)
 
 
 def _directions(names: list[str], rng: Any) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,33 +1,37 @@
-"""Each transform by the typed path. A function here returns None to leave a call to the dynamic one."""
+"""Chooses the typed program for a call to a derivative, or leaves it to the dynamic path."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from weakref import WeakKeyDictionary
 
 from adcompiler.api.arguments import bind
+from adcompiler.api.mirrors import Mirror, mirror_of
 from adcompiler.api.run import definition_site
+from adcompiler.dynamic import regions
 from adcompiler.frontend.machine import Machine, Target
 from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.frontend.values import Value
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact
-from adcompiler.runtime import trees
-from adcompiler.runtime.errors import Obstacle, UnsupportedError
-from adcompiler.typed import dispatch, program
-from adcompiler.typed.pipeline import Request, Variant
+from adcompiler.runtime.errors import ADError, Obstacle, UnsupportedError
+from adcompiler.typed import dispatch, program, work
+from adcompiler.typed.pipeline import Mode, Request
 from adcompiler.typed.program import Declined, Program
-from adcompiler.typed.results import like_leaf
+from adcompiler.typed.sweeps import conformed
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
+
+WORTH_MIXING = 2000  # operations
+STEP_COST = 12  # of a recorded step, in operations of a NumPy program
 
 _paths = ContextVar("adcompiler.paths", default=(True, True))
 
@@ -42,62 +46,52 @@ def paths(typed: bool = True, optimised: bool = True) -> Iterator[None]:
         _paths.reset(token)
 
 
+@dataclass(eq=False)
+class Plan:
+    """How the `wrt` arguments lie among the inputs of a program."""
+
+    keys: list[Any]  # the position or keyword of each
+    wrt: tuple[int, ...]  # the leaves to differentiate by
+    mirror: Mirror
+    is_better_mixed: bool | None = None  # than this NumPy program, once that is known
+
+
 @dataclass(slots=True)
 class Call:
     """One call, as its program sees it."""
 
     program: Program
     leaves: list[Any]
-    wrt: tuple[int, ...]  # the leaves to differentiate by
+    plan: Plan
     inputs: list[Any]  # the `wrt` arguments
     limit: int | None
+    # Where the same guards will lead here again: its own, then one for each program passed over.
+    guards: list[Callable[..., Any]] | None = None
 
-    def run(self, mode: Any, extra: Sequence[Any] = (), width: int = 1) -> tuple[Any, Any]:
+    @property
+    def wrt(self) -> tuple[int, ...]:
+        return self.plan.wrt
+
+    def run(self, mode: Mode, extra: Sequence[Any] = (), width: int = 1) -> tuple[Any, Any]:
         wrt = () if mode == "value" else self.wrt
         return self.program.run(Request(mode, wrt, width), self.leaves, extra, self.limit)
 
-    def prepare(self, mode: Any) -> None:
+    def prepare(self, mode: Mode) -> None:
         """Compile now what is run later, when it would be too late to refuse."""
-        self.program.compiled(Request(mode, self.wrt), Variant(has_budget=self.limit is not None))
-
-    def with_copies(self) -> Call:
-        """The same call, safe from whatever the caller does to the arguments."""
-        leaves = [leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf for leaf in self.leaves]
-        return Call(self.program, leaves, self.wrt, [], self.limit)
+        self.program.prepare(Request(mode, self.wrt), self.limit)
 
     def by_argument(self, derivatives: Sequence[Any]) -> tuple[Any, ...]:
         """Flat derivatives in the structure of the `wrt` arguments."""
-        parts = iter(self.spread(derivatives))
-        return tuple(
-            next(parts) if type(x) is np.ndarray else trees.mirror(x, parts) for x in self.inputs
-        )
-
-    def spread(self, derivatives: Sequence[Any]) -> list[Any]:
-        """One for each float leaf of the arguments, where a long list is one input."""
-        found = []
-        for k, d in zip(self.wrt, derivatives, strict=True):
-            found += (
-                d.tolist() if self.program.inputs[k].is_list else [like_leaf(self.leaves[k], d)]
-            )
-        return found
+        return self.plan.mirror(derivatives, self.leaves)
 
     def gathered(self, tangents: Sequence[Any]) -> list[Any]:
-        """The inverse of `spread`. None is zero."""
+        """From one for each float of the arguments to one for each input. None is zero."""
         rest, found = iter(tangents), []
         for k in self.wrt:
-            leaf = self.leaves[k]
-            given = (
-                [next(rest) or 0.0 for _ in leaf] if self.program.inputs[k].is_list else next(rest)
-            )
+            leaf, is_list = self.leaves[k], self.program.inputs[k].is_list
+            given = [conformed(next(rest), 0.0) for _ in leaf] if is_list else next(rest)
             found.append(conformed(given, leaf))
         return found
-
-
-def conformed(given: Any, like: Any) -> Any:
-    """A tangent or adjoint, stored as generated code expects it."""
-    if not isinstance(like, np.ndarray):
-        return 0.0 if given is None else float(given)
-    return np.zeros(like.shape, like.dtype) if given is None else np.asarray(given, like.dtype, "C")
 
 
 class Compiler:
@@ -112,7 +106,13 @@ class Compiler:
         self.programs = dispatch.Programs(self._finish)
         typed, self.optimised = _paths.get()
         self.targets = tuple(dispatch.targets(self.backend)) if typed else ()
-        self.plans: dict[Program, tuple[list[Any], tuple[int, ...]]] = {}
+        self.plans: WeakKeyDictionary[Program, Plan | NotTyped] = WeakKeyDictionary()
+        # On NumPy a region is no faster to speak of, but it can be checkpointed.
+        has_regions = self.backend == "auto" or (self.backend == "numpy" and self.limit)
+        modes = getattr(derivative, "sweeps", ())
+        self.regions: regions.Compiled | None = None
+        if typed and has_regions and modes:
+            self.regions = regions.Compiled(self.targets[0], modes, self.limit, self.optimised)
 
     def _finish(self, m: Machine, value: Value) -> Program:
         traced = program.finish(m, self.shaped(m, value), self.name)
@@ -120,45 +120,81 @@ class Compiler:
         return traced
 
     def prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> Call | NotTyped:
+        return self._prepared(target, args, kwargs, inputs_of)[0]
+
+    def _prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> tuple[Any, Any]:
+        """The call or refusal, and the guard under which it holds."""
         if self.keywords:
             kwargs = {key: value for key, value in kwargs.items() if key not in self.keywords}
         if (found := self.programs.known(target, self.primal, args, kwargs)) is None:
             arguments = bind(self.primal, self.wrt, args, kwargs)
             args, kwargs = arguments.with_chosen(inputs_of(arguments))
             found = self.programs.find(target, self.primal, args, kwargs)
-        traced, gathered = found
-        if isinstance(traced, NotTyped):
-            return traced
+        entry, gathered = found
+        if isinstance(traced := entry.program, NotTyped):
+            return traced, entry.gather
         if (plan := self.plans.get(traced)) is None:
-            keys = bind(self.primal, self.wrt, tuple(args), kwargs).keys
-            if not traced.entangled.isdisjoint(keys):
-                return NotTyped("an argument that is reached in two ways, or holds unusual objects")
-            wrt = [k for key in keys for k, leaf in enumerate(traced.inputs) if _belongs(leaf, key)]
-            plan = self.plans[traced] = keys, tuple(wrt)
-        inputs = [args[key] if type(key) is int else kwargs[key] for key in plan[0]]
-        return Call(traced, gathered[0], plan[1], inputs, self.limit)
+            plan = self.plans[traced] = self._plan(traced, args, kwargs)
+        if isinstance(plan, NotTyped):
+            return plan, entry.gather
+        inputs = [args[key] if type(key) is int else kwargs[key] for key in plan.keys]
+        return Call(traced, gathered[0], plan, inputs, self.limit), entry.gather
+
+    def _plan(self, traced: Program, args: Any, kwargs: Any) -> Plan | NotTyped:
+        arguments = bind(self.primal, self.wrt, tuple(args), kwargs)
+        keys, inputs = arguments.keys, traced.inputs
+        if not traced.entangled.isdisjoint(keys):
+            return NotTyped("an argument that is reached in two ways, or holds unusual objects")
+        wrt = tuple(k for key in keys for k, leaf in enumerate(inputs) if _belongs(leaf, key))
+        try:
+            return Plan(keys, wrt, mirror_of({k: arguments.given[k] for k in keys}, inputs, wrt))
+        except NotTyped as refusal:
+            return refusal.with_traceback(None)
 
     def attempt(
         self, derivative: Derivative, args: Any, kwargs: Any, action: Callable[[Call, Any], Any]
     ) -> tuple[Any, list[Exception]]:
-        """The result of `action` on the first program that gives one, and why the others did not."""
+        """The result of `action` on the first program that gives one, and why others did not."""
         refusals: list[Exception] = []
+        passed_over: list[Callable[..., Any]] = []
         for target in self.targets:
-            call = self.prepared(target, args, kwargs, derivative._inputs)
+            call, guard = self._prepared(target, args, kwargs, derivative._inputs)
             if isinstance(call, NotTyped):
                 refusals.append(call)
-            elif (
-                self.backend != "auto"
-                or not target.native
-                or dispatch.pays(call.program, call.leaves)
-            ):
+            elif self.backend == "auto" and target.native and not _pays(call):
+                guard = functools.partial(_is_small, guard)
+            else:
+                is_open = bool(refusals) and self._may_mix(call)
+                if is_open and self._is_better_mixed(derivative, call, args, kwargs):
+                    break
+                if not is_open or call.plan.is_better_mixed is not None:
+                    call.guards = [guard, *passed_over]
                 try:
                     return (action(call, kwargs),), refusals
                 except NotTyped as refusal:
                     refusals.append(refusal)
                 except Declined as declined:
                     return None, [*refusals, declined]
+            passed_over.append(guard)
         return None, refusals
+
+    def _may_mix(self, call: Call) -> bool:
+        return bool(self.regions and call.program.has_loop and not call.program.written_back)
+
+    def _is_better_mixed(self, derivative: Derivative, call: Call, args: Any, kwargs: Any) -> bool:
+        """Whether native regions take nearly all the work of a program that only NumPy can hold.
+
+        The function has no effects, so it can be tried, and the steps counted that are left.
+        """
+        if call.plan.is_better_mixed is None:
+            if (whole := work.estimate(call.program.function, call.leaves)) < WORTH_MIXING:
+                return False
+            try:
+                steps = len(derivative._record(args, kwargs).recording.steps)
+            except ADError:
+                steps = whole
+            call.plan.is_better_mixed = steps * STEP_COST < whole
+        return call.plan.is_better_mixed
 
     def unsupported(self, refusal: Exception) -> UnsupportedError:
         help = 'use backend="auto", which runs natively what can be, and the rest on NumPy.'
@@ -169,6 +205,15 @@ class Compiler:
             )
         what = "native code cannot finish this call"
         return UnsupportedError(Obstacle(what, definition_site(self.primal), str(refusal), help))
+
+
+def _pays(call: Call) -> bool:
+    """Whether native code is worth its compilation. This is never decided from timing."""
+    return call.program.has_loop or dispatch.is_large(call.leaves)
+
+
+def _is_small(gather: Callable[..., Any], *call: Any) -> bool:
+    return (gathered := gather(*call)) is not None and not dispatch.is_large(gathered[0])
 
 
 def _belongs(leaf: Any, key: Any) -> bool:

@@ -3,30 +3,74 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
 
 from adcompiler.api import actions, inlining, jacobians  # noqa: F401
 from adcompiler.api.arguments import Arguments, all_floats
-from adcompiler.api.compiled import Call
+from adcompiler.api.compiled import Call, Plan
 from adcompiler.api.derivative import Derivative
 from adcompiler.api.options import Wrt, checked_choice
 from adcompiler.api.pullback import Pullback
-from adcompiler.api.run import Run, shaped_like, tangents_by_leaf
+from adcompiler.api.run import Run, definition_site, shaped_like, tangents_by_leaf
+from adcompiler.api.shortcuts import Shortcut, shortcut
 from adcompiler.dynamic import values
 from adcompiler.dynamic.handlers import as_is
+from adcompiler.dynamic.regions import Offload
+from adcompiler.dynamic.tape import IDLE, Tape, current
+from adcompiler.dynamic.watching import Watch
 from adcompiler.frontend.machine import Machine
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.memory import is_tracking
+from adcompiler.typed.pipeline import Mode
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 
-class ValueAndGradient(Derivative):
+MOST_SHORTCUTS = 4
+STEP_BYTES = 150  # about what a recorded step takes, beside the arrays that it saves
+
+
+class _Mixed(Derivative):
+    """A derivative whose dynamic path may hand loops and calls to the typed one."""
+
+    @property
+    def sweeps(self) -> tuple[Mode, ...]:
+        """What each region must be able to do."""
+        return ("vjp",)
+
+    def _record(self, args: Args, kwargs: Kwargs, tape: Tape | None = None) -> Run:
+        if current() is not IDLE:
+            return super()._record(args, kwargs, tape)
+        tape = tape or Tape()
+        if (compiled := self._compiler.regions) and not isinstance(tape.steps, Watch):
+            tape.offload = Offload(compiled)
+        run = super()._record(args, kwargs, tape)
+        if (limit := self.memory_limit) is not None:
+            if (taken := run.recording.saved_bytes() + STEP_BYTES * len(tape.steps)) > limit:
+                message = (
+                    f"`{self.name}` has recorded about {taken} bytes, over memory_limit={limit}. "
+                    "Only compiled loops can be checkpointed: `.explain` says which are not."
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return run
+
+
+class ValueAndGradient(_Mixed):
     transform = "value_and_gradient"
+    _shortcuts: tuple[tuple[Plan, Shortcut], ...] = ()
+
+    @as_is
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if current() is IDLE:
+            for _, run in self._shortcuts:
+                if (found := run(args, kwargs)) is not None:
+                    return self._arranged(*found)
+        return super().__call__(*args, **kwargs)
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         value, aux = super()._split(result)
@@ -44,7 +88,14 @@ class ValueAndGradient(Derivative):
         return actions.scalar(m, value, self.has_aux)
 
     def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        result, gradients = actions.gradient(call)
+        found = actions.gradient(call)
+        others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
+        # Where the fast variant's assumptions fail, trying it twice would only lose time.
+        run = None if call.program.has_been_cautious else shortcut(self._compiler, call)
+        self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
+        return self._arranged(*found)
+
+    def _arranged(self, result: Any, gradients: tuple[Any, ...]) -> Any:
         value, aux = result if self.has_aux else (result, None)
         return self._result(value, aux, self._per_wrt(gradients))
 
@@ -59,7 +110,7 @@ class Gradient(ValueAndGradient):
         return (gradient, aux) if self.has_aux else gradient
 
 
-class ValueAndPullback(Derivative):
+class ValueAndPullback(_Mixed):
     transform = "value_and_pullback"
 
     def __init__(self, primal: Any, wrt: Wrt = 0, *, persistent: bool = True, **options: Any):
@@ -76,10 +127,10 @@ class ValueAndPullback(Derivative):
         return run.value, pullback
 
     def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        return actions.pullback(call, self.wrt, self.persistent)
+        return actions.pullback(call, self.wrt, self.persistent, definition_site(self.primal))
 
 
-class _AlongTangent(Derivative):
+class _AlongTangent(_Mixed):
     keywords = ("tangent",)
 
     def _tangent(self, kwargs: Kwargs) -> Any:
@@ -98,6 +149,7 @@ class _AlongTangent(Derivative):
 
 class ValueAndPushforward(_AlongTangent):
     transform = "value_and_pushforward"
+    sweeps = ("jvp",)
 
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
         run, tangents = self._run_along(args, kwargs)
@@ -110,7 +162,9 @@ class ValueAndPushforward(_AlongTangent):
         return actions.pushforward(call, self._leaves_along(call.inputs, kwargs))
 
 
-class _OfGradient(Derivative):
+class _OfGradient(_Mixed):
+    sweeps = ()  # the inner derivative has to see each step
+
     @functools.cached_property
     def _gradient(self) -> Gradient:
         return Gradient(self.primal, self.wrt, backend=self.backend, memory_limit=self.memory_limit)
@@ -140,12 +194,16 @@ class HessianVectorProduct(_AlongTangent, _OfGradient):
         return self(x, *rest, tangent=v)
 
 
-class Jacobian(Derivative):
+class Jacobian(_Mixed):
     transform = "jacobian"
 
     def __init__(self, primal: Any, wrt: Wrt = 0, *, mode: str = "auto", **options: Any):
         super().__init__(primal, wrt, **options)
         self.mode = checked_choice("mode", mode, ("auto", "forward", "reverse"))
+
+    @property
+    def sweeps(self) -> tuple[Mode, ...]:
+        return ("jvp",) * (self.mode != "reverse") + ("vjp",) * (self.mode != "forward")
 
     def options(self) -> Kwargs:
         return super().options() | {"mode": self.mode}

@@ -16,6 +16,7 @@ from adcompiler.dynamic.rewrite import rewrite
 from adcompiler.emit.unparse import Comment, to_python, unparse
 from adcompiler.frontend.source import nested_codes, source_of
 from adcompiler.runtime.recursion import deep_recursion
+from adcompiler.typed.regions import Outline
 
 HELPERS_CELL = types.CellType()  # `helpers` puts itself here; it cannot be imported before us
 
@@ -28,6 +29,7 @@ class Rewritten:
 
 
 _rewritten: dict[int, Rewritten] = {}  # by the id of the original code
+outlines: dict[int, list[Outline]] = {}  # by the id of the rewritten code
 
 
 def rewritten(fn: types.FunctionType) -> types.FunctionType:
@@ -51,11 +53,12 @@ def entry_of(fn: types.FunctionType) -> Rewritten:
 
 def _compile(fn: types.FunctionType) -> Rewritten:
     original, source = fn.__code__, source_of(fn)
-    binder, helpers_name = rewrite(source, original.co_freevars)
+    is_own = is_users(fn.__globals__.get("__name__"))
+    binder, helpers_name, found = rewrite(source, original.co_freevars, is_own)
     heading = Comment(f"`{original.co_qualname}`, from {source.file}:{original.co_firstlineno}")
     module = gast.Module([heading, binder], [])
     text = ""
-    if is_users(fn.__globals__.get("__name__")):
+    if is_own:
         cache.store(text := unparse(module), original.co_name)
     # From the tree, which has the user's positions: tracebacks and errors lead to their line.
     flags = original.co_flags & __future__.annotations.compiler_flag
@@ -63,6 +66,8 @@ def _compile(fn: types.FunctionType) -> Rewritten:
     depth = 2 if source.class_name is None else 3  # the module, the binder and perhaps a class
     code = list(nested_codes(top))[depth]
     code = code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
+    outlines[id(code)] = found
+    weakref.finalize(code, outlines.pop, id(code), None)
     places = [
         None if n == helpers_name else original.co_freevars.index(n) for n in code.co_freevars
     ]

@@ -24,6 +24,7 @@ from adcompiler.dynamic.iteration import each, each_unpacked, mapping, unpacked
 from adcompiler.dynamic.mappings import keyed
 from adcompiler.dynamic.operators import *
 from adcompiler.dynamic.protocols import managed, subject
+from adcompiler.dynamic.regions import region
 from adcompiler.dynamic.text import formatted, joined
 
 HELPERS_CELL.cell_contents = sys.modules[__name__]

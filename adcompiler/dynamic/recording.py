@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic import calls, operators, values
+from adcompiler.dynamic.linear import Linear
 from adcompiler.dynamic.obstacles import Obstructed
 from adcompiler.dynamic.reach import reachable
 from adcompiler.dynamic.shadows import ZERO, Shadows, fitted
@@ -88,8 +89,11 @@ class Recording:
 
     def saved_bytes(self) -> int:
         """The size of the arrays that the steps have saved, and 8 for each step."""
-        arrays = (v for v in reachable(self.steps) if type(v) is np.ndarray and v.base is None)
-        return 8 * len(self.steps) + sum(array.nbytes for array in arrays)
+        steps = [step for step in self.steps if type(step) is not tuple]
+        regions = [step for step in steps if type(step) is Linear]
+        found = reachable(step for step in steps if type(step) is not Linear)
+        arrays = [v for v in found if type(v) is np.ndarray and v.base is None]
+        return 8 * len(self.steps) + sum(part.nbytes for part in (*arrays, *regions))
 
     def has_rules_for(self, direction: str) -> bool:
         """Whether the user's rules that were met all work `"forward"`, or all `"backward"`."""

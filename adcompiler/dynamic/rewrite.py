@@ -11,8 +11,11 @@ from typing import Any
 import gast
 
 from adcompiler.dynamic.obstacles import HELPERS
+from adcompiler.dynamic.outline import outlines
 from adcompiler.emit.unparse import Comment
+from adcompiler.frontend.scopes import RETURNED
 from adcompiler.frontend.source import Source
+from adcompiler.typed.regions import Outline
 
 Node = Any
 
@@ -29,15 +32,25 @@ _QUOTED = (gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Expr, gast.Return)
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 
-def rewrite(source: Source, free_names: tuple[str, ...]) -> tuple[Node, str]:
-    """`def bind_f(helpers, *free_names)` around the rewritten function, and the helpers' name."""
+def rewrite(
+    source: Source, free_names: tuple[str, ...], has_regions: bool
+) -> tuple[Node, str, list[Outline]]:
+    """`def bind_f(helpers, *free_names)` around the rewritten function.
+
+    Also returns the name of the helpers, and the outlines by the numbers that the code gives them.
+    """
     tree = source.tree
     helpers = HELPERS
     while any(helpers in line for line in source.lines[tree.lineno - 1 : tree.end_lineno]):
         helpers += "_"
     is_lambda = isinstance(tree, gast.Lambda)
     body = [_at(tree.body, gast.Return(tree.body))] if is_lambda else tree.body
-    body = _Rewriter(source, helpers).block(body)
+    found = outlines(source, body, free_names) if has_regions else {}
+    rewriter = _Rewriter(source, helpers, found)
+    body = rewriter.block(body)
+    if tree in found:
+        result = gast.Subscript(_name(f"{helpers}done"), _constant(RETURNED), gast.Load())
+        body.insert(0, rewriter.offloaded(tree, [gast.Return(result)], []))
     name = "lambda_" if is_lambda else tree.name
     inner = _at(tree, _define(name, _bare(tree.args), body))
     if source.class_name is not None:  # which mangles private names, and serves `super()`
@@ -46,7 +59,8 @@ def rewrite(source: Source, free_names: tuple[str, ...]) -> tuple[Node, str]:
     scope = [] if inner.name in free_names else [gast.Global([inner.name])]
     names = [_name(free, gast.Param) for free in (helpers, *free_names) if free != "__class__"]
     parameters = gast.arguments(names, [], None, [], [], None, [])
-    return _at(tree, _define(f"bind_{name}", parameters, [*scope, inner])), helpers
+    binder = _at(tree, _define(f"bind_{name}", parameters, [*scope, inner]))
+    return binder, helpers, list(found.values())
 
 
 def _define(name: str, parameters: Node, body: list[Node]) -> Node:
@@ -102,7 +116,8 @@ def _pattern(target: Node) -> Any:
 class _Rewriter:
     """Each `visit_Name` method returns a new node: the source's tree is shared."""
 
-    def __init__(self, source: Source, helpers: str) -> None:
+    def __init__(self, source: Source, helpers: str, found: dict[Node, Outline]) -> None:
+        self.outlines, self.numbers = found, {node: k for k, node in enumerate(found)}
         self.lines = source.lines
         self.class_name = source.class_name
         self.helpers = helpers
@@ -124,8 +139,25 @@ class _Rewriter:
             if isinstance(statement, _QUOTED) and not _is_constant(statement.value):
                 result.append(Comment(self.lines[statement.lineno - 1].strip()))
             rewritten = self.visit(statement)
+            if statement in self.outlines:
+                taking = list(map(self.taken, self.outlines[statement].results))
+                rewritten = self.offloaded(statement, taking or [gast.Pass()], [rewritten])
             result += rewritten if isinstance(rewritten, list) else [rewritten]
         return result
+
+    def offloaded(self, node: Node, then: list[Node], otherwise: list[Node]) -> Node:
+        """`if (done := helpers.region(k)) is not None`, for a loop or the function itself."""
+        attempt = self.call("region", node, _constant(self.numbers[node]))
+        done = gast.NamedExpr(_name(f"{self.helpers}done", gast.Store), attempt)
+        test = gast.Compare(done, [gast.IsNot()], [_constant(None)])
+        return _at(node, gast.If(test, then, otherwise))
+
+    def taken(self, name: str) -> Node:
+        """`if "name" in done: name = done.pop("name")`."""
+        done = _name(f"{self.helpers}done")
+        value = gast.Call(gast.Attribute(done, "pop", gast.Load()), [_constant(name)], [])
+        assign = gast.Assign([_name(name, gast.Store)], value, None)
+        return gast.If(gast.Compare(_constant(name), [gast.In()], [done]), [assign], [])
 
     def helper(self, name: str, at: Node) -> Node:
         return self.member(_name(self.helpers), name, at)

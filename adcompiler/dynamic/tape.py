@@ -87,6 +87,8 @@ class Tape:
         self.writes: dict[int, int] = {}  # how often each slot's memory has been overwritten
         self.has_gaps = False  # whether some step lacks a derivative, in one direction or both
         self.has_user_rules = False
+        self.offload: Any = None  # runs regions, where the back end allows them
+        self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
 
         # What was learnt about the program. It lasts one call, so rebinding takes effect.
         self.callees: dict[int, Any] = {}
@@ -171,7 +173,7 @@ def _whole(slot: int, root: Any) -> Place:
     low, high = byte_bounds(root)
     storage = (-((low - high) // root.itemsize),), dtype
     window = address(root) - low, root.strides
-    return Place(slot, storage, shape, dtype, window, _overlaps(root))
+    return Place(slot, storage, shape, dtype, window, overlaps(root))
 
 
 def _place_in(whole: Place, root: Any, view: Any) -> Place:
@@ -180,11 +182,11 @@ def _place_in(whole: Place, root: Any, view: Any) -> Place:
     unusual = 0 in strides or view.base is not root or whole.overlaps
     window = offset, strides
     return Place(
-        whole.slot, whole.storage, view.shape, view.dtype, window, unusual and _overlaps(view)
+        whole.slot, whole.storage, view.shape, view.dtype, window, unusual and overlaps(view)
     )
 
 
-def _overlaps(view: Any) -> bool:
+def overlaps(view: Any) -> bool:
     reach = view.itemsize
     for stride, length in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
         if length > 1 and stride < reach:

@@ -99,6 +99,20 @@ def _slots(cls: type) -> tuple[str, ...]:
     )
 
 
+def has_slots(cls: type) -> bool:
+    return bool(_slots(cls))
+
+
+def new_record(cls: Any) -> Any:
+    """An instance with no attributes, made with none of the user's code."""
+    return _allocator(cls)(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _allocator(cls: type) -> Any:
+    return next(b.__new__ for b in cls.__mro__ if isinstance(b.__new__, types.BuiltinMethodType))
+
+
 def _attributes(record: Any) -> Items:
     found = list(getattr(record, "__dict__", {}).items()) if type(record).__dictoffset__ else []
     for name in _slots(record.__class__):
@@ -151,8 +165,7 @@ def _blank(like: Any) -> Any:
         blank = collections.deque.__new__(cls)
         collections.deque.__init__(blank, (), like.maxlen)
     else:
-        native = next(b for b in cls.__mro__ if isinstance(b.__new__, types.BuiltinMethodType))
-        blank = native.__new__(cls)
+        blank = new_record(cls)
     if isinstance(like, collections.defaultdict):
         blank.default_factory = like.default_factory
     if isinstance(like, dict | list | collections.deque) and cls.__dictoffset__:

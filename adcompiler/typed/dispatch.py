@@ -15,7 +15,7 @@ from adcompiler.frontend.values import Value
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry
-from adcompiler.typed.program import Program, faults_as_refusals
+from adcompiler.typed.program import faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
 MOST_SIGNATURES = 64
@@ -25,19 +25,22 @@ LARGE = 1 << 15  # entries: from here on, fusing loop-free code pays for compili
 @dataclass(frozen=True)
 class Entry:
     gather: Callable[..., Any]
-    program: Program | NotTyped
+    program: Any  # what `finish` made, or a `NotTyped`
 
 
 class Programs:
-    """Those of one function, each behind the test of whether it fits a call."""
+    """Those of one function, each behind the test of whether it fits a call.
 
-    def __init__(self, finish: Callable[[Machine, Value], Program]) -> None:
-        self.finish, self.revision = finish, registry.revision
+    The oldest make way for new ones; or with `most`, signatures beyond so many are refused.
+    """
+
+    def __init__(self, finish: Callable[[Machine, Value], Any], most: int | None = None) -> None:
+        self.finish, self.most, self.revision = finish, most, registry.revision
         self.entries: dict[Target, tuple[Entry, ...]] = {}
         self.lock = threading.RLock()
 
     def known(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
-        """The program or refusal for this call, and the leaves, if it has been traced."""
+        """The entry for this call, and what it has gathered, if it has been traced."""
         if self.revision != registry.revision:
             self.entries, self.revision = {}, registry.revision
         for entry in self.entries.get(target, ()):
@@ -46,7 +49,7 @@ class Programs:
             except (LookupError, AttributeError, TypeError, ValueError):
                 continue  # something that it reads is gone, or has changed its kind
             if gathered is not None:
-                return entry.program, gathered
+                return entry, gathered
         return None
 
     def find(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -55,27 +58,31 @@ class Programs:
         with self.lock:
             if (found := self.known(target, fn, args, kwargs)) is not None:
                 return found
+            if len(self.entries.get(target, ())) == self.most:
+                return _refusal("code whose types keep changing")
             tracer = Tracer(target)
-            program: Program | NotTyped
             try:
                 with faults_as_refusals():
                     program = tracer.run(fn, args, kwargs, self.finish)
             except NotTyped as refusal:
                 program = type(refusal)(refusal.obstacle.what, refusal.obstacle.where)
-            distinct = isinstance(program, NotTyped) or program.changes_objects
-            entry = Entry(tracer.inputs.gatherer(distinct), program)
+            entry = Entry(tracer.inputs.gatherer(True), program)
             self.entries[target] = (entry, *self.entries.get(target, ())[: MOST_SIGNATURES - 1])
-        gathered = entry.gather(fn, args, kwargs)
-        return (
-            (program, gathered)
-            if gathered
-            else (NotTyped("arguments that change as they are read"), None)
-        )
+        if (gathered := entry.gather(fn, args, kwargs)) is None:
+            return _refusal("arguments that change as they are read")
+        return entry, gathered
 
 
-def pays(program: Program, leaves: list[Any]) -> bool:
-    """Whether native code is worth its compilation. This is never decided from timing."""
-    return program.has_loop or sum(a.size for a in leaves if type(a) is np.ndarray) >= LARGE
+def _refusal(what: str) -> tuple[Entry, None]:
+    return Entry(lambda *call: None, NotTyped(what)), None
+
+
+def is_large(leaves: list[Any]) -> bool:
+    entries = 0
+    for leaf in leaves:
+        if type(leaf) is np.ndarray:
+            entries += leaf.size
+    return entries >= LARGE
 
 
 def targets(backend: str) -> Iterator[Target]:

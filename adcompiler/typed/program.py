@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +18,14 @@ from adcompiler.analysis.assumptions import discharge
 from adcompiler.frontend.forms import Form
 from adcompiler.frontend.inputs import Input
 from adcompiler.frontend.machine import Machine, Target
-from adcompiler.frontend.values import Value
+from adcompiler.frontend.values import Ref, Value
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
-from adcompiler.ir.types import Array, Type
+from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime import budget
 from adcompiler.runtime.failures import OverBudget, Speculation
 from adcompiler.runtime.recursion import deep_recursion
-from adcompiler.typed import pipeline, results
+from adcompiler.typed import notices, pipeline, results
 from adcompiler.typed.pipeline import Request, Variant
 
 MOST_LEVELS = 2
@@ -59,18 +60,22 @@ class Program:
     written: list[int]
     alone: list[int]  # the inputs that may share no memory
     entangled: set[Any]
-    changes_objects: bool
     has_loop: bool
     optimised: bool = True
+    has_been_cautious: bool = False
     _modules: dict[tuple[Request, Variant], Callable[..., Any] | NotTyped] = field(
         default_factory=dict
     )
 
-    @property
+    @functools.cached_property
+    def float_outputs(self) -> list[int]:
+        return [k for k, kind in enumerate(self.output_types) if is_inexact(kind)]
+
+    @functools.cached_property
     def output_types(self) -> list[Type]:
         return list(map(type_of, self.function.yields))
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return sum(1 for _ in walk(self.function))
 
@@ -81,7 +86,7 @@ class Program:
     def compiled(self, request: Request, variant: Variant) -> Callable[..., Any]:
         if (found := self._modules.get((request, variant))) is None:
             try:
-                with faults_as_refusals():
+                with faults_as_refusals(), notices.compiling(self.name):
                     module = cache.load(self.text(request, variant), self.name)
                 found = getattr(module, f"{self.name}_{request.mode}")
             except NotTyped as refusal:
@@ -90,6 +95,10 @@ class Program:
         if isinstance(found, NotTyped):
             raise NotTyped(found.obstacle.what, found.obstacle.where)
         return found
+
+    def prepare(self, request: Request, limit: int | None = None) -> Callable[..., Any]:
+        """The code that `run` tries first. Compile it early, if later is too late to refuse."""
+        return self.compiled(request, _variant(False, 0, limit is not None, self.optimised))
 
     def run(
         self,
@@ -100,17 +109,19 @@ class Program:
     ) -> tuple[Sequence[Any], Sequence[Any]]:
         """The outputs and derivatives. This changes nothing, so it may be given up at any point."""
         if self.alone:
-            self._require_own_memory(leaves)
+            self.require_own_memory(leaves)
         cautious, levels = False, 0
         while True:
-            variant = Variant(cautious, levels, limit is not None, self.optimised)
+            variant = _variant(cautious, levels, limit is not None, self.optimised)
             code = self.compiled(request, variant)
             try:
                 with self._running(limit):
                     outputs, derivatives = code(*leaves, *extra)
                 return _as_tuple(outputs), _as_tuple(derivatives)
-            except Speculation:
-                cautious = True
+            except Speculation as failure:
+                if cautious:
+                    raise Declined(str(failure)) from None
+                cautious = self.has_been_cautious = True
             except OverBudget:
                 if levels == MOST_LEVELS:
                     message = (
@@ -135,7 +146,7 @@ class Program:
 
         return limited(limit)
 
-    def _require_own_memory(self, leaves: Sequence[Any]) -> None:
+    def require_own_memory(self, leaves: Sequence[Any]) -> None:
         for k in self.alone:
             others = (a for j, a in enumerate(leaves) if j != k and isinstance(a, np.ndarray))
             if any(np.may_share_memory(leaves[k], other) for other in others):
@@ -143,53 +154,63 @@ class Program:
             if k in self.written and not leaves[k].flags.writeable:
                 raise Declined(f"`{self.inputs[k].var.name}` is written, but read-only")
 
-    def result(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> Any:
-        """The function's value. Arrays that outlive the call are left as it would leave them."""
-        for k, content in zip(
-            self.written_back, outputs[len(outputs) - len(self.written_back) :], strict=True
-        ):
+    def write_back(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> None:
+        """Leave the arrays that outlive the call as the plain call would."""
+        contents = outputs[len(outputs) - len(self.written_back) :]
+        for k, content in zip(self.written_back, contents, strict=True):
             leaves[k][...] = content
-        return results.rebuilt(self.form, iter(outputs))
+
+    def result(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> Any:
+        """The function's value, with its effects carried out."""
+        self.write_back(outputs, leaves)
+        return results.rebuilt(self.form, outputs)
 
 
 _AS_IS = contextlib.nullcontext()
+_variant = functools.cache(Variant)
 
 
 def _as_tuple(group: Any) -> Sequence[Any]:
     return group if type(group) is tuple else (group,)
 
 
-def finish(m: Machine, value: Value, name: str, keeps_arguments: bool = True) -> Program:
-    """The program that evaluation has built. With `keeps_arguments`, writes to them are dropped."""
-    form, outputs = results.flattened(m, value)
+def changed_fields(m: Machine) -> list[tuple[Ref, Any]]:
+    """What evaluation has changed in the lists, dicts and records that were handed in."""
     inputs = m.inputs
-    function = inputs.finished(m, outputs)
-    alone, aliases = discharge(function), Aliases(function)
-    changed = [inputs.objects[ref][0] for ref, _, _ in m.journal if ref in inputs.objects]
-    changed += [
-        path for column, path in inputs.long_lists.items() if len(aliases.writes[column]) > 1
-    ]
-    if not all(path.is_argument and keeps_arguments for path in changed):
+    changed = [(ref, key) for ref, key, _ in m.journal if ref in inputs.objects]
+    if inputs.long_lists:
+        writes = Aliases(inputs.finished(m, [])).writes
+        # The first write is the one that fills it.
+        paths = [path for column, path in inputs.long_lists.items() if len(writes[column]) > 1]
+        changed += [(ref, "items") for ref, (path, _) in inputs.objects.items() if path in paths]
+    return list(dict.fromkeys(changed))
+
+
+def finish(m: Machine, value: Value, name: str) -> Program:
+    """The program for a whole call, which leaves its arguments as they were."""
+    flatten = results.Flattener(m)
+    form = flatten(value)
+    if not all(m.inputs.objects[ref][0].is_argument for ref, _ in changed_fields(m)):
         m.refuse("a change to a list, dict or object that outlives the call")
-    written = [k for k, param in enumerate(function.params) if aliases.writes.get(param)]
+    return assembled(m, m.inputs.finished(m, flatten.outputs), form, name, keeps_arguments=True)
+
+
+def assembled(m: Machine, function: Block, form: Form, name: str, keeps_arguments: bool) -> Program:
+    """With `keeps_arguments`, what is written to them is dropped; otherwise it is an output."""
+    inputs, params = m.inputs, list(enumerate(function.params))
+    private, writes = discharge(function), Aliases(function).writes
+    written = [k for k, param in params if writes.get(param)]
     back = [k for k in written if not (keeps_arguments and inputs.leaves[k].path.is_argument)]
     function.yields += [function.params[k] for k in back]
-    alone_at = [
-        k
-        for k, param in enumerate(function.params)
-        if param in alone and isinstance(param.type, Array)
-    ]
-    function = simplify(pipeline.with_private_memory(function))
     return Program(
-        name,
-        m.target,
-        function,
-        inputs.leaves,
-        form,
-        back,
-        written,
-        alone_at,
-        inputs.entangled,
-        bool(changed),
-        m.has_loop,
+        name=name,
+        target=m.target,
+        function=simplify(pipeline.with_private_memory(function)),
+        inputs=inputs.leaves,
+        form=form,
+        written_back=back,
+        written=written,
+        alone=[k for k, param in params if param in private and isinstance(param.type, Array)],
+        entangled=inputs.entangled,
+        has_loop=m.has_loop,
     )

@@ -1,0 +1,59 @@
+"""The way from a call to its gradient once a program has served it: guards, code, and no search."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcompiler.api.compiled import Call, Compiler
+from adcompiler.frontend.forms import Leaf
+from adcompiler.rules import registry
+from adcompiler.typed import dispatch, results
+from adcompiler.typed.pipeline import Request
+from adcompiler.typed.program import Program
+
+Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to (result, gradients), or None
+
+
+def shortcut(compiler: Compiler, call: Call) -> Shortcut | None:
+    """It gives None unless the full search would run this same code, and that succeeds."""
+    program, primal, mirror = call.program, compiler.primal, call.plan.mirror
+    if call.limit is not None or program.written_back or call.guards is None:
+        return None
+    gather, *passed_over = call.guards
+    code = program.prepare(Request("grad", call.wrt))
+    if not program.target.native:
+        code = np.errstate(all="ignore")(code)
+    revision, needs_own_memory = registry.revision, bool(program.alone)
+    is_marginal = compiler.backend == "auto" and program.target.native and not program.has_loop
+    is_single, result_of = len(call.wrt) == 1, _result_builder(program)
+
+    def run(args: Any, kwargs: Any) -> Any:
+        try:
+            if (gathered := gather(primal, args, kwargs)) is None or registry.revision != revision:
+                return None
+            leaves = gathered[0]
+            if is_marginal and not dispatch.is_large(leaves):
+                return None
+            for is_passed_over in passed_over:
+                if not is_passed_over(primal, args, kwargs):
+                    return None
+            if needs_own_memory:
+                program.require_own_memory(leaves)
+            outputs, derivatives = code(*leaves)
+        except Exception:  # nothing has changed, and the full search knows what to do about it
+            return None
+        return result_of(outputs), mirror((derivatives,) if is_single else derivatives, leaves)
+
+    return run
+
+
+def _result_builder(program: Program) -> Callable[[Any], Any]:
+    if isinstance(form := program.form, Leaf):
+        return results.converter(form.type)  # type: ignore[arg-type]
+    if len(program.output_types) == 1:
+        return lambda output: results.rebuilt(form, [output])
+    return functools.partial(results.rebuilt, form)

@@ -1,0 +1,243 @@
+"""Hands loops and calls to the typed path, and records each as one step.
+
+A region changes nothing until it has succeeded, so whatever stops it, the code as written runs in
+its place. Whether it pays is decided from the code, the arguments and what this call has done so
+far, so the same call takes the same route.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic import functions, values
+from adcompiler.dynamic.linear import Linear, Split
+from adcompiler.dynamic.obstacles import Obstructed
+from adcompiler.dynamic.reach import named_in, reachable
+from adcompiler.dynamic.recording import slots_of_step
+from adcompiler.dynamic.tape import Place, Ref, Tape, current, overlaps, slot_of
+from adcompiler.frontend.machine import Target
+from adcompiler.frontend.values import Missing
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.runtime import trees
+from adcompiler.runtime.errors import Location, Obstacle
+from adcompiler.runtime.memory import Buffer
+from adcompiler.typed import dispatch, work
+from adcompiler.typed.pipeline import Mode, Request
+from adcompiler.typed.program import Declined, Program
+from adcompiler.typed.regions import Outline, Piece, Region
+from adcompiler.typed.sweeps import Sweeps, blank
+
+# Costs are in recorded scalar operations, of about a microsecond each.
+ENTRY = 80  # of entering a region, and sweeping it
+ENTRIES_COPIED = 40  # for the price of one operation
+COMPILING = {True: 400, False: 4000}  # the work that must be in sight, with and without a loop
+MOST_SIGNATURES = 8
+MOST_CHOICES_OF_VARIED = 4
+
+
+@dataclass(frozen=True)
+class Report:
+    """A loop or function that ran as `program`, or that `obstacle` kept from it."""
+
+    where: Location
+    program: Program | None
+    obstacle: Obstacle | None
+
+
+class Compiled:
+    """The regions of one derivative, which last from call to call."""
+
+    def __init__(
+        self, target: Target, modes: Sequence[Mode], limit: int | None, optimised: bool
+    ) -> None:
+        self.target, self.modes, self.limit, self.optimised = target, modes, limit, optimised
+        self._pieces: dict[tuple[Outline, int], tuple[Piece, dispatch.Programs]] = {}
+
+    def find(self, outline: Outline, namespace: Any, variables: Any) -> tuple[Region, Any]:
+        if (found := self._pieces.get((outline, id(namespace)))) is None:
+            piece = Piece(outline, namespace)
+            found = piece, dispatch.Programs(piece.finish, MOST_SIGNATURES)
+            self._pieces[outline, id(namespace)] = found
+        entry, gathered = found[1].find(self.target, found[0], (), variables)
+        if isinstance(region := entry.program, NotTyped):
+            raise NotTyped(region.obstacle.what, region.obstacle.where)
+        region.program.optimised = self.optimised
+        return region, gathered
+
+
+@dataclass(slots=True)
+class _History:
+    """Of one outline, in one call."""
+
+    waits: int = 0  # entries to let pass: after each failure, twice as many
+    patience: int = 1
+    work: int = 0
+    runs: int = 0
+    always_pays: bool = False
+
+
+def region(number: int) -> dict[str, Any] | None:
+    """Run this outline of the calling function. Returns what it assigns, or None if it did not."""
+    tape = current()
+    if tape.offload is None or tape.depth:
+        return None
+    frame = sys._getframe(1)
+    return tape.offload.enter(tape, functions.outlines[id(frame.f_code)][number], frame)
+
+
+class Offload:
+    """The regions of one call."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self.compiled = compiled
+        self._histories: dict[Outline, _History] = collections.defaultdict(_History)
+        self._reported: set[Any] = set()
+        self._tainted: set[int] = set()
+        self._steps_seen = 0
+
+    def enter(self, tape: Tape, outline: Outline, frame: types.FrameType) -> dict[str, Any] | None:
+        history = self._histories[outline]
+        if history.waits:
+            history.waits -= 1
+            return None
+        try:
+            return self._run(tape, outline, frame, history)
+        except NotTyped as refusal:
+            self._report(tape, outline, None, refusal.obstacle)
+        except Declined as declined:
+            self._report(tape, outline, None, Obstacle(f"this run, in which {declined}", None))
+        _back_off(history)
+        return None
+
+    def _report(self, tape: Tape, outline: Outline, program: Any, obstacle: Any) -> None:
+        if (key := (outline, program, obstacle and obstacle.what)) not in self._reported:
+            self._reported.add(key)
+            tape.regions.append(Report(outline.where, program, obstacle))
+
+    def _run(self, tape: Tape, outline: Outline, frame: Any, history: _History) -> Any:
+        held = frame.f_locals
+        real = {name: held[name] for name in outline.reads if name in held}
+        variables = {name: _presented(outline, name, value) for name, value in real.items()}
+        region, gathered = self.compiled.find(outline, frame.f_globals, variables)
+        leaves, containers = gathered
+        if not history.always_pays and not self._pays(region, leaves, history):
+            return None
+        grown = [name for name in outline.only_grown if type(real.get(name)) is list]
+        lists = {id(real[name]) for name in grown}
+        if len(lists) < len(grown) or not lists.isdisjoint(map(id, containers)):
+            raise Declined("a list that grows is reached in two ways")
+        if not set(np.geterr().values()) <= {"ignore", "warn"}:
+            raise Declined("NumPy is to raise floating-point errors")
+        if tape.has_gaps or tape.keys:
+            names = set(frame.f_code.co_names)
+            self._require_untainted(tape, [*variables.values(), *named_in(frame.f_globals, names)])
+        results = self._record(tape, region, gathered, outline.where)
+        for name in grown:
+            real[name] += variables[name]
+        self._report(tape, outline, region.program, None)
+        pairs = zip(outline.results, results, strict=True)
+        return {name: value for name, value in pairs if value is not Missing.UNBOUND}
+
+    def _pays(self, region: Region, leaves: list[Any], history: _History) -> bool:
+        saved = work.estimate(region.program.function, leaves)
+        cost = ENTRY + len(leaves) + sum(len(leaves[k]) for k in region.lists) // 4
+        copying = sum(np.size(leaves[k]) for k in region.used) // ENTRIES_COPIED
+        if saved < cost + (copying if history.runs else 0):
+            _back_off(history)
+            return False
+        history.work += saved
+        if history.work < COMPILING[region.program.has_loop]:
+            return False
+        history.runs += 1
+        history.always_pays = saved >= cost + copying
+        return True
+
+    def _require_untainted(self, tape: Tape, handed: list[Any]) -> None:
+        """Text, objects and keys are constants to typed code, even if made of varied values."""
+        for found in reachable(handed):
+            if id(found) in tape.keys or (id(found) in tape.table and not trees.is_float(found)):
+                raise Declined("it can reach something other than a float that is varied")
+
+    def _is_tainted(self, tape: Tape, refs: list[Ref]) -> bool:
+        """Whether one comes from an obstacle. One step for a region would spread that too far."""
+        for step in tape.steps[self._steps_seen :]:
+            if self._tainted or type(step) is Obstructed:
+                ins, outs = slots_of_step(step)
+                if type(step) is Obstructed or not self._tainted.isdisjoint(ins):
+                    self._tainted |= outs
+        self._steps_seen = len(tape.steps)
+        return any(slot_of(ref) in self._tainted for ref in refs if ref)
+
+    def _record(self, tape: Tape, region: Region, gathered: Any, where: Location) -> Any:
+        (leaves, containers), program, limit = gathered, region.program, self.compiled.limit
+        for k in region.lists.keys() & region.reads:
+            leaves[k] = values.as_array(containers[region.lists[k]])
+        refs = list(map(tape.ref, leaves))
+        if tape.has_gaps and self._is_tainted(tape, [refs[k] for k in region.used]):
+            raise Declined("it reads what an operation with no derivative has made")
+        if any(overlaps(leaves[k]) for k in program.written):
+            raise Declined("it writes to an array whose entries overlap")
+        wrt = tuple(k for k in region.reads if refs[k] is not None)
+        known = region.specialisations
+        if wrt not in known and len(known) >= MOST_CHOICES_OF_VARIED:
+            raise NotTyped("code whose varied inputs keep changing")
+        varied = region.varied(wrt)
+        for mode in self.compiled.modes if any(varied) else ():
+            program.prepare(Request(mode, wrt), limit)
+        outputs = _separate(program.run(Request("value"), leaves, (), limit)[0], program)
+        arguments = region.with_arguments(outputs, leaves)
+        if not any(varied):
+            return region.apply([arguments.get(k, y) for k, y in enumerate(outputs)], gathered)[0]
+
+        kept = [values.saved(tape, x) if k in region.used else x for k, x in enumerate(leaves)]
+        results, floats = region.apply(
+            [arguments.get(k, y) for k, y in enumerate(outputs)], gathered
+        )
+        live = [is_varied and k not in arguments for k, is_varied in enumerate(varied)]
+        made, splits = _marked(tape, outputs, [pair for pair in floats if live[pair[0][0]]])
+        for k, j in enumerate(program.written_back, len(outputs) - len(program.written_back)):
+            made[k] = tape.target(leaves[j]) if varied[k] else None
+        blanks = [blank(outputs[k]) for k in program.float_outputs]
+        sweeps = Sweeps(program, kept, wrt, blanks, limit, where)
+        sources, ends = [refs[k] for k in wrt], list(map(made.get, program.float_outputs))
+        tape.steps += [Linear(sources, ends, sweeps.push, sweeps.pull, sweeps.nbytes), *splits]
+        return results
+
+
+def _back_off(history: _History) -> None:
+    history.waits, history.patience = history.patience, 2 * history.patience
+
+
+def _presented(outline: Outline, name: str, value: Any) -> Any:
+    """What typed code gets for a variable: something simpler, where it cannot tell them apart."""
+    if type(value) is list and name in outline.only_grown:
+        return []
+    if type(value) is Buffer and name in outline.only_indexed:
+        return value.array() if value.allocation.freed_at is None else value
+    return value
+
+
+def _separate(outputs: Sequence[Any], program: Program) -> list[Any]:
+    """The outputs, none of which shares memory. The optimiser may have merged equal ones."""
+    if program.target.native and len(set(map(id, outputs))) == len(outputs):
+        return list(outputs)
+    return [y.copy() if isinstance(y, np.ndarray) else y for y in outputs]
+
+
+def _marked(tape: Tape, outputs: list[Any], floats: list[Any]) -> tuple[dict[int, Ref], list[Any]]:
+    """Make these new floats varied. Returns the ref of each output, and steps for those of lists."""
+    made: dict[int, Ref] = {}
+    splits: dict[int, Split] = {}
+    for (k, row), value in floats:
+        if k not in made:
+            made[k] = tape.result(value if row is None else outputs[k])
+        if row is not None and type(made[k]) is Place and not isinstance(value, np.ndarray):
+            splits.setdefault(k, Split([], made[k])).slots.append(tape.mark(value))
+    return made, list(splits.values())

@@ -1,0 +1,180 @@
+"""A loop or a function's body as a typed program, whose effects are applied to the real objects."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adcompiler.analysis.activity import Activity
+from adcompiler.analysis.aliases import Aliases
+from adcompiler.frontend import scopes, statements
+from adcompiler.frontend.forms import Group
+from adcompiler.frontend.inputs import is_library
+from adcompiler.frontend.machine import HOOKS, Machine
+from adcompiler.frontend.source import Source
+from adcompiler.frontend.values import Builtin, Missing, Scope, Value, is_array
+from adcompiler.ir.nodes import Var, type_of, walk
+from adcompiler.ir.types import is_inexact
+from adcompiler.runtime.errors import Location
+from adcompiler.typed import origins, program, results
+from adcompiler.typed.program import Declined, Program
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Statements, seen as a function from the variables that they read to those that they set."""
+
+    source: Source
+    body: list[Any]
+    names: frozenset[str]  # all the variables of the function around them
+    reads: tuple[str, ...]
+    results: tuple[str, ...]  # `scopes.RETURNED`, for a function's body
+    assigned: frozenset[str]  # what a closure from outside would see change
+    only_grown: frozenset[str]  # variables that occur only as in `name.append(...)`
+    only_indexed: frozenset[str]  # those that occur only as in `name[i]` and `len(name)`
+
+    @property
+    def is_loop(self) -> bool:
+        return self.results != (scopes.RETURNED,)
+
+    @functools.cached_property
+    def where(self) -> Location:
+        return Location(
+            self.source.file, (self.body[0] if self.is_loop else self.source.tree).lineno
+        )
+
+
+class Piece:
+    """An outline with its globals: what the front end evaluates in place of a function."""
+
+    def __init__(self, outline: Outline, namespace: dict[str, Any]) -> None:
+        self.outline = outline
+        self.home = types.FunctionType((lambda: None).__code__, namespace)
+
+    def __call__(self, m: Machine, /, **variables: Value) -> Value:
+        outline = self.outline
+        frame = m.new(object, {scopes.LEAVING: scopes.RUNNING, scopes.RETURNED: Missing.UNREAD})
+        m.scope = Scope(frame, outline.names, None, self.home, outline.source, False)
+        m.file, m.node = outline.source.file, outline.body[0]
+        for name, value in variables.items():
+            scopes.store(m, name, value)
+        statements.run(m, outline.body)
+        m.node = outline.body[0]
+        return tuple(m.read(frame, name) for name in outline.results)
+
+    def finish(self, m: Machine, value: Value) -> Region:
+        for fn, _, _ in m.inputs._seen.values():
+            if captured := type(fn) is types.FunctionType and fn.__code__.co_freevars:
+                # It would read the variable of the real frame, or a value taken as constant.
+                if self.outline.assigned & set(captured) or is_library(fn.__module__):
+                    m.refuse(f"`{fn.__name__}`, which has captured something that may change")
+        name = getattr(self.outline.source.tree, "name", "function")
+        return _finish(m, value, f"{name}_loop" if self.outline.is_loop else name)
+
+
+HOOKS.append(lambda fn: Builtin(fn) if type(fn) is Piece else None)
+
+
+@dataclass(eq=False)
+class Region:
+    """The outputs of `program` are the leaves of its form, then tags, then arrays to write back."""
+
+    program: Program
+    changes: list[tuple[int, Any]]  # the container and field that each last part of the form is for
+    tagged: list[int]  # the outputs that have a tag
+    reads: list[int]  # the float inputs that a derivative can pass through
+    used: set[int]  # the inputs that it looks at
+    lists: dict[int, int]  # the container behind each input that is a long list
+    _varied: dict[tuple[int, ...], list[bool]] = field(default_factory=dict)
+
+    @property
+    def specialisations(self) -> Any:
+        return self._varied.keys()
+
+    def varied(self, wrt: tuple[int, ...]) -> list[bool]:
+        """Which outputs depend on these inputs."""
+        if wrt not in self._varied:
+            function = self.program.function
+            activity = Activity(function, [function.params[k] for k in wrt], [])
+            self._varied[wrt] = list(map(activity.is_varied, function.yields))
+        return self._varied[wrt]
+
+    def with_arguments(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> dict[int, Any]:
+        """The outputs that are in truth arguments. Declines if any shares memory in another way."""
+        end = len(outputs) - len(self.program.written_back)
+        sources = origins.arguments_among(outputs[end - len(self.tagged) : end], len(leaves))
+        if sources is None:
+            raise Declined("a result is a view of an argument, or shares memory with another")
+        return {k: leaves[j] for k, j in zip(self.tagged, sources, strict=True) if j is not None}
+
+    def apply(self, outputs: Sequence[Any], gathered: Any) -> tuple[Any, list[Any]]:
+        """Carry out the effects. Returns the results, and each new float with its place."""
+        self.program.write_back(outputs, gathered[0])
+        build = results.Unflattener(outputs, gathered)
+        value, *contents = build(self.program.form)
+        for (k, key), content in zip(self.changes, contents, strict=True):
+            _store(gathered[1][k], key, content)
+        return value, build.found
+
+
+def _store(container: Any, key: Any, content: Any) -> None:
+    if type(container) is list:
+        container[:] = content
+    elif type(container) is dict:
+        container.clear()
+        container.update(content)
+    elif content is not Missing.UNBOUND:
+        object.__setattr__(container, key, content)
+
+
+def _finish(m: Machine, value: Value, name: str) -> Region:
+    inputs, flatten = m.inputs, results.Flattener(m, keeps_identity=True)
+    positions = {ref: k for k, ref in enumerate(inputs.objects)}
+    changes = program.changed_fields(m)
+    parts = tuple(map(flatten, [value, *(m.read(ref, key) for ref, key in changes)]))
+    function = inputs.finished(m, flatten.outputs)
+    if any(type_of(atom).dtype == np.complex128 for atom in (*function.params, *function.yields)):
+        m.refuse("complex numbers that enter or leave a loop")
+
+    arrays = {k: y for k, y in enumerate(function.yields) if is_array(y)}
+    origins.require_own_items(function, flatten.columns, list(arrays.values()))
+    aliases, tag = Aliases(function), origins.Tagger(function)
+    doubtful = aliases.all_sites(
+        a for op in walk(function) if op.name == "unwritten" for a in op.args
+    )
+    made = aliases.all_sites(arrays.values()).union(*aliases.contents.values())
+    if doubtful & made:
+        m.refuse("a result that may or may not be a view of another array")
+    tagged = [
+        k
+        for k, y in arrays.items()
+        if aliases.sites(y)
+        & aliases.all_sites([*function.params, *(z for j, z in arrays.items() if j != k)])
+    ]
+    function.yields += [tag(arrays[k]) for k in tagged]
+
+    form = Group(tuple, tuple(range(len(parts))), parts)
+    traced = program.assembled(m, function, form, name, keeps_arguments=False)
+    function = traced.function
+    activity = Activity(function, [], function.yields)
+    blocks = [function, *(block for op in walk(function) for block in op.blocks)]
+    atoms = [a for op in walk(function) for a in op.args] + [y for b in blocks for y in b.yields]
+    mentioned = {atom for atom in atoms if isinstance(atom, Var)}
+    containers = {local: k for k, (_, local) in enumerate(inputs.objects.values())}
+    return Region(
+        traced,
+        [(positions[ref], key) for ref, key in changes],
+        tagged,
+        [
+            k
+            for k, param in enumerate(function.params)
+            if is_inexact(param.type) and (activity.is_useful(param) or k in traced.written)
+        ],
+        {k for k, param in enumerate(function.params) if param in mentioned},
+        {k: containers[leaf.local] for k, leaf in enumerate(inputs.leaves) if leaf.is_list},
+    )
