@@ -7,11 +7,12 @@ import types
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
-from adcompiler.api import inspection, shipping
+from adcompiler.api import explanation, inspection, obstacles, shipping
 from adcompiler.api.arguments import Arguments, as_floats, bind
 from adcompiler.api.compiled import Call, Compiler, may_be_an_error
 from adcompiler.api.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
 from adcompiler.api.run import Run, definition_site, record
+from adcompiler.api.saving import jitting
 from adcompiler.dynamic.handlers import as_is
 from adcompiler.dynamic.obstacles import here, located
 from adcompiler.dynamic.reach import holds
@@ -82,7 +83,7 @@ class Derivative(shipping.Wrapper):
             return self._dynamic(args, kwargs)
         if may_be_an_error(refusals[-1]):
             self._dynamic(args, kwargs)
-        raise self._compiler.unsupported(refusals[-1])
+        raise obstacles.unsupported(self, refusals[-1], args, kwargs)
 
     def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result by the dynamic path."""
@@ -147,12 +148,16 @@ class Derivative(shipping.Wrapper):
         return getattr(self, "__name__", type(self.primal).__name__)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The generated code that runs for such arguments."""
+        """The generated module that runs for such arguments. This makes one call."""
         return inspection.source(self, args, kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        """How the derivative is computed for such arguments."""
-        return inspection.explain(self, args, kwargs)
+        """What runs natively, what keeps the rest from it, and what is recorded. This calls it."""
+        return explanation.explain(self, args, kwargs)
+
+    def jitted(self, /, *args: Any, **kwargs: Any) -> Any:
+        """This derivative as a Numba function for arguments of such types. It freezes globals."""
+        return jitting.jitted(self, args, kwargs)
 
     def find_nan(self, /, *args: Any, **kwargs: Any) -> None:
         """Raise at the line where a value or adjoint first stops being finite, if one does."""

@@ -1,36 +1,104 @@
-"""`source`, `explain` and `find_nan` on the dynamic path. Each makes one recorded call."""
+"""`source` and `find_nan`. Each makes one call, and watches what happens."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import textwrap
 import types
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adcompiler.api import obstacles
+from adcompiler.api.compiled import Call, may_be_an_error
+from adcompiler.api.display import Code
 from adcompiler.api.run import bare_leaves
 from adcompiler.dynamic import functions, watching
 from adcompiler.dynamic.obstacles import is_users
 from adcompiler.dynamic.tape import Tape, suspended
 from adcompiler.runtime import memory
 from adcompiler.runtime.errors import SourceError
+from adcompiler.typed.pipeline import Request, Variant
+from adcompiler.typed.program import Program
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
-_HEADER = '''\
-"""This derivative takes the dynamic path.
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
-Each function below runs in place of the user's, bound to the same globals and closure. Its helpers
-compute the same values, and record the steps that are then swept for the derivative.
-"""
-
-from pkgutil import resolve_name
-
-import adcompiler
-'''
+DYNAMIC = (
+    "This derivative takes the dynamic path. Each `bind_` function shows what runs in place of one "
+    "of the user's, bound to the same globals and closure. Its helpers compute the same values, "
+    "and record the steps that are then swept for the derivative."
+)
+_SUFFIXES = {"value_and_gradient": "grad", "value_and_pushforward": "jvp"}
 
 
-def _rewritten(tape: Tape) -> dict[str, types.FunctionType]:
+@dataclass
+class TypedRun:
+    """What a call ran on the typed path."""
+
+    program: Program
+    modules: list[tuple[Request, Variant]] = field(default_factory=list)
+    calls: dict[Request, tuple[Args, Kwargs]] = field(default_factory=dict)  # of `Program.run`
+
+    @property
+    def main(self) -> tuple[Request, Variant]:
+        """The last module that holds a derivative."""
+        return ([m for m in self.modules if m[0].mode != "value"] or self.modules)[-1]
+
+    def watched(self) -> Program:
+        """A twin of the program, with the same modules, that reports here."""
+        twin: Any = copy.copy(self.program)
+        compiled, run = twin.compiled, twin.run
+
+        def compile_and_note(request: Request, variant: Variant) -> Any:
+            self.modules.append((request, variant))
+            return compiled(request, variant)
+
+        def run_and_note(request: Request, *args: Any, **kwargs: Any) -> Any:
+            self.calls[request] = args, kwargs
+            return run(request, *args, **kwargs)
+
+        twin.compiled, twin.run = compile_and_note, run_and_note
+        return twin
+
+
+def typed_run(
+    derivative: Derivative, args: Args, kwargs: Kwargs
+) -> tuple[TypedRun | None, list[Exception]]:
+    """The typed code that answers this call, if any does, and why other code did not."""
+
+    def action(call: Call, kwargs: Kwargs) -> TypedRun:
+        run = TypedRun(call.program)
+        if derivative.keywords and "tangent" not in kwargs:  # the code is the same for any
+            kwargs = kwargs | {"tangent": derivative._per_wrt((None,) * len(call.inputs))}
+        derivative._typed(dataclasses.replace(call, program=run.watched(), guards=None), kwargs)
+        return run
+
+    with suspended():
+        result, refusals = derivative._compiler.attempt(derivative, args, kwargs, action)
+        if result is None and derivative.backend == "numba":
+            if may_be_an_error(refusals[-1]):
+                derivative._record(args, kwargs)
+            raise obstacles.unsupported(derivative, refusals[-1], args, kwargs)
+    return result and result[0], refusals
+
+
+def source(derivative: Derivative, args: Args, kwargs: Kwargs) -> Code:
+    if (run := typed_run(derivative, args, kwargs)[0]) is not None:
+        return Code(run.program.text(*run.main))
+    name = derivative._compiler.name
+    path = f"{derivative.__module__}:{getattr(derivative, '__qualname__', name)}"
+    path += ".primal" * derivative._has_taken_the_name()
+    text = dynamic_source(derivative, args, kwargs, path, name)
+    return Code(f'"""{textwrap.fill(DYNAMIC, 96)}\n"""\n\n{text}')
+
+
+def rewritten(tape: Tape) -> dict[str, types.FunctionType]:
     """The user's functions that ran, by their generated text."""
     found = {}
     for fn in tape.pinned:
@@ -42,43 +110,27 @@ def _rewritten(tape: Tape) -> dict[str, types.FunctionType]:
     return found
 
 
-def source(derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def dynamic_source(derivative: Derivative, args: Args, kwargs: Kwargs, path: str, name: str) -> str:
+    """A module, less its docstring, for the function that `pkgutil` finds at `path`."""
     with suspended():
         derivative._record(args, kwargs, tape := Tape())
     frees = any(fn is memory.free for fn in tape.pinned)
-    imports = "from adcompiler.runtime.memory import dealloc_list\n" * frees
-    return "\n\n".join([_HEADER + imports, *_rewritten(tape), _entry(derivative, frees)])
-
-
-def _entry(derivative: Derivative, frees: bool) -> str:
-    name = derivative.name if derivative.name.isidentifier() else "function"
-    suffix = {"value_and_gradient": "grad", "value_and_pushforward": "jvp"}
-    path = f"{derivative.__module__}:{getattr(derivative, '__qualname__', name)}"
-    options = derivative.options() | {"backend": "numpy"}
-    shown = "".join(f", {key}={value!r}" for key, value in options.items())
-    lines = [
-        f"primal = resolve_name({path!r}){'.primal' * derivative._has_taken_the_name()}",
-        f"derivative = adcompiler.{derivative.transform}(primal{shown})",
-    ]
+    imports = "import functools\nfrom pkgutil import resolve_name\n\nimport adcompiler\n"
+    imports += "from adcompiler.runtime.memory import dealloc_list\n" * frees
+    options = "".join(f", {key}={value!r}" for key, value in derivative.options().items())
+    maker = (
+        "@functools.cache\ndef derivative():\n"
+        f"    return adcompiler.{derivative.transform}(resolve_name({path!r}){options})\n"
+    )
+    suffix = _SUFFIXES.get(derivative.transform, derivative.transform)
+    rows = [f"def {name}_{suffix}(*args, **kwargs):"]
     if frees:
-        lines += [
+        rows += [
             "# `free` marks an allocation dead and appends it here. Every exit drains the list.",
             "with dealloc_list():",
         ]
-    lines.append("    " * frees + "return derivative(*args, **kwargs)")
-    title = f"{name}_{suffix.get(derivative.transform, derivative.transform)}"
-    return f"def {title}(*args, **kwargs):\n" + "".join(f"    {line}\n" for line in lines)
-
-
-def explain(derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-    with suspended():
-        recording = derivative._record(args, kwargs, tape := Tape()).recording
-    lines = [f"`{derivative.name}` runs on NumPy, and records its steps as it goes. Rewritten:"]
-    for fn in _rewritten(tape).values():
-        code = fn.__code__
-        lines.append(f"  {code.co_qualname} ({code.co_filename}:{code.co_firstlineno})")
-    lines.append(f"Recorded: {len(recording.steps)} steps, {recording.saved_bytes()} bytes.")
-    return "\n".join(lines)
+    rows.append("    " * frees + "return derivative()(*args, **kwargs)\n")
+    return "\n\n".join([imports, *rewritten(tape), maker, "\n    ".join(rows)])
 
 
 def find_nan(derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -1,0 +1,115 @@
+"""Python text for the objects that a saved module must name."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import keyword
+import math
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.runtime.trees import is_foreign
+
+ALWAYS_THERE = {"numpy", "scipy", "numba", *sys.stdlib_module_names}
+
+
+def is_literal(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(is_literal, value))
+    return value is None or type(value) in (bool, int, float, str, bytes)
+
+
+def is_name(text: Any) -> bool:
+    return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
+
+
+def tuple_of(parts: Iterable[str]) -> str:
+    parts = list(parts)
+    return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+
+
+class Speller:
+    """Keeps track of the modules that its text needs. With `standalone`, none may be the user's."""
+
+    def __init__(self, taken: Iterable[str], standalone: bool) -> None:
+        self.taken, self.standalone = set(taken), standalone
+        self.modules: dict[str, str] = {}  # the name in the text, by the module's own
+
+    def fresh(self, name: str) -> str:
+        name = name if is_name(name) else "value"
+        while name in self.taken:
+            name += "_"
+        self.taken.add(name)
+        return name
+
+    def scope(self) -> dict[str, Any]:
+        return {"np": np, **{alias: sys.modules[name] for name, alias in self.modules.items()}}
+
+    def imports(self) -> list[str]:
+        rows = []
+        for name, alias in sorted(self.modules.items()):
+            if all(map(is_name, name.split("."))):
+                rows.append(f"import {name}" if name == alias else f"import {name} as {alias}")
+            else:
+                rows.append(f"{alias} = __import__({name!r}, fromlist=['_'])")
+        return rows
+
+    def module(self, name: str) -> str:
+        if name == "numpy":
+            return "np"
+        if self.standalone and not (name.partition(".")[0] in ALWAYS_THERE and is_foreign(name)):
+            raise NotTyped(f"a reference to the module `{name}`")
+        if name not in self.modules:
+            self.modules[name] = self.fresh(name.rpartition(".")[2])
+        return self.modules[name]
+
+    def text(self, value: Any) -> str:
+        cls = type(value)
+        if cls is float:
+            special = f"{'-' * (value < 0)}np.{'nan' if math.isnan(value) else 'inf'}"
+            return repr(value) if math.isfinite(value) else special
+        if cls is complex:
+            return f"complex({self.text(value.real)}, {self.text(value.imag)})"
+        if cls is tuple:
+            return tuple_of(map(self.text, value))
+        if cls is list:
+            return f"[{', '.join(map(self.text, value))}]"
+        if cls is set and value:
+            return f"{{{', '.join(sorted(map(self.text, value)))}}}"
+        if is_literal(value) or cls in (range, slice) or value is Ellipsis:
+            return repr(value)
+        if cls is np.ndarray:
+            shape = "" if value.size else f".reshape({value.shape})"
+            return f"np.array({self.text(value.tolist())}, np.{value.dtype.name}){shape}"
+        if isinstance(value, np.number | np.bool_):
+            return f"np.{value.dtype.name}({self.text(value.item())})"
+        if isinstance(value, np.dtype):
+            return f"np.dtype({value.str!r})"
+        if isinstance(value, enum.Enum) and is_name(value.name):
+            return f"{self.text(cls)}.{value.name}"
+        if isinstance(value, types.ModuleType):
+            return self.module(value.__name__)
+        if cls is dict and getattr(sys.modules.get(value.get("__name__")), "__dict__", 0) is value:
+            return f"vars({self.module(value['__name__'])})"
+        return self._by_name(value)
+
+    def _by_name(self, value: Any) -> str:
+        path = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
+        homes = [getattr(value, "__module__", None) or "", "numpy", "scipy.special"]
+        for home in filter(sys.modules.__contains__, homes):
+            # A decorator may have taken the name.
+            for way in (path, f"{path}.py_func", f"{path}.primal", f"{path}.__wrapped__"):
+                steps = way.split(".")
+                if functools.reduce(_attribute, steps, sys.modules[home]) is value:
+                    return way if home == "builtins" else f"{self.module(home)}.{way}"
+        raise NotTyped(f"a {type(value).__name__} that no module names")
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    return getattr(owner, name, None)

@@ -1,0 +1,123 @@
+"""`print`, `activity` and `check`. Each returns its output, or raises an `ADError`."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from argparse import Namespace
+
+from adcompiler.api import checking, inspection, obstacles
+from adcompiler.api.arguments import Parameter
+from adcompiler.api.compiled import may_be_an_error
+from adcompiler.api.derivative import Derivative
+from adcompiler.api.display import Code
+from adcompiler.api.run import definition_site
+from adcompiler.api.saving import module, signature, standalone
+from adcompiler.api.transforms import ValueAndGradient, ValueAndPushforward
+from adcompiler.cli import listing
+from adcompiler.cli.samples import Sample
+from adcompiler.cli.targets import Target
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.runtime.errors import ADError, Obstacle, UnsupportedError
+from adcompiler.runtime.saved import described
+
+MOST_ROWS = 20
+_ARGUMENT = re.compile(r"^argument (\d+|'\w+')")
+
+
+def _assumptions(derivative: Derivative, sample: Sample) -> tuple[str, list[str]]:
+    """The names in `wrt`, and a row for the type of each parameter."""
+    parameters, wrt = signature.parameters_of(derivative, sample.args, sample.kwargs)
+    rows = []
+    for p in parameters:
+        origin = sample.origins.get(p.name) or sample.origins.get(p.name.rstrip("_"))
+        origin = origin or (
+            "its default" if p.default is not Parameter.empty or sample.is_invented else "--args"
+        )
+        rows.append(f"    {p.name}: {described(p.value)}, from {origin}")
+    return ", ".join(p.name for p in wrt), rows
+
+
+def _docstring(paragraphs: list[str], rows: list[str]) -> str:
+    text = "\n\n".join(textwrap.fill(paragraph, 96) for paragraph in paragraphs)
+    text = "\n".join([text, *(["", "Assumed types:", *rows] if rows else [])])
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return (
+        '"""' + "".join(c if c.isprintable() or c == "\n" else "?" for c in escaped) + '\n"""\n\n'
+    )
+
+
+def printed(target: Target, sample: Sample, options: Namespace) -> Code:
+    is_forward = options.mode == "forward"
+    transform = ValueAndPushforward if is_forward else ValueAndGradient
+    derivative = transform(target.function, options.wrt, backend="numpy")
+    wrt, rows = _assumptions(derivative, sample)
+    what = "tangent" if is_forward else "gradient"
+    paragraphs = [f"The value and {what} of `{target.name}` by {wrt}. Written by adcompiler."]
+    try:
+        found = signature.traced(derivative, sample.args, sample.kwargs, options.backend == "numba")
+        text = module.text(derivative, found, target.name, options.standalone)
+    except NotTyped as refusal:
+        text = _untyped(target, derivative, sample, options, refusal)
+        return Code(_docstring([*paragraphs, inspection.DYNAMIC], rows) + text)
+    if options.standalone:
+        text = standalone.inlined(text)
+    stale = "code, or a global that it reads," if options.standalone else "code"
+    paragraphs.append(f"Print it again when the function's {stale} changes.")
+    return Code(_docstring(paragraphs, rows) + text)
+
+
+def _untyped(
+    target: Target, derivative: Derivative, sample: Sample, options: Namespace, refusal: NotTyped
+) -> str:
+    """The dynamic path's source. Its one run raises what is wrong with the function, if anything."""
+    args, kwargs = tuple(sample.args), sample.kwargs
+    if options.backend == "numba" and not may_be_an_error(refusal):
+        raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
+    path = f"{target.module.__name__}:{target.path}"
+    text = inspection.dynamic_source(derivative, args, kwargs, path, target.name)
+    if options.backend == "numba":
+        raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
+    if options.standalone:
+        where = refusal.obstacle.where or definition_site(target.function)
+        what = f"a standalone module cannot hold {refusal.obstacle.what}"
+        help = "leave out --standalone, for a module that imports adcompiler and your own."
+        raise UnsupportedError(Obstacle(what, where, help=help))
+    return text
+
+
+def _for_the_command_line(error: UnsupportedError) -> UnsupportedError:
+    help = "use --backend numpy."
+    return UnsupportedError(*(Obstacle(o.what, o.where, o.cause, help) for o in error.args))
+
+
+def activity(target: Target, sample: Sample, options: Namespace) -> str:
+    derivative = ValueAndPushforward(target.function, options.wrt, backend="numpy")
+    wrt, rows = _assumptions(derivative, sample)
+    heading = [f"Activity of `{target.name}` by {wrt}. Assumed types:", *rows]
+    return "\n".join([*heading, *listing.rows(derivative, sample)]) + "\n"
+
+
+def checked(target: Target, sample: Sample, options: Namespace) -> str:
+    args, kwargs = tuple(sample.args), sample.kwargs
+    found = [*checking.comparisons(target.function, args, kwargs, options.wrt, options.backend)]
+    if not found:
+        raise ADError("there is nothing to compare: the arguments in --wrt hold no numbers")
+    parameters, _ = signature.parameters_of(
+        ValueAndGradient(target.function, options.wrt), args, kwargs
+    )
+    names = {f"argument {key!r}": p.name for p in parameters for key in (p.key, p.name)}
+    found = [
+        row._replace(entry=_ARGUMENT.sub(lambda m: names.get(m[0], m[0]), row.entry))
+        for row in found
+    ]
+    worst = sorted(found, key=lambda row: -row.misfit)[:MOST_ROWS]
+    width = max(len("entry"), *(len(row.entry) for row in worst))
+    rows = [f"{'entry':{width}}  {'derivative':>17}  {'finite differences':>18}"]
+    for row in filter(worst.__contains__, found):
+        verdict = "  differs" * (row.misfit > 1)
+        rows.append(f"{row.entry:{width}}  {row.derivative:17.10g}  {row.estimate:18.10g}{verdict}")
+    if worst[0].misfit > 1:
+        raise ADError("\n".join([str(worst[0]), *rows]))
+    shown = f"; these are the {MOST_ROWS} that agree least" * (len(found) > MOST_ROWS)
+    return "\n".join([*rows, f"ok: {len(found)} of {len(found)} comparisons agree{shown}"]) + "\n"

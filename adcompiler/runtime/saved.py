@@ -1,0 +1,112 @@
+"""What a saved module needs around its generated code, which is right for one signature only."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler.runtime import trees
+
+_AGAIN = "Print the module again, with --args like these."
+_PYTHON = {"float": float, "int": int, "complex": complex}
+
+
+def accepts(*kinds: str, apart: Sequence[str] = (), written: Sequence[str] = ()) -> Any:
+    """Refuse arguments of other types than "float", "int64", "float64[:, :]" and so on.
+
+    The arrays named in `apart` may share no memory with another. Those in `written` are changed
+    by the function that was differentiated.
+    """
+
+    def decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(fn)
+        names = list(signature.parameters)
+
+        @functools.wraps(fn)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            if kwargs or len(args) != len(names):
+                args = signature.bind(*args, **kwargs).args
+            for name in apart:
+                _require_apart(name, dict(zip(names, args, strict=True)))
+            given = zip(args, kinds, names, strict=True)
+            fitted = [_fitted(value, kind, name, name in written) for value, kind, name in given]
+            with np.errstate(all="ignore"):
+                return fn(*fitted)
+
+        return checked
+
+    return decorate
+
+
+def _fitted(value: Any, kind: str, name: str, is_written: bool) -> Any:
+    element, _, axes = kind.partition("[")
+    dtype = np.dtype(element)
+    if not axes:
+        is_integer = type(value) is int or isinstance(value, np.int64)
+        if is_integer and element in ("float", "float64") and float(value) == value:
+            value = float(value)
+        if isinstance(value, int | float | complex | np.generic) and np.array(value).dtype == dtype:
+            return _PYTHON.get(element, dtype.type)(value)
+    elif type(value) is np.ndarray and (value.dtype, value.ndim) == (dtype, axes.count(":")):
+        # Whether `reshape` gives a view depends on the layout.
+        if value.flags.c_contiguous or kind.endswith("strided"):
+            return value
+        if value.ndim == 1 and not is_written:
+            return np.ascontiguousarray(value)
+        raise TypeError(f"`{name}` must be C-contiguous: pass np.ascontiguousarray({name})")
+    raise TypeError(f"`{name}` must be {kind}, but is {described(value)}. {_AGAIN}")
+
+
+def described(value: Any) -> str:
+    if type(value) is np.ndarray:
+        return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
+    return type(value).__name__
+
+
+def _require_apart(name: str, given: dict[str, Any]) -> None:
+    for other, value in given.items():
+        if other != name and np.may_share_memory(given[name], value):
+            raise ValueError(f"`{name}` is written, and shares memory with `{other}`: pass a copy")
+
+
+def require(holds: Any, condition: str) -> None:
+    if not holds:
+        raise TypeError(f"this derivative is only for calls where {condition}. {_AGAIN}")
+
+
+def mirror(value: Any, parts: Sequence[Any]) -> Any:
+    """The structure of `value`, with `parts` for its floats and None for the rest."""
+    return trees.mirror(value, parts)
+
+
+def along(tangent: Any, primal: Any, leaves: Sequence[Any], several: bool = False) -> list[Any]:
+    """The part of `tangent` for each of the `leaves` of `primal`. A long list is one leaf."""
+    primal = tuple(map(_as_float, primal)) if several else _as_float(primal)
+    parts = (
+        np.zeros_like(x) if d is None else np.array(d, np.result_type(x), order="C")
+        for x, d in trees.aligned(primal, tangent, "tangent")
+    )
+    return [
+        np.array([next(parts) for _ in leaf])
+        if isinstance(leaf, list)
+        else _like(leaf, next(parts))
+        for leaf in leaves
+    ]
+
+
+def _as_float(argument: Any) -> Any:
+    return float(argument) if isinstance(argument, int | np.integer) else argument
+
+
+def _like(leaf: Any, part: np.ndarray) -> Any:
+    return part if isinstance(leaf, np.ndarray) else part[()]
+
+
+def record(cls: Any, fields: dict[str, Any]) -> Any:
+    """An object with these attributes, made without its `__init__`."""
+    trees.refill(made := cls.__new__(cls), list(fields.items()))
+    return made
