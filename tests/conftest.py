@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import adcompiler as ad
+from adcompiler.api.compiled import paths
 
 collect_ignore = ["corpus"]
 
@@ -21,6 +22,12 @@ def backend(request):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ADCOMPILER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def dynamic_only():
+    with paths(typed=False):
         yield
 
 

@@ -23,6 +23,8 @@ from numpy.testing import assert_allclose
 
 import adcompiler as ad
 
+pytestmark = pytest.mark.usefixtures("dynamic_only")
+
 X = np.array([0.7, -1.3, 2.1, 0.4, -0.6])
 W = np.array([1.0, -2.0, 3.5, 0.25, 5.0])
 TABLE = pd.DataFrame({"t": W, "y": [1.0, np.nan, 0.5, 2.0, 3.0], "n": range(5)}, index=[*"abcde"])
@@ -199,6 +201,37 @@ def inner_class_and_copies(x):
     return a * b * c + pair[1]
 
 
+class Lazy:
+    def __init__(self, v):
+        self.v = v
+
+    @functools.cached_property
+    def square(self):
+        return self.v**2
+
+    def __lt__(self, other):
+        return self.square < getattr(other, "square", other)
+
+    def __bool__(self):
+        return bool(self.square > 0)
+
+
+@case
+def lazy_attribute_filled_by_a_chain_or_a_test(x):
+    a, b, c, d = map(Lazy, x[:4])
+    is_ordered = a < b < c < 100
+    return is_ordered * a.square * b.square * c.square + (d and 2 * d.square) + (d or None).v
+
+
+@case
+def two_arrays_over_one_buffer(x):
+    room = bytearray(40)
+    first, second = np.frombuffer(room), np.frombuffer(room, offset=8)
+    first[:] = x * x
+    second[0] = 1.0
+    return first @ x + second @ W[1:]
+
+
 @pytest.mark.parametrize("fn", FUNCTIONS)
 def test_derivatives(fn):
     options = {"backend": "numpy"}
@@ -216,6 +249,17 @@ def test_missing_rows_do_not_poison_a_product_or_warn():
     data = np.array([[1.0, 2.0], [np.nan, np.inf]])
     with warnings.catch_warnings(action="error"):
         assert_allclose(ad.gradient(lambda w: np.sqrt((data @ w)[0]) ** 2)(W[2:4]), [1, 2])
+
+
+@pytest.mark.parametrize("index", [np.s_[:, :2], np.s_[::-1], np.s_[:, 0], np.s_[:]])
+def test_ravel_of_an_argument_is_a_view_only_where_it_was(index):
+    def f(a):
+        a.ravel()[0] = 5.0
+        return np.sum(a * a)
+
+    value, gradient = ad.value_and_gradient(f)(np.ones((3, 4))[index])
+    assert value == f(given := np.ones((3, 4))[index])
+    assert_allclose(gradient, 2.0 * (given == 1))
 
 
 def test_traceback_leads_to_the_users_line():

@@ -8,6 +8,7 @@ import struct
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import adcompiler as ad
 
@@ -25,6 +26,18 @@ class Event:
 
     def __lt__(self, other):
         return self.time < other.time
+
+    def __eq__(self, other):
+        return self.time == other.time
+
+
+def cached_while_searching(x, folder):
+    a, b = map(Event, x)
+    return a.time if a in [b] else 0.0
+
+
+def by_the_order_of_a_special_function(x, folder):
+    return special.jv(x[0], 2.0)
 
 
 def cached_while_sorting(x, folder):
@@ -83,6 +96,7 @@ def unsupported_keyword(x, folder):
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
         *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
+        *(cached_while_searching, by_the_order_of_a_special_function),
     ],
 )
 def test_refused(fn, tmp_path):

@@ -38,12 +38,12 @@ def test_a_view_cannot_be_freed():
     ad.free(p)
 
 
-def test_dealloc_list_is_drained_on_every_exit():
+def test_dealloc_list_is_drained_on_every_exit(dynamic_only):
     with ad.track_allocations(expected_leaks=0) as heap:
         assert ad.gradient(squared)(3.0) == 6.0
         with np.errstate(all="raise"), pytest.raises(FloatingPointError):
             ad.gradient(squared)(3.0, True)
-    assert heap.peak_bytes == 56
+    assert heap.peak_bytes == 2 * (3 + 4) * 8  # both buffers, and their shadows
     assert "with dealloc_list():" in ad.gradient(squared, backend="numpy").source(3.0)
 
 

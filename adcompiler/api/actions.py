@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from adcompiler.frontend.values import Value, is_list, is_numeric
 from adcompiler.ir.nodes import NotTyped, type_of
 from adcompiler.ir.types import FLOAT, is_inexact, shape_of
 from adcompiler.runtime import trees
-from adcompiler.typed.pipeline import Mode
+from adcompiler.typed.pipeline import Mode, Request
 from adcompiler.typed.program import Declined, Program
 from adcompiler.typed.results import Unflattener, is_regular, like_leaf
 from adcompiler.typed.sweeps import Sweeps, blank, conformed
@@ -59,7 +60,7 @@ def gradient(call: Call) -> tuple[Any, tuple[Any, ...]]:
 
 
 def _built(call: Call, outputs: Sequence[Any]) -> tuple[Any, list[Any], list[Any]]:
-    """The value; and for each of its float leaves, its place among the float outputs, and itself."""
+    """The value, the places of its float leaves among the float outputs, and those leaves."""
     call.program.write_back(outputs, call.leaves)
     value = (build := Unflattener(outputs))(call.program.form)
     order = {k: position for position, k in enumerate(call.program.float_outputs)}
@@ -140,10 +141,13 @@ def _width(program: Program, mode: Mode, count: int) -> int:
     return math.ceil(count / math.ceil(count / widest))
 
 
-def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, list[Any]]:
+def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, Any]:
     """The outputs, and for each float one the matrix of its derivatives by all input entries."""
     count = sum(map(np.size, ins))
     width = _width(call.program, mode, count)
+    if mode == "jvp" and width == count and call.program.target.native:
+        request = Request("columns", call.wrt, sizes=tuple(map(np.size, ins)))
+        return call.program.run(request, call.leaves, (), call.limit)
     directions, matrices = _units(ins), None
     for first in range(0, count, width):
         batch = [next(directions) for _ in range(min(width, count - first))]
@@ -159,8 +163,14 @@ def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, list[Any]]:
 
 
 def _rows(call: Call, outs: list[Any]) -> list[Any]:
-    rows = [np.concatenate(call.run("vjp", seeds)[1], axis=None) for seeds in _units(outs)]
-    return np.split(np.array(rows), np.cumsum([np.size(y) for y in outs])[:-1])
+    matrix = None
+    if call.program.target.native:
+        with contextlib.suppress(NotTyped):
+            (matrix,) = call.run("rows")[1]
+    if matrix is None:
+        sweeps = (call.run("vjp", seeds)[1] for seeds in _units(outs))
+        matrix = np.array([np.concatenate(sweep, axis=None) for sweep in sweeps])
+    return np.split(matrix, np.cumsum([np.size(y) for y in outs])[:-1])
 
 
 def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> Any:

@@ -129,7 +129,7 @@ class Compiler:
         if (found := self.programs.known(target, self.primal, args, kwargs)) is None:
             arguments = bind(self.primal, self.wrt, args, kwargs)
             args, kwargs = arguments.with_chosen(inputs_of(arguments))
-            found = self.programs.find(target, self.primal, args, kwargs)
+            found = self.programs.find(target, self.primal, args, kwargs, arguments.keys)
         entry, gathered = found
         if isinstance(traced := entry.program, NotTyped):
             return traced, entry.gather

@@ -1,4 +1,4 @@
-"""What typed code does with a call to a derivative, to `stop_gradient`, or to a function with a rule."""
+"""Calls in typed code to a derivative, to `stop_gradient`, or to a function with a rule."""
 
 from __future__ import annotations
 

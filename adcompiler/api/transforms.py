@@ -50,13 +50,13 @@ class _Mixed(Derivative):
         if (compiled := self._compiler.regions) and not isinstance(tape.steps, Watch):
             tape.offload = Offload(compiled)
         run = super()._record(args, kwargs, tape)
-        if (limit := self.memory_limit) is not None:
-            if (taken := run.recording.saved_bytes() + STEP_BYTES * len(tape.steps)) > limit:
-                message = (
-                    f"`{self.name}` has recorded about {taken} bytes, over memory_limit={limit}. "
-                    "Only compiled loops can be checkpointed: `.explain` says which are not."
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
+        limit = self.memory_limit
+        if limit and (taken := run.recording.saved_bytes() + STEP_BYTES * len(tape.steps)) > limit:
+            message = (
+                f"`{self.name}` has recorded about {taken} bytes, over memory_limit={limit}. "
+                "Only compiled loops can be checkpointed: `.explain` says which are not."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
         return run
 
 

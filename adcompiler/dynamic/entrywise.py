@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic import calls, values
+from adcompiler.dynamic.obstacles import here
 from adcompiler.dynamic.steps import Entrywise
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import Elementwise
@@ -18,12 +19,18 @@ from adcompiler.rules.registry import Elementwise
 # result and the operands that partial reads. Only those are saved.
 Plan = tuple[tuple[Any, int], ...]
 
+_MAY_REFUSE = 1 << 30  # a further bit of the mask: the step must know its line
 _FLOATS = frozenset({float, complex, *(np.dtype(code).type for code in "efdgFDG")})
 
 
 @functools.cache
 def plan_of(rule: Elementwise) -> Plan:
-    return tuple(_planned(partial, len(rule.partials) + 1) for partial in rule.partials)
+    planned = [_planned(partial, len(rule.partials) + 1) for partial in rule.partials]
+    return tuple((partial, mask | _MAY_REFUSE * _may_refuse(partial)) for partial, mask in planned)
+
+
+def _may_refuse(partial: Any) -> bool:
+    return getattr(partial, "__module__", "").startswith("adcompiler.rules.scipy")
 
 
 def _planned(partial: Any, count: int) -> tuple[Any, int]:
@@ -37,7 +44,7 @@ def _planned(partial: Any, count: int) -> tuple[Any, int]:
         if "FAST" in step.opname:  # a fused instruction names two variables
             used.update(step.argval if isinstance(step.argval, tuple) else (step.argval,))
     reads = sum(1 << k for k, name in enumerate(code.co_varnames[:count]) if name in used)
-    return (partial, reads) if reads else (partial(*[None] * count), 0)
+    return (partial, reads) if reads or _may_refuse(partial) else (partial(*[None] * count), 0)
 
 
 def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
@@ -68,6 +75,8 @@ def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
         return out
     step = Entrywise(ref, terms)
     tape.steps.append(step)
+    if reads & _MAY_REFUSE:
+        step.site = here()
     if reads:
         step.saved = tuple(
             [

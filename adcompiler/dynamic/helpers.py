@@ -17,6 +17,7 @@ from adcompiler.dynamic.attributes import (
     method,
     update_attribute,
 )
+from adcompiler.dynamic.boxes import compared, tested, unboxed
 from adcompiler.dynamic.calls import callee
 from adcompiler.dynamic.functions import HELPERS_CELL
 from adcompiler.dynamic.indexing import Items, item, item_at, store, update_item

@@ -42,12 +42,12 @@ def _is_lazy(cls: Any) -> bool:
     )
 
 
-def _has_lazy(values: Any) -> bool:
+def has_lazy(values: Any) -> bool:
     """The first item of a list stands for the rest, which keeps a push on a heap cheap."""
     for value in values:
         cls: Any = type(value)
         if cls is tuple or cls is list:
-            if _has_lazy(value if cls is tuple else value[:1]):
+            if has_lazy(value if cls is tuple else value[:1]):
                 return True
         elif cls not in NUMBERS and _is_lazy(value.__class__):
             return True
@@ -57,7 +57,7 @@ def _has_lazy(values: Any) -> bool:
 def call(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that computes nothing itself, but may order or show its operands."""
     tape = current()
-    if not _has_lazy(args) or not holds(tape, args):
+    if not has_lazy(args) or not holds(tape, args):
         return fn(*args, **kwargs)
     before = {id(found): found for found in reachable(args)}
     result = fn(*args, **kwargs)

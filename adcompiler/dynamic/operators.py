@@ -290,7 +290,8 @@ ge, eq, ne = map(_comparison, (operator.ge, operator.eq, operator.ne))
 
 def is_in(part: Any, whole: Any) -> bool:
     if type(whole) in _CONTAINERS:
-        return part in whole
+        is_plain = type(part) is str or type(part) is int
+        return part in whole if is_plain else implicit.call(operator.contains, whole, part)
     if protocols.is_seen(method := protocols.lookup(type(whole), "__contains__")):
         return bool(calls.callee(method)(whole, part))
     return part in (whole if method else iteration.each(whole))

@@ -1,4 +1,4 @@
-"""Finds the parts of a function that could run as regions, and the variables that cross into them."""
+"""Finds the parts of a function that could run as regions, and the variables that they need."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ def _live(block: list[Node], after: Names, jumps: Names, exits: dict[Node, Names
             is_jump = isinstance(node, gast.Break | gast.Continue)
             live = live | _reads([node]) | (jumps if is_jump else NONE)
             if exits is not None and (inner := _loops_in(node)):
-                # An exception may leave a `try` or `with` at any point, so nothing in it is certain.
+                # An exception may leave a `try` or `with` anywhere, so nothing in it is certain.
                 live |= jumps
                 exits.update(dict.fromkeys(inner, live))
             elif any(isinstance(n, gast.Break | gast.Continue) for n in scopes.own_nodes(node)):

@@ -35,7 +35,7 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
         if cls in _ATOMS:
             continue
         if cls is np.ndarray and not value.dtype.hasobject:
-            if value.base is not None and id(root_of(value)) in table:
+            if value.base is not None and id(tape.root(value)) in table:
                 return True
         elif (cls is tuple or cls is list) and _ATOMS.issuperset(map(type, value)):
             if not table.keys().isdisjoint(map(id, value)):

@@ -60,7 +60,7 @@ class Recording:
     def start(self, leaves: list[Leaf]) -> list[Leaf]:
         """Copies of `leaves`, with respect to which derivatives will be taken."""
         tape = current()
-        copies = [values.copied(leaf) for leaf in leaves]
+        copies = [values.copied(leaf, values.laid_out_alike) for leaf in leaves]
         self.inputs = [(tape.ref(copy) or tape.result(copy), _form(copy)) for copy in copies]
         self._first_step = len(tape.steps)
         return copies

@@ -19,7 +19,7 @@ import numpy as np
 from adcompiler.dynamic import functions, values
 from adcompiler.dynamic.linear import Linear, Split
 from adcompiler.dynamic.obstacles import Obstructed
-from adcompiler.dynamic.reach import named_in, reachable
+from adcompiler.dynamic.reach import holds, named_in, reachable
 from adcompiler.dynamic.recording import slots_of_step
 from adcompiler.dynamic.tape import Place, Ref, Tape, current, overlaps, slot_of
 from adcompiler.frontend.machine import Target
@@ -65,7 +65,11 @@ class Compiled:
             piece = Piece(outline, namespace)
             found = piece, dispatch.Programs(piece.finish, MOST_SIGNATURES)
             self._pieces[outline, id(namespace)] = found
-        entry, gathered = found[1].find(self.target, found[0], (), variables)
+        piece, programs = found
+        if (known := programs.known(self.target, piece, (), variables)) is None:
+            varied = [name for name, value in variables.items() if holds(current(), (value,))]
+            known = programs.find(self.target, piece, (), variables, varied)
+        entry, gathered = known
         if isinstance(region := entry.program, NotTyped):
             raise NotTyped(region.obstacle.what, region.obstacle.where)
         region.program.optimised = self.optimised
@@ -135,7 +139,7 @@ class Offload:
             raise Declined("a list that grows is reached in two ways")
         if not set(np.geterr().values()) <= {"ignore", "warn"}:
             raise Declined("NumPy is to raise floating-point errors")
-        if tape.has_gaps or tape.keys:
+        if tape.has_gaps or tape.keys or region.has_copies:
             names = set(frame.f_code.co_names)
             self._require_untainted(tape, [*variables.values(), *named_in(frame.f_globals, names)])
         results = self._record(tape, region, gathered, outline.where)
@@ -164,6 +168,8 @@ class Offload:
         for found in reachable(handed):
             if id(found) in tape.keys or (id(found) in tape.table and not trees.is_float(found)):
                 raise Declined("it can reach something other than a float that is varied")
+            if _is_read_by_copy(found) and holds(tape, (found,)):
+                raise Declined("a structured array or sparse matrix holds varied values")
 
     def _is_tainted(self, tape: Tape, refs: list[Ref]) -> bool:
         """Whether one comes from an obstacle. One step for a region would spread that too far."""
@@ -182,6 +188,8 @@ class Offload:
         refs = list(map(tape.ref, leaves))
         if tape.has_gaps and self._is_tainted(tape, [refs[k] for k in region.used]):
             raise Declined("it reads what an operation with no derivative has made")
+        if any(refs[k] is not None for k in region.read_ahead):
+            raise Declined("a call that was taken to be constant has a varied argument")
         if any(overlaps(leaves[k]) for k in program.written):
             raise Declined("it writes to an array whose entries overlap")
         wrt = tuple(k for k in region.reads if refs[k] is not None)
@@ -211,6 +219,12 @@ class Offload:
         return results
 
 
+def _is_read_by_copy(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return bool(value.dtype.names)
+    return type(value).__module__.startswith("scipy.sparse")
+
+
 def _back_off(history: _History) -> None:
     history.waits, history.patience = history.patience, 2 * history.patience
 
@@ -232,7 +246,7 @@ def _separate(outputs: Sequence[Any], program: Program) -> list[Any]:
 
 
 def _marked(tape: Tape, outputs: list[Any], floats: list[Any]) -> tuple[dict[int, Ref], list[Any]]:
-    """Make these new floats varied. Returns the ref of each output, and steps for those of lists."""
+    """Make these new floats varied. Returns each output's ref, and steps for those of lists."""
     made: dict[int, Ref] = {}
     splits: dict[int, Split] = {}
     for (k, row), value in floats:

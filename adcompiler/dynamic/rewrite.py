@@ -28,6 +28,7 @@ _OPERATORS = {
     **{"Invert": "invert", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq"},
     **{"NotEq": "ne", "In": "is_in", "NotIn": "is_not_in"},
 }
+_BY_IDENTITY = (gast.Is, gast.IsNot, gast.In, gast.NotIn)
 _QUOTED = (gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Expr, gast.Return)
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
@@ -210,9 +211,22 @@ class _Rewriter:
 
     def visit_Compare(self, node: Node) -> Node:
         name = _OPERATORS.get(type(node.ops[0]).__name__)
+        if len(node.ops) > 1 and not any(isinstance(op, _BY_IDENTITY) for op in node.ops):
+            left, *rest = (self.boxed("compared", x) for x in (node.left, *node.comparators))
+            return _with(node, left=left, comparators=rest)
         if name is None or len(node.ops) > 1:
             return self.visit_parts(node)
         return self.call(name, node, self.visit(node.left), self.visit(node.comparators[0]))
+
+    def boxed(self, helper: str, node: Node) -> Node:
+        return node if _is_constant(node) else self.call(helper, node, self.visit(node))
+
+    def visit_BoolOp(self, node: Node) -> Node:
+        operands = [
+            *(self.boxed("tested", x) for x in node.values[:-1]),
+            self.visit(node.values[-1]),
+        ]
+        return self.call("unboxed", node, _with(node, values=operands))
 
     def test(self, node: Node) -> Node:
         if isinstance(node, gast.BoolOp):

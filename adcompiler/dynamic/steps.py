@@ -11,8 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.dynamic.handlers import as_is
+from adcompiler.dynamic.obstacles import USE_A_RULE, Site, located
 from adcompiler.dynamic.shadows import ZERO, Shadows, conjugated, fitted
 from adcompiler.dynamic.tape import Place, Ref
+from adcompiler.runtime.errors import Obstacle, UnsupportedError
+
+
+@as_is
+def _placed(error: UnsupportedError, site: Site) -> UnsupportedError:
+    what = "cannot differentiate this call"
+    return UnsupportedError(Obstacle(what, located(site), f"{error}.", USE_A_RULE))
 
 
 class Step:
@@ -36,6 +45,7 @@ class Entrywise(Step):
     out: Ref
     terms: Any
     saved: tuple[Any, ...] = ()
+    site: Site = ()  # only where a partial may refuse
 
     @property
     def ins(self) -> tuple[Ref, ...]:
@@ -46,6 +56,8 @@ class Entrywise(Step):
             return rule
         try:
             return rule(*self.saved)
+        except UnsupportedError as error:
+            raise _placed(error, self.site) from None
         except ArithmeticError:  # Python's numbers raise where NumPy's become infinite
             return rule(
                 *[np.add(v, 0.0) if type(v) in (int, float, complex) else v for v in self.saved]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from adcompiler.dynamic.obstacles import Obstructed, Reason, here
+from adcompiler.runtime.errors import UnsupportedError
 
 _LARGE_BYTES = 4096
 
@@ -27,6 +29,11 @@ _DISGUISED = Reason(
     "cannot differentiate through this view of an array",
     "it reads the bits of varied floats as another type.",
     "convert with `astype`, or view `adcompiler.stop_gradient(...)` of the array.",
+)
+_ASTRIDE = Reason(
+    "cannot differentiate through this array",
+    "it was made over the same buffer as a varied array, and overlaps it in part.",
+    "make one array over the whole buffer, and take slices of that.",
 )
 
 
@@ -98,13 +105,25 @@ class Tape:
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
         self.exposed: list[Any] = []  # arrays whose address has been taken
+        self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
         self.files: dict[str, int] = {}  # the slot of each file that holds varied values
+
+    def root(self, array: Any) -> Any:
+        """As `root_of`. But of two arrays made over one buffer, the one that was varied first."""
+        root = root_of(array)
+        for first in self.borrowed if root.base is not None else ():
+            if first is not root and np.may_share_memory(first, array):
+                (low, high), (start, end) = byte_bounds(first), byte_bounds(array)
+                if start < low or end > high:
+                    raise UnsupportedError(_ASTRIDE.at(here()))
+                return first
+        return root
 
     def ref(self, value: Any) -> Ref:
         """How steps refer to a scalar or array, or None if it is not varied."""
         if not isinstance(value, np.ndarray) or value.base is None:
             return self.table.get(id(value))
-        root = root_of(value)
+        root = self.root(value)
         whole = self.table.get(id(root))
         if whole is None or value is root:
             return whole
@@ -124,6 +143,8 @@ class Tape:
             if not value.size:
                 return None
             ref = _whole(slot, value)
+            if isinstance(value.base, memoryview | bytearray | mmap.mmap):
+                self.borrowed.append(value)
             if value.nbytes > _LARGE_BYTES:  # let it go when the program does
                 self.table[id(value)] = ref
                 self.values.append(weakref.ref(value, functools.partial(self.table.pop, id(value))))
@@ -144,7 +165,7 @@ class Tape:
         """The place of an array that is being overwritten. Its memory is varied from now on."""
         if not array.size:
             return None
-        root = array if array.base is None else root_of(array)
+        root = array if array.base is None else self.root(array)
         whole = self.table.get(id(root)) or self.mark(root)
         self.writes[whole.slot] = self.writes.get(whole.slot, 0) + 1
         if array is root:

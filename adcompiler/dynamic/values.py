@@ -6,12 +6,13 @@ import collections
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from adcompiler.dynamic import attributes, calls, indexing, iteration, labelled
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.reach import NUMBERS, holds, varied_refs
 from adcompiler.dynamic.steps import Assemble, Entrywise
-from adcompiler.dynamic.tape import Place, Ref, Tape, address, current, root_of
+from adcompiler.dynamic.tape import Place, Ref, Tape, address, current, overlaps, root_of
 from adcompiler.runtime.trees import is_labelled
 
 _WORTH_COMPARING = 2048  # entries
@@ -41,9 +42,23 @@ def detached(value: Any) -> Any:
     return value * 1
 
 
-def copied(value: Any) -> Any:
+def laid_out_alike(value: Any) -> Any:
+    """As `detached`, but with gaps if `value` has any: they decide whether `ravel` is a view."""
+    if type(value) is not np.ndarray or value.flags.forc or overlaps(value):
+        return detached(value)
+    if value.ndim == 1:
+        copy = np.empty(2 * len(value), value.dtype)[::2]
+    else:
+        low, high = byte_bounds(value)
+        room = np.empty(-((low - high) // value.itemsize), value.dtype)
+        copy = np.ndarray(value.shape, value.dtype, room, address(value) - low, value.strides)
+    copy[...] = value
+    return copy
+
+
+def copied(value: Any, make: Any = detached) -> Any:
     """As `detached`, but with the derivative of `value`."""
-    copy, tape = detached(value), current()
+    copy, tape = make(value), current()
     if (ref := tape.ref(value)) is not None:
         tape.steps.append(Entrywise(tape.result(copy), ((ref, 1.0),)))
     return copy

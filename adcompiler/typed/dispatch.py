@@ -52,7 +52,10 @@ class Programs:
                 return entry, gathered
         return None
 
-    def find(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    def find(
+        self, target: Target, fn: Any, args: Any, kwargs: Any, varied: Any = (0,)
+    ) -> tuple[Any, Any]:
+        """As `known`, but traces it if need be. `varied` is a guess at the keys of `wrt`."""
         if (found := self.known(target, fn, args, kwargs)) is not None:
             return found
         with self.lock:
@@ -60,7 +63,7 @@ class Programs:
                 return found
             if len(self.entries.get(target, ())) == self.most:
                 return _refusal("code whose types keep changing")
-            tracer = Tracer(target)
+            tracer = Tracer(target, varied=varied)
             try:
                 with faults_as_refusals():
                     program = tracer.run(fn, args, kwargs, self.finish)

@@ -37,7 +37,7 @@ class Declined(Exception):
 
 @contextlib.contextmanager
 def faults_as_refusals() -> Iterator[None]:
-    """A fault of ours costs the user speed, not the result. `ADCOMPILER_DEBUG=1` lets it through."""
+    """A fault of ours costs speed, not the result. `ADCOMPILER_DEBUG=1` lets it through."""
     try:
         with deep_recursion:
             yield

@@ -69,10 +69,10 @@ class Piece:
 
     def finish(self, m: Machine, value: Value) -> Region:
         for fn, _, _ in m.inputs._seen.values():
-            if captured := type(fn) is types.FunctionType and fn.__code__.co_freevars:
-                # It would read the variable of the real frame, or a value taken as constant.
-                if self.outline.assigned & set(captured) or is_library(fn.__module__):
-                    m.refuse(f"`{fn.__name__}`, which has captured something that may change")
+            captured = set(fn.__code__.co_freevars if type(fn) is types.FunctionType else ())
+            # It would read the variable of the real frame, or a value taken as constant.
+            if captured and (self.outline.assigned & captured or is_library(fn.__module__)):
+                m.refuse(f"`{fn.__name__}`, which has captured something that may change")
         name = getattr(self.outline.source.tree, "name", "function")
         return _finish(m, value, f"{name}_loop" if self.outline.is_loop else name)
 
@@ -90,6 +90,8 @@ class Region:
     reads: list[int]  # the float inputs that a derivative can pass through
     used: set[int]  # the inputs that it looks at
     lists: dict[int, int]  # the container behind each input that is a long list
+    read_ahead: list[int]  # the inputs that `gather` may compute with, which must not be varied
+    has_copies: bool  # whether `gather` copies some input out of a library's object
     _varied: dict[tuple[int, ...], list[bool]] = field(default_factory=dict)
 
     @property
@@ -148,7 +150,7 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
         a for op in walk(function) if op.name == "unwritten" for a in op.args
     )
     made = aliases.all_sites(arrays.values()).union(*aliases.contents.values())
-    if doubtful & made:
+    if made & doubtful.union(inputs.unwritten):
         m.refuse("a result that may or may not be a view of another array")
     tagged = [
         k
@@ -166,6 +168,8 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
     atoms = [a for op in walk(function) for a in op.args] + [y for b in blocks for y in b.yields]
     mentioned = {atom for atom in atoms if isinstance(atom, Var)}
     containers = {local: k for k, (_, local) in enumerate(inputs.objects.values())}
+    computes = inputs.last_rows or any(isinstance(key, str) for key in inputs._loaded)
+    computed_from = inputs.entangled if computes else ()
     return Region(
         traced,
         [(positions[ref], key) for ref, key in changes],
@@ -177,4 +181,6 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
         ],
         {k for k, param in enumerate(function.params) if param in mentioned},
         {k: containers[leaf.local] for k, leaf in enumerate(inputs.leaves) if leaf.is_list},
+        [k for k, leaf in enumerate(inputs.leaves) if leaf.path.root in computed_from],
+        bool(inputs.copied),
     )

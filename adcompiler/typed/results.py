@@ -14,7 +14,7 @@ from adcompiler.frontend import arrays, forms
 from adcompiler.frontend.forms import Fixed, Form, Group, Leaf, Optional, Table
 from adcompiler.frontend.machine import Machine
 from adcompiler.frontend.values import Items, Missing, Ref, Rows, Value, is_constant
-from adcompiler.ir.nodes import Atom, Var
+from adcompiler.ir.nodes import Atom, NotTyped, Var
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_inexact
 from adcompiler.runtime import trees
 
@@ -30,6 +30,13 @@ class Given:
     is_leaf: bool
 
 
+@dataclass(frozen=True)
+class Again:
+    """A new list, dict or record that the result holds once more."""
+
+    first: Group
+
+
 class Flattener:
     """Collects the outputs. With `keeps_identity`, it refuses what would come out as a copy."""
 
@@ -37,11 +44,14 @@ class Flattener:
         self.m, self.keeps_identity = m, keeps_identity
         self.outputs: list[Atom] = []
         self.columns: list[Var] = []  # the lists that have become outputs
-        self._seen: set[Ref] = set()
+        self._seen: dict[Ref, Group | None] = {}  # None for one that only some paths have
+        self._optional = 0
         self._given: dict[Any, Given] = {}
         if keeps_identity:
             leaves = enumerate(m.inputs.leaves)
-            self._given = {leaf.var: Given(k, True) for k, leaf in leaves}
+            self._given = {
+                leaf.var: Given(k, True) for k, leaf in leaves if leaf.var not in m.inputs.unwritten
+            }
             self._given |= {ref: Given(k, False) for k, ref in enumerate(m.inputs.objects)}
 
     def __call__(self, value: Value) -> Any:
@@ -61,15 +71,24 @@ class Flattener:
                 return form
             case Optional(flag, inner, absent):
                 self.outputs.append(flag.atom)
-                return Optional(Leaf(BOOL), self._visit(inner), absent)
+                self._optional += 1
+                inner = self._visit(inner)
+                self._optional -= 1
+                return Optional(Leaf(BOOL), inner, absent)
             case Table(element, tuple() as columns) if self._is_plain(element):
                 self.outputs += map(self._stacked, columns)
                 return Table(element)
             case Group(ref=ref) if ref not in self._seen and not self._is_stand_in(ref):
-                self._seen.update([ref] if ref else [])
-                parts = tuple(map(self._visit, form.parts))
-                return Group(form.cls, form.keys, parts, form.is_object)
-        self.m.refuse(getattr(form, "reason", "a result whose structure shows only at run time"))
+                group = Group(
+                    form.cls, form.keys, tuple(map(self._visit, form.parts)), form.is_object
+                )
+                if ref is not None:
+                    self._seen[ref] = None if self._optional else group
+                return group
+            case Group(ref=Ref() as ref) if first := self._seen.get(ref):
+                return Again(first)
+        what = getattr(form, "reason", "a result whose structure shows only at run time")
+        raise NotTyped(what, self.m.where)
 
     def _require_exact(self, kind: Type) -> None:
         if not self.keeps_identity:
@@ -107,6 +126,7 @@ class Unflattener:
     def __init__(self, outputs: Iterable[Any], given: Sequence[Sequence[Any]] = ()) -> None:
         self._outputs, self._given = enumerate(outputs), given  # the leaves, then the containers
         self.found: list[tuple[Place, Any]] = []
+        self._made: dict[int, Any] = {}
 
     def __call__(self, form: Any) -> Any:
         match form:
@@ -115,6 +135,8 @@ class Unflattener:
                 return self._leaf(kind, output, (k, None))
             case Fixed(value):
                 return value
+            case Again(first):
+                return self._made[id(first)]
             case Given(position, is_leaf):
                 return self._given[not is_leaf][position]
             case Optional(_, inner, absent):
@@ -126,7 +148,8 @@ class Unflattener:
             case Table(element):
                 columns = [next(self._outputs) for _ in range(_count(element))]
                 return [self._row(element, iter(columns), i) for i in range(len(columns[0][1]))]
-        return _assembled(form, [self(part) for part in form.parts])
+        made = self._made[id(form)] = _assembled(form, [self(part) for part in form.parts])
+        return made
 
     def _leaf(self, kind: Type, output: Any, place: Place) -> Any:
         value = converter(kind)(output) if isinstance(kind, Scalar) else output
