@@ -96,8 +96,8 @@ class Aliases:
                 loads.append((op.result, op.args[0]))
             elif op.results and is_memory(op.result):
                 self._sites[op.result] = frozenset(op.results)
-            holder = op.result if op.name == "list" else op.args and op.args[0]
-            stores += [(holder, value) for value in stored_references(op)]
+            for value in stored_references(op):
+                stores.append((op.result if op.name == "list" else op.args[0], value))
 
         def grow(table: dict[Var, frozenset[Var]], key: Var, more: frozenset[Var]) -> bool:
             if more <= (have := table.get(key, NOTHING)):

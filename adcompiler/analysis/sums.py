@@ -26,11 +26,11 @@ def only_sums(loop: Op) -> bool:
             return False
         totals, pending, steps = {v.param}, [v.param], Counter[Op]()
         while pending:
-            for op, result in users[value := pending.pop()]:
-                adds = op and op.name == "map" and op.attr in (operator.add, unordered_add)
-                if op and not adds and not (op.attr is operator.sub and op.args[0] is value):
+            for user, result in users[value := pending.pop()]:
+                adds = user and user.name == "map" and user.attr in (operator.add, unordered_add)
+                if user and not adds and not (user.attr is operator.sub and user.args[0] is value):
                     return False
-                steps.update([op] if op else [])
+                steps.update([user] if user else [])
                 pending += {result} - totals
                 totals.add(result)
         merged = (value for total in totals for value in sources[total])

@@ -198,6 +198,8 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
         matrices = _columns(call, "jvp", ins)[1] if is_tall else _rows(call, outs)
     if not matrices:
         raise Declined("the value has no floats")
+    if type(value) is np.ndarray and len(call.inputs) == 1 and type(call.inputs[0]) is np.ndarray:
+        return per_wrt((np.ascontiguousarray(matrices[0]).reshape(value.shape + ins[0].shape)[()],))
     ends = np.cumsum([np.size(leaf) for x in call.inputs for leaf in trees.leaves(x)])[:-1]
     return jacobians.arranged(
         value, call.inputs, [np.split(matrix, ends, axis=1) for matrix in matrices], per_wrt

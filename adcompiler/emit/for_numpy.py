@@ -21,7 +21,7 @@ from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
 from adcompiler.ir.types import Array, ListOf, Scalar
 from adcompiler.runtime import budget
-from adcompiler.runtime.arithmetic import unbroadcast, unordered_add
+from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
 RESERVED = [
     "np",
@@ -68,6 +68,7 @@ class NumpyWriter(Writer):
             *taken,
             title,
             "unbroadcast",
+            "times_matrix",
             "spend",
             "spent",
             "refund",
@@ -108,6 +109,8 @@ class NumpyWriter(Writer):
                 every = len(axes) == len(args[0].type.shape)
                 keywords = {} if every else {"axis": constant(axes[0] if len(axes) == 1 else axes)}
                 return call(attribute(self.value(args[0]), fn.__name__), **keywords)
+            case "matmul" if op.attr:
+                return call(self.imported(times_matrix), *self.values(args))
             case "matmul":
                 return self.operation(operator.matmul, self.values(args))
             case "solve":

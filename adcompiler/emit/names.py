@@ -143,7 +143,8 @@ class Names:
         own = {var.name for var in wanted}
         names: dict[Var, str] = {}
         versions: dict[str, list[tuple[str, object]]] = defaultdict(list)
-        taken, counters = set(reserved), defaultdict(lambda: itertools.count(1))
+        taken = set(reserved)
+        counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
         def numbered(base: str) -> str:
             while (name := f"{base}{next(counters[base])}") in taken or name in own:

@@ -89,7 +89,7 @@ class Writer:
         place = f"{os.path.basename(where.file)}:{where.line}: " if where else ""
         if error is Speculation:
             return self.imported(error), place + op.attr.message
-        known = next(c for c in error.__mro__ if getattr(builtins, c.__name__, None) is c)
+        known = next(c for c in error.__mro__ if vars(builtins).get(c.__name__) is c)
         return known.__name__, place + op.attr.message
 
     def added(self, target: Node, amount: Atom) -> Node:

@@ -249,10 +249,12 @@ class Builder:
         kind = Array(dtype, shape, fresh_layout(array.type)) if shape else Scalar(dtype)
         return self.emit("reduce", [array], kind, (fn, tuple(sorted(axes))))
 
-    def matmul(self, a: Var, b: Var) -> Var:
+    def matmul(self, a: Var, b: Var, careful: bool = False) -> Var:
+        """With `careful`, zero times infinity or NaN is zero."""
         dtype = np.result_type(a.type.dtype, b.type.dtype)
         shape = a.type.shape[:-1] + b.type.shape[1:]
-        return self.emit("matmul", [a, b], Array(dtype, shape) if shape else Scalar(dtype))
+        kind = Array(dtype, shape) if shape else Scalar(dtype)
+        return self.emit("matmul", [a, b], kind, "careful" if careful else None)
 
     def solve(self, a: Var, b: Var) -> Var:
         return self.emit("solve", [a, b], Array(b.type.dtype, b.type.shape))

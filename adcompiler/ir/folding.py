@@ -11,7 +11,7 @@ import numpy as np
 
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Scalar, Type, fits
-from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.arithmetic import times, unordered_add
 
 if TYPE_CHECKING:
     from adcompiler.ir.builder import Builder
@@ -100,18 +100,18 @@ def _of_floats(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     x, y = args
     if fn in (np.power, operator.pow) and b.native and not isinstance(y, Var):
         return _constant_power(b, x, y)
-    if fn in (operator.mul, times) and not isinstance(x, Var):
+    if fn in (operator.mul, times, unordered_add) and not isinstance(x, Var):
         x, y = y, x
+    if fn in (times, unordered_add) and _equals(y, 0) and isinstance(x.type, Scalar):
+        return x if fn is unordered_add else 0.0
     if fn is times and not isinstance(y, Var) and y != 0 and math.isfinite(abs(y)):
         return b.map(operator.mul, *args)
     if fn in (operator.mul, operator.truediv, np.power) and _equals(y, 1):
         return x
     if fn is operator.mul and _equals(y, -1) and x.type.dtype.kind == "f":
         return b.map(operator.neg, x)
-    if fn is operator.add and isinstance(type_of(y), Scalar):
-        if inner := _inner(b, y, operator.neg):
-            return b.minus(x, inner[0])
-    return None
+    subtracts = fn is operator.add and isinstance(type_of(y), Scalar)
+    return b.minus(x, inner[0]) if subtracts and (inner := _inner(b, y, operator.neg)) else None
 
 
 def _constant_power(b: Builder, x: Var, exponent: float) -> Atom | None:

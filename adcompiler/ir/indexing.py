@@ -39,12 +39,14 @@ def split(index: Index) -> tuple[tuple[Any, ...], list[Atom]]:
 
 def joined(pattern: tuple[Any, ...], atoms: Iterable[Atom]) -> list[Any]:
     rest = iter(atoms)
-    return [
-        slice(*(next(rest) if given else None for given in part[:2]), part[2] or next(rest))
-        if isinstance(part, tuple)
-        else part and next(rest)
-        for part in pattern
-    ]
+
+    def entry(part: Any) -> Any:
+        if not isinstance(part, tuple):
+            return part and next(rest)
+        start, stop = (next(rest) if is_given else None for is_given in part[:2])
+        return slice(start, stop, part[2] or next(rest))
+
+    return list(map(entry, pattern))
 
 
 def index_of(op: Op) -> list[Any]:

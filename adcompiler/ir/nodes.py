@@ -80,7 +80,7 @@ class Op:
 
     @property
     def where(self) -> Location | None:
-        return self.source and self.source.where
+        return self.source.where if self.source else None
 
 
 @dataclass(eq=False, slots=True)

@@ -166,4 +166,4 @@ class Numbers:
 
 
 def _may_raise(fn: Any) -> bool:
-    return getattr(math, fn.__name__, None) is fn and fn.__name__ not in NEVER_RAISE
+    return fn.__name__ not in NEVER_RAISE and getattr(math, fn.__name__, None) is fn

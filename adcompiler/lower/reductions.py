@@ -14,7 +14,7 @@ from adcompiler.ir.types import FLOAT, INT
 from adcompiler.lower import complexes
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided, is_tiny
 from adcompiler.lower.numbers import Number
-from adcompiler.runtime.arithmetic import unordered_add, with_slope_of
+from adcompiler.runtime.arithmetic import times, unordered_add, with_slope_of
 
 IN_ANY_ORDER = Trips(unordered=True)
 
@@ -95,14 +95,14 @@ def reduced(
     return Lazy(outer, dtype, at)
 
 
-def matmul(a: Arrays, left: Any, right: Any, dtype: Any) -> Strided | Lazy:
+def matmul(a: Arrays, left: Any, right: Any, dtype: Any, careful: bool) -> Strided | Lazy:
     b, shape = a.b, (*left.shape[:-1], *right.shape[1:])
     inner = a.broadcast_shape([left.shape[-1:], right.shape[:1]])
     fits = b.map(operator.eq, left.shape[-1], right.shape[0])
     b.check(fits, a.failure(ValueError), "the shapes of a product do not match")
     floats = left.dtype == right.dtype == np.float64
     if floats and shape and not is_tiny((*shape, *inner)):
-        result = a.new(shape, dtype)
+        result = a.new(shape, dtype, zeroed=careful)
         rows, columns = len(left.shape) == 2, len(right.shape) == 2
         sizes = left.shape[0] if rows else 1, right.shape[1] if columns else 1, left.shape[-1]
         layouts = (
@@ -111,7 +111,9 @@ def matmul(a: Arrays, left: Any, right: Any, dtype: Any) -> Strided | Lazy:
             *(right.offset, right.strides[0], right.strides[1] if columns else 0),
         )
         b.effect(
-            "product", [result.pointer, left.pointer, right.pointer, *sizes, *layouts], "setitem"
+            "product",
+            [result.pointer, left.pointer, right.pointer, *sizes, *layouts],
+            "accumulate" if careful else "setitem",
         )
         return result
 
@@ -122,7 +124,9 @@ def matmul(a: Arrays, left: Any, right: Any, dtype: Any) -> Strided | Lazy:
             pair = a.entry(left, (*place[:split], *k)), a.entry(right, (*k, *place[split:]))
             x, y = (a.numbers.converted(part, _widened(dtype)) for part in pair)
             return (
-                complexes.apply(b, operator.mul, [x, y]) if dtype.kind == "c" else b.product(x, y)
+                complexes.apply(b, operator.mul, [x, y])
+                if dtype.kind == "c"
+                else b.map(times if careful else operator.mul, x, y)
             )
 
         return _total(a, inner, term, dtype)

@@ -63,7 +63,7 @@ class Subscripts:
             picked = range(length)[span]
             return picked.start, len(picked)
         low = 0 if isinstance(step, Var) or step > 0 else -1
-        clamps = self.arrays.cautious or not (step == 1)
+        clamps = self.arrays.cautious or step != 1
 
         def end(given: Atom, default: Atom) -> Atom:
             if given is None:

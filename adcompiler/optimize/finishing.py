@@ -27,7 +27,7 @@ class _Expander(Rewriter):
     def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         if op.name == "rule":
             return [y for y in args[op.attr :] if not is_memory(y)]
-        if op.name == "unvaried":
+        if op.name in ("unvaried", "turn"):
             return []
         if op.name != "map":
             return super().op(op, args)

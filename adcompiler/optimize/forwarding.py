@@ -56,7 +56,7 @@ class _Forwarder(Rewriter):
     def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         if op.blocks:
             return self._structure(op, args)
-        pointer = op.args[0] if op.args else None
+        pointer: Atom = op.args[0] if op.args else None
         if op.name == "zeros" and not isinstance(args[0], Var) and args[0] <= MOST_ZEROS:
             if isinstance(op.result.type.element, Scalar):
                 zero = op.result.type.dtype.type().item()

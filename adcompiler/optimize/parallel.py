@@ -120,8 +120,9 @@ def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
 
     def combine(piece: Var, *totals: Var) -> list[Atom]:
         for pointer, size in sizes.items():
+            start = b.product(piece, size)
 
-            def add(i: Var, pointer: Var = pointer, offset: Atom = b.product(piece, size)) -> None:
+            def add(i: Var, pointer: Var = pointer, offset: Atom = start) -> None:
                 b.store(pointer, [i], b.getitem(copies[pointer], [b.plus(offset, i)]), "accumulate")
 
             b.loop(0, size, add, trips=ALONE)

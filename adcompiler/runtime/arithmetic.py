@@ -17,6 +17,16 @@ def times(a: Any, b: Any) -> Any:
     return product
 
 
+def times_matrix(a: Any, b: Any) -> Any:
+    """`a @ b` for vectors and matrices, in which zero times infinity or NaN is zero."""
+    product = a @ b
+    if not np.isnan(product).any():
+        return product
+    if a.ndim == 2:
+        return np.array([times_matrix(row, b) for row in a])
+    return times(a if b.ndim == 1 else a[:, None], b).sum(axis=0)
+
+
 def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
     """Sum `d` over the axes along which a value of `shape` was broadcast."""
     if np.shape(d) == shape:

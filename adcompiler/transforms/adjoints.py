@@ -124,26 +124,21 @@ def _matmul(r: Reverse, op: Op, d: Atom) -> None:
     def flipped(a: Var) -> Var:
         return b.transpose(r.value(a, op), range(len(a.type.shape))[::-1])
 
-    def outer(u: Atom, v: Atom) -> Atom:
-        return b.map(
-            operator.mul, b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u, v
-        )
+    def product(u: Atom, v: Atom, is_outer: bool) -> Atom:
+        if not is_outer:
+            return b.matmul(u, v, careful=r.is_wild(d))
+        column = b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u
+        return partials.scaled(b, column, v, r.is_wild(d))
 
     if r.activity.is_active(left):
-        other = flipped(right)
-        r.contribute(
-            left, b.matmul(d, other) if len(other.type.shape) == 2 else outer(d, other), True
-        )
+        r.contribute(left, product(d, flipped(right), len(right.type.shape) == 1), r.is_wild(d))
     if r.activity.is_active(right):
-        other = flipped(left)
-        r.contribute(
-            right, b.matmul(other, d) if len(other.type.shape) == 2 else outer(other, d), True
-        )
+        r.contribute(right, product(flipped(left), d, len(left.type.shape) == 1), r.is_wild(d))
 
 
 @handles(WRITES, "setitem", "accumulate")
 def _write(r: Reverse, op: Op) -> None:
-    """Take the adjoint, clear it, then pass it on: right even where the value aliases the target."""
+    """Take the adjoint, clear it, then pass it on: right even if value and target alias."""
     if stored_references(op):
         return
     b, (base, value), index = r.b, op.args[:2], _index(r, op)

@@ -62,11 +62,11 @@ def _is_short(loop: Op) -> bool:
     bounds = loop.args[:2]
     if loop.name == "while" or any(isinstance(bound, Var) for bound in bounds):
         return False
-    return len(range(*bounds, loop.attr.step)) < FEWEST_TRIPS
+    return len(range(bounds[0], bounds[1], loop.attr.step)) < FEWEST_TRIPS
 
 
 def _can_replay(loop: Op, aliases: Aliases, visible: set[Var]) -> bool:
-    """Whether the state between trips is numbers, unchanging arrays, and arrays that we can name."""
+    """Whether the state between trips is numbers, and arrays that we can name."""
     (body,) = loop.blocks
     inside = defined(body)
     for v in carried(loop):
@@ -94,7 +94,7 @@ def _state(loop: Op, aliases: Aliases) -> list[Var]:
 def _segment(
     b: Builder, name: str, head: list[Atom], loop: Op, body: Any, attr: Trips
 ) -> list[Var]:
-    """A loop over segments that carries what `loop` does. `body(index, *carried)` gives its yields."""
+    """A loop over segments with the variables of `loop`. `body(index, *carried)` yields."""
     variables = carried(loop)
     with b.inside() as block:
         block.params = [Var(INT, "segment"), *(like(v.param, "") for v in variables)]

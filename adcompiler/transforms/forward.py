@@ -27,6 +27,7 @@ from adcompiler.ir.nodes import (
 )
 from adcompiler.ir.types import FLOAT, Array, Scalar, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
+from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import partials
 
 # Linear in their first argument: the tangent is the same operation on that argument's tangent.
@@ -175,7 +176,7 @@ class Forward:
 
     def _solve(self, op: Op, lane: Lane) -> None:
         """d_x = inv(a) @ (d_b - d_a @ x)"""
-        b, (x, a, side, lu, n, m, *layout) = self.b, op.args
+        b, (x, a, side, _, n, m, *layout) = self.b, op.args
         rest = b.alloc(FLOAT, count := b.product(n, m), zeroed=True)
         if side in lane:
             partials.add_entries(b, rest, lane[side], count)
@@ -196,7 +197,8 @@ class Forward:
         terms = [partials.scaled(self.b, lane[x], slope, careful=True) for x, slope in slopes]
         if not terms:
             return self.b.zeros_like(op.result)
-        d = functools.reduce(self.b.plus, terms)
+        add = functools.partial(self.b.map, unordered_add) if self.native else self.b.plus
+        d = functools.reduce(add, terms)
         definitions = self.activity.aliases.definitions
         if is_memory(op.result) and not any(
             partials.same_shape(x, op.result, definitions) for x, _ in slopes
@@ -246,8 +248,8 @@ class Forward:
             raise NotTyped("an inner derivative of a determinant", op.where)
         if op.name == "matmul":
             left, right = op.args
-            terms = [b.matmul(lane[left], right)] if left in lane else []
-            terms += [b.matmul(left, lane[right])] if right in lane else []
+            terms = [b.matmul(lane[left], right, careful=True)] if left in lane else []
+            terms += [b.matmul(left, lane[right], careful=True)] if right in lane else []
             return self._owned(functools.reduce(b.plus, terms), var) if terms else b.zeros_like(var)
         source = op.args[0] if op.args else None
         if not isinstance(source, Var) or source not in lane or op.name not in (*LINEAR, "reduce"):

@@ -14,7 +14,6 @@ from adcompiler.analysis.sums import only_sums
 from adcompiler.ir.nodes import (
     WRITES,
     Block,
-    Carried,
     Op,
     Var,
     carried,

@@ -7,6 +7,7 @@ The reverse sweep made here reads the forward sweep's variables as if all were s
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -39,6 +40,8 @@ from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import adjoints, partials, tape
 from adcompiler.transforms.shadows import Shadows
 
+TURN = "turn"  # an operation that does nothing, between the two sweeps
+
 
 def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = False) -> Block:
     """`function`, which now also yields the gradient of its first result with respect to `wrt`."""
@@ -50,7 +53,7 @@ def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = Fal
         gradients = sweep.gradients(wrt)
     sweep.insert_saved(function)
     ahead = set(function.ops)
-    function.ops += back.ops
+    function.ops += [Op(TURN), *back.ops]
     function.yields += gradients
     drop_dead(function)
     tape.record(function, ahead, sweep.mirrors, sweep.shadows.movable, sweep.aliases, fuses)
@@ -239,11 +242,11 @@ class Reverse:
             for var in owners:
                 d = self.adjoints.pop(var, None)
                 back.yields.append(
-                    self.zero(var, lambda v=var: self._inside(v, body)) if d is None else d
+                    self.zero(var, functools.partial(self._inside, var, body)) if d is None else d
                 )
         self.mirrors[body] = back
         rows = zip(inits, params, back.yields, owners, strict=True)
-        variables = [Carried(*row, self._adjoint_variable(var)) for *row, var in rows]
+        variables = [Carried(i, p, y, self._adjoint_variable(var)) for i, p, y, var in rows]
         if not self.wild.isdisjoint(params):
             self.wild.update(v.result for v in variables)
         steady = {v.param: v.init for v in variables if v.next is v.param}  # as that of a sum is

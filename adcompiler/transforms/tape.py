@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from adcompiler.runtime.arithmetic import times, with_slope_of
 from adcompiler.transforms import checkpoints, fusion
 
 # What recomputing costs, in additions. Anything else is recorded.
-COSTS = {
+COSTS: dict[Any, int] = {
     **dict.fromkeys((operator.add, operator.sub, operator.mul, operator.neg, operator.pos), 1),
     **dict.fromkeys((np.add, np.subtract, np.multiply, np.negative, np.square, np.abs, abs), 1),
     **dict.fromkeys((np.where, np.maximum, np.minimum, np.rint, np.floor, np.sign, times), 1),
@@ -203,6 +204,7 @@ class _Tapes:
         start, stop, step = *loop.op.args[:2], loop.op.attr.step
         place = b.minus(index, start) if step > 0 else b.minus(start, index)
         place = b.map(operator.floordiv, place, abs(step))
+        total: Atom
         owner, total, first = loop, 1, 0
         if (parent := loop.parent) and parent.op.name == "for":
             outer = self._slot(parent)

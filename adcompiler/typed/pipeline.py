@@ -30,17 +30,20 @@ from adcompiler.optimize.private import privatise
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
+from adcompiler.transforms import jacobians
 from adcompiler.transforms.checkpoints import segmented
 from adcompiler.transforms.forward import forward
 from adcompiler.transforms.reverse import reverse
 
-Mode = Literal["value", "grad", "vjp", "jvp", "hvp"]
+Mode = Literal["value", "grad", "vjp", "jvp", "hvp", "columns", "rows"]
 MEANINGS = {
     "value": "The value of `{}`.",
     "grad": "The value and gradient of `{}`.",
     "vjp": "The pullback of `{}`.",
     "jvp": "The value and tangent of `{}`.",
     "hvp": "The gradient of `{}`, and its tangent.",
+    "columns": "The value and Jacobian of `{}`, by forward mode.",
+    "rows": "The Jacobian of `{}`, by reverse mode.",
 }
 
 
@@ -50,11 +53,13 @@ class Request:
 
     After the function's own parameters, "vjp" takes the adjoint of each float output, and "jvp"
     and "hvp" `width` times a tangent for each of `wrt`. It returns (outputs, derivatives).
+    "columns" and "rows" are native only; the first needs the number of entries in each of `wrt`.
     """
 
     mode: Mode
     wrt: tuple[int, ...] = ()
     width: int = 1
+    sizes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,11 +77,15 @@ def transformed(
 ) -> tuple[Block, int]:
     """The function for a request, and how many of its results are outputs."""
     function = cloned(Op("function", blocks=(traced,)), {}).blocks[0]
-    mode, count = request.mode, len(function.yields)
+    mode = request.mode
     if not native and any(v.type.dtype.kind == "c" for op in walk(function) for v in op.results):
         raise NotTyped("complex numbers, which only native code takes apart")
     if mode == "vjp":
         _weigh_outputs(function)
+    if mode == "rows":
+        if variant.has_budget:
+            raise NotTyped("checkpoints in a reverse sweep that runs many times")
+        jacobians.pick_one_output(function)
     if variant.optimised and not variant.cautious and (native or variant.levels):
         reuse_buffers(function, lambda kind: not variant.levels and is_tiny(kind.shape))
     if variant.levels:
@@ -86,19 +95,31 @@ def transformed(
         function = (
             _optimised(drop_dead(function), variant) if variant.optimised else drop_dead(function)
         )
-    wrt = [function.params[k] for k in request.wrt]
-    if mode in ("grad", "vjp", "hvp"):
-        function = reverse(verify(function), wrt, native, fuses=native and variant.optimised)
-    if mode in ("vjp", "hvp"):
-        del function.yields[: 1 if mode == "vjp" else count]
-        count = 0 if mode == "vjp" else len(wrt)
-    if mode in ("jvp", "hvp"):
-        function = forward(verify(drop_dead(function)), wrt, slice(count), native, request.width)
+    function, count = _differentiated(verify(function), request, variant, native)
     function = expand(verify(function), native)
     if native and variant.optimised:
         function = split_parallel(split_scatters(hoist(forward_stores(function), loads=False)))
         function = function if variant.cautious else assume_small_angles(function)
     return verify(reuse_scratch(drop_dead(function)) if native else function), count
+
+
+def _differentiated(
+    function: Block, request: Request, variant: Variant, native: bool
+) -> tuple[Block, int]:
+    mode, count = request.mode, len(function.yields)
+    wrt = [function.params[k] for k in request.wrt]
+    if mode == "columns":
+        return jacobians.columns(function, wrt, request.sizes), count
+    if mode == "rows":
+        return jacobians.rows(function, wrt), 0
+    if mode in ("grad", "vjp", "hvp"):
+        function = reverse(function, wrt, native, fuses=native and variant.optimised)
+    if mode in ("vjp", "hvp"):
+        del function.yields[:count]
+        count = 0 if mode == "vjp" else len(wrt)
+    if mode in ("jvp", "hvp"):
+        function = forward(verify(drop_dead(function)), wrt, slice(count), native, request.width)
+    return function, count
 
 
 def _optimised(function: Block, variant: Variant) -> Block:

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from adcompiler.runtime.native.words import bits_of, exact_fma, fma, from_bits
+
+_where: Any = np.where  # on scalars, which its own annotations do not know
 
 LOG2_E = 1.0 / math.log(2.0)
 # log 2 in two parts, the first of which has trailing zeros so that its multiples are exact.
@@ -40,7 +43,7 @@ def exp(x: float) -> float:
 
 
 def _exp_of_sum(x: float, low: float) -> float:
-    x = np.where(x < -746.0, -746.0, np.where(x > 710.0, 710.0, x))
+    x = _where(x < -746.0, -746.0, _where(x > 710.0, 710.0, x))
     k = fma(x, LOG2_E, ROUNDER) - ROUNDER
     r = fma(-k, LOG_2_HIGH, x) + (low - k * LOG_2_LOW)
     half = fma(k, 0.5, ROUNDER) - ROUNDER  # in two steps, to reach subnormals and infinity
@@ -48,7 +51,7 @@ def _exp_of_sum(x: float, low: float) -> float:
 
 
 def tanh(x: float) -> float:
-    size = 2.0 * np.where(abs(x) > 20.0, 20.0, abs(x))
+    size = 2.0 * _where(abs(x) > 20.0, 20.0, abs(x))
     k = fma(size, LOG2_E, ROUNDER) - ROUNDER
     scale = _power_of_two(k)
     grown = fma(scale, _expm1_near_zero(fma(-k, LOG_2_LOW, fma(-k, LOG_2_HIGH, size))), scale - 1.0)
@@ -60,13 +63,13 @@ def tanh(x: float) -> float:
 
 
 def _shifted_bits(x: float) -> int:
-    return bits_of(np.where(x < 2.0**-1022, x * 2.0**54, x)) + (ONE_BITS - SQRT_HALF_BITS)
+    return bits_of(_where(x < 2.0**-1022, x * 2.0**54, x)) + (ONE_BITS - SQRT_HALF_BITS)
 
 
 def _exponent(x: float) -> float:
     """x is 2 to this power, times a mantissa between the roots of a half and of two."""
     biased = from_bits(((_shifted_bits(x) >> 52) & 0x7FF) | bits_of(2.0**52)) - 2.0**52
-    return biased - np.where(x < 2.0**-1022, 1077.0, 1023.0)
+    return biased - _where(x < 2.0**-1022, 1077.0, 1023.0)
 
 
 def _mantissa(x: float) -> float:
@@ -84,22 +87,22 @@ def log(x: float) -> float:
     half_square = 0.5 * f * f
     tail = fma(s, half_square + fma(w, even, z * odd), k * LOG_2_LOW)
     result = fma(k, LOG_2_HIGH, f - (half_square - tail))
-    edge = np.where(x == 0.0, -np.inf, np.where(x > 0.0, x, np.nan))
-    return np.where((x > 0.0) & (x < np.inf), result, edge)
+    edge = _where(x == 0.0, -np.inf, _where(x > 0.0, x, np.nan))
+    return _where((x > 0.0) & (x < np.inf), result, edge)
 
 
 def float_remainder(x: float, y: float) -> float:
     """Python's `%`, which takes the sign of the divisor."""
     rest = np.fmod(x, y)
-    return np.where(
-        rest == 0.0, np.copysign(0.0, y), np.where((rest < 0.0) != (y < 0.0), rest + y, rest)
+    return _where(
+        rest == 0.0, np.copysign(0.0, y), _where((rest < 0.0) != (y < 0.0), rest + y, rest)
     )
 
 
 def float_quotient(x: float, y: float) -> float:
     rest = np.fmod(x, y)
     quotient = np.rint((x - rest) / y - float((rest != 0.0) & ((rest < 0.0) != (y < 0.0))))
-    return np.where(y == 0.0, x / y, quotient)
+    return _where(y == 0.0, x / y, quotient)
 
 
 def integer_power(base: int, exponent: int) -> int:
@@ -112,7 +115,7 @@ def integer_power(base: int, exponent: int) -> int:
 
 
 def sign(x: float) -> float:
-    return np.where(x > 0.0, 1.0, np.where(x < 0.0, -1.0, abs(x)))
+    return _where(x > 0.0, 1.0, _where(x < 0.0, -1.0, abs(x)))
 
 
 def _half_pi_in_parts() -> tuple[float, ...]:
@@ -146,7 +149,7 @@ def _sine(x: float, quarter_turns: int) -> float:
     sine = r + fma(r * z, odd, low * (1.0 - 0.5 * z))
     cosine = 1.0 - (0.5 * z - fma(w, even, -r * low))
     quadrant = bits_of(shifted) + quarter_turns
-    value = np.where((quadrant & 1) != 0, cosine, sine)
+    value = _where((quadrant & 1) != 0, cosine, sine)
     return from_bits(bits_of(value) ^ ((quadrant & 2) << 62))
 
 
@@ -157,7 +160,7 @@ def _lost(a: float, b: float, total: float) -> float:
 
 
 def near_sin(x: float) -> float:
-    return np.where(x == 0.0, x, _sine(x, 0))
+    return _where(x == 0.0, x, _sine(x, 0))
 
 
 def near_cos(x: float) -> float:
@@ -187,10 +190,10 @@ def power(x: float, y: float) -> float:
     rest += fma(cube * z, fma(z, odd, even), third_low + 2.0 * s_low)
     high = whole + rest
     is_usual = (size > 0.0) & (size < np.inf)
-    product = y * np.where(is_usual, high, np.where(size == 0.0, -np.inf, size))
+    product = y * _where(is_usual, high, _where(size == 0.0, -np.inf, size))
     low = exact_fma(y, high, -product) + y * ((whole - high) + rest)
-    value = _exp_of_sum(product, np.where(abs(product) < 750.0, low, 0.0))
+    value = _exp_of_sum(product, _where(abs(product) < 750.0, low, 0.0))
     is_whole = np.trunc(y) == y
-    value = np.where(is_whole & (np.trunc(0.5 * y) != 0.5 * y), np.copysign(value, x), value)
-    value = np.where((x < 0.0) & is_usual & (not is_whole), np.nan, value)
-    return np.where((y == 0.0) | (x == 1.0) | ((size == 1.0) & np.isinf(y)), 1.0, value)
+    value = _where(is_whole & (np.trunc(0.5 * y) != 0.5 * y), np.copysign(value, x), value)
+    value = _where((x < 0.0) & is_usual & (not is_whole), np.nan, value)
+    return _where((y == 0.0) | (x == 1.0) | ((size == 1.0) & np.isinf(y)), 1.0, value)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.runtime.arithmetic import unordered_add
+from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.runtime.native.words import Known, address_of, external, fma, independent, scratch
 
 FEWEST_FOR_BLAS = 1000  # multiplications
@@ -20,7 +20,10 @@ def product(
     c0: int, ci: Known, cj: Known, a0: int, ai: Known, ak: Known, b0: int, bk: Known, bj: Known,
     adds: Known,
 ) -> None:
-    """c = a @ b, or with `adds` c += a @ b. Each has an offset and two strides."""
+    """c = a @ b, or with `adds` c += a @ b. Each has an offset and two strides.
+
+    Only derivatives add, so then zero times infinity or NaN is zero.
+    """
     if n == 1 or (cj != 1 and ci == 1):
         _by_rows(c, b, a, n, m, k, c0, cj, ci, b0, bj, bk, a0, ak, ai, adds)
     else:
@@ -36,7 +39,10 @@ def _by_rows(
     a_is_dense = (ak == 1 and ai >= k) or (ak != 1 and ai == 1 and ak >= m)
     b_is_dense = (bj == 1 and bk >= n) or (bj != 1 and bk == 1 and bj >= k)
     largest = max(max(max(m, n), max(k, ci)), max(max(ai, ak), max(bk, bj)))
-    if is_large and a_is_dense and b_is_dense and cj == 1 and ci >= n and largest < 1 << 31:
+    in_blas = is_large and a_is_dense and b_is_dense and cj == 1 and ci >= n and largest < 1 << 31
+    if adds and in_blas:
+        in_blas = _is_finite(a, a0, m, k, ai, ak) and _is_finite(b, b0, k, n, bk, bj)
+    if in_blas:
         factors = scratch(np.float64, 2)
         factors[0], factors[1] = 1.0, float(adds)
         # BLAS is column-major, so it computes the transpose of c as b' a'.
@@ -54,21 +60,37 @@ def _by_rows(
             for p in range(k):
                 factor = a[a0 + i * ai + p * ak]
                 for j in independent(n):
-                    c[c0 + i * ci + j] = fma(factor, b[b0 + p * bk + j], c[c0 + i * ci + j])
+                    c[c0 + i * ci + j] += _term(factor, b[b0 + p * bk + j], adds)
     elif k > SHORT and ak == 1 and bk == 1:
         for i in range(m):
             for j in range(n):
                 total = c[c0 + i * ci + j * cj] if adds else 0.0
                 for p in range(k):
-                    total = unordered_add(total, a[a0 + i * ai + p] * b[b0 + p + j * bj])
+                    term = _term(a[a0 + i * ai + p], b[b0 + p + j * bj], adds)
+                    total = unordered_add(total, term)
                 c[c0 + i * ci + j * cj] = total
     else:
         for i in range(m):
             for j in independent(n):
                 total = c[c0 + i * ci + j * cj] if adds else 0.0
                 for p in range(k):
-                    total = fma(a[a0 + i * ai + p * ak], b[b0 + p * bk + j * bj], total)
+                    total += _term(a[a0 + i * ai + p * ak], b[b0 + p * bk + j * bj], adds)
                 c[c0 + i * ci + j * cj] = total
+
+
+def _term(x: float, y: float, careful: Known) -> float:
+    return times(x, y) if careful else x * y
+
+
+def _is_finite(a: Any, start: int, rows: int, columns: int, down: int, across: int) -> bool:
+    """One of the strides is one."""
+    lines, length = rows if across == 1 else columns, columns if across == 1 else rows
+    stride = down if across == 1 else across
+    finite = True
+    for i in range(lines):
+        for j in independent(length):
+            finite &= np.isfinite(a[start + i * stride + j])
+    return finite
 
 
 def factor(lu: Any, n: Known) -> None:

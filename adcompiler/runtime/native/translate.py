@@ -23,7 +23,7 @@ from adcompiler.runtime.native import arithmetic, threads, words
 from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.storage import WORDS, Array, Storage, register_type
 
-OPERATORS = {
+OPERATORS: dict[Any, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
     **{ast.FloorDiv: "floordiv", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor"},
     **{ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos"},
@@ -310,7 +310,9 @@ class Translator(Storage):
             kind = ir.FunctionType(returns, [value.ir.type for value in passed.values()])
             callee = ir.Function(module, kind, name)
             callee.linkage = "internal"
-            callee.attributes.add("alwaysinline" if fn in arithmetic.INLINED else "noinline")
+            callee.attributes.add(
+                "alwaysinline" if result is float or fn in arithmetic.INLINED else "noinline"
+            )
             for (key, value), arg in zip(passed.items(), callee.args, strict=True):
                 given[key] = Value(arg, value.type)
             inner = Translator(callee)

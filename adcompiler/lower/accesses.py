@@ -1,0 +1,116 @@
+"""Lowers reads and writes of arrays, lists and tapes."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.frontend.machine import handles
+from adcompiler.ir import indexing
+from adcompiler.ir.nodes import (
+    Atom,
+    Op,
+    Trips,
+    Var,
+)
+from adcompiler.ir.types import INT, Array, ListOf
+from adcompiler.lower.arrays import EACH_ALONE, Lazy, Place, Strided
+from adcompiler.lower.state import OPERATIONS, Lowered, Lowering
+from adcompiler.lower.subscripts import OUT_OF_BOUNDS
+
+
+def _selection(lo: Lowering, op: Op) -> tuple[Strided, tuple[Atom, ...], Any]:
+    """The view that an index reaches into, the shape that it selects, and any index map."""
+    base, given = op.args[0], indexing.index_of(op)
+
+    def entry(part: Any) -> Any:
+        if isinstance(part, slice):
+            return slice(
+                *(
+                    end if end is None else lo.number(end)
+                    for end in (part.start, part.stop, part.step)
+                )
+            )
+        if not is_memory(part):
+            return part if part is None else lo.number(part)
+        moves = op.name != "getitem" and lo.aliases.may_overlap(part, base)
+        return lo.arrays.copied(lo.view(part)) if moves else lo.view(part)
+
+    index = list(map(entry, given))
+    view = lo.subscripts.view(lo.view(base), index)
+    if not indexing.is_fancy(given):
+        return view, view.shape, None
+    return view, *lo.subscripts.picks(view, index, indexing.fancy_position(given))
+
+
+def _slot(lo: Lowering, op: Op, columns: list[Var]) -> Atom:
+    index = lo.number(op.args[-1])
+    if isinstance(op.args[0].type, ListOf) and not op.derived:
+        room = lo.b.minus(lo.b.emit("length", columns[:1], INT), index)
+        lo.b.check(lo.b.map(operator.gt, room, 0), IndexError, OUT_OF_BOUNDS)
+    return index
+
+
+@handles(OPERATIONS, "getitem")
+def _getitem(lo: Lowering, op: Op) -> Lowered:
+    base = op.args[0]
+    if not isinstance(base.type, Array):
+        index = _slot(lo, op, columns := lo.values[base])
+        return lo.unpacked((lo.b.getitem(column, [index]) for column in columns), base.type.element)
+    view, shape, located = _selection(lo, op)
+    if located is None:
+        return view
+    reads = [(var, None) for var in op.args if is_memory(var)]
+    return Lazy(shape, view.dtype, lambda at: lo.arrays.entry(view, located(at)), reads)  # type: ignore[arg-type]
+
+
+@handles(OPERATIONS, "setitem", "accumulate")
+def _store(lo: Lowering, op: Op) -> None:
+    base, value = op.args[:2]
+    if not isinstance(base.type, Array):
+        index = _slot(lo, op, columns := lo.values[base])
+        for column, part in zip(columns, lo.packed(value, base.type.element), strict=True):
+            lo.b.store(column, [index], part, op.name)
+            lo.b.block.ops[-1].initialises = op.initialises
+        return
+    view, shape, located = _selection(lo, op)
+    source: Strided | Lazy = lo.expression(value, shape)
+    for var, seen in source.reads:  # type: ignore[union-attr]
+        in_step = seen is not None and located is None and seen.is_same_view(view)
+        if lo.aliases.may_overlap(var, base) and not in_step:
+            source = lo.arrays.copied(source)  # NumPy reads all of the value before it writes
+            break
+
+    def put(place: Place) -> None:
+        entry = lo.arrays.entry(source, place)
+        entry = entry if source.dtype == view.dtype else lo.numbers.converted(entry, view.dtype)
+        lo.arrays.put(view, located(place) if located else place, entry, op.name)
+
+    lo.arrays.fold(shape, put, trips=Trips() if located else EACH_ALONE)
+
+
+@handles(OPERATIONS, "list", "tape", "alloc", "zeros")
+def _sequence(lo: Lowering, op: Op) -> Lowered:
+    kind, counted = op.result.type, op.name in ("alloc", "zeros")
+    sizes = lo.all(op.args) if counted else []
+    columns = [lo.b.emit(op.name, sizes, column) for column in lo.low_types(kind)]
+    for column in columns:
+        column.name = op.result.name
+    for item in op.args if op.name == "list" else ():
+        for column, part in zip(columns, lo.packed(item, kind.element), strict=True):
+            lo.b.effect("append", [column, part])
+    return columns
+
+
+@handles(OPERATIONS, "append")
+def _append(lo: Lowering, op: Op) -> None:
+    sequence, item = op.args
+    for pair in zip(lo.values[sequence], lo.packed(item, sequence.type.element), strict=True):
+        lo.b.effect("append", pair)
+
+
+@handles(OPERATIONS, "length")
+def _length(lo: Lowering, op: Op) -> Lowered:
+    lo.numbers.small.add(length := lo.b.emit("length", lo.values[op.args[0]][:1], INT))
+    return length

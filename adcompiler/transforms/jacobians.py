@@ -1,0 +1,151 @@
+"""A whole Jacobian from one native run: all its columns at once, or a sweep for each row."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.ir.builder import Builder, known
+from adcompiler.ir.nodes import (
+    WRITES,
+    Atom,
+    Block,
+    NotTyped,
+    Op,
+    Trips,
+    Var,
+    reads,
+    substitute,
+    type_of,
+    walk,
+)
+from adcompiler.ir.types import FLOAT, INT, Array, is_inexact
+from adcompiler.optimize.dead import drop_dead
+from adcompiler.transforms.forward import forward
+from adcompiler.transforms.reverse import TURN, reverse
+
+ALONE = Trips(independent=True)
+
+
+def columns(function: Block, wrt: Sequence[Var], sizes: Sequence[int]) -> Block:
+    """Also yield a matrix for each float output. The directions are constants, mostly zero."""
+    inputs, outputs, width = len(function.params), len(function.yields), sum(sizes)
+    function, b = forward(function, wrt, slice(outputs), True, width), Builder(native=True)
+    places = [(k, entry) for k, size in enumerate(sizes) for entry in range(size)]
+    tangents = itertools.product(places, range(len(wrt)))
+    seeds = dict(zip(function.params[inputs:], tangents, strict=True))
+    ops, function.ops = function.ops, []
+    with b.inside(function):
+        for op in ops:
+            if op.name != "data" or op.args[0] not in seeds:
+                b.add(op)
+                continue
+            (chosen, entry), k = seeds[op.args[0]]
+            b.add(Op("zeros", (sizes[k],), op.results, derived=True))
+            if k == chosen:
+                b.store(op.result, [entry], 1.0)
+        lanes = function.yields[outputs:]
+        each = len(lanes) // width
+        function.yields[outputs:] = [_side_by_side(b, lanes[k::each]) for k in range(each)]
+    substitute(function, {var: float(k == place[0]) for var, (place, k) in seeds.items()})
+    del function.params[inputs:]
+    return function
+
+
+def _side_by_side(b: Builder, tangents: list[Atom]) -> Var:
+    exports = [b.definitions[t] for t in tangents if is_memory(t)]
+    count, width = b.product(*exports[0].args[1:]) if exports else 1, len(tangents)
+    matrix = b.alloc(FLOAT, b.product(count, width))
+
+    def put(i: Var) -> None:
+        entries = [b.emit("getitem", [op.args[0], i], FLOAT, ("at",)) for op in exports]
+        for k, entry in enumerate(entries or tangents):
+            b.store(matrix, [b.plus(b.product(i, width), k)], entry)
+
+    b.loop(0, count, put)
+    return b.emit("export", [matrix, count, width], Array(FLOAT.dtype, (None, width)))
+
+
+def pick_one_output(function: Block) -> None:
+    """Yield only the float entry that a new last parameter numbers, and how many there are."""
+    b, row, total, count = Builder(), Var(INT, "row"), 0.0, 0
+    with b.inside(function):
+        for output in filter(lambda atom: is_inexact(type_of(atom)), function.yields):
+            dims, place = b.dims(output), count
+            if dims:
+                steps = b.emit("iota", [size := b.product(*dims)], Array(INT.dtype, known([size])))
+                place = b.plus(b.reshape(steps, dims), count)
+            picked = b.map(np.where, b.map(operator.eq, place, row), output, 0.0)
+            total = b.plus(total, b.reduce(np.sum, picked, range(len(dims))) if dims else picked)
+            count = b.plus(count, b.product(*dims))
+    function.params.append(row)
+    function.yields = [total, count]
+
+
+def rows(function: Block, wrt: Sequence[Var]) -> Block:
+    """From a lowered `pick_one_output`, a function that yields only the whole matrix."""
+    function, b = reverse(function, wrt, native=True), Builder(native=True)
+    del function.yields[0]
+    drop_dead(function)
+    turn = next(k for k, op in enumerate(function.ops) if op.name == TURN)
+    ahead, back = function.ops[:turn], Block([function.params.pop()], function.ops[turn + 1 :])
+    (count, *gradients), aliases = function.yields, Aliases(function)
+    _move_dependents(ahead, back)
+    made = {result: op for op in ahead for result in op.results}
+    pointers = {aliases.root(op.result): op.result for op in ahead if op.name == "data"}
+
+    def memory(site: Var) -> tuple[Var | None, Atom]:
+        op = aliases.definitions[site]
+        return pointers.get(site, site if op.name == "zeros" else None), b.product(
+            *op.args[op.name == "full" :]
+        )
+
+    written = aliases.all_sites(op.args[0] for op in walk(back) if op.name in WRITES)
+    reused = written - {var for op in walk(back) for var in op.results}
+    if any(site not in made or made[site].name not in ("zeros", "full") for site in reused):
+        raise NotTyped("a reverse sweep that cannot be run twice")
+    function.ops = ahead
+    with b.inside(function):
+        parts = [memory(d) if is_memory(d) else (None, 1) for d in gradients]
+        starts = list(itertools.accumulate((size for _, size in parts), b.plus, initial=0))
+        matrix = b.alloc(FLOAT, b.product(count, starts[-1]), zeroed=True)
+        with b.inside(back):
+            for d, (pointer, size), start in zip(gradients, parts, starts, strict=False):
+                first = b.plus(b.product(back.params[0], starts[-1]), start)
+                if not is_memory(d):
+                    b.store(matrix, [first], d)
+                elif pointer is not None:
+                    _copy(b, matrix, first, pointer, size)
+            for site in aliases.in_order(reused):
+                _copy(b, memory(site)[0], 0, None, memory(site)[1])
+        b.structure("for", [0, count], [], [back], Trips())
+        kind = Array(FLOAT.dtype, (None, None))
+        function.yields = [b.emit("export", [matrix, count, starts[-1]], kind)]
+    return function
+
+
+def _move_dependents(ahead: list[Op], back: Block) -> None:
+    """Which entry is picked is worked out in the forward sweep, but belongs to each row."""
+    varying, moved = set(back.params), []
+    for op in list(ahead):
+        if not varying.isdisjoint(reads(Block(ops=[op]))):
+            if op.name != "map":
+                raise NotTyped("a reverse sweep that cannot be run twice")
+            varying.update(op.results)
+            ahead.remove(op)
+            moved.append(op)
+    back.ops[:0] = moved
+
+
+def _copy(b: Builder, target: Atom, first: Atom, source: Var | None, count: Atom) -> None:
+    """With no source, clear the target."""
+
+    def put(i: Var) -> None:
+        entry = 0.0 if source is None else b.emit("getitem", [source, i], FLOAT, ("at",))
+        b.store(target, [b.plus(first, i)], entry)
+
+    b.loop(0, count, put, trips=ALONE)
