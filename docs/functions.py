@@ -1,14 +1,19 @@
 """Write `functions.md` from the registry. Run it after declaring a function."""
 
+import functools
 import importlib
+import sys
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
+from adcompiler.typed.pipeline import Request
 
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = """
@@ -18,7 +23,7 @@ MODULES = """
     numpy.polynomial.hermite_e scipy.special scipy.linalg scipy.stats scipy.fft scipy.signal
     scipy.ndimage scipy.spatial scipy.spatial.distance scipy.interpolate scipy.integrate
     scipy.optimize scipy.sparse scipy.sparse.linalg
-""".split()  # noqa: SIM905
+""".split()
 
 # Not in every supported version of NumPy, so the page would depend on which is installed.
 UNLISTED = {"matvec", "vecmat", "row_stack"}
@@ -40,9 +45,26 @@ functions are part of the compiler, and are not listed.
 | Kind | Meaning |
 |---|---|
 | Elementwise | Its partial derivatives are given. |
-| In Python | It has a definition or a loop form in `adcompiler/library`, which is compiled like your own code. It can run natively if all that it calls can. |
-| By a rule only | It has a derivative rule, and is left to NumPy or SciPy. Of these, only `reshape`, `ravel`, `transpose` and `broadcast_to` run natively. |
+| In Python | It has a definition or a loop form in `adcompiler/library`, which is compiled like your own code. |
+| By a rule only | It has a derivative rule, and is left to NumPy or SciPy. |
 | Constant | Its result is an index, a truth value, a shape or a step, and has no derivative. |
+
+A function runs natively unless it is marked †. That is found by compiling the calls that the tests
+make to it, of which one must succeed. Some keywords or values may still leave a call to NumPy.
+
+## Beside these, in native code
+
+| What | Condition |
+|---|---|
+| Any pure function of NumPy or SciPy, such as `get_window` or `leggauss` | Its arguments follow from constants and from inputs that are neither varied nor written, and it returns numbers or arrays. It runs in Python, once for each call of the derivative. |
+| Draws from `default_rng(seed)`, from `RandomState(seed)` or after `np.random.seed(seed)` | The function seeds the generator itself, and no draw is inside a `while` loop, a loop with `break` or a branch on a varied value. NumPy makes all the draws first, so they take 8 bytes each. |
+| `malloc`, `calloc`, `realloc`, `free` | Every buffer is freed before the function returns. `track_allocations` does not count these buffers in `peak_bytes`. A buffer that is passed in is only read. |
+| Structured arrays of one axis | They are only read. |
+| Sparse matrices that are built outside | `A @ x`, `A.dot(x)`, `A.T` and `A.shape`. |
+| `CubicSpline`, `PchipInterpolator` and other `PPoly` objects that are built outside | They are only called. |
+| `sorted`, `list.sort` | The keys are finite numbers. |
+| `set` | It holds integers and never changes. A loop over it needs them small and not negative. |
+| `deque`, and a dict keyed by a loop's integer | It is made inside the function, and is not returned. |
 
 ## Conventions and limits
 
@@ -82,27 +104,51 @@ def listed(names: list[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+@functools.cache
+def _harness() -> Any:
+    sys.path.insert(0, str(PAGE.parents[1] / "tests"))
+    return importlib.import_module("test_rules")
+
+
+def runs_natively(fn: Any) -> bool:
+    harness = _harness()
+    for sample in harness.samples_of(fn):
+        wrt = tuple(range(len(sample.args)))
+        try:
+            call = harness.typed_call(harness.loss_of(fn, sample), sample.args, "numba", wrt)
+            if kind_of(fn) == "Elementwise":  # its partials must be native too
+                call.program.text(Request("grad", call.wrt))
+        except NotTyped:
+            continue
+        return True
+    return False
+
+
+def marked(functions: dict[str, Any], is_native: Callable[[Any], bool]) -> str:
+    return ", ".join(f"`{name}`{'' if is_native(fn) else '†'}" for name, fn in functions.items())
+
+
 def public(owner: Any) -> list[str]:
     names = getattr(owner, "__all__", None) or dir(owner)
     return sorted({n for n in names if not n.startswith("_")} - UNLISTED)
 
 
-def section(path: str) -> str:
+def section(path: str, is_native: Callable[[Any], bool]) -> str:
     module = np.emath if path == "numpy.emath" else importlib.import_module(path)
     members = {name: getattr(module, name) for name in public(module)}
     if path == "scipy.spatial":
         members = {name: fn for name, fn in members.items() if callable(fn)}
     rows = [f"## `{path}`", ""]
     for kind in ("Elementwise", "In Python", "By a rule only", "Constant"):
-        if names := [name for name, fn in members.items() if kind_of(fn) == kind]:
-            rows += [textwrap.fill(f"**{kind}:** {listed(names)}", 100), ""]
-    owners: dict[tuple[str, ...], list[str]] = {}
+        if chosen := {name: fn for name, fn in members.items() if kind_of(fn) == kind}:
+            rows += [textwrap.fill(f"**{kind}:** {marked(chosen, is_native)}", 100), ""]
+    owners: dict[str, list[str]] = {}
     for name, owner in members.items():
-        if methods := methods_of(owner):
-            owners.setdefault(methods, []).append(name)
+        if methods := {method: getattr(owner, method) for method in methods_of(owner)}:
+            owners.setdefault(marked(methods, is_native), []).append(name)
     if owners:
         rows += ["| Of | Methods |", "|---|---|"]
-        rows += [f"| {listed(names)} | {listed([*methods])} |" for methods, names in owners.items()]
+        rows += [f"| {listed(names)} | {methods} |" for methods, names in owners.items()]
         rows += [""]
     return "\n".join(rows)
 
@@ -118,11 +164,11 @@ def _declared(owner: Any, name: str) -> bool:
     return not name.startswith("_") and kind_of(getattr(owner, name, None)) is not None
 
 
-def page() -> str:
+def page(is_native: Callable[[Any], bool] = runs_natively) -> str:
     for path in MODULES:
         if path.startswith("scipy"):
             importlib.import_module(path)
-    return "\n".join([INTRODUCTION, *map(section, MODULES)])
+    return "\n".join([INTRODUCTION, *(section(path, is_native) for path in MODULES)])
 
 
 if __name__ == "__main__":

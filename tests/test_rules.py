@@ -1,19 +1,29 @@
-"""One harness for every declared function. The calls that it tries are in `rule_samples`."""
+"""One harness for every declared function. The calls that it tries are in `rule_samples`.
+
+The dynamic path gets every sample. Typed code gets a seeded choice of them, or with
+`ADCOMPILER_ALL_RULES=1` all.
+"""
 
 import contextlib
 import copy
+import os
+import random
 
 import numpy as np
 import pytest
 from rule_samples import SAMPLES
+from typed_calls import typed_call
 
 import adcompiler as ad
+from adcompiler.api.compiled import paths
+from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
 from adcompiler.runtime.errors import UnsupportedError
+from adcompiler.typed.program import Declined
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-BACKENDS = ["numpy"]
+TYPED_SAMPLES = {"numpy": 100, "numba": 8}
 STEP = 2e-5
 DECLARED = [
     fn for fn in registry.declared() if not getattr(registry.rule_of(fn), "from_user", False)
@@ -99,22 +109,23 @@ def slope(function, args, direction):
     return (at(STEP) - at(-STEP)) / (2 * STEP)
 
 
-def check_derivatives(loss, plain, sample, backend, is_linear=False):
+@paths(typed=False)
+def check_derivatives(loss, plain, sample, is_linear=False):
     args, wrt = sample.args, tuple(range(len(sample.args)))
     along, across = direction_for(args, 1), direction_for(args, 2)
-    reverse = ad.value_and_gradient(loss, wrt, backend=backend)
+    reverse = ad.value_and_gradient(loss, wrt, backend="numpy")
     value, gradient = reverse(*args)
     assert value == pytest.approx(plain(*args), rel=1e-9, abs=1e-12)
 
     close = {"rel": sample.rtol, "abs": sample.rtol * (1.0 + abs(value))}
     assert paired(gradient, along) == pytest.approx(slope(plain, args, along), **close)
 
-    _, tangent = ad.value_and_pushforward(loss, wrt, backend=backend)(*args, tangent=along)
+    _, tangent = ad.value_and_pushforward(loss, wrt, backend="numpy")(*args, tangent=along)
     assert tangent == pytest.approx(paired(gradient, along), rel=1e-9, abs=1e-10)
 
     if is_linear:  # the second order would test only `weighed`
         return
-    product = ad.hvp(loss, wrt, backend=backend)(*args, tangent=along)
+    product = ad.hvp(loss, wrt, backend="numpy")(*args, tangent=along)
     bend = slope(lambda *moved: paired(reverse(*moved)[1], across), args, along)
     assert paired(product, across) == pytest.approx(bend, **{k: 10 * v for k, v in close.items()})
 
@@ -164,6 +175,18 @@ def test_loop_form_is_the_function(fn):
     assert answered
 
 
+@for_each([fn for fn in DECLARED if registry.array_form_of(fn)])
+def test_array_form_is_the_function(fn):
+    answered = 0
+    for sample in samples_of(fn):
+        with naming(sample), contextlib.suppress(TypeError, UnsupportedError):
+            assert_same(
+                sample.call(registry.array_form_of(fn), *sample.args), sample.call(fn, *sample.args)
+            )
+            answered += 1
+    assert answered
+
+
 def in_single_precision(arg):
     if not isinstance(arg, np.ndarray):
         return arg
@@ -192,14 +215,13 @@ def test_definition_keeps_precision_and_views(fn):
             assert dtypes_and_views(sample.call, registry.definition_of(fn), args) == want
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @for_each(DECLARED)
-def test_derivatives(fn, backend):
+def test_derivatives(fn):
     is_linear = isinstance(registry.rule_of(fn), (registry.Inert, registry.Rearranges))
     for sample in samples_of(fn):
         with naming(sample):
             loss = loss_of(fn, sample)
-            check_derivatives(loss, loss, sample, backend, is_linear)
+            check_derivatives(loss, loss, sample, is_linear)
 
 
 @for_each([fn for fn in DECLARED if registry.loop_form_of(fn) and not is_elementwise(fn)])
@@ -207,15 +229,42 @@ def test_derivatives_of_loop_form(fn):
     """Native code differentiates the loops themselves, so they must be right to second order."""
     sample = samples_of(fn)[0]
     with naming(sample):
-        check_derivatives(loss_of(loops_of(fn), sample), loss_of(fn, sample), sample, "numpy")
+        check_derivatives(loss_of(loops_of(fn), sample), loss_of(fn, sample), sample)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @for_each([fn for fn in DECLARED if "numpy" in name_of(fn) and has_formula(fn)])
-def test_gradient_in_single_precision(fn, backend):
+@paths(typed=False)
+def test_gradient_in_single_precision(fn):
     sample = samples_of(fn)[0]
-    gradient = ad.gradient(loss_of(fn, sample), tuple(range(len(sample.args))), backend=backend)
+    gradient = ad.gradient(loss_of(fn, sample), tuple(range(len(sample.args))), backend="numpy")
     args = tuple(map(in_single_precision, sample.args))
     for arg, got, want in zip(args, gradient(*args), gradient(*sample.args), strict=True):
         assert np.asarray(got).dtype == np.asarray(arg).dtype
         np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+
+def agrees_when_typed(fn, sample, backend):
+    """False if typed code leaves the call to the dynamic path. Otherwise it must be right."""
+    loss, args, wrt = loss_of(fn, sample), sample.args, tuple(range(len(sample.args)))
+    try:
+        (value,), gradient = typed_call(loss, args, backend, wrt).run("grad")
+    except (NotTyped, Declined):
+        return False
+    along = direction_for(args, 1)
+    close = {"rel": sample.rtol, "abs": sample.rtol * (1.0 + abs(value))}
+    assert value == pytest.approx(loss(*args), rel=1e-9, abs=1e-12)
+    assert paired(gradient, along) == pytest.approx(slope(loss, args, along), **close)
+    return True
+
+
+@pytest.mark.parametrize("backend", TYPED_SAMPLES)
+def test_typed_derivatives(backend):
+    calls = [(fn, sample) for fn in sorted(DECLARED, key=name_of) for sample in samples_of(fn)]
+    random.Random(0).shuffle(calls)
+    wanted, typed = TYPED_SAMPLES[backend], 0
+    for fn, sample in calls:
+        with naming(f"{sample}, of {name_of(fn)}"):
+            typed += agrees_when_typed(fn, sample, backend)
+        if typed == wanted and not os.environ.get("ADCOMPILER_ALL_RULES"):
+            break
+    assert typed >= wanted

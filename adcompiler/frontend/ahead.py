@@ -5,19 +5,23 @@ That suits a pure function whose arguments follow from inputs that are neither v
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import itertools
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
+from adcompiler.frontend import prelude
 from adcompiler.frontend.inputs import Global, Path
 from adcompiler.frontend.machine import Machine, Restart
 from adcompiler.frontend.values import Items, Missing, Value, is_array, is_list, is_numeric
 from adcompiler.ir.indexing import index_of
-from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.nodes import Atom, Op, Var, defined, type_of
 from adcompiler.ir.types import is_inexact
 
 LONGEST_TEXT = 4000
@@ -26,12 +30,43 @@ PURE_MODULES = re.compile(
     r"|scipy\.(special|signal|linalg|fft|ndimage|spatial|interpolate|integrate|stats)(\..*)?)"
 )
 # In the names of functions, and of parameters, that touch files, settings or generators.
-IMPURE_NAMES = re.compile(r"load|save|(gen)?from|set[a-z_]*(err|opt|buf|work)|get(err|buf)|rvs|info")
+IMPURE_NAMES = re.compile(
+    r"load|save|(gen)?from|set[a-z_]*(err|opt|buf|work)|get(err|buf)|rvs|info|show|.*share"
+)
 IMPURE_PARAMETERS = {"rng", "seed", "random_state", "file", "fname"}
 
 
 class Unknown(Exception):
     """This value shows only when the compiled code runs."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A library call that was compiled, and that `gather` can repeat if its result is needed."""
+
+    fn: Any
+    args: Sequence[Value]
+    kwargs: dict[str, Value]
+    end: Op
+    part: str  # a subscript, if the call gave a tuple
+
+
+def note_origin(
+    m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value], new: int, result: Value
+) -> None:
+    """`new` is how many variables the call defined."""
+
+    def kept(value: Value) -> Value:
+        if is_list(value) and isinstance(items := value.fields["items"], Items):
+            return m.new_list(map(kept, items)) if not value.stale else value
+        return tuple(map(kept, value)) if type(value) is tuple else value
+
+    parts = {f"[{k}]": x for k, x in enumerate(result)} if type(result) is tuple else {"": result}
+    fresh = set(itertools.islice(reversed(m.b.definitions), new))
+    if parts := {k: x for k, x in parts.items() if isinstance(x, Var) and x in fresh}:
+        end = m.b.add(Op("unwritten"))  # it assumes nothing, and only marks the place
+        args, kwargs = kept(tuple(args)), {key: kept(x) for key, x in kwargs.items()}
+        m.origins.update({x: Origin(fn, args, kwargs, end, part) for part, x in parts.items()})
 
 
 class Recipe:
@@ -40,7 +75,9 @@ class Recipe:
     def __init__(self, m: Machine) -> None:
         self.inputs, self.definitions = m.inputs, m.b.definitions
         self.names = {leaf.var: leaf.local for leaf in m.inputs.leaves if not leaf.is_list}
+        self.origins = m.origins
         self.read: list[Var] = []
+        self.since: dict[Var, Op] = {}  # before which operation an array may have been written
         # An inner derivative is taken by copies of its arguments, which must stay in the IR.
         self.in_derivative = any(hasattr(fn, "wrt") for fn, _ in m.calls)
 
@@ -55,6 +92,11 @@ class Recipe:
 
     def keywords(self, kwargs: dict[str, Value]) -> str:
         return f"dict({self.group(kwargs.items())})"
+
+    def applied(self, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> str:
+        if any(key.startswith("overwrite") for key in kwargs):
+            raise Unknown
+        return self.call(_applied, self.inputs.named(fn), self.group(args), self.keywords(kwargs))
 
     def of(self, value: Value) -> str:
         if isinstance(value, Var):
@@ -77,6 +119,17 @@ class Recipe:
             if is_inexact(var.type) and self.inputs.root_of(var) in self.inputs.varied:
                 raise Unknown
             return self.names[var]
+        origin, mark = self.origins.get(var), len(self.read)
+        if origin is None or not is_pure(origin.fn):
+            return self._of_definition(var)
+        if not is_array(var):  # such as a length, which needs no entries
+            with contextlib.suppress(Unknown):
+                return self._of_definition(var)
+            del self.read[mark:]
+        self.since[var] = origin.end
+        return self.applied(origin.fn, origin.args, origin.kwargs) + origin.part
+
+    def _of_definition(self, var: Var) -> str:
         match self.definitions.get(var):
             case Op("map", args, attr=fn):
                 return self.call(fn, *map(self.of, args))
@@ -114,7 +167,9 @@ class Recipe:
             case Op("map" | "cast" | "view", args):
                 shapes = dict.fromkeys(map(self.shape, filter(is_array, args)))
                 return self.call(np.broadcast_shapes, *shapes) if len(shapes) > 1 else [*shapes][0]
-            case Op("empty" | "iota", lengths) | Op("full" | "reshape" | "broadcast", (_, *lengths)):
+            case Op("empty" | "iota", lengths) | Op(
+                "full" | "reshape" | "broadcast", (_, *lengths)
+            ):
                 return self.group(lengths)
             case Op("matmul", (a, b)):
                 return f"({self.shape(a)}[:-1] + {self.shape(b)}[1:])"
@@ -125,13 +180,15 @@ class Recipe:
 
     def rely(self, site: Any = None) -> None:
         """From here on, what was read may be neither written nor varied."""
-        self.inputs.unwritten.update(dict.fromkeys(filter(is_array, self.read), site))
+        self.inputs.unwritten += [(var, site, self.since.get(var)) for var in self.read]
         floats = (var for var in self.read if is_inexact(var.type))
-        self.inputs.entangled.update(filter(lambda r: r is not None, map(self.inputs.root_of, floats)))
+        self.inputs.entangled.update(
+            filter(lambda r: r is not None, map(self.inputs.root_of, floats))
+        )
 
 
 def is_pure(fn: Any) -> bool:
-    if isinstance(fn, np.ufunc):
+    if isinstance(fn, np.ufunc) or fn is prelude.grid or fn is prelude.joined:
         return True
     module, name = getattr(fn, "__module__", None) or "", getattr(fn, "__name__", None)
     if isinstance(fn, type) or not name or IMPURE_NAMES.match(name):
@@ -166,11 +223,11 @@ def _attempted(compute: Any) -> Any:
 def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
     """The result of the call as an input, or `Missing.UNBOUND` if it cannot be one."""
     site = f"call {id(m.node)}"
-    if site in m.hints or not is_pure(fn) or any(key.startswith("overwrite") for key in kwargs):
+    if site in m.hints or not is_pure(fn):
         return Missing.UNBOUND
     recipe, inputs = Recipe(m), m.inputs
     try:
-        text = recipe.call(_applied, inputs.named(fn), recipe.group(args), recipe.keywords(kwargs))
+        text = recipe.applied(fn, args, kwargs)
     except Unknown:
         return Missing.UNBOUND
     path = Path(Global(fn, "result"), name=fn.__name__)
@@ -179,8 +236,8 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     if not all(is_numeric(part) or isinstance(part, bool) for part in parts):
         return Missing.UNBOUND
     recipe.rely(site)
-    if any(map(is_array, (*args, *kwargs.values()))):  # the result may be a view of one
-        inputs.unwritten.update(dict.fromkeys(filter(is_array, parts), site))
+    if any(map(is_array, recipe.read)):  # the result may be a view of one
+        inputs.unwritten += [(part, site, None) for part in parts]
         return result
     fresh = [m.b.copy(part) if is_array(part) else part for part in parts]
     return tuple.__new__(type(result), fresh) if isinstance(result, tuple) else fresh[0]
@@ -190,9 +247,15 @@ def require_unwritten(m: Machine) -> None:
     """Once all the code has been seen, take back the calls that read what it writes."""
     if not (inputs := m.inputs).unwritten:
         return
-    aliases = Aliases(inputs.finished(m, []))
+    function = inputs.finished(m, [])
+    aliases, kept = Aliases(function), defined(function)
     written = {site for site, writes in aliases.writes.items() if writes}
-    calls = {call for var, call in inputs.unwritten.items() if written & set(aliases.sites(var))}
+    calls = {
+        call
+        for var, call, since in inputs.unwritten
+        if is_array(var) and var in kept
+        if (var in written if var in function.params else aliases.overwritten(var, since or var))
+    }
     if None in calls:
         m.refuse("a write to a structured array, a given buffer or the parameters of a draw")
     if calls:

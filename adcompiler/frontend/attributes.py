@@ -55,10 +55,13 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         return _described(m, m.inputs.member_of(owner, name), None, owner)
     if isinstance(owner, IMMUTABLE) or owner is None:
         return getattr(owner, name, Missing.UNBOUND)
-    if is_constant(owner) and is_library(getattr(owner, "__module__", None)):
-        if callable(method := getattr(owner, name, None)):
-            return method
-    m.refuse(f"the attribute `{name}` of this object")
+    if (
+        is_constant(owner)
+        and is_library(getattr(owner, "__module__", None))
+        and callable(method := getattr(owner, name, None))
+    ):
+        return method
+    return m.refuse(f"the attribute `{name}` of this object")
 
 
 def class_of(value: Value) -> type:
@@ -135,7 +138,7 @@ def store(m: Machine, owner: Value, name: str, value: Value) -> None:
     if not is_record(owner):
         m.refuse(f"an assignment to the attribute `{name}` of this object")
     cls = owner.cls
-    if dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         m.fail(dataclasses.FrozenInstanceError, f"cannot assign to field `{name}`")
     if special(m, owner, "__setattr__"):
         m.refuse("an object with `__setattr__`")

@@ -30,7 +30,7 @@ from adcompiler.frontend import (
 )
 from adcompiler.frontend.control import branch
 from adcompiler.frontend.machine import INTRINSICS, Machine, intrinsic
-from adcompiler.frontend.models import Model, Records
+from adcompiler.frontend.models import Model
 from adcompiler.frontend.values import (
     Closure,
     Counted,
@@ -46,12 +46,12 @@ from adcompiler.frontend.values import (
     is_constant,
     is_list,
     is_numeric,
+    is_record,
     is_scalar,
 )
 from adcompiler.ir.nodes import WRITES, Block, Var, type_of, walk
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
-
 
 for _fn, _body in {
     sum: prelude.total,
@@ -189,8 +189,8 @@ def _classes(m: Machine, value: Value) -> list[type]:
     if isinstance(value, Counted) and value.is_range:
         return [range]
     if isinstance(value, Ref) and issubclass(value.cls, Model):
-        if value.cls is Records:
-            m.refuse("a test of the class of a structured array")
+        if not hasattr(value.cls, "original"):
+            m.refuse("a test of the class of this object")
         return [value.cls.original]
     if isinstance(value, Closure):
         return [types.FunctionType]
@@ -248,7 +248,7 @@ def _hasattr(m: Machine, owner: Value, name: Value) -> bool:
     found = m.read(owner, name) if isinstance(owner, Ref) else Missing.UNBOUND
     if isinstance(found, Maybe) and found.absent is Missing.UNBOUND:
         m.refuse("an attribute that only some paths set")
-    in_record = found is not Missing.UNBOUND and owner.cls not in (list, dict)
+    in_record = found is not Missing.UNBOUND and is_record(owner)
     member = getattr(_type(m, owner), name, Missing.UNBOUND)
     return in_record or not isinstance(member, types.MemberDescriptorType | Missing)
 
@@ -297,7 +297,14 @@ def _copied(deep: bool, m: Machine, value: Value, made: dict[Any, Value] | None 
         if deep and any(map(is_array, made)):
             m.b.effect("distinct", [value, *filter(is_array, made)])
         return made.setdefault(value, arrays.copy(m, value))
-    hooks = ["__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"]
+    hooks = [
+        "__copy__",
+        "__deepcopy__",
+        "__reduce__",
+        "__reduce_ex__",
+        "__getstate__",
+        "__setstate__",
+    ]
     if any(attributes.special(m, value, name) for name in hooks):
         m.refuse("a copy of an object that says how to copy it")
     if is_list(value) and isinstance(m.read(value), Rows):

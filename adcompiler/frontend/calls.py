@@ -64,9 +64,22 @@ def call(
             return call(m, special, args, kwargs)
     if isinstance(getattr(fn, "__self__", None), str):
         args = m.constant(tuple(map(functools.partial(_as_tuple, m), args)), "text")
-    if _is_pure(fn) and is_constant((*args, *kwargs.values())):
-        if (result := _folded(m, fn, args, kwargs)) is not Missing.UNBOUND:
-            return result
+    if (
+        _is_pure(fn)
+        and is_constant((*args, *kwargs.values()))
+        and (result := _folded(m, fn, args, kwargs)) is not Missing.UNBOUND
+    ):
+        return result
+    before = len(m.b.definitions)
+    result = _call_by_identity(m, fn, args, kwargs)
+    if not m.scope_is_library and is_library(getattr(fn, "__module__", "numpy")):
+        ahead.note_origin(m, fn, args, kwargs, len(m.b.definitions) - before, result)
+    return result
+
+
+def _call_by_identity(
+    m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
     if _is_hashable(fn) and fn in INTRINSICS:
         try:
             return _carry_out(m, INTRINSICS[fn], args, kwargs)
@@ -97,12 +110,19 @@ def call_declared(
         plain = m.inputs.attribute_of(fn, "py_func")
         m.threaded += [plain] if fn.targetoptions.get("parallel") else []
         return call(m, plain, args, kwargs)
-    if isinstance(fn, type) and (issubclass(fn, Model) or trees.is_record(fn) or hasattr(fn, "_fields")):
+    if isinstance(fn, type) and _is_constructible(fn):
         return _construct(m, fn, args, kwargs)
-    if isinstance(fn, types.FunctionType) and _may_inline(fn.__globals__.get("__name__") or ""):
-        if rule is None or isinstance(rule, registry.Inert):
-            return _inline(m, fn, args, kwargs)
-    m.refuse(f"this call to `{getattr(fn, '__name__', type(fn).__name__)}`")
+    if (
+        isinstance(fn, types.FunctionType)
+        and _may_inline(fn.__globals__.get("__name__") or "")
+        and (rule is None or isinstance(rule, registry.Inert))
+    ):
+        return _inline(m, fn, args, kwargs)
+    return m.refuse(f"this call to `{getattr(fn, '__name__', type(fn).__name__)}`")
+
+
+def _is_constructible(cls: Any) -> bool:
+    return trees.is_record(cls) or hasattr(cls, "_fields") or issubclass(cls, Model)
 
 
 def _as_tuple(m: Machine, value: Value) -> Value:
@@ -164,7 +184,8 @@ def _bind(m: Machine, fn: Any, node: Any, args: Sequence[Value], kwargs: dict[st
     spec = node.args
     positional = [p.id for p in (*spec.posonlyargs, *spec.args)]
     by_keyword = [p.id for p in (*spec.args, *spec.kwonlyargs)]
-    values, extra = dict(zip(positional, args, strict=False)), {}
+    values = dict(zip(positional, args, strict=False))
+    extra: dict[str, Value] = {}
     for name, value in kwargs.items():
         m.check(name not in values or name not in by_keyword, TypeError, f"two values for `{name}`")
         (values if name in by_keyword else extra)[name] = value
@@ -188,16 +209,17 @@ def _bind(m: Machine, fn: Any, node: Any, args: Sequence[Value], kwargs: dict[st
 
 def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
     if isinstance(fn, Closure):
-        node, outer = fn.node, fn.scope
-        home = outer, outer.function, outer.source, outer.is_library
+        node, parent = fn.node, fn.scope
+        function, source, in_library = parent.function, parent.source, parent.is_library
     else:
         try:
             source = source_of(fn)
         except SourceError:
             m.refuse(f"this call to `{fn.__name__}`, whose source cannot be found")
-        node, home = source.tree, (None, fn, source, is_library(fn.__globals__.get("__name__")))
-    identity, depth = fn if home[0] is None else node, len(m.nested_since)
-    recurses = any(f is identity and since < depth for f, since in m.calls) and not home[3]
+        node, parent, function = source.tree, None, fn
+        in_library = is_library(fn.__globals__.get("__name__"))
+    identity, depth = fn if parent is None else node, len(m.nested_since)
+    recurses = any(f is identity and since < depth for f, since in m.calls) and not in_library
     if recurses or len(m.calls) > MOST_CALLS:
         m.refuse("recursion whose depth shows only at run time")
     values = _bind(m, fn, node, args, kwargs)
@@ -209,7 +231,8 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         m.calls.append((identity, depth))
         try:
             with m.restoring():
-                m.scope = Scope(frame, names, *home, next(iter(values.values()), None), on_yield)
+                first = next(iter(values.values()), None)
+                m.scope = Scope(frame, names, parent, function, source, in_library, first, on_yield)
                 m.context = context
                 if not m.scope.is_library:
                     m.caller, m.file, m.node = caller, m.scope.source.file, node
@@ -247,7 +270,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
     if issubclass(cls, tuple):
         if lookup(cls, "__new__").__func__.__code__.co_filename != "<string>":
             m.refuse("a named tuple with its own `__new__`")
-        return tuple.__new__(cls, _generated(m, cls, cls.__new__, args, kwargs).values())
+        return tuple.__new__(cls, _generated(m, cls.__new__, args, kwargs).values())
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         if cls is not types.SimpleNamespace or args:
             m.refuse("a class with its own `__new__` or metaclass")
@@ -255,7 +278,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
     m.check(not inspect.isabstract(cls), TypeError, "this class is abstract")
     instance, init = m.new(cls, {}), m.inputs.member_of(cls, "__init__")
     if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
-        _initialise(m, instance, _generated(m, cls, init, args, kwargs))
+        _initialise(m, instance, _generated(m, init, args, kwargs))
     elif isinstance(init, types.FunctionType):
         call(m, init, [instance, *args], kwargs)
     else:
@@ -264,7 +287,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
 
 
 def _generated(
-    m: Machine, cls: type, method: Any, args: Sequence[Value], kwargs: dict[str, Value]
+    m: Machine, method: Any, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> dict[str, Value]:
     """The arguments of a method that the standard library wrote for a class, in order."""
     try:
@@ -284,9 +307,10 @@ def _initialise(m: Machine, instance: Ref, given: dict[str, Value]) -> None:
             value = call(m, m.inputs.attribute_of(field, "default_factory"), [])
         elif omitted and field.default is not dataclasses.MISSING:
             value = m.inputs.attribute_of(field, "default")
-        if hasattr(type(lookup(instance.cls, field.name)), "__set__"):
-            if not isinstance(lookup(instance.cls, field.name), types.MemberDescriptorType):
-                m.refuse("a dataclass whose field is a descriptor")
+        if hasattr(type(lookup(instance.cls, field.name)), "__set__") and not isinstance(
+            lookup(instance.cls, field.name), types.MemberDescriptorType
+        ):
+            m.refuse("a dataclass whose field is a descriptor")
         m.write(instance, field.name, value)
     if (after := m.inputs.member_of(instance.cls, "__post_init__")) is not Missing.UNBOUND:
         call(m, after, [instance, *given.values()])

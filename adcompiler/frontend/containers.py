@@ -195,9 +195,12 @@ def _replace(m: Machine, record: Any, **changes: Value) -> Value:
 @method(list, "copy")
 def to_list(m: Machine, iterable: Value = ()) -> Ref:
     result = m.new_list()
-    if isinstance(iterable, iteration.Counted) and is_constant((iterable.start, iterable.stop)):
-        if iteration.length(m, iterable) <= LONGEST_REPEAT:
-            return m.new_list(iteration.unpacked(m, iterable))
+    if (
+        isinstance(iterable, iteration.Counted)
+        and is_constant((iterable.start, iterable.stop))
+        and iteration.length(m, iterable) <= LONGEST_REPEAT
+    ):
+        return m.new_list(iteration.unpacked(m, iterable))
     extend(m, result, m.definite(iterable))
     return result
 
@@ -232,7 +235,19 @@ def repeated(m: Machine, sequence: Value, times: Value) -> Value:
     return result
 
 
-def key(m: Machine, value: Value) -> Any:
+def _prefer_numbered(m: Machine, mapping: Ref, name: Value) -> None:
+    """Start again, with a model of the dict that takes integer keys at run time."""
+    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
+    if is_number and mapping.site and (dict, mapping.site) not in m.hints:
+        m.prefer_constant(name)
+        if name not in m.inputs.samples and all(type(k) is int for k in entries(m, mapping)):
+            m.hints[dict, mapping.site] = True
+            raise Restart
+
+
+def key(m: Machine, value: Value, mapping: Ref | None = None) -> Any:
+    if mapping is not None:
+        _prefer_numbered(m, mapping, value)
     m.check(not is_list(value), TypeError, "a list cannot be a key")
     found = m.constant(value, "a dict's key")
     if not isinstance(found, tuple | str | int | float | enum.Enum | None) or not is_constant(
@@ -247,7 +262,7 @@ def entries(m: Machine, mapping: Ref) -> dict[Any, Value]:
 
 
 def entry(m: Machine, mapping: Ref, name: Value) -> Value:
-    name = key(m, name)
+    name = key(m, name, mapping)
     m.check(name in entries(m, mapping), KeyError, repr(name))
     return entries(m, mapping)[name]
 
@@ -259,13 +274,7 @@ def new_dict(m: Machine, content: dict[Any, Value]) -> Ref:
 
 
 def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
-    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
-    if is_number and mapping.site and (dict, mapping.site) not in m.hints:
-        m.prefer_constant(name)
-        if name not in m.inputs.samples and all(type(k) is int for k in entries(m, mapping)):
-            m.hints[dict, mapping.site] = True
-            raise Restart
-    m.write(mapping, "items", entries(m, mapping) | {key(m, name): value})
+    m.write(mapping, "items", entries(m, mapping) | {key(m, name, mapping): value})
 
 
 @method(dict, "update")
@@ -286,9 +295,14 @@ def to_dict(m: Machine, source: Value = (), /, **more: Value) -> Ref:
     return result
 
 
+@intrinsic(dict.fromkeys)
+def _from_keys(m: Machine, keys: Value, value: Value = None) -> Ref:
+    return m.new_dict({key(m, name): value for name in iteration.unpacked(m, keys)})
+
+
 @method(dict, "get")
 def _get(m: Machine, mapping: Ref, name: Value, default: Value = None) -> Value:
-    return entries(m, mapping).get(key(m, name), default)
+    return entries(m, mapping).get(key(m, name, mapping), default)
 
 
 def _edits_dict(name: str, m: Machine, mapping: Ref, at: Value, *default: Value) -> Value:

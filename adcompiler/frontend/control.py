@@ -31,6 +31,9 @@ class Arm:
     values: dict[Place, Value]
     seen: dict[Place, Form]
 
+    def form_at(self, place: Place) -> Form:
+        return self.seen.get(place) or _now(place)
+
 
 def speculate(m: Machine, run: Callable[[], Value], born: int) -> Arm:
     mark = len(m.journal)
@@ -100,7 +103,7 @@ def branch(
         m.b.block.ops += first.block.ops
         return _commit(m, first.values)
     joined = {
-        place: forms.join(*(arm.seen.get(place) or _now(place) for arm in (first, second)), born)  # type: ignore[call-arg]
+        place: forms.join(first.form_at(place), second.form_at(place), born)
         for place in first.seen | second.seen
     }
     for arm in (first, second):

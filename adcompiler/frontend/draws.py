@@ -107,7 +107,9 @@ class Schedule(Recipe):
         super().__init__(m)
         self.b = m.b
         loops = [op for op in walk(function) if op.name in LOOPS]
-        self.carried = {x: (op, v) for op in loops for v in carried(op) for x in (v.param, v.result)}
+        self.carried = {
+            x: (op, v) for op in loops for v in carried(op) for x in (v.param, v.result)
+        }
         self.checked: set[Var] = set()
 
     def shape(self, array: Atom) -> str:
@@ -133,8 +135,15 @@ class Schedule(Recipe):
                 raise NotTyped(what, op.where) from None
             for step in steps:
                 last = found[-1] if found else None
-                if isinstance(step, Run) and isinstance(last, Run) and step.function == last.function:
-                    last.count, last.indices = f"{last.count} + {step.count}", last.indices | step.indices
+                if (
+                    isinstance(step, Run)
+                    and isinstance(last, Run)
+                    and step.function == last.function
+                ):
+                    last.count, last.indices = (
+                        f"{last.count} + {step.count}",
+                        last.indices | step.indices,
+                    )
                 else:
                     found.append(step)
         block.ops = [op for op in block.ops if op.name not in MARKS]
@@ -157,7 +166,12 @@ class Schedule(Recipe):
         if not any(sides := [self.steps(block) for block in op.blocks]):
             return []
         if op.name == "if":
-            return [f"if {self.of(op.args[0])}:", *_indented(sides[0]), "else:", *_indented(sides[1])]
+            return [
+                f"if {self.of(op.args[0])}:",
+                *_indented(sides[0]),
+                "else:",
+                *_indented(sides[1]),
+            ]
         if op.name != "for":
             raise Unknown
         trips = f"range({self.of(op.args[0])}, {self.of(op.args[1])}, {op.attr.step})"

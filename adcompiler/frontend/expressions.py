@@ -161,7 +161,8 @@ def _dict(m: Machine, node: Any) -> Value:
 
 @handles(EXPRESSIONS, gast.Call)
 def _call(m: Machine, node: Any) -> Value:
-    function, args, kwargs = m.use(node.func), _elements(m, node.args), {}
+    function, args = m.use(node.func), _elements(m, node.args)
+    kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = m.evaluate(keyword.value)
         given = {keyword.arg: value} if keyword.arg else _entries(m, m.definite(value))
@@ -232,3 +233,16 @@ def _dict_comprehension(m: Machine, node: Any) -> Value:
 def _yield(m: Machine, node: Any) -> Value:
     assert m.scope.on_yield is not None
     m.scope.on_yield(node.value and m.evaluate(node.value))
+
+
+@handles(EXPRESSIONS, gast.YieldFrom)
+def _yield_from(m: Machine, node: Any) -> Value:
+    on_yield = m.scope.on_yield
+    assert on_yield is not None
+
+    def pass_on(item: Value) -> bool:
+        on_yield(item)
+        return True
+
+    iteration.each(m, m.use(node.value), pass_on)
+    return Poison("the result of `yield from`")

@@ -259,14 +259,14 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
 
 
 def stored(m: Machine, seen: Form, element: Form) -> list[Atom]:
-    """The atoms of a list's new item. The list holds a copy of any object, so that must not change."""
+    """The atoms of a list's new item. It holds a copy of any object, which must not change."""
     for ref in originals(as_element(seen)):
         ref.frozen = True
     return flatten(m, seen, element)
 
 
 def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> Value:
-    """The value of this form with these leaves. Only a stand-in for `private` objects may change."""
+    """This form with these leaves. Only a stand-in for `private` objects may change."""
     match form:
         case Leaf(_, atom):
             return next(atoms) if atom is None else atom

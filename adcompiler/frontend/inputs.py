@@ -18,15 +18,15 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend import models
+from adcompiler.frontend import foreign
 from adcompiler.frontend.forms import Leaf
 from adcompiler.frontend.machine import Machine, Target
 from adcompiler.frontend.values import Items, Missing, Partial, Poison, Ref, Rows, Value
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Block, Var, type_of
+from adcompiler.ir.nodes import Block, Op, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported
 from adcompiler.rules import registry
-from adcompiler.runtime import memory, trees
+from adcompiler.runtime import trees
 
 LONG_LIST = 32  # a longer list of floats or of ints is one leaf, and its length is data
 MOST_ITEMS = 256
@@ -44,6 +44,10 @@ class Path:
 
     def then(self, key: Any) -> Path:
         return Path(self.root, (*self.keys, key), f"{self.name}_{key}")
+
+    def apart(self, name: str) -> Path:
+        """For a part of this value that is never differentiated by."""
+        return Path(Global(None, name), name=f"{self.name}_{name}")
 
     @property
     def is_argument(self) -> bool:
@@ -87,7 +91,8 @@ class Inputs:
     def __init__(self, target: Target, varied: Collection[Any] = (0,)) -> None:
         self.target = target
         self.varied = varied  # roots on whose floats no call is made ahead of the compiled code
-        self.unwritten: dict[Var, Any] = {}  # what `gather` has read or copied, and for which call
+        # What `gather` has read or copied, for which call, and from which operation on.
+        self.unwritten: list[tuple[Value, Any, Op | None]] = []
         self.numbers: Value = Missing.UNBOUND  # the leaf that holds all random draws
         self.last_rows: list[str] = []  # of `gather`, run only once the call is known to fit
         self.copied: list[str] = []  # arrays whose leaves are copies
@@ -111,7 +116,11 @@ class Inputs:
         if distinct and len(objects) > 1:
             self.guard(f"len({{{', '.join(f'id({o})' for o in objects)}}}) == {len(objects)}")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
-        rows = [*self._rows, *self.last_rows, f"return [{', '.join(leaves)}], [{', '.join(objects)}]"]
+        rows = [
+            *self._rows,
+            *self.last_rows,
+            f"return [{', '.join(leaves)}], [{', '.join(objects)}]",
+        ]
         scope = dict(self._constants)
         exec("def gather(fn, args, kwargs):\n    " + "\n    ".join(rows), scope)
         self._seen.clear()
@@ -157,6 +166,7 @@ class Inputs:
     def random_numbers(self) -> Var:
         if self.numbers is Missing.UNBOUND:
             self.numbers = Var(Array(np.dtype(float), (None,)), "random_numbers")
+            self.last_rows = ["numbers = None"]  # enough for a call that is refused
             self.leaves.append(Input(self.numbers, Path(Global(None, "random")), "numbers"))
         return self.numbers
 
@@ -182,7 +192,7 @@ class Inputs:
     def global_of(self, fn: types.FunctionType, name: str) -> Value:
         scope = fn.__globals__
         if is_library(scope.get("__name__")):
-            value = scope.get(name, fn.__builtins__.get(name, Missing.UNBOUND))
+            value = scope.get(name, _builtin(fn, name))
             return self._outside(trees, (id(scope), name), value, str)
 
         def load() -> Value:
@@ -190,7 +200,7 @@ class Inputs:
                 path = Path(Global(scope, name), name=name)
                 return self.load(f"{self.named(scope)}[{self.named(name)}]", scope[name], path)
             self.guard(f"{self.named(name)} not in {self.named(scope)}")
-            return fn.__builtins__.get(name, Missing.UNBOUND)
+            return _builtin(fn, name)
 
         return self._once((id(scope), name), load)
 
@@ -271,10 +281,8 @@ class Inputs:
         if cls in (str, bytes, range, slice) or isinstance(value, np.dtype):
             self.guard(f"type({local}) is {self.named(cls)} and {local} == {self.named(value)}")
             return value
-        if cls is np.ndarray and value.dtype.names and value.ndim == 1:
-            return self._records(local, value, path)
-        if cls is memory.Buffer and self.target.native:
-            return self._buffer(local, value, path)
+        if (model := foreign.modelled(self, local, value, path)) is not None:
+            return model
         if cls in (int, float, complex, np.ndarray) or isinstance(value, np.number | np.bool_):
             return self._leaf(local, value, path)
         if cls is types.FunctionType and registry.rule_of(value) is None:
@@ -316,34 +324,6 @@ class Inputs:
         else:
             self._shapes[var] = value.shape
         return var
-
-    def _read_only(self, expression: str, value: Any, path: Path, name: str) -> Value:
-        """A part of an input that is not differentiated by, and that nothing may write to."""
-        self.entangled.add(path.root)
-        part = self.load(expression, value, Path(Global(None, name), name=f"{path.name}_{name}"))
-        self.unwritten.update({part: None} if isinstance(part, Var) else {})
-        return part
-
-    def _records(self, local: str, value: Any, path: Path) -> Value:
-        """Fields are copied, since those of a packed record are not aligned."""
-        self.guard(f"type({local}) is np.ndarray and {local}.ndim == 1")
-        self.guard(f"{local}.dtype == {self.named(value.dtype)}")
-        self.copied.append(local)
-        columns = {
-            name: self._read_only(f"{local}[{self.named(name)}].copy()", value[name].copy(), path, name)
-            for name in value.dtype.names
-        }
-        return Ref(models.Records, {"_columns": Ref(dict, {"items": columns}, -1)}, -1)
-
-    def _buffer(self, local: str, value: Any, path: Path) -> Value:
-        is_live = value.allocation.freed_at is None
-        self.guard(f"type({local}) is {self.named(memory.Buffer)}")
-        self.guard(f"({local}.allocation.freed_at is None) == {is_live}")
-        if not is_live:
-            return Poison("a buffer that has been freed")
-        entries = self._read_only(f"{local}.array()", value.array(), path, "entries")
-        fields = {"_entries": entries, "_alive": (1,), "_may_be_freed": False}
-        return Ref(models.Buffer, fields, -1)
 
     def _array_type(self, local: str, value: Any) -> Array:
         tiny, contiguous = self.target.tiny, value.flags.c_contiguous
@@ -431,6 +411,9 @@ class Inputs:
         return Block([leaf.var for leaf in self.leaves], ops, results)
 
 
+def _builtin(fn: Any, name: str) -> Value:
+    return fn.__builtins__.get(name, Missing.UNBOUND)
+
 
 def _identifier(text: str) -> str:
     name = "".join(c if f"_{c}".isidentifier() else "_" for c in text)
@@ -448,7 +431,7 @@ def _is_declared(fn: Any) -> bool:
 
 
 def _is_plain_record(value: Any) -> bool:
-    cls = type(value)
+    cls: Any = type(value)
     if isinstance(value, list | dict) or _is_declared(value):
         return False
     return cls is types.SimpleNamespace or (trees.is_record(cls) and not is_library(cls.__module__))

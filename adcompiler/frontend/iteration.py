@@ -67,7 +67,7 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
         return of_values(list(containers.entries(m, value)))
     if is_array(value):
         return Counted(0, length(m, value), 1, lambda i: subscripts.load(m, value, i))
-    m.refuse("a loop over this kind of value")
+    return m.refuse("a loop over this kind of value")
 
 
 def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted:

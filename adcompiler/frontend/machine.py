@@ -89,6 +89,7 @@ class Machine:
         self.loop_forms: dict[Any, dict[Any, Any]] = {}
         self.hints: dict[Any, bool] = {}  # what earlier tries learnt of a list, dict or call
         self.state = Ref(object, {"drawn": 0, "buffers": 0}, age=-1)  # of generators and the heap
+        self.origins: dict[Var, Any] = {}  # the call in the user's code that gave each value
         self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
         self.steps = 0
         self.has_loop = False
@@ -158,7 +159,7 @@ class Machine:
             return length
         if op is None and (number := self.inputs.specialised(value)) is not None:
             return number
-        self.refuse(f"{what} that is known only at run time")
+        return self.refuse(f"{what} that is known only at run time")
 
     def _length(self, array: Var, axis: int) -> int | None:
         """A length that follows from a short argument's, which becomes part of the signature."""

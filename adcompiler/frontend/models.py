@@ -12,6 +12,8 @@ import numpy as np
 
 from adcompiler.runtime import memory
 
+LARGEST_BUFFER = 2**30  # entries
+
 
 def refuse(what: str) -> Any:
     """The evaluator gives up here."""
@@ -29,7 +31,7 @@ def count_buffers(change: int) -> None:
 
 
 class Model:
-    original: type
+    original: type  # where it is always the same
 
     def __getattr__(self, name: str) -> Any:
         return refuse(f"`.{name}` of this object")
@@ -60,7 +62,7 @@ def _scale(x: Any) -> Any:
 
 
 def _whole(x: Any) -> Any:
-    return int(x) if np.isscalar(x) else x.astype(np.int64)
+    return int(x) if np.ndim(x) == 0 else x.astype(np.int64)
 
 
 class _Random(Model):
@@ -168,6 +170,8 @@ class Buffer(Model):
 
 
 def calloc(n: int, dtype: Any = float) -> Buffer:
+    if n > LARGEST_BUFFER:
+        raise NotImplementedError("a size that may be more than memory holds")
     count_buffers(1)
     return Buffer(np.zeros((n,), dtype), np.ones(1, np.int64), True)
 
@@ -309,3 +313,43 @@ class Records(Model):
 
 def _unwritten(part: Any) -> Any:
     return part if np.isscalar(part) else np.broadcast_to(part, part.shape)
+
+
+class Spline(Model):
+    """One of SciPy's piecewise polynomials that was built outside the function."""
+
+    def __call__(self, x: Any, nu: int = 0) -> Any:
+        pieces = self._make(self._c, self._x, self._extrapolate, self._axis)
+        return pieces(np.asarray(x, np.float64), nu)
+
+
+class Sparse(Model):
+    """A sparse matrix that was built outside the function, by its rows."""
+
+    def __init__(self, rows: tuple[Any, Any, Any, int], is_transposed: bool) -> None:
+        self._rows, self._is_transposed = rows, is_transposed
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        height, width = len(self._rows[2]) - 1, self._rows[3]
+        return (width, height) if self._is_transposed else (height, width)
+
+    @property
+    def T(self) -> Sparse:
+        return Sparse(self._rows, not self._is_transposed)
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def __matmul__(self, other: Any) -> Any:
+        (data, columns, starts, _), x = self._rows, np.asarray(other)
+        if x.ndim not in (1, 2) or len(x) != self.shape[1]:
+            raise ValueError("the shapes of a product do not match")
+        y = np.zeros((self.shape[0], *x.shape[1:]), np.result_type(data, x))
+        for i in range(len(starts) - 1):
+            for k in range(starts[i], starts[i + 1]):
+                if self._is_transposed:
+                    y[columns[k]] += data[k] * x[i]
+                else:
+                    y[i] += data[k] * x[columns[k]]
+        return y

@@ -49,9 +49,12 @@ def _overloaded(m: Machine, name: str, reflected: str, left: Value, right: Value
     """The result of the user's method for an operator, or NotImplemented."""
     tries = [(left, name, right), (right, reflected, left)]
     kinds = attributes.class_of(left), attributes.class_of(right)
-    if kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
-        if attributes.special(m, right, f"__{reflected}__"):
-            m.refuse("an operator on a class and its subclass")
+    if (
+        kinds[0] is not kinds[1]
+        and issubclass(kinds[1], kinds[0])
+        and attributes.special(m, right, f"__{reflected}__")
+    ):
+        m.refuse("an operator on a class and its subclass")
     for owner, method, other in tries:
         if bound := attributes.special(m, owner, f"__{method}__"):
             if is_array(other) and owner is right:
@@ -84,7 +87,7 @@ def binary(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         return containers.repeated(m, *((left, right) if _is_sequence(left) else (right, left)))
     if fn is operator.or_ and is_dict(left) and is_dict(right):
         return m.new_dict(containers.entries(m, left) | containers.entries(m, right))
-    m.refuse("this operator on such values")
+    return m.refuse("this operator on such values")
 
 
 def in_place(m: Machine, symbol: type, target: Value, operand: Value) -> Value:
@@ -154,7 +157,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         and not any(is_array(v) or is_record(v) for v in (left, right))
     ):
         return False
-    m.refuse("this comparison")
+    return m.refuse("this comparison")
 
 
 def _identical(m: Machine, left: Value, right: Value) -> Atom:
@@ -176,10 +179,14 @@ def _identical(m: Machine, left: Value, right: Value) -> Atom:
     )
     if singletons == 2 or singletons == 1 and not is_numeric(left) & is_numeric(right):
         return False
-    if isinstance(left, Ref) and isinstance(right, Ref) and not (left.frozen or right.frozen):
-        if left.age >= 0 or right.age >= 0:
-            return False
-    m.refuse("this test of identity")
+    if (
+        isinstance(left, Ref)
+        and isinstance(right, Ref)
+        and not (left.frozen or right.frozen)
+        and (left.age >= 0 or right.age >= 0)
+    ):
+        return False
+    return m.refuse("this test of identity")
 
 
 def _contains(m: Machine, container: Value, item: Value) -> Atom:
@@ -188,7 +195,7 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
     if is_constant(container) and is_constant(item):
         return _constant(m, operator.contains, container, item)
     if is_dict(container):
-        return containers.key(m, item) in containers.entries(m, container)
+        return containers.key(m, item, container) in containers.entries(m, container)
     if is_array(container):
         return truth(m, call(m, np.any, compare(m, gast.Eq, container, item)))
     return call(m, iteration.prelude.contains, container, item)

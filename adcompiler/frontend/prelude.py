@@ -241,3 +241,20 @@ def _spanned(span: slice) -> Any:
     if np.iscomplexobj(step):
         return np.linspace(start, span.stop, int(abs(step)))
     return np.arange(start, span.stop, step)
+
+
+def grid(spans: Any, sparse: bool) -> Any:
+    """`np.mgrid[spans]` or `np.ogrid[spans]`."""
+    if isinstance(spans, slice):
+        return _spanned(spans)
+    lines = [_spanned(span) for span in spans]
+    dtype = np.result_type(*lines)
+    grids = np.meshgrid(*[line.astype(dtype) for line in lines], indexing="ij", sparse=sparse)
+    return grids if sparse else np.stack(grids)
+
+
+def from_items(iter: Any, dtype: Any, count: int = -1) -> Any:
+    result = np.array(list(iter), dtype)
+    if result.ndim != 1 or count not in (-1, len(result)):
+        raise NotImplementedError("`fromiter` of rows, or of some of the items")
+    return result

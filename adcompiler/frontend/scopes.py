@@ -72,9 +72,10 @@ def may_leave(statements: Sequence[Any], kinds: Any) -> bool:
             returns = issubclass(gast.Return, kinds) and may_leave(node.body, gast.Return)
             if returns or may_leave(node.orelse, kinds):
                 return True
-        elif not isinstance(node, (*FUNCTIONS, gast.expr)):
-            if may_leave(list(gast.iter_child_nodes(node)), kinds):
-                return True
+        elif not isinstance(node, (*FUNCTIONS, gast.expr)) and may_leave(
+            list(gast.iter_child_nodes(node)), kinds
+        ):
+            return True
     return False
 
 

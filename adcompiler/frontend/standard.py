@@ -15,6 +15,7 @@ from adcompiler.frontend import arrays, calls, containers, iteration, models, pr
 from adcompiler.frontend.machine import INTRINSICS, Machine, intrinsic
 from adcompiler.frontend.values import Counted, Items, Ref, Value, is_array, is_constant
 from adcompiler.ir.nodes import Atom
+from adcompiler.rules.elementwise import constant
 from adcompiler.runtime import memory
 
 SMALLEST_TABLE = 8  # the slots of CPython's smallest set
@@ -27,6 +28,7 @@ def inlines(fn: Any, body: Any) -> None:
 inlines(bisect.bisect_left, prelude.place_before)
 inlines(bisect.bisect_right, prelude.place_after)
 inlines(collections.deque, models.Deque)
+inlines(np.fromiter, prelude.from_items)
 inlines(itertools.accumulate, prelude.accumulated)
 inlines(itertools.chain.from_iterable, prelude.flattened)
 
@@ -103,3 +105,8 @@ def _sort(m: Machine, sequence: Ref, *, key: Value = None, reverse: Value = Fals
 @intrinsic(operator.itemgetter)
 def _itemgetter(m: Machine, key: Value) -> Value:
     return calls.call(m, prelude.getter, [key])
+
+
+@intrinsic(constant)
+def _constant(m: Machine, x: Value) -> Value:
+    return arrays.mapped(constant, m, x)

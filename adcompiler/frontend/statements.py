@@ -257,10 +257,13 @@ def _matches(m: Machine, pattern: Any, subject: Value) -> Any:
         if is_constant(tuple(tests)):
             return any(tests)
         return functools.reduce(functools.partial(m.b.map, operator.or_), tests)
-    if isinstance(pattern, gast.MatchSequence) and (isinstance(subject, tuple) or is_list(subject)):
-        if not any(isinstance(part, gast.MatchStar) for part in pattern.patterns):
-            return _matches_each(m, pattern.patterns, iteration.unpacked(m, subject))
-    m.refuse("a `case` other than values, alternatives, sequences and names")
+    if (
+        isinstance(pattern, gast.MatchSequence)
+        and (isinstance(subject, tuple) or is_list(subject))
+        and not any(isinstance(part, gast.MatchStar) for part in pattern.patterns)
+    ):
+        return _matches_each(m, pattern.patterns, iteration.unpacked(m, subject))
+    return m.refuse("a `case` other than values, alternatives, sequences and names")
 
 
 def _matches_each(m: Machine, patterns: list[Any], items: list[Value]) -> Any:

@@ -46,9 +46,11 @@ def load(m: Machine, base: Value, index: Value) -> Value:
         if any(isinstance(part, str) for part in parts):
             m.refuse("a directive in `np.r_` or `np.c_`")
         return calls.call(m, prelude.joined, [parts, base is np.c_])
+    if base is np.mgrid or base is np.ogrid:
+        return calls.call(m, prelude.grid, [index, base is np.ogrid])
     if base is np.s_:
         return index
-    m.refuse("a subscript on this kind of value")
+    return m.refuse("a subscript on this kind of value")
 
 
 def store(m: Machine, base: Value, index: Value, value: Value) -> None:

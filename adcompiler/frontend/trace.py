@@ -27,7 +27,9 @@ class AlwaysRaises(NotTyped):
 class Tracer:
     """Evaluates one call. After a refusal, `inputs` still says for which arguments it holds."""
 
-    def __init__(self, target: Target, machine: type[Machine] = Machine, varied: Collection[Any] = (0,)) -> None:
+    def __init__(
+        self, target: Target, machine: type[Machine] = Machine, varied: Collection[Any] = (0,)
+    ) -> None:
         """`varied` is a guess at the positions and keywords of `wrt`, which may be wrong."""
         self.target, self.varied, self.inputs = target, varied, Inputs(target, varied)
         self.machine = machine
@@ -116,7 +118,7 @@ def inline(b: Builder, fn: Any, args: Sequence[Atom], native: bool) -> Atom:
     """Build a call to one of the compiler's own Python functions, such as a partial derivative."""
     inputs = Inputs(Target(native))
     m = Machine(b, inputs.target, inputs)
-    m.caller = b.source and b.source.where
+    m.caller = b.source.where if b.source else None
     try:
         value = m.definite(calls.call(m, fn, args))
     except Raises:

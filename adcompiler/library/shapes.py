@@ -301,3 +301,19 @@ def apply_over_axes(func: Any, a: Array, axes: Axes) -> Array:
         result = func(a, axis)
         a = result if np.ndim(result) == np.ndim(a) else expand_dims(result, axis)
     return a
+
+
+@defines(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Array, window_shape: Any, axis: Axes = None) -> Array:
+    """A copy. After the broadcasts, typed code refuses the writes that a view would see."""
+    x = np.asarray(x)
+    windows, sizes, axes = x, as_tuple(window_shape), axes_of(axis, x.ndim)
+    if len(sizes) != len(axes):
+        raise ValueError("there must be one length of the window for each axis")
+    for size, k in zip(sizes, axes, strict=True):
+        if not 0 <= size <= windows.shape[k]:
+            raise ValueError("the window does not fit the array")
+        places = np.arange(windows.shape[k] - size + 1)[:, None] + np.arange(size)
+        windows = np.moveaxis(windows[along(k, places)], k + 1, -1)
+    np.broadcast_to(x, x.shape)
+    return np.broadcast_to(windows, windows.shape)

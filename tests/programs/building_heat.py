@@ -1,6 +1,8 @@
 """Building physics: the heating bill and discomfort of three rooms under a thermostat."""
+
 import numpy as np
 from scipy.linalg import expm
+
 
 def loss(design, outside, prices):
     walls = np.zeros((3, 3))
@@ -17,4 +19,9 @@ def loss(design, outside, prices):
         history.append(rooms)
     return bill + np.percentile(np.abs(np.vstack(history) - 20), 90)
 
-ARGUMENTS = ({"walls": np.array([0.3, 0.1, 0.2]), "leak": np.array([0.1, 0.15, 0.2]), "gain": 0.6}, 5 + 4 * np.sin(np.arange(30) / 4), np.linspace(0.1, 0.3, 30))
+
+ARGUMENTS = (
+    {"walls": np.array([0.3, 0.1, 0.2]), "leak": np.array([0.1, 0.15, 0.2]), "gain": 0.6},
+    5 + 4 * np.sin(np.arange(30) / 4),
+    np.linspace(0.1, 0.3, 30),
+)

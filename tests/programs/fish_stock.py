@@ -1,5 +1,7 @@
 """Fisheries: an age-structured stock with noisy recruitment, harvested by a control rule."""
+
 import numpy as np
+
 
 def loss(rule, ages=6, years=14):
     np.random.seed(4)
@@ -18,5 +20,6 @@ def loss(rule, ages=6, years=14):
         left[0] = 120 * spawners / (30 + spawners) * np.random.lognormal(0, 0.3)
         numbers[year + 1] = left
     return -np.median(catches) + np.std(catches)
+
 
 ARGUMENTS = (np.array([0.4, 90.0, 2.5]),)

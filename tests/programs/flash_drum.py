@@ -1,12 +1,16 @@
 """Chemical engineering: the recovery of a train of flash drums."""
+
 from typing import NamedTuple
+
 import numpy as np
 
 ANTOINE = np.array([[4.018, 1203.8, -53.2], [4.078, 1343.9, -53.8], [4.146, 1474.4, -55.4]])
 
+
 class Stream(NamedTuple):
     rate: float
     fractions: np.ndarray
+
 
 def flash(feed, temperature, pressure=1.0):
     a, b, c = ANTOINE.T
@@ -21,7 +25,10 @@ def flash(feed, temperature, pressure=1.0):
         if abs(change) < 1e-13:
             break
     x = z / (1 + vapour * (k - 1))
-    return Stream(feed.rate * vapour, k * x), feed._replace(rate=feed.rate * (1 - vapour), fractions=x)
+    return Stream(feed.rate * vapour, k * x), feed._replace(
+        rate=feed.rate * (1 - vapour), fractions=x
+    )
+
 
 def loss(temperatures):
     liquid, tops = Stream(100.0, np.array([0.4, 0.35, 0.25])), []
@@ -30,5 +37,6 @@ def loss(temperatures):
         if top is not None:
             tops.append(top)
     return -sum(s.rate * s.fractions[0] ** 2 for s in tops)
+
 
 ARGUMENTS = (np.array([350.0, 374.0, 379.0]),)

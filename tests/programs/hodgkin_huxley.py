@@ -1,12 +1,23 @@
 """Neuroscience: fit the conductances of a Hodgkin-Huxley neuron to a voltage trace."""
+
 import numpy as np
 
 REVERSAL = {"Na": 50.0, "K": -77.0, "L": -54.4}
 
+
 def rates(v):
-    alpha = [0.1 * (v + 40) / -np.expm1(-(v + 40) / 10), 0.07 * np.exp(-(v + 65) / 20), 0.01 * (v + 55) / -np.expm1(-(v + 55) / 10)]
-    beta = [4 * np.exp(-(v + 65) / 18), 1 / (1 + np.exp(-(v + 35) / 10)), 0.125 * np.exp(-(v + 65) / 80)]
+    alpha = [
+        0.1 * (v + 40) / -np.expm1(-(v + 40) / 10),
+        0.07 * np.exp(-(v + 65) / 20),
+        0.01 * (v + 55) / -np.expm1(-(v + 55) / 10),
+    ]
+    beta = [
+        4 * np.exp(-(v + 65) / 18),
+        1 / (1 + np.exp(-(v + 35) / 10)),
+        0.125 * np.exp(-(v + 65) / 80),
+    ]
     return np.array(alpha), np.array(beta)
+
 
 def loss(log_g, recorded, dt=0.02):
     g = dict(zip(REVERSAL, np.exp(log_g)))
@@ -23,5 +34,6 @@ def loss(log_g, recorded, dt=0.02):
         gates += dt * (a * (1 - gates) - b * gates)
         trace.append(v)
     return np.sqrt(np.mean((np.asarray(trace) - recorded) ** 2))
+
 
 ARGUMENTS = (np.log([120.0, 36.0, 0.3]), np.linspace(-65, -55, 60))

@@ -1,6 +1,9 @@
 """Operations research: the tail cost of a base-stock policy, by simulation."""
+
 from collections import deque
+
 import numpy as np
+
 
 def episode(level, smoothing, rng, days=15, lead=2):
     stock, cost = level, 0.0
@@ -12,10 +15,12 @@ def episode(level, smoothing, rng, days=15, lead=2):
         on_order.append(smoothing * max(level - stock - sum(on_order), 0.0))
     return cost / days
 
+
 def loss(policy, runs=6):
     rng = np.random.default_rng(11)
     costs = sorted(episode(*policy, rng) for _ in range(runs))
     worst = costs[-runs // 3 :]
     return sum(worst) / len(worst)
+
 
 ARGUMENTS = (np.array([31.0, 0.8]),)

@@ -1,7 +1,9 @@
 """Psychometrics: the marginal likelihood of a graded response model, by quadrature."""
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.stats import norm
+
 
 def loss(items, answers, points=9):
     nodes, weights = hermegauss(points)
@@ -14,4 +16,8 @@ def loss(items, answers, points=9):
         log_like[seen] += np.log(p[:, answers[seen, j]].T)
     return -np.log(np.exp(log_like) @ weights / weights.sum()).sum()
 
-ARGUMENTS = (np.array([[0.8, -0.5, 0.1, -0.2], [0.6, -1.0, -0.3, 0.2]]), np.array([[0, 1], [3, 2], [-1, 3], [2, 2], [1, -1]]))
+
+ARGUMENTS = (
+    np.array([[0.8, -0.5, 0.1, -0.2], [0.6, -1.0, -0.3, 0.2]]),
+    np.array([[0, 1], [3, 2], [-1, 3], [2, 2], [1, -1]]),
+)

@@ -1,6 +1,8 @@
 """Actuarial science: fit a Lee-Carter model to deaths, and price an annuity on it."""
+
 import numpy as np
 from scipy.special import gammaln
+
 
 def loss(model, deaths, exposure, interest=0.03):
     a, b, k = model
@@ -13,4 +15,9 @@ def loss(model, deaths, exposure, interest=0.03):
         price += alive / (1 + interest) ** year
     return -log_like + (price - 3.5) ** 2
 
-ARGUMENTS = ((np.linspace(-4, -3, 5), np.linspace(0.1, 0.3, 5), np.linspace(1, -1, 6)), np.arange(30.0).reshape(5, 6) % 7 + 15, np.full((5, 6), 600.0))
+
+ARGUMENTS = (
+    (np.linspace(-4, -3, 5), np.linspace(0.1, 0.3, 5), np.linspace(1, -1, 6)),
+    np.arange(30.0).reshape(5, 6) % 7 + 15,
+    np.full((5, 6), 600.0),
+)

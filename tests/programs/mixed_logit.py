@@ -1,6 +1,8 @@
 """Econometrics: the simulated likelihood of a mixed logit model."""
+
 import numpy as np
 from scipy.special import logsumexp
+
 
 def loss(theta, features, chosen, draws=8, seed=3):
     people, _, k = features.shape
@@ -13,6 +15,7 @@ def loss(theta, features, chosen, draws=8, seed=3):
         log_p = utility[:, chosen[i]] - logsumexp(utility, axis=1)
         total -= logsumexp(log_p) - np.log(draws)
     return total
+
 
 _rng = np.random.default_rng(0)
 ARGUMENTS = (np.array([0.5, -0.3, -1.0, -0.5]), _rng.normal(size=(9, 3, 2)), _rng.integers(0, 3, 9))

@@ -1,5 +1,7 @@
 """Sports rating: the strengths of runners, from the finishing orders of races."""
+
 import numpy as np
+
 
 def loss(skill, races, half_life=3.0):
     total = 0.0
@@ -10,5 +12,6 @@ def loss(skill, races, half_life=3.0):
             rivals = np.logaddexp.reduce(skill[remaining])
             total += 0.5 ** (age / half_life) * np.logaddexp(0, rivals - skill[winner])
     return total + 0.1 * skill @ skill
+
 
 ARGUMENTS = (np.linspace(-1, 1, 6), [[0, 3, 2], [5, 1, 0, 4], [2, 4], [3, 5, 1, 2, 0]])

@@ -1,0 +1,21 @@
+"""Programs from many fields, each written with no regard to what the compiler supports."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from typed_calls import typed_call
+
+import adcompiler as ad
+
+PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py"))
+NOT_NATIVE = {"mesh_fairing", "tight_binding"}
+
+
+@pytest.mark.parametrize("file", PROGRAMS, ids=lambda file: file.stem)
+def test_program(file):
+    """Native code is traced but not compiled, which would take minutes."""
+    program = runpy.run_path(str(file))
+    ad.check_gradient(program["loss"], *program["ARGUMENTS"], backend="numpy")
+    if file.stem not in NOT_NATIVE:
+        assert typed_call(program["loss"], program["ARGUMENTS"], "numba").wrt
