@@ -1,4 +1,4 @@
-"""Activity for code that has no IR. It goes by names, and assumes the worst of aliases and calls."""
+"""Activity for code with no IR. It goes by names, and assumes the worst of aliases and calls."""
 
 from __future__ import annotations
 

@@ -70,7 +70,7 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
 def _untyped(
     target: Target, derivative: Derivative, sample: Sample, options: Namespace, refusal: NotTyped
 ) -> str:
-    """The dynamic path's source. Its one run raises what is wrong with the function, if anything."""
+    """The dynamic path's source. Its one run raises whatever is wrong with the function."""
     args, kwargs = tuple(sample.args), sample.kwargs
     if options.backend == "numba" and not may_be_an_error(refusal):
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
@@ -115,7 +115,7 @@ def checked(target: Target, sample: Sample, options: Namespace) -> str:
     width = max(len("entry"), *(len(row.entry) for row in worst))
     rows = [f"{'entry':{width}}  {'derivative':>17}  {'finite differences':>18}"]
     for row in filter(worst.__contains__, found):
-        verdict = "  differs" * (row.misfit > 1)
+        verdict = "  differs" if row.misfit > 1 else ""
         rows.append(f"{row.entry:{width}}  {row.derivative:17.10g}  {row.estimate:18.10g}{verdict}")
     if worst[0].misfit > 1:
         raise ADError("\n".join([str(worst[0]), *rows]))

@@ -1,4 +1,4 @@
-"""A derivative as a Numba function: the kernel of a saved module, behind a wrapper that Numba types."""
+"""A derivative as a Numba function: a kernel for any size, behind a wrapper that Numba types."""
 
 from __future__ import annotations
 
@@ -198,7 +198,8 @@ class _Wrapper:
                 yield f"{name} = {fit}(tangent{''.join(f'[{key}]' for key in keys)})"
                 if isinstance(sample, np.ndarray):
                     message = "a tangent must have the shape of its argument"
-                    yield f"if {name}.shape != {self.leaves[k]}.shape: raise ValueError({message!r})"
+                    differs = f"{name}.shape != {self.leaves[k]}.shape"
+                    yield f"if {differs}: raise ValueError({message!r})"
 
     def _columns(self, call: str, unit: str, column: str, mode: str) -> list[str]:
         """A Jacobian, from one forward sweep for each entry of the argument."""

@@ -36,7 +36,7 @@ def _module(name):
         import types
 
         module = _runtime[name] = types.ModuleType(f"{__name__}.{name}")
-        module._runtime = _runtime
+        vars(module).update(_runtime=_runtime, __builtins__=__builtins__)
         sys.modules[module.__name__] = module
         types.FunctionType(body.__code__, vars(module))()
 
@@ -67,7 +67,7 @@ def _bound(text: str) -> set[str]:
 
 
 def _with_lazy_annotations(file: Path) -> str:
-    """Its text with annotations in quotes: a kernel's own must stay live, so `__future__` won't do."""
+    """Its text with annotations in quotes. `__future__` won't do: a kernel's must stay live."""
     text = file.read_text(encoding="utf-8")
     lines = text.encode().split(b"\n")
     found = [getattr(n, key, None) for n in ast.walk(ast.parse(text)) for key in _ANNOTATIONS]

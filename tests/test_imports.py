@@ -1,0 +1,66 @@
+"""Imports point one way, from the public interface down to the run time."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import adcompiler
+
+PACKAGE = Path(adcompiler.__file__).parent
+
+# A part may import those on its own row, and those on the rows above.
+LAYERS = [
+    {"runtime"},
+    {"rules", "cache"},
+    {"ir", "library"},
+    {"analysis"},
+    {"frontend", "optimize", "lower", "emit"},
+    {"transforms"},
+    {"typed"},
+    {"dynamic"},
+    {"api"},
+    {"__init__"},
+    {"cli", "interop"},
+    {"__main__"},
+]
+LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+# The derivative of a root is written in terms of the public interface, as a user would write it.
+USERS_OF_THE_INTERFACE = {"library/scipy/roots.py"}
+
+
+def imported_parts(text):
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "imports are absolute"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, part, *_ = [*(prefix + alias.name).split("."), "__init__"]
+                if package == "adcompiler":
+                    yield part if part in LEVELS else "__init__"
+
+
+def upward(name, text):
+    own = LEVELS[name.split("/")[0].removesuffix(".py")]
+    return {f"{name} -> {part}" for part in imported_parts(text) if LEVELS[part] > own}
+
+
+def test_imports_point_one_way():
+    files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
+    found = [
+        edge
+        for name in sorted(files.keys() - USERS_OF_THE_INTERFACE)
+        for edge in upward(name, files[name].read_text(encoding="utf-8"))
+    ]
+    assert found == []
+
+
+def test_an_upward_import_is_seen():
+    text = "def f():\n    from adcompiler import ir, gradient\n    import adcompiler.runtime.trees"
+    assert upward("runtime/a.py", text) == {"runtime/a.py -> ir", "runtime/a.py -> __init__"}
+
+
+def test_heavy_libraries_are_not_imported():
+    script = "import sys, adcompiler, adcompiler.cli; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert not {"numba", "torch", "jax", "dask", "pandas"} & {*done.stdout.decode().split()}
