@@ -192,12 +192,13 @@ def _with_rule(
         rest = iter(shadows)
         for k, x in zip(places, inputs, strict=True):
             d = None if entries[k] is None else arrays.operand(m, entries[k])
+            target = x if is_scalar(x) else next(rest)  # a rule may not read `x`, which is varied
             if d is not None:
-                _require_shape(m, d, x)
+                _require_shape(m, d, target)
             if is_scalar(x):
                 yields.append(0.0 if d is None else m.b.cast(arrays.only_entry(m, d), FLOAT))
-            elif (shadow := next(rest)) and d is not None:
-                m.b.store(shadow, [], d, "accumulate")
+            elif d is not None:
+                m.b.store(target, [], d, "accumulate")
 
     arm = speculate(m, adjoint, next(m.clock))
     if len(arm.values) > 1:

@@ -32,6 +32,11 @@ Kwargs = dict[str, Any]
 
 
 MOST_SHORTCUTS = 4
+_SWEEPS: dict[str, tuple[Mode, ...]] = {
+    "auto": ("jvp", "vjp"),
+    "forward": ("jvp",),
+    "reverse": ("vjp",),
+}
 STEP_BYTES = 150  # about what a recorded step takes, beside the arrays that it saves
 
 
@@ -203,7 +208,7 @@ class Jacobian(_Mixed):
 
     @property
     def sweeps(self) -> tuple[Mode, ...]:
-        return ("jvp",) * (self.mode != "reverse") + ("vjp",) * (self.mode != "forward")
+        return _SWEEPS[self.mode]
 
     def options(self) -> Kwargs:
         return super().options() | {"mode": self.mode}

@@ -10,6 +10,7 @@ import enum
 import io
 import os
 import re
+import sys
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -153,7 +154,10 @@ def module_of(fn: Any) -> str:
     if isinstance(fn, types.BuiltinMethodType) and not isinstance(fn.__self__, types.ModuleType):
         owner = fn.__self__ if isinstance(fn.__self__, type) else type(fn.__self__)
     module = getattr(owner, "__module__", None)
-    return module if isinstance(module, str) else "numpy" if type(fn) is np.ufunc else ""
+    if isinstance(module, str) or type(fn) is not np.ufunc:
+        return module if isinstance(module, str) else ""
+    is_special = getattr(sys.modules.get("scipy.special"), fn.__name__, None) is fn
+    return "scipy.special" if is_special else "numpy"
 
 
 def _is_trusted(fn: Any, kwargs: dict[str, Any]) -> bool:

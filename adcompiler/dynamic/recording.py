@@ -93,7 +93,7 @@ class Recording:
         regions = [step for step in steps if type(step) is Linear]
         found = reachable(step for step in steps if type(step) is not Linear)
         arrays = [v for v in found if type(v) is np.ndarray and v.base is None]
-        return 8 * len(self.steps) + sum(part.nbytes for part in (*arrays, *regions))
+        return 8 * len(self.steps) + sum(a.nbytes for a in arrays) + sum(r.nbytes for r in regions)
 
     def has_rules_for(self, direction: str) -> bool:
         """Whether the user's rules that were met all work `"forward"`, or all `"backward"`."""
