@@ -45,7 +45,9 @@ def _plain(fn: Any) -> types.FunctionType:
 
 class _Flows:
     def __init__(self, fn: types.FunctionType, tree: Any) -> None:
-        self.fn, self.ahead, self.aliases = fn, defaultdict(set), defaultdict(set)
+        self.fn = fn
+        self.ahead: Graph = defaultdict(set)
+        self.aliases: Graph = defaultdict(set)
         self.own = {*fn.__code__.co_varnames, *fn.__code__.co_cellvars}
         self.changed: set[str] = set()
         if isinstance(tree, gast.Lambda):

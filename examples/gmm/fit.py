@@ -22,6 +22,12 @@ def confirm_published_figures():
     print("  agree with ADBench's published figures to 1e-10")
 
 
+def prior_penalty(icf, d, gamma, m):
+    """Minus the logarithm of the Wishart prior, less its constant."""
+    frobenius = np.sum(np.exp(2.0 * icf[:, :d])) + np.sum(icf[:, d:] ** 2)
+    return 0.5 * gamma**2 * frobenius - m * np.sum(icf[:, :d])
+
+
 def timed(fn, *args):
     start = time.perf_counter()
     result = fn(*args)
@@ -41,12 +47,20 @@ def fit(name, iterations=200):
     print(f"  value and gradient, first call  {1000 * first:8.1f} ms")
     print(f"  value and gradient, after that  {1000 * later:8.1f} ms")
 
+    # ADBench adds the prior's penalty to the log likelihood, so its objective has no maximum.
+    # Taking the penalty off twice leaves the log posterior, up to a constant.
+    penalty_and_slope = ad.value_and_gradient(prior_penalty)
+
     def loss(vector):
-        value, gradient = value_and_gradient(*unflatten(vector), x, gamma, m)
-        return -value, -ad.flatten(gradient)[0]
+        alphas, means, icf = unflatten(vector)
+        value, (d_alphas, d_means, d_icf) = value_and_gradient(alphas, means, icf, x, gamma, m)
+        penalty, slope = penalty_and_slope(icf, x.shape[1], gamma, m)
+        return 2.0 * penalty - value, -ad.flatten((d_alphas, d_means, d_icf - 2.0 * slope))[0]
 
     result = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": iterations})
-    print(f"  log posterior {value:.1f} -> {-result.fun:.1f} in {result.nit} steps of L-BFGS-B")
+    before, after = -loss(start)[0], -result.fun
+    print(f"  log posterior {before:.1f} -> {after:.1f} in {result.nit} steps of L-BFGS-B")
+    assert after > before, result.message
 
 
 if __name__ == "__main__":

@@ -95,8 +95,9 @@ class Speller:
             return f"{self.text(cls)}.{value.name}"
         if isinstance(value, types.ModuleType):
             return self.module(value.__name__)
-        if cls is dict and getattr(sys.modules.get(value.get("__name__")), "__dict__", 0) is value:
-            return f"vars({self.module(value['__name__'])})"
+        name = value.get("__name__") if cls is dict else None
+        if name in sys.modules and vars(sys.modules[name]) is value:
+            return f"vars({self.module(name)})"
         return self._by_name(value)
 
     def _by_name(self, value: Any) -> str:
