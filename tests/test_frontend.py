@@ -103,7 +103,7 @@ def generators(x):
 
 
 def patterns(x):
-    total, first = 0.0, 5.0
+    total, first = 0.0, 5.0 * isinstance(x[0] * 2, (int, float)) + isinstance(x[0], tuple)
     for i in range(len(x)):
         match i % 2, x[i]:
             case 0, first:
@@ -232,6 +232,10 @@ def write_under_a_window(x):
     return windows.sum()
 
 
+def class_of_a_merged_number(x):
+    return x[0] * isinstance(1 if x[0] > 0 else 1.5, int)
+
+
 def pop_while_iterating(x):
     items, total = list(x), 0.0
     for item in items:
@@ -242,7 +246,7 @@ def pop_while_iterating(x):
 @for_each(
     *(early_call_on_a_varied_value, early_call_on_written_data, early_call_in_an_inner_derivative),
     *(draws_behind_a_varied_test, draws_with_a_varied_law, write_to_a_field),
-    *(write_under_a_window, pop_while_iterating),
+    *(write_under_a_window, pop_while_iterating, class_of_a_merged_number),
 )
 def test_left_to_the_dynamic_path(f):
     with pytest.raises(NotTyped):

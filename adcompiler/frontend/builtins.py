@@ -184,7 +184,6 @@ def _classes(m: Machine, value: Value) -> list[type]:
     if isinstance(value, Var):
         number = value.type.dtype.type()
         both = {"numpy": [type(number)], "python": [type(number.item())]}
-        # A variable that is an int on one path and a float on another is held as a float.
         return both.get(value.type.origin, [*both["numpy"], *both["python"]])
     if isinstance(value, Counted) and value.is_range:
         return [range]
@@ -204,15 +203,21 @@ def _isinstance(m: Machine, value: Value, classes: Value) -> Value:
     if isinstance(value, Maybe):
         sides = [functools.partial(_isinstance, m, v, classes) for v in (value.value, None)]
         return branch(m, value.flag, *sides)
-    answers = {issubclass(cls, m.constant(classes, "a class")) for cls in _classes(m, value)}
-    merged = isinstance(value, Var) and is_scalar(value) and not m.scope.is_library
-    if len(answers) > 1 or merged and _may_be_an_int(m, value):
+    candidates = _classes(m, value)
+    if isinstance(value, Var) and is_scalar(value) and not m.scope.is_library:
+        candidates += _narrower_classes(m, value)
+    answers = {issubclass(cls, m.constant(classes, "a class")) for cls in candidates}
+    if len(answers) > 1:
         m.refuse("a test of the class of a number that differs from path to path")
     return answers.pop()
 
 
-def _may_be_an_int(m: Machine, value: Var) -> bool:
-    return value.type.dtype.kind == "f" and value not in m.inputs.samples
+def _narrower_classes(m: Machine, value: Var) -> list[type]:
+    """A variable that is an int on one path and a float on another is held as a float."""
+    kind = value.type.dtype.kind
+    if kind not in "fc" or value in m.inputs.samples:
+        return []
+    return [int, np.int64, np.int32, *[float, np.float64] * (kind == "c")]
 
 
 @intrinsic(type)

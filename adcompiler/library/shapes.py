@@ -19,7 +19,7 @@ from adcompiler.rules.axes import (
     spread,
     transposed,
 )
-from adcompiler.rules.registry import defines
+from adcompiler.rules.registry import array_form, defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
 
@@ -303,7 +303,8 @@ def apply_over_axes(func: Any, a: Array, axes: Axes) -> Array:
     return a
 
 
-@defines(np.lib.stride_tricks.sliding_window_view)
+@array_form(np.lib.stride_tricks.sliding_window_view)
+@loop_form(np.lib.stride_tricks.sliding_window_view)
 def sliding_window_view(x: Array, window_shape: Any, axis: Axes = None) -> Array:
     """A copy. After the broadcasts, typed code refuses the writes that a view would see."""
     x = np.asarray(x)
@@ -317,3 +318,28 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Axes = None) -> Array
         windows = np.moveaxis(windows[along(k, places)], k + 1, -1)
     np.broadcast_to(x, x.shape)
     return np.broadcast_to(windows, windows.shape)
+
+
+@defines(np.resize)
+def resize(a: Array, new_shape: Any) -> Array:
+    flat, shape = entries_of(a), as_tuple(new_shape)
+    if len(flat) == 0:
+        return np.zeros(shape, flat.dtype)
+    return flat[np.arange(count_of(shape)) % len(flat)].reshape(shape)
+
+
+@defines(np.unstack)
+def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
+@defines(np.compress)
+def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
+    if np.ndim(condition) != 1:
+        raise ValueError("the condition must be a vector")
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+@defines(np.extract)
+def extract(condition: Array, arr: Array) -> Array:
+    return entries_of(arr)[np.flatnonzero(condition)]

@@ -165,7 +165,7 @@ def loop_form(*fns: Any) -> Callable[[F], F]:
 
 
 def array_form(*fns: Any) -> Callable[[F], F]:
-    """What typed code runs on NumPy where native code runs the loop form."""
+    """What typed code runs on NumPy, where native code runs the loop form."""
     return _registering(_array_forms, fns)
 
 

@@ -285,3 +285,8 @@ def _beta(a: float, b: float) -> float:
     if a <= 0 or b <= 0:
         raise UnsupportedError("native code has the beta function of positive numbers")
     return math.exp(sp.betaln(a, b))
+
+
+@loop_form(sp.erfcinv)
+def _erfcinv(y: float) -> float:
+    return -sp.ndtri(0.5 * y) / ROOT_2
