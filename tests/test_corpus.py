@@ -1,6 +1,6 @@
-"""The corpus: each gradient on both paths, and a spread of cases in other modes and natively.
+"""A spread of the corpus in each mode: on NumPy, on the dynamic path alone, and by default.
 
-`corpus/check.py` runs them all on any back end.
+`corpus/check.py` runs every case on any back end.
 """
 
 import sys
@@ -19,10 +19,10 @@ CASES = list(check.load([CORPUS]))
 MODES = ("reverse", "forward", "second")
 
 
-def parameters(every):
+def parameters(offset, strides):
     """Each mode takes every so many cases, and starts at another."""
-    for start, mode in enumerate(MODES):
-        for name, case in CASES[start % every[mode] :: every[mode]]:
+    for start, (mode, stride) in enumerate(zip(MODES, strides, strict=True), offset):
+        for name, case in CASES[start % stride :: stride]:
             if check.applies(case, mode):
                 # A function that raises never reaches its `free`.
                 marks = [pytest.mark.leaks] if case.raises else []
@@ -34,19 +34,17 @@ def require_right(case, mode, backend):
     assert verdict in ("ok", "refused"), reason
 
 
-@pytest.mark.parametrize("case, mode", list(parameters({"reverse": 1, "forward": 2, "second": 4})))
+@pytest.mark.parametrize("case, mode", list(parameters(0, (4, 17, 37))))
 def test_on_numpy(case, mode):
     require_right(case, mode, "numpy")
 
 
-@pytest.mark.parametrize("case, mode", list(parameters({"reverse": 1, "forward": 2, "second": 4})))
+@pytest.mark.parametrize("case, mode", list(parameters(2, (4, 17, 37))))
 def test_on_the_dynamic_path(case, mode):
     with paths(typed=False):
         require_right(case, mode, "numpy")
 
 
-@pytest.mark.parametrize(
-    "case, mode", list(parameters({"reverse": 17, "forward": 61, "second": 97}))
-)
+@pytest.mark.parametrize("case, mode", list(parameters(1, (43, 151, 211))))
 def test_by_default(case, mode):
     require_right(case, mode, "auto")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
