@@ -1,0 +1,140 @@
+"""A sum over shards of data, and its gradient, on a Dask cluster."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from typing import Any
+
+from adcompiler.api import shipping
+from adcompiler.api.arguments import as_floats
+from adcompiler.api.run import bare_leaves, shaped_like
+from adcompiler.api.transforms import ValueAndGradient
+from adcompiler.interop._extras import needing
+from adcompiler.runtime.errors import ArgumentError
+
+with needing("dask", "dask", "distributed", "cloudpickle"):
+    from distributed import Client, Future, KilledWorker
+
+    from adcompiler.interop._parcels import Parcel, local_modules, packed
+
+__all__ = ["sum_over"]
+
+MOST_FAILED_ROUNDS = 4  # in a row, with no shard finished
+
+Term = tuple[Any, list[Any]]  # a value, and the leaves of its gradient
+
+
+def sum_over(
+    fn: Callable[[Any, Any], Any],
+    shards: Iterable[Any],
+    client: Client,
+    *,
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+) -> Callable[[Any], tuple[Any, Any]]:
+    """`d(params)` gives the value and gradient of `sum(fn(params, s) for s in shards)`.
+
+    `fn`, the globals that it reads and the shards are copied to the workers now, and a call sends
+    only `params`. A shard may also be a future, for data that the workers load themselves. The
+    terms are added in the order of `shards`. What a lost worker held is placed again.
+    """
+    return _Sum(ValueAndGradient(fn, backend=backend, memory_limit=memory_limit), shards, client)
+
+
+class _Sum:
+    def __init__(self, derivative: ValueAndGradient, shards: Iterable[Any], client: Client) -> None:
+        if not isinstance(client, Client):
+            raise ArgumentError(f"`sum_over` needs a distributed.Client, not {client!r:.60}")
+        if not (shards := list(shards)):
+            raise ArgumentError("`sum_over` needs at least one shard")
+        self._client, self._modules = client, local_modules()
+        self._lock = threading.Lock()
+        # The shards, then the derivative. They are kept here as well, in case a worker is lost.
+        self._parts = [s if isinstance(s, Future) else self._packed(s) for s in shards]
+        self._parts.append(self._packed(derivative))
+        self._placed = [part if isinstance(part, Future) else None for part in self._parts]
+        self._place_missing()
+
+    def _packed(self, value: Any) -> Parcel:
+        # Records have methods, and so source of their own.
+        return packed((shipping.sources(value), value), self._modules)
+
+    def _place_missing(self) -> None:
+        with self._lock:
+            missing = [
+                k
+                for k, (part, future) in enumerate(zip(self._parts, self._placed, strict=True))
+                if isinstance(part, Parcel) and (future is None or future.status != "finished")
+            ]
+            if missing:
+                futures = self._client.scatter([self._parts[k] for k in missing], hash=False)
+                for k, future in zip(missing, futures, strict=True):
+                    self._placed[k] = future
+
+    def __call__(self, params: Any) -> tuple[Any, Any]:
+        params = as_floats(params, 0)
+        value, leaves = functools.reduce(_added, self._terms(params))
+        return value, shaped_like(params, iter(leaves))
+
+    def _terms(self, params: Any) -> list[Term]:
+        """One for each shard, in order. Each round runs those that no worker has yet delivered."""
+        sent = self._packed(params)
+        count, failed_rounds = len(self._parts) - 1, 0
+        terms: dict[int, Term] = {}
+        while True:
+            delivered = len(terms)
+            try:
+                self._place_missing()
+                self._round([k for k in range(count) if k not in terms], sent, terms)
+                return [terms[k] for k in range(count)]
+            except (CancelledError, KilledWorker) as error:
+                failed_rounds = 1 if len(terms) > delivered else failed_rounds + 1
+                if failed_rounds == MOST_FAILED_ROUNDS:
+                    error.add_note(
+                        "adcompiler: a shard was lost again and again. If its workers run out of "
+                        "memory, give `sum_over` a `memory_limit`."
+                    )
+                    raise
+
+    def _round(self, wanted: list[int], params: Parcel, terms: dict[int, Term]) -> None:
+        *shards, derivative = self._placed
+        # As the result of a task, the parameters are sent once, and the scheduler can restore them.
+        sent = self._client.submit(_same, params, pure=False)
+        tasks = [
+            self._client.submit(_term, derivative, sent, shards[k], pure=False) for k in wanted
+        ]
+        loss = None
+        for k, task in zip(wanted, tasks, strict=True):
+            try:
+                terms[k] = task.result()
+            except (CancelledError, KilledWorker) as error:
+                loss = error
+        if loss is not None:
+            raise loss
+
+
+def _added(total: Term, term: Term) -> Term:
+    return total[0] + term[0], [a + b for a, b in zip(total[1], term[1], strict=True)]
+
+
+# The rest runs on the workers.
+
+
+def _same(parcel: Parcel) -> Parcel:
+    return parcel
+
+
+def _opened(part: Any) -> Any:
+    if not isinstance(part, Parcel):
+        return part
+    texts, value = part.content
+    shipping.receive(texts)
+    return value
+
+
+def _term(derivative: Parcel, params: Parcel, shard: Any) -> Term:
+    value, gradient = _opened(derivative)(_opened(params), _opened(shard))
+    return value, bare_leaves(gradient)

@@ -1,0 +1,228 @@
+"""A NumPy function as an operation of JAX, by a callback in each sweep."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adcompiler.interop._extras import needing
+from adcompiler.interop._layer import Layer, unboxed
+from adcompiler.runtime.errors import ArgumentError, NonDifferentiableError
+
+with needing("jax", "jax", "jaxlib"):
+    import jax
+    import jax.numpy as jnp
+    from jax.custom_derivatives import SymbolicZero
+
+__all__ = ["function"]
+
+MOST_SIGNATURES = 64
+
+
+def function(
+    fn: Callable[..., Any],
+    result_shape: Any = None,
+    *,
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+) -> Callable[..., Any]:
+    """`fn` on JAX arrays, usable under `jax.grad`, `jax.jit` and `jax.vmap`.
+
+    Arguments and result are pytrees. `result_shape` is a shape, or a pytree of
+    `jax.ShapeDtypeStruct`; without it, one call on ones finds the result's shape. As JAX requires
+    of any callback, `fn` must be pure.
+    """
+    return _JaxLayer(fn, result_shape=result_shape, backend=backend, memory_limit=memory_limit)
+
+
+@dataclass(frozen=True)
+class _Signature:
+    """All of a call but the entries of its arrays."""
+
+    structure: Any
+    leaves: tuple[Any, ...]  # a ShapeDtypeStruct for an array, and anything else as it is
+    kinds: tuple[Any, ...]  # which tell 1 from 1.0
+    has_x64: bool
+
+    def arguments(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        rest = iter(arrays)
+        return self.structure.unflatten([next(rest) if _is_shape(v) else v for v in self.leaves])
+
+
+class _JaxLayer(Layer):
+    def __init__(self, primal: Any, *, result_shape: Any = None, **options: Any) -> None:
+        super().__init__(primal, **options)
+        self._result_shape = result_shape
+        # JAX keeps what it has compiled for a callback only while that is the same object.
+        self._operation = functools.lru_cache(MOST_SIGNATURES)(functools.partial(_Operation, self))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        outline = tuple(_shape_of(leaf) if _is_array(leaf) else leaf for leaf in leaves)
+        signature = _Signature(structure, outline, tuple(map(type, outline)), _has_x64())
+        make = self._operation if _is_hashable(signature) else self._operation.__wrapped__
+        operation = make(signature)
+        return operation.structure.unflatten(operation.apply(*filter(_is_array, leaves)))
+
+    def __reduce__(self) -> Any:
+        return self._shipped(self.primal, self._options | {"result_shape": self._result_shape})
+
+
+class _Operation:
+    """The function for one signature, from a flat list of arrays to another."""
+
+    def __init__(self, layer: _JaxLayer, signature: _Signature) -> None:
+        self.layer, self.signature = layer, signature
+        self.inputs = list(filter(_is_shape, signature.leaves))
+        self.writes_arguments = False
+        leaves, self.structure = jax.tree.flatten(self._example_result())
+        self.outputs = list(map(_shape_of, leaves))
+        self.apply: Any = jax.custom_vjp(self._primal)
+        self.apply.defvjp(self._forward, self._backward, symbolic_zeros=True)
+
+    def _example_result(self) -> Any:
+        given = self.layer._result_shape
+        if isinstance(given, tuple) and all(isinstance(size, int) for size in given):
+            return jax.ShapeDtypeStruct(given, jnp.result_type(float))
+        if given is not None:
+            return given
+        args, kwargs = self.signature.arguments(
+            [unboxed(np.ones(x.shape, x.dtype)) for x in self.inputs]
+        )
+        try:
+            with np.errstate(all="ignore"):
+                return self.layer._value(*args, **kwargs)
+        except Exception as error:
+            error.add_note(
+                "adcompiler: this was a call on arrays of ones, to find the shape of the result. "
+                "`function(fn, result_shape=...)` makes no such call."
+            )
+            raise
+
+    # These three run as JAX traces.
+
+    def _primal(self, *arrays: Any) -> list[Any]:
+        return jax.pure_callback(self._value, self.outputs, *arrays, vmap_method="sequential")
+
+    def _forward(self, *primals: Any) -> tuple[list[Any], Any]:
+        arrays = [primal.value for primal in primals]
+        outputs = self._primal(*arrays)
+        # A residual can hold nothing but arrays, so which of them vary is told by its keys.
+        varied = {k: None for k, p in enumerate(primals) if p.perturbed and _is_float(p.value)}
+        return outputs, (arrays, outputs, varied)
+
+    def _backward(self, residual: Any, cotangents: list[Any]) -> tuple[Any, ...]:
+        arrays, outputs, varied = residual
+        seeds = {k: d for k, d in enumerate(cotangents) if not isinstance(d, SymbolicZero)}
+        seeds = {k: d for k, d in seeds.items() if _is_float(self.outputs[k])}
+        shapes = {k: self.inputs[k] for k in varied}
+        operands = arrays, outputs, seeds, varied
+        found = jax.pure_callback(self._adjoints, shapes, *operands, vmap_method="sequential")
+        return tuple(found.get(k) for k in range(len(arrays)))
+
+    # The rest runs on the host, with values.
+
+    def _value(self, *arrays: Any) -> list[Any]:
+        def run(inputs: list[Any]) -> Any:
+            args, kwargs = self.signature.arguments(inputs)
+            return self.layer._value(*args, **kwargs)
+
+        return self._conformed(self._on_numpy(run, arrays))
+
+    def _adjoints(
+        self, arrays: list[Any], outputs: list[Any], seeds: dict[int, Any], varied: dict[int, None]
+    ) -> dict[int, Any]:
+        def run(inputs: list[Any]) -> Any:
+            args, kwargs = self.signature.arguments(inputs)
+            return self.layer._value_and_pullback(args, kwargs, [inputs[k] for k in varied])
+
+        if not varied:
+            return {}
+        value, adjoints = self._on_numpy(run, arrays)
+        if not all(map(_agree, self._conformed(value), outputs)):
+            adjoints = None  # JAX logs the traceback, which would keep the pullback alive
+            raise NonDifferentiableError(
+                f"`{self.layer._value.name}` gave another value when it ran again for the backward "
+                "sweep. Under JAX it must be pure: pass it its random draws, or a seed"
+            )
+        parts = [_conjugate(seeds[k]) if k in seeds else None for k in range(len(outputs))]
+        found = zip(varied, adjoints(self.structure.unflatten(parts)), strict=True)
+        return {k: np.asarray(_conjugate(d), self.inputs[k].dtype) for k, d in found}
+
+    def _on_numpy(self, run: Callable[[list[Any]], Any], arrays: Sequence[Any]) -> Any:
+        """JAX's memory is read-only. It is copied only for a function that then fails on it."""
+        if not self.writes_arguments:
+            try:
+                return run([unboxed(np.asarray(a).view()) for a in arrays])
+            except Exception:  # NumPy, Numba and Cython each refuse the write in their own way
+                pass
+        result = run([unboxed(np.array(a)) for a in arrays])
+        self.writes_arguments = True
+        return result
+
+    def _conformed(self, value: Any) -> list[Any]:
+        leaves, structure = jax.tree.flatten(value)
+        shapes, expected = list(map(np.shape, leaves)), [y.shape for y in self.outputs]
+        if structure != self.structure or shapes != expected:
+            raise ArgumentError(
+                f"`{self.layer._value.name}` returned {structure} with shapes {shapes}, where "
+                f"{self.structure} with {expected} was expected. JAX must know the shapes before "
+                "the values: give `result_shape`, and let them depend on static arguments only"
+            )
+        if any(
+            _is_float(a) and not _is_float(y) for a, y in zip(leaves, self.outputs, strict=True)
+        ):
+            raise ArgumentError(
+                f"`{self.layer._value.name}` returned floats where integers were expected: "
+                "give `result_shape`"
+            )
+        # These are copies: JAX may adopt the memory, and the function may reuse it.
+        return [np.array(leaf, y.dtype) for leaf, y in zip(leaves, self.outputs, strict=True)]
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array | np.ndarray | np.number)
+
+
+def _is_shape(leaf: Any) -> bool:
+    return isinstance(leaf, jax.ShapeDtypeStruct)
+
+
+def _shape_of(leaf: Any) -> Any:
+    return jax.ShapeDtypeStruct(getattr(leaf, "shape", ()), jnp.result_type(leaf))
+
+
+def _is_float(leaf: Any) -> bool:
+    return jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+
+
+def _has_x64() -> bool:
+    return jnp.result_type(float) == np.float64
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _conjugate(array: Any) -> Any:
+    """A complex adjoint in JAX is the conjugate of ours."""
+    array = unboxed(np.asarray(array))
+    return array.conj() if np.iscomplexobj(array) else array
+
+
+def _agree(again: Any, first: Any) -> bool:
+    """Whether two runs differ by no more than the order of their sums can explain."""
+    first = np.asarray(first)
+    if first.dtype.kind not in "fc":
+        return bool(np.array_equal(again, first))
+    scale = np.max(np.abs(first), initial=1.0, where=np.isfinite(first))
+    tolerance = np.sqrt(np.finfo(first.dtype).eps) * scale
+    return bool(np.allclose(again, first, rtol=0, atol=tolerance, equal_nan=True))
