@@ -245,7 +245,9 @@ class NumpyWriter(Writer):
             ]
         if is_fancy(index_of(op)):
             return [gast.Expr(call("np.add.at", first, _as_value(index), *rest))]
-        whole = isinstance(first, gast.Name) and getattr(index, "value", None) is ...
+        whole = (
+            isinstance(first, gast.Name | gast.Subscript) and getattr(index, "value", None) is ...
+        )
         return [self.added(first if whole else subscript(first, index), op.args[1])]
 
 

@@ -74,6 +74,8 @@ class Names:
             return max((d for _, d, _ in taken), default=0), any(r for _, _, r in taken)
 
         self._order += block.params
+        for var in block.params:
+            var.name = "step" if var.name == "_" and self.uses[var] else var.name
         for op in block.ops:
             depth, reading = absorb(op.args)
             for inner in op.blocks:

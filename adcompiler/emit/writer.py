@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import operator
 import os
 from collections.abc import Sequence
@@ -89,7 +88,7 @@ class Writer:
         place = f"{os.path.basename(where.file)}:{where.line}: " if where else ""
         if error is Speculation:
             return self.imported(error), place + op.attr.message
-        known = next(c for c in error.__mro__ if vars(builtins).get(c.__name__) is c)
+        known = next(c for c in error.__mro__ if c.__module__ == "builtins")
         return known.__name__, place + op.attr.message
 
     def added(self, target: Node, amount: Atom) -> Node:

@@ -193,6 +193,8 @@ def _matmul(lo: Lowering, op: Op) -> Lowered:
 @handles(OPERATIONS, "solve", "determinant")
 def _from_factors(lo: Lowering, op: Op) -> Lowered:
     source, matrix = op.args[0], lo.view(op.args[0])
+    if lo.aliases.overwritten(source, op):  # a second derivative reads its tangent later on
+        matrix = lo.arrays.copied(matrix)
     key = source, lo.b.block
     if key not in lo.factors or lo.aliases.is_written(source):
         lo.factors[key] = solves.factored(lo.arrays, matrix)

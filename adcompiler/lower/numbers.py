@@ -31,6 +31,7 @@ ON_BOOLEANS = {
 DIVISIONS = operator.truediv, operator.floordiv, operator.mod
 NEVER_RAISE = ["tanh", "atan", "atan2", "asinh", "erf", "erfc", "fabs", "cbrt", "copysign"]
 LARGEST = 2.0**62
+SMALL_BITS = 31
 
 elementwise(np.float32, lambda out, x: 1.0)
 
@@ -42,7 +43,8 @@ def native_type(dtype: np.dtype[Any]) -> Scalar:
 class Numbers:
     def __init__(self, b: Builder) -> None:
         self.b = b
-        self.small: set[Var] = set()  # lengths, indices and their sums: far from overflowing
+        self.small: set[Var] = set()  # lengths and indices
+        self._bits: dict[Var, int] = {}  # how many each integer made from those may need
 
     def converted(self, value: Number, dtype: np.dtype[Any]) -> Number:
         b = self.b
@@ -131,8 +133,13 @@ class Numbers:
             FLOAT.dtype if name in (np.isnan, np.isinf, np.isfinite) and not is_complex else common
         )
 
+    def bits(self, atom: Atom) -> int:
+        if not isinstance(atom, Var):
+            return int(atom).bit_length()
+        return SMALL_BITS if atom in self.small else self._bits.get(atom, 64)
+
     def is_small(self, atom: Atom) -> bool:
-        return atom in self.small if isinstance(atom, Var) else abs(atom) < 2**20
+        return self.bits(atom) <= SMALL_BITS + 4
 
     def _check_as_python(self, fn: Any, name: Any, operands: list[Atom], value: Atom) -> None:
         """Python raises, or widens, where the machine gives NaN or infinity, or wraps."""
@@ -144,23 +151,15 @@ class Numbers:
             b.check(fine, ValueError, "math domain or range error")
         if kind != "i" or not isinstance(value, Var):
             return
-        small = [self.is_small(x) for x in operands]
-        scales = name is operator.mul and not all(isinstance(x, Var) for x in operands)
+        sizes, adds = list(map(self.bits, operands)), name in (operator.add, operator.sub)
         if name not in (operator.add, operator.sub, operator.mul, np.power, operator.lshift):
-            self.small.update([value] * all(small))
-        elif all(small) and (scales or name in (operator.add, operator.sub)):
-            self.small.add(value)
-        elif not (
-            all(small)
-            if name is operator.mul
-            else any(small) and name in (operator.add, operator.sub)
-        ):
+            self._bits[value] = max(sizes)
+        elif (adds and max(sizes) < 62) or (name is operator.mul and sum(sizes) <= 62):
+            self._bits[value] = max(sizes) + 1 if adds else sum(sizes)
+        elif not (adds and any(map(self.is_small, operands))):  # a counter has room to spare
             x, y = (b.cast(operand, FLOAT) for operand in operands)
-            rough = (
-                b.map(operator.mul, x, b.map(np.exp2, y))
-                if name is operator.lshift
-                else b.map(name, x, y)
-            )
+            shifts = name is operator.lshift
+            rough = b.map(operator.mul, x, b.map(np.exp2, y)) if shifts else b.map(name, x, y)
             fits = b.map(operator.lt, b.map(np.abs, rough), LARGEST)
             b.check(fits, NotImplementedError, "an integer that needs more than 64 bits")
 

@@ -91,6 +91,8 @@ class _Forwarder(Rewriter):
 
     def _structure(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         targets = {o.args[0] for block in op.blocks for o in walk(block) if o.name in WRITES}
+        if op.name == "rule":  # its outputs get another derivative than what was stored in them
+            targets.update(filter(is_memory, op.args))
         if op.name in LOOPS:
             for target in targets:
                 self._forget(target)

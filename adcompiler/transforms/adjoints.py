@@ -11,6 +11,7 @@ import numpy as np
 
 from adcompiler.analysis.activity import partials_of
 from adcompiler.analysis.aliases import is_memory, loads_reference, stored_references
+from adcompiler.analysis.shapes import Shape
 from adcompiler.frontend.machine import handles
 from adcompiler.ir import indexing
 from adcompiler.ir.builder import known
@@ -32,15 +33,22 @@ def apply(r: Reverse, op: Op) -> None:
         RESULTS[op.name](r, op, d)
 
 
-def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, exact: bool = False) -> Atom:
-    """`d` with the axes summed along which `var` was broadcast."""
-    have, want = shape_of(type_of(d)), shape_of(type_of(var))
-    if not have or exact:
+def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, wide: Shape | None = None) -> Atom:
+    """`d` with the axes summed along which `var` was broadcast, to `wide` or to the result."""
+    rank, want = len(shape_of(type_of(d))), r.shapes.of(var)
+    have = (r.shapes.of(op.result) if op.results else wide) or (None,) * rank
+    extra = rank - len(want)
+    if any(n not in (1, m) for n, m in zip(want, have[extra:], strict=True)):
+        kind = Array(d.type.dtype, var.type.shape, "any")
+        return r.b.emit("unbroadcast", [d, *r.dims(var, op)], kind)
+    ones = [k for k in range(extra, rank) if want[k - extra] != have[k]]
+    if not extra and not ones:
         return d
-    if not want:
-        return r.b.reduce(np.sum, d, range(len(have)))
-    kind = Array(d.type.dtype, want, "any")
-    return r.b.emit("unbroadcast", [d, *r.dims(var, op)], kind)
+    total = r.b.reduce(np.sum, d, [*range(extra), *ones])
+    if not is_memory(total):
+        return r.b.full(total, [1] * len(ones), total.type.dtype) if ones else total
+    index = [None if k in ones else WHOLE for k in range(extra, rank)]
+    return r.b.getitem(total, index) if ones else total
 
 
 @handles(RESULTS, "map")
@@ -49,9 +57,17 @@ def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
     careful = r.is_wild(d) or partials.is_delicate(op)
     for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
         if partial and r.activity.is_active(x):
-            part = partials.scaled(r.b, d, partials.slope(r.b, op, k, values, r.native), careful)
-            exact = partials.same_shape(x, op.result, r.aliases.definitions)
-            r.contribute(x, _summed_to(r, part, x, op, exact), careful)
+            part = _scaled(r, op, d, partials.slope(r.b, op, k, values, r.native), careful)
+            r.contribute(x, _summed_to(r, part, x, op), careful)
+
+
+def _scaled(r: Reverse, op: Op, d: Atom, slope: Atom, careful: bool) -> Atom:
+    """The adjoint of a sum is one number, which is only spread out if the slope does not do so."""
+    made = r.b.definitions.get(d) if isinstance(d, Var) else None
+    if made is None or made.name != "broadcast" or is_memory(made.args[0]):
+        return partials.scaled(r.b, d, slope, careful)
+    part = partials.scaled(r.b, made.args[0], slope, careful)
+    return part if r.shapes.same(part, op.result) else r.b.broadcast(part, made.args[1:])
 
 
 @handles(RESULTS, "cast", "view")
@@ -154,7 +170,8 @@ def _write(r: Reverse, op: Op) -> None:
     if op.name == "setitem" and not op.initialises:
         b.store(shadow, index, 0.0)
     if d is not None:
-        r.contribute(value, _summed_to(r, d, value, op), wild=True)
+        wide = r.shapes.selected(op) if is_memory(d) else None
+        r.contribute(value, _summed_to(r, d, value, op, wide), wild=True)
 
 
 def _may_repeat(r: Reverse, index: list[Any]) -> bool:

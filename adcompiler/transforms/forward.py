@@ -10,6 +10,7 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity, partials_of
 from adcompiler.analysis.aliases import is_memory, is_view, loads_reference
+from adcompiler.analysis.shapes import Shapes
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
     LOOPS,
@@ -56,7 +57,7 @@ def forward(
     sweep = Forward(Activity(function, wrt, wanted), native, width)
     b, inputs = sweep.b, list(function.params)
     for lane in sweep.lanes:
-        lane.update((var, like(var, sweep.prefix)) for var in wrt)
+        lane.update((var, like(var, "d_")) for var in wrt)
         function.params += [lane[var] for var in wrt]
     sweep.block(function, [var for var in inputs if var not in sweep.lanes[0]])
     with b.inside(function):
@@ -71,8 +72,8 @@ class Forward:
     def __init__(self, activity: Activity, native: bool, width: int) -> None:
         self.activity, self.native, self.b = activity, native, Builder()
         self.b.native = native
+        self.shapes = Shapes(activity.aliases.definitions)
         self.lanes: list[Lane] = [{} for _ in range(width)]
-        self.prefix = "d_"
 
     def needs(self, atom: Atom) -> bool:
         return (
@@ -102,7 +103,7 @@ class Forward:
 
     def _variable(self, var: Var) -> Var:
         kind = Scalar(var.type.dtype, "either") if isinstance(var.type, Scalar) else var.type
-        return like(var, self.prefix, kind)
+        return like(var, "d_", kind)
 
     def block(self, block: Block, constants: Sequence[Var] = ()) -> None:
         ops, block.ops = block.ops, []
@@ -157,7 +158,7 @@ class Forward:
                     else self._tangent(op, lane)
                 )
                 if isinstance(d, Var) and d.name is None:
-                    d.name = op.result.name and self.prefix + op.result.name
+                    d.name = op.result.name and "d_" + op.result.name
                 lane[op.result] = d
 
     def _write(self, op: Op, lane: Lane) -> None:
@@ -199,10 +200,7 @@ class Forward:
             return self.b.zeros_like(op.result)
         add = functools.partial(self.b.map, unordered_add) if self.native else self.b.plus
         d = functools.reduce(add, terms)
-        definitions = self.activity.aliases.definitions
-        if is_memory(op.result) and not any(
-            partials.same_shape(x, op.result, definitions) for x, _ in slopes
-        ):
+        if not any(self.shapes.same(x, op.result) for x, _ in slopes):
             d = self.b.broadcast(d, self.b.dims(op.result))
         return self._owned(d, op.result)
 
@@ -219,16 +217,13 @@ class Forward:
         borrowed = (
             made is None or made.name not in ("map", "matmul", "reduce") or d.name is not None
         )
-        shares = borrowed and (self.activity.aliases.is_written(var) or self._may_change(d))
+        shares = borrowed and bool(self.activity.aliases.writes)
         unordered = var.type.layout == "contiguous" != d.type.layout
         return (
             self.b.copy(d, var.type.dtype)
             if shares or unordered or d.type.dtype != var.type.dtype
             else d
         )
-
-    def _may_change(self, d: Var) -> bool:
-        return bool(self.activity.aliases.writes)
 
     def _tangent(self, op: Op, lane: Lane) -> Atom:
         b, var = self.b, op.result

@@ -1,9 +1,8 @@
-"""What both modes share: elementwise slopes, and what is known of shapes."""
+"""What both modes share: elementwise slopes, and small pieces of linear algebra."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from adcompiler.analysis.activity import partials_of
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Op, Trips, Var, type_of
-from adcompiler.ir.types import Array, Scalar, shape_of
+from adcompiler.ir.types import Array, Scalar
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
 
@@ -46,23 +45,6 @@ def scaled(b: Builder, d: Atom, factor: Atom, careful: bool) -> Atom:
     if not isinstance(factor, Var):
         factor = float(factor)
     return b.map(times if careful else operator.mul, d, factor)
-
-
-def shaped_like(atom: Atom, definitions: Mapping[Var, Op]) -> Atom:
-    """The earliest array that certainly has the shape of `atom`."""
-    while isinstance(atom, Var) and (op := definitions.get(atom)) and op.name in ("map", "cast"):
-        arrays = [arg for arg in op.args if shape_of(type_of(arg))]
-        if not arrays or any(other is not arrays[0] for other in arrays):
-            break
-        atom = arrays[0]
-    return atom
-
-
-def same_shape(a: Atom, b: Atom, definitions: Mapping[Var, Op]) -> bool:
-    shapes = shape_of(type_of(a)), shape_of(type_of(b))
-    if None not in shapes[0] and shapes[0] == shapes[1]:
-        return True
-    return shaped_like(a, definitions) is shaped_like(b, definitions)
 
 
 def tie_shares(b: Builder, array: Var, extreme: Var, axes: Any) -> Var:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory, is_view
+from adcompiler.analysis.shapes import Length, Shapes
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
     LOOPS,
@@ -40,6 +42,7 @@ from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import adjoints, partials, tape
 from adcompiler.transforms.shadows import Shadows
 
+FRESH = "map", "matmul", "reduce", "full", "cast"  # their results are new memory
 TURN = "turn"  # an operation that does nothing, between the two sweeps
 
 
@@ -67,6 +70,8 @@ class Reverse:
         self.aliases = self.activity.aliases
         self.b, self.forward = Builder(), Builder()
         self.b.native = native
+        made = self.aliases.definitions, self.b.definitions, self.forward.definitions
+        self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
         self.shadows = Shadows(function, self.activity, self.forward)
         self.adjoints: dict[Var, Atom] = {}
@@ -137,9 +142,13 @@ class Reverse:
 
     def dims(self, atom: Atom, op: Op) -> list[Atom]:
         """Lengths are taken in the forward sweep, so that no array is kept for their sake."""
-        source = partials.shaped_like(atom, self.aliases.definitions)
-        with self.beside(op, source in op.results) as b:
-            return b.dims(source)
+        shape = self.shapes.of(atom)
+        after = any(isinstance(n, Length) and n.array in op.results for n in shape)
+        with self.beside(op, after) as b:
+            return [
+                n if isinstance(n, int) else b.at_least(b.minus(b.dim(n.array, n.axis), n.cut), 0)
+                for n in shape
+            ]
 
     def zero(self, var: Var, where: Callable[[], list[Atom]]) -> Atom:
         if isinstance(var.type, Scalar):
@@ -331,7 +340,7 @@ class Reverse:
                 d = self.b.zeros_like(var) if is_memory(var) else self.b.cast(0.0, FLOAT)
             elif is_memory(d):
                 made = self.b.definitions.get(d) or self.forward.definitions.get(d)
-                if d in found or made is None or made.name not in ("map", "matmul", "full", "cast"):
+                if d in found or made is None or made.name not in FRESH:
                     d = self.b.copy(d)
             if isinstance(d, Var) and d.name is None:
                 d.name = var.name and f"d_{var.name}"

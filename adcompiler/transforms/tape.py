@@ -182,7 +182,7 @@ class _Tapes:
         outermost, count, slot = self._slot(loop)
         b = outermost.before
         tape = b.emit("tape", [], ListOf(var.type)) if count is None else b.alloc(var.type, count)
-        tape.name = f"saved_{var.name}" if var.name else "saved"
+        tape.name = f"saved_{var.name or self._description(var)}"
         self._adopt(b.block.ops, outermost.parent)
         self.saves[var] = Op(
             "setitem", (tape, var, slot), attr=("at",), derived=True, initialises=True
@@ -190,6 +190,12 @@ class _Tapes:
         self.recipes[var] = Op("getitem", (tape, slot), (var,), ("at",), derived=True)
         for needed in variables([tape, slot]):
             self._require(needed)
+
+    def _description(self, var: Var) -> str:
+        if var.type.dtype.kind == "b":
+            return "test"
+        op = self.definitions.get(var)
+        return op.attr.__name__.strip("_") if op and op.name == "map" else "value"
 
     def _slot(self, loop: _Home) -> tuple[_Home, Atom | None, Atom]:
         """The loop that owns the tapes, their length, and this trip's place in them.
