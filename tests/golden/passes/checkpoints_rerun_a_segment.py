@@ -13,3 +13,4 @@ def f(u, n):
 # CHECK:      mark()
 # CHECK:      saved_tanh =
 # CHECK:      release(
+# ruff: noqa: E501

@@ -1,5 +1,5 @@
 # RUN: source gradient(f, backend="numba") @ np.linspace(0.1, 1.0, 9), 4 | filecheck %s
-import numpy as np
+import numpy as np  # noqa: F401 (for the arguments)
 
 
 def f(x, n):

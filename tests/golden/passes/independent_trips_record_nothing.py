@@ -18,3 +18,4 @@ def f(w, rows):
 # CHECK:      # total += np.log(np.sum(work))
 # CHECK-NOT:  {{^    for|= alloc}}
 # CHECK:      return
+# ruff: noqa: E501

@@ -14,3 +14,4 @@ def f(a, b):
 # CHECK-NOT:  {{factor\(|saved_}}
 # CHECK:      solve({{.*}}, True)
 # CHECK-NOT:  {{factor\(|saved_}}
+# ruff: noqa: E501
