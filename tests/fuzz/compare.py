@@ -22,10 +22,11 @@ import numpy as np
 import adcompiler as ad
 from adcompiler.api.compiled import paths
 from adcompiler.api.derivative import Derivative
+from adcompiler.dynamic.regions import Offload
 
 from . import oracle
 
-EXTRAS = ("dynamic", "unoptimised", "forward", "second", "checkpoints", "pullback")
+EXTRAS = ("dynamic", "unoptimised", "forward", "second", "checkpoints", "pullback", "regions")
 POINTS = 3  # one compilation serves them all, and each takes other branches
 LARGEST = 1e6
 
@@ -158,30 +159,42 @@ class Point:
 
 
 def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -> None:
-    options = {"wrt": module.WRT, "backend": "numpy" if name == "dynamic" else backend}
-    derivative: Any
-    if name == "forward":
-        derivative, check = ad.value_and_pushforward(module.f, **options), Point.check_forward
-    elif name == "second":
-        derivative, check = ad.hvp(module.f, **options), Point.check_second
-    elif name == "pullback":
-        derivative = functools.partial(_pulled_back, ad.value_and_pullback(module.f, **options))
-        check = Point.check_reverse
-    else:
-        limit = 64 if name == "checkpoints" else None
-        derivative = ad.value_and_gradient(module.f, **options, memory_limit=limit)
-        check = Point.check_reverse
-    with paths(typed=name != "dynamic", optimised=name != "unoptimised"):
+    options: dict[str, Any] = {"wrt": module.WRT, "backend": backend}
+    transform, check = ad.value_and_gradient, Point.check_reverse
+    with contextlib.ExitStack() as stack:
+        match name:
+            case "forward":
+                transform, check = ad.value_and_pushforward, Point.check_forward
+            case "second":
+                transform, check = ad.hvp, Point.check_second
+            case "pullback":
+                transform = _twice_pulled_back
+            case "dynamic":
+                options["backend"] = "numpy"
+            case "checkpoints":
+                options["memory_limit"] = 64
+            case "regions":
+                # On NumPy only a limit turns regions on. These loops are too short to pay.
+                options |= {"memory_limit": "1GB"} if backend == "numpy" else {"backend": "auto"}
+                stack.enter_context(mock.patch.object(module, "opaque", repr, create=True))
+                stack.enter_context(mock.patch.object(Offload, "_pays", return_value=True))
+        stack.enter_context(paths(typed=name != "dynamic", optimised=name != "unoptimised"))
+        derivative = transform(module.f, **options)
         for point in points:
             if point.is_tame:
                 check(point, derivative)
 
 
-def _pulled_back(derivative: Any, *args: Any) -> tuple[Any, Any]:
-    value, pullback = derivative(*args)
-    with pullback:
-        pullback(3.0)
-        return value, pullback(1.0)
+def _twice_pulled_back(f: Any, **options: Any) -> Callable[..., Any]:
+    derivative = ad.value_and_pullback(f, **options)
+
+    def value_and_gradient(*args: Any) -> tuple[Any, Any]:
+        value, pullback = derivative(*args)
+        with pullback:
+            pullback(3.0)
+            return value, pullback(1.0)
+
+    return value_and_gradient
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ def moved(args: Sequence[Any], wrt: Sequence[int], along: Sequence[Any], step: A
         if np.result_type(arg).kind == "f":
             value = arg + step * (along[wrt.index(k)] if k in wrt else 0.0)
             arg = _laid_out(value, arg) if np.ndim(arg) else np.result_type(value).type(value)
-        found.append(arg)
+        found.append(arg.copy() if np.result_type(arg).kind == "i" and np.ndim(arg) else arg)
     return found
 
 

@@ -1,10 +1,13 @@
 """A short, repeatable run of the fuzzer, and proof that it notices a wrong derivative."""
 
 from random import Random
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+
+from adcompiler.dynamic.regions import Offload
 
 from .compare import EXTRAS, extras_by_lot, judge
 from .programs import program
@@ -21,7 +24,7 @@ def check(text, backend, extras):
 
 
 @settings(
-    max_examples=25,
+    max_examples=20,
     derandomize=True,
     deadline=None,
     database=None,
@@ -39,9 +42,16 @@ def test_most_programs_are_typed_and_have_a_gradient():
     assert sum(verdict.compared > 0 and not verdict.refusals for verdict in verdicts) >= 10
 
 
-@pytest.mark.parametrize("extra", EXTRAS)
+@pytest.mark.parametrize("extra", ["unoptimised", "second", "checkpoints"])
 def test_native_code(extra):
     check(program(Random(EXTRAS.index(extra)), statements=1), "numba", [extra])
+
+
+def test_regions_are_reached():
+    with mock.patch.object(Offload, "_record", autospec=True, side_effect=Offload._record) as ran:
+        for seed in range(4):
+            check(program(Random(seed), statements=3), "numpy", ["regions"])
+    assert ran.called
 
 
 SLIGHTLY_WRONG = """

@@ -1,0 +1,46 @@
+"""Faults that fuzzing has found, each cut down to its cause."""
+
+import numpy as np
+import pytest
+
+import adcompiler as ad
+
+
+def writes_through_ravel(A):
+    A.ravel()[0] = 5.0  # a temporary copy, unless A is contiguous
+    return np.sum(A * A)
+
+
+@pytest.mark.parametrize("part", [np.s_[:, :2], np.s_[::-1], np.s_[::2]])
+@pytest.mark.parametrize("backend", ["numpy", "auto"])
+def test_a_private_copy_is_no_more_contiguous_than_its_argument(part, backend):
+    A = np.arange(1.0, 13.0).reshape(3, 4)[part]
+    value, gradient = ad.value_and_gradient(writes_through_ravel, backend=backend)(A)
+    assert value == np.sum(A * A)
+    np.testing.assert_array_equal(gradient, 2 * A)
+
+
+def writes_after_solve(A, y):
+    B = A.T @ A + np.eye(len(y))
+    r = np.linalg.solve(B, y)
+    B[1] = y
+    return r @ r + np.sum(B * B)
+
+
+def test_second_order_through_a_solve_whose_matrix_is_then_written():
+    (A, v), y, step = np.random.default_rng(0).normal(size=(2, 5, 5)), np.ones(5), 1e-5
+    ahead, here, behind = (writes_after_solve(A + h * v, y) for h in (step, 0, -step))
+    product = ad.hvp(writes_after_solve, backend="numba")(A, y, tangent=v)
+    assert np.vdot(product, v) == pytest.approx((ahead - 2 * here + behind) / step**2, rel=1e-5)
+
+
+def scales_an_index(y):
+    total = 0.0
+    for i in range(len(y)):
+        total += y[i] * (i * 1000000 * 1000000 * 1000000 * 1000 % 7)
+    return total
+
+
+def test_small_factors_add_up_to_an_overflow():
+    gradient = ad.gradient(scales_an_index, backend="auto")(np.ones(6))
+    assert gradient.tolist() == [i * 10**21 % 7 for i in range(6)]
