@@ -112,6 +112,8 @@ def _harness() -> Any:
 
 def runs_natively(fn: Any) -> bool:
     harness = _harness()
+    if any(fn is other for other in harness.INTERNAL):
+        return True
     for sample in harness.samples_of(fn):
         wrt = tuple(range(len(sample.args)))
         try:

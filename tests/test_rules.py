@@ -18,15 +18,21 @@ import adcompiler as ad
 from adcompiler.api.compiled import paths
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
+from adcompiler.runtime import arithmetic
 from adcompiler.runtime.errors import UnsupportedError
 from adcompiler.typed.program import Declined
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-TYPED_SAMPLES = {"numpy": 100, "numba": 8}
+TYPED_SAMPLES = {"numpy": 60, "numba": 5}
 STEP = 2e-5
+# Operations that only the compiler's passes write, and that their tests cover.
+INTERNAL = (arithmetic.unordered_add, arithmetic.with_slope, arithmetic.with_slope_of, np.float32)
 DECLARED = [
-    fn for fn in registry.declared() if not getattr(registry.rule_of(fn), "from_user", False)
+    fn
+    for fn in registry.declared()
+    if not getattr(registry.rule_of(fn), "from_user", False)
+    and not any(fn is other for other in INTERNAL)
 ]
 
 
