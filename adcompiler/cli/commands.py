@@ -81,7 +81,7 @@ def _untyped(
     if options.standalone:
         where = refusal.obstacle.where or definition_site(target.function)
         what = f"a standalone module cannot hold {refusal.obstacle.what}"
-        help = "leave out --standalone, for a module that imports adcompiler and your own."
+        help = "leave out --standalone, or try --backend numba, which can hold more."
         raise UnsupportedError(Obstacle(what, where, help=help))
     return text
 
