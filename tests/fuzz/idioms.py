@@ -65,6 +65,11 @@ $a[0] = $a[-1]
 $a[0][0] += $s
 $f += np.sum(np.sin(np.array($a)))
 
+$a = [0.0] * n
+for $j in range(k):
+    $a = [np.sin($a[$b - 1] + $s) for $b in range(n)]
+$f += $a[$i] * $s
+
 $a = [$V] * 2
 $a[0][$i] = $s
 $f += $a[1] @ $v
