@@ -215,6 +215,18 @@ class Lazy:
     def __bool__(self):
         return bool(self.square > 0)
 
+    def __hash__(self):
+        return int(self.square > 0)
+
+
+@case
+def lazy_attribute_filled_by_hashing(x):
+    a, b, c, d = map(Lazy, x[:4])
+    table, members = {a: 1}, {b}
+    table[c] = 2
+    members.add(d)
+    return len(table) * a.square * b.square + c.square * d.square
+
 
 @case
 def lazy_attribute_filled_by_a_chain_or_a_test(x):

@@ -22,7 +22,7 @@ from adcompiler.dynamic.calls import callee
 from adcompiler.dynamic.functions import HELPERS_CELL
 from adcompiler.dynamic.indexing import Items, item, item_at, store, update_item
 from adcompiler.dynamic.iteration import each, each_unpacked, mapping, unpacked
-from adcompiler.dynamic.mappings import keyed
+from adcompiler.dynamic.mappings import hashed, keyed
 from adcompiler.dynamic.operators import *
 from adcompiler.dynamic.protocols import managed, subject
 from adcompiler.dynamic.regions import region

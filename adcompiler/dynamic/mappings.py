@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, iteration, opaque, protocols, values
+from adcompiler.dynamic import calls, implicit, iteration, opaque, protocols, values
 from adcompiler.dynamic.handlers import handles_each
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.reach import varied_refs
@@ -36,6 +36,23 @@ def varied_in(tape: Tape, key: Any) -> tuple[int, ...]:
 def _is_part_of_hash(tape: Tape, key: Any, leaf: Any) -> bool:
     by_value = type(key).__hash__ is not object.__hash__
     return by_value and id(leaf) in tape.table and not isinstance(leaf, np.ndarray)
+
+
+def hashed(key: Any) -> Any:
+    """`key`, once its `__hash__` has run rewritten, in case that fills a lazy attribute."""
+    if type(key) is tuple:
+        for part in key:
+            hashed(part)
+    elif type(key) is not str and implicit.has_lazy((key,)):
+        method = protocols.lookup(type(key), "__hash__")
+        if protocols.is_seen(method):
+            calls.callee(method)(key)
+    return key
+
+
+@handles_each(set.add, set.discard, set.remove)
+def _by_hash(change: Any, members: Any, key: Any) -> None:
+    change(members, hashed(key))
 
 
 def _note(table: Any, key: Any) -> None:
@@ -68,7 +85,7 @@ def _found(table: Any, key: Any, value: Any) -> Any:
 
 @handles_each(dict.__getitem__)
 def _get_item(get: Any, table: Any, key: Any) -> Any:
-    if dict.__contains__(table, key):
+    if dict.__contains__(table, hashed(key)):
         return _found(table, key, get(table, key))
     if (missing := protocols.lookup(type(table), "__missing__")) is None:
         return get(table, key)
@@ -86,20 +103,20 @@ def _missing(missing: Any, table: Any, key: Any) -> Any:
 
 @handles_each(dict.__setitem__, collections.OrderedDict.__setitem__)
 def set_item(put: Any, table: Any, key: Any, value: Any) -> None:
-    put(table, key, value)
+    put(table, hashed(key), value)
     if type(key) is not str:
         _note(table, key)
 
 
 @handles_each(dict.get, dict.pop, collections.OrderedDict.pop)
 def _get(get: Any, table: Any, key: Any, *default: Any) -> Any:
-    is_there = dict.__contains__(table, key)
+    is_there = dict.__contains__(table, hashed(key))
     return _found(table, key, get(table, key)) if is_there else get(table, key, *default)
 
 
 @handles_each(dict.setdefault, collections.OrderedDict.setdefault)
 def _set_default(set_default: Any, table: Any, key: Any, default: Any = None) -> Any:
-    if dict.__contains__(table, key):
+    if dict.__contains__(table, hashed(key)):
         return _found(table, key, set_default(table, key))
     _note(table, key)
     return set_default(table, key, default)

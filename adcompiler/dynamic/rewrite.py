@@ -280,11 +280,24 @@ class _Rewriter:
             self.visit(value) if key else self.call("mapping", value, self.visit(value))
             for key, value in zip(node.keys, node.values, strict=True)
         ]
-        result = _with(node, keys=self.visit(node.keys), values=values)
+        keys = [key and self.boxed("hashed", key) for key in node.keys]
+        result = _with(node, keys=keys, values=values)
         return result if all(map(_is_constant, node.keys)) else self.call("keyed", node, result)
 
     def visit_DictComp(self, node: Node) -> Node:
-        return self.call("keyed", node, self.visit_parts(node))
+        rest = {"value": self.visit(node.value), "generators": self.visit(node.generators)}
+        return self.call("keyed", node, _with(node, key=self.boxed("hashed", node.key), **rest))
+
+    def visit_Set(self, node: Node) -> Node:
+        members = [
+            self.visit(x) if isinstance(x, gast.Starred) else self.boxed("hashed", x)
+            for x in node.elts
+        ]
+        return _with(node, elts=members)
+
+    def visit_SetComp(self, node: Node) -> Node:
+        generators = self.visit(node.generators)
+        return _with(node, elt=self.boxed("hashed", node.elt), generators=generators)
 
     def visit_JoinedStr(self, node: Node) -> Node:
         return self.call("joined", node, *self.visit(node.values))
