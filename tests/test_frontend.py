@@ -103,7 +103,7 @@ def generators(x):
 
 
 def patterns(x):
-    total, first = 0.0, 5.0 * isinstance(x[0] * 2, (int, float)) + isinstance(x[0], tuple)
+    total, first = 0.0, 5.0 * isinstance(x[0] * 2, (np.number, int)) + isinstance(x[0], tuple)
     for i in range(len(x)):
         match i % 2, x[i]:
             case 0, first:
