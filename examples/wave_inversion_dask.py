@@ -11,4 +11,4 @@ if __name__ == "__main__":
         LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
         Client(cluster) as client,  # on a real cluster: Client("tcp://scheduler:8786")
     ):
-        invert(sum_over(misfit, survey(16), client, backend="numba"), iterations=20)
+        invert(sum_over(misfit, survey(16), client, backend="numba"), iterations=15)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Layer(Wrapper):
         self, primal: Any, *, backend: str = "auto", memory_limit: int | str | None = None
     ) -> None:
         self._value = Value(primal, backend=backend, memory_limit=memory_limit)
-        functools.update_wrapper(self, primal, updated=())
+        functools.update_wrapper(cast(Any, self), primal, updated=())
         self.primal = primal
         self._options: Kwargs = {"backend": backend, "memory_limit": memory_limit}
         self._pullbacks: dict[tuple[int | str, ...], ValueAndPullback] = {}

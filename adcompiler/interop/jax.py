@@ -79,6 +79,7 @@ class _Operation:
         self.layer, self.signature = layer, signature
         self.inputs = list(filter(_is_shape, signature.leaves))
         self.writes_arguments = False
+        self.structure: Any
         leaves, self.structure = jax.tree.flatten(self._example_result())
         self.outputs = list(map(_shape_of, leaves))
         self.apply: Any = jax.custom_vjp(self._primal)
@@ -165,6 +166,7 @@ class _Operation:
         return result
 
     def _conformed(self, value: Any) -> list[Any]:
+        structure: Any
         leaves, structure = jax.tree.flatten(value)
         shapes, expected = list(map(np.shape, leaves)), [y.shape for y in self.outputs]
         if structure != self.structure or shapes != expected:
