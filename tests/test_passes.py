@@ -172,3 +172,16 @@ def test_jacobian_is_one_native_run(mode, module):
     )
     assert_allclose(by_gain, (chained(x, 0.7 + 1e-6) - chained(x, 0.7 - 1e-6)) / 2e-6, atol=1e-8)
     assert f"def chained_{module}(" in d.source(x, 0.7)
+
+
+def log_determinant(a):
+    return np.sum(np.log(np.diag(np.linalg.cholesky(a))))
+
+
+def test_cholesky_records_a_square_and_not_a_cube():
+    root = np.random.default_rng(0).normal(size=(120, 120))
+    a = root @ root.T + np.eye(120)
+    d = ad.gradient(log_determinant, backend="numba", memory_limit=12 * a.nbytes)
+    assert "segment" not in d.source(a)
+    inverse = np.linalg.inv(a)
+    assert_allclose(d(a), np.tril(inverse) - 0.5 * np.diag(np.diag(inverse)), atol=1e-12)

@@ -162,7 +162,7 @@ class Aliases:
         around = self._loops[op] if op else ()
         for site in self.sites(var):
             for write in reversed(self.writes.get(site, ())):
-                if write.name == "append":
+                if write.name == "append" or write.initialises:
                     continue
                 target = self.root(write.args[0])
                 made = self._position[target] if target in self.sites(target) else -1

@@ -161,8 +161,12 @@ class Compiler:
             call, guard = self._prepared(target, args, kwargs, derivative._inputs)
             if isinstance(call, NotTyped):
                 refusals.append(call)
-            elif self.backend == "auto" and target.native and not _pays(call):
-                guard = functools.partial(_is_small, guard)
+            elif (
+                self.backend == "auto"
+                and target.native
+                and not dispatch.pays(call.program, call.leaves)
+            ):
+                guard = functools.partial(_does_not_pay, call.program, guard)
             else:
                 is_open = bool(refusals) and self._may_mix(call)
                 if is_open and self._is_better_mixed(derivative, call, args, kwargs):
@@ -207,13 +211,8 @@ class Compiler:
         return UnsupportedError(Obstacle(what, definition_site(self.primal), str(refusal), help))
 
 
-def _pays(call: Call) -> bool:
-    """Whether native code is worth its compilation. This is never decided from timing."""
-    return call.program.has_loop or dispatch.is_large(call.leaves)
-
-
-def _is_small(gather: Callable[..., Any], *call: Any) -> bool:
-    return (gathered := gather(*call)) is not None and not dispatch.is_large(gathered[0])
+def _does_not_pay(program: Program, gather: Callable[..., Any], *call: Any) -> bool:
+    return (gathered := gather(*call)) is not None and not dispatch.pays(program, gathered[0])
 
 
 def _belongs(leaf: Any, key: Any) -> bool:

@@ -36,7 +36,7 @@ def shortcut(compiler: Compiler, call: Call) -> Shortcut | None:
             if (gathered := gather(primal, args, kwargs)) is None or registry.revision != revision:
                 return None
             leaves = gathered[0]
-            if is_marginal and not dispatch.is_large(leaves):
+            if is_marginal and not dispatch.pays(program, leaves):
                 return None
             for is_passed_over in passed_over:
                 if not is_passed_over(primal, args, kwargs):

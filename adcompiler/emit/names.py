@@ -8,12 +8,25 @@ from __future__ import annotations
 import builtins
 import itertools
 import keyword
+import operator
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, free, reads, variables
+from adcompiler.ir.nodes import (
+    LOOPS,
+    WRITES,
+    Atom,
+    Block,
+    Op,
+    Var,
+    carried,
+    description,
+    free,
+    reads,
+    variables,
+)
 from adcompiler.ir.types import BOOL
 
 EXPRESSIONS = frozenset(
@@ -55,6 +68,7 @@ class Names:
         self.inlined: dict[Var, Op] = {}
         self.flags: dict[Op, Var] = {}  # whether each `while` loop goes on
         self._order: list[Var] = []
+        self._hints: dict[Var, str | None] = {}
         self._same: dict[Var, Var] = {}  # a loop's result is its variable
         self._rivals: dict[Var, set[Var]] = defaultdict(set)
         self._numbered: set[Var] = set()
@@ -81,6 +95,7 @@ class Names:
             for inner in op.blocks:
                 self._inline(inner)
             self._order += op.results
+            self._hints.update(dict.fromkeys(op.results[:1], description(op)))
             if op.name == "while":
                 self._order.append(self.flags.setdefault(op, Var(BOOL, "going")))
                 self._numbered.update((self.flags[op], op.blocks[0].params[0]))
@@ -93,12 +108,25 @@ class Names:
                 waiting = {
                     var: entry for var, entry in waiting.items() if not entry[2] and not op.blocks
                 }
-            elif op.name == "dim" and op.result.name is None and not self.native and not depth:
+            elif op.results and op.result.name is None and not depth and self._is_trivial(op):
                 self.inlined[op.result] = op
             elif op.name in EXPRESSIONS and (op.result.name is None or op.name == "unset"):
                 if self.uses[op.result] == 1 and depth < DEEPEST:
                     waiting[op.result] = op, depth + 1, reading or any(map(is_memory, op.args))
         absorb(block.yields)
+
+    def _is_trivial(self, op: Op) -> bool:
+        """`len(x)` and `i - 1` read better written out each time."""
+        if op.name != "map":
+            return op.name == "dim" and not self.native
+        is_shift = op.attr in (operator.add, operator.sub) and type(op.args[-1]) is int
+        inner = self.inlined.get(op.args[0])
+        return (
+            is_shift
+            and op.result.type.dtype.kind == "i"
+            and (not inner or inner.name == "dim")
+            and not is_memory(op.result)
+        )
 
     def leaves(self, atoms: Iterable[Atom]) -> Iterator[Var]:
         """The Python variables that the expressions for these values read."""
@@ -165,7 +193,13 @@ class Names:
                 name = (
                     var.name
                     if var.name and _is_free(var.name, taken)
-                    else numbered(f"{var.name}_" if var.name else "t")
+                    else numbered(
+                        f"{var.name}_"
+                        if var.name
+                        else f"{hint}_"
+                        if (hint := self._hints.get(var))
+                        else "t"
+                    )
                 )
                 if (
                     var.name

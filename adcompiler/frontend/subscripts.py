@@ -27,6 +27,7 @@ from adcompiler.ir.indexing import WHOLE
 from adcompiler.ir.nodes import WRITES, Atom, Block, Var, type_of, walk
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
+from adcompiler.rules.axes import written_once
 
 
 @intrinsic(operator.getitem)
@@ -204,6 +205,13 @@ def _store_in_array(
     if is_array(value) and not value.type.shape:
         value = m.b.getitem(value, [])
     m.b.store(base, entries, value, how)
+    m.b.block.ops[-1].initialises = base in m.written_once
+
+
+@intrinsic(written_once)
+def _written_once(m: Machine, a: Var) -> Var:
+    m.written_once.add(a)
+    return a
 
 
 @intrinsic(np.add.at)

@@ -221,3 +221,11 @@ def vectorises(op: Op) -> bool:
     """Whether this is an innermost loop with independent trips."""
     is_independent = op.name == "for" and op.attr.independent
     return is_independent and not any(inner.blocks for inner in op.blocks[0].ops)
+
+
+def description(op: Op) -> str | None:
+    """A word for a result that the user has not named: the array read, or the function applied."""
+    if op.name == "getitem":
+        return op.args[0].name and op.args[0].name.removeprefix("saved_").removesuffix("_data")
+    is_function = op.name == "map" and isinstance(op.attr, np.ufunc)
+    return op.attr.__name__ if is_function else None

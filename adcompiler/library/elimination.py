@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact
+from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
 from adcompiler.rules.registry import loop_form
 
 
@@ -130,7 +130,7 @@ def slogdet(a: Array) -> SlogdetResult:
 
 
 def _cholesky(a: Array) -> Array:
-    factor = np.zeros(a.shape, a.dtype)
+    factor = written_once(np.zeros(a.shape, a.dtype))
     for i in range(len(a)):
         for j in range(i + 1):
             entry = a[i, j]

@@ -85,7 +85,7 @@ def _store(lo: Lowering, op: Op) -> None:
     def put(place: Place) -> None:
         entry = lo.arrays.entry(source, place)
         entry = entry if source.dtype == view.dtype else lo.numbers.converted(entry, view.dtype)
-        lo.arrays.put(view, located(place) if located else place, entry, op.name)
+        lo.arrays.put(view, located(place) if located else place, entry, op.name, op.initialises)
 
     lo.arrays.fold(shape, put, trips=Trips() if located else EACH_ALONE)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from adcompiler.analysis.aliases import Aliases, is_view, stored_references
 from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, merges, with_carried
-from adcompiler.ir.types import Scalar
+from adcompiler.ir.types import ListOf, Scalar
 
 CANNOT_RAISE = [
     "dim",
@@ -53,17 +54,10 @@ class _Liveness:
             if isinstance(item, Op | Var) and item not in self.live:
                 self.live.add(item)
                 self._pending += self._needs[item]
-                if isinstance(item, Op) and not is_view(item) and item.name != "dim":
-                    skipped = (
-                        item.name in WRITES and item.name != "factor",
-                        bool(stored_references(item)),
-                    )
-                    self._reads(item.args[sum(skipped) :] if item.name not in LOOPS else ())
-                    self._reads(
-                        item.blocks[0].yields if item.name == "rule" and item.blocks else ()
-                    )
+                if isinstance(item, Op):
+                    self._reads(_read_by(item))
 
-    def _reads(self, atoms: list[Atom] | tuple[Atom, ...]) -> None:
+    def _reads(self, atoms: Sequence[Atom]) -> None:
         for site in self.aliases.all_sites(atoms) - self._read:
             self._read.add(site)
             self._pending += self.aliases.writes.get(site, ())
@@ -87,6 +81,19 @@ class _Liveness:
                 self._pending.append(op)
             for inner in op.blocks:
                 self._survey(inner, op)
+
+
+def _read_by(op: Op) -> Sequence[Atom]:
+    """The memory whose content `op` depends on."""
+    if is_view(op) or op.name in ("dim", *LOOPS):
+        return ()
+    if op.name == "rule":
+        return [*op.args, *(atom for rule in op.blocks for atom in rule.yields)]
+    if op.name not in WRITES or op.name == "factor":
+        return op.args
+    # A write to a list needs the slot that an append has made.
+    target = op.args[:1] if isinstance(op.args[0].type, ListOf) and op.name != "append" else ()
+    return [*target, *op.args[2 if stored_references(op) else 1 :]]
 
 
 def _prune(block: Block, live: set[Op | Var]) -> None:

@@ -16,6 +16,7 @@ from adcompiler.ir.scalars import NATIVE, near_cos, near_sin
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import Rewriter
 from adcompiler.rules import registry
+from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.arithmetic import with_slope, with_slope_of
 from adcompiler.runtime.failures import Speculation
 
@@ -33,6 +34,8 @@ class _Expander(Rewriter):
             return super().op(op, args)
         if op.attr in (with_slope, with_slope_of):
             return args[:1]
+        if op.attr is constant and not self.native:
+            return [self.b.copy(args[0]) if is_memory(args[0]) else args[0]]
         if op.attr in NATIVE or not self.native:
             return super().op(op, args)
         if (body := registry.loop_form_of(op.attr)) is None:

@@ -108,3 +108,11 @@ def transposed(a: Array) -> Array:
 
 def adjoint(a: Array) -> Array:
     return conjugated(transposed(a))
+
+
+def written_once(a: Array) -> Array:
+    """A promise that no entry of this new array is written twice, or after it has been read.
+
+    The reverse sweep can then read the array itself, rather than a record of each read.
+    """
+    return a

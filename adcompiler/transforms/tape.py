@@ -14,7 +14,18 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, Atom, Block, Op, Var, like, reads, variables, walk
+from adcompiler.ir.nodes import (
+    LOOPS,
+    Atom,
+    Block,
+    Op,
+    Var,
+    description,
+    like,
+    reads,
+    variables,
+    walk,
+)
 from adcompiler.ir.types import ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
 from adcompiler.transforms import checkpoints, fusion
@@ -195,7 +206,7 @@ class _Tapes:
         if var.type.dtype.kind == "b":
             return "test"
         op = self.definitions.get(var)
-        return op.attr.__name__.strip("_") if op and op.name == "map" else "value"
+        return (op and description(op)) or "value"
 
     def _slot(self, loop: _Home) -> tuple[_Home, Atom | None, Atom]:
         """The loop that owns the tapes, their length, and this trip's place in them.

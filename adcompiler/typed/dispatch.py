@@ -20,6 +20,8 @@ from adcompiler.typed.program import faults_as_refusals
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
 MOST_SIGNATURES = 64
 LARGE = 1 << 15  # entries: from here on, fusing loop-free code pays for compiling it
+# So it does with many operations on little data, where the interpreter's time is what counts.
+MANY_OPERATIONS, FEW_ENTRIES = 200, 512
 
 
 @dataclass(frozen=True)
@@ -80,12 +82,15 @@ def _refusal(what: str) -> tuple[Entry, None]:
     return Entry(lambda *call: None, NotTyped(what)), None
 
 
-def is_large(leaves: list[Any]) -> bool:
+def pays(program: Program, leaves: list[Any]) -> bool:
+    """Whether native code is worth its compilation. This is never decided from timing."""
+    if program.has_loop:
+        return True
     entries = 0
     for leaf in leaves:
         if type(leaf) is np.ndarray:
             entries += leaf.size
-    return entries >= LARGE
+    return entries >= LARGE or (entries <= FEW_ENTRIES and program.size >= MANY_OPERATIONS)
 
 
 def targets(backend: str) -> Iterator[Target]:

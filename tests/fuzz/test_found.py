@@ -44,3 +44,15 @@ def scales_an_index(y):
 def test_small_factors_add_up_to_an_overflow():
     gradient = ad.gradient(scales_an_index, backend="auto")(np.ones(6))
     assert gradient.tolist() == [i * 10**21 % 7 for i in range(6)]
+
+
+def replaces_a_constant_list(x, trips):
+    cells = [0.0] * len(x)
+    for j in range(trips):
+        cells = [np.sin(cells[k - 1] + x[j]) for k in range(len(x))]
+    return cells[2] * x[0]
+
+
+def test_shadow_of_a_list_that_is_only_written_keeps_its_slots():
+    for trips in range(3):
+        ad.check_gradient(replaces_a_constant_list, np.ones(6), trips, backend="numba")

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg as la
 
 from adcompiler.library.elimination import square
-from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed
+from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed, written_once
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.linalg import hermitian
 from adcompiler.rules.registry import defines, loop_form, rearranges
@@ -116,7 +116,7 @@ def solve_triangular(
 @loop_form(substitute)
 def _substitute(a: Array, b: Array, lower: bool) -> Array:
     n = len(a)
-    x = np.empty(b.shape, np.result_type(a, b))
+    x = written_once(np.empty(b.shape, np.result_type(a, b)))
     given = b.astype(x.dtype)
     for step in range(n):
         i = step if lower else n - 1 - step
