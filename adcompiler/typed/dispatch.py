@@ -15,7 +15,7 @@ from adcompiler.frontend.values import Value
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry
-from adcompiler.typed.program import faults_as_refusals
+from adcompiler.typed.program import Program, faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
 MOST_SIGNATURES = 64
