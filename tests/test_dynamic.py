@@ -218,6 +218,9 @@ class Lazy:
     def __hash__(self):
         return int(self.square > 0)
 
+    def __str__(self):
+        return f"{self.square:.3f}"
+
 
 @case
 def lazy_attribute_filled_by_hashing(x):
@@ -226,6 +229,27 @@ def lazy_attribute_filled_by_hashing(x):
     table[c] = 2
     members.add(d)
     return len(table) * a.square * b.square + c.square * d.square
+
+
+@case
+def lazy_attribute_filled_by_hashing_many(x):
+    a, b, c, d = map(Lazy, x[:4])
+    members = set(iter([a])) | frozenset([b])
+    members.update([c])
+    return len(members) * len(dict.fromkeys([d])) * a.square * b.square + c.square * d.square
+
+
+def test_lazy_attribute_filled_by_logging_is_refused():
+    logger = logging.Logger("lazy")
+    logger.addHandler(logging.StreamHandler(io.StringIO()))
+
+    def f(x):
+        lazy = Lazy(x[0])
+        logger.warning("%s", lazy)
+        return lazy.square * x[1]
+
+    with pytest.raises(ad.NonDifferentiableError, match=r"logger\.warning"):
+        ad.gradient(f)(X)
 
 
 @case

@@ -84,7 +84,7 @@ def _invented(target: Target, p: Parameter) -> tuple[Any, str]:
     if re.search("array|^(typing.|collections.abc.)?(list|sequence)", text, re.IGNORECASE):
         dtype = re.search(r"\b(float32|int\d*|bool)\b", re.sub(r"tuple\[.*?\]", "", text))
         return _array(use, dtype[1] if dtype else float), "its annotation"
-    scalars = {"float": 0.5, "int": COUNT, "complex": 0.5 + 0.25j}
+    scalars: dict[str, Any] = {"float": 0.5, "int": COUNT, "complex": 0.5 + 0.25j}
     scalars |= {"float64": np.float64(0.5), "float32": np.float32(0.5), "int64": np.int64(COUNT)}
     if (value := scalars.get(text.rpartition(".")[2])) is None:
         raise ArgumentError(f"cannot make up a value for `{p.name}: {text}`: pass --args")
@@ -136,6 +136,7 @@ def _terms(node: Any) -> Iterator[Any]:
 
 def _note(node: Any, name: str, use: Use) -> None:
     rank, integers = 0, []
+    index: list[Any]
     if isinstance(node, gast.Subscript):
         base, index, integers = node, [], [node.slice]
         while isinstance(base, gast.Subscript):

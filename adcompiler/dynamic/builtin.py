@@ -19,7 +19,16 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, entrywise, implicit, opaque, operators, protocols, values
+from adcompiler.dynamic import (
+    calls,
+    entrywise,
+    implicit,
+    mappings,
+    opaque,
+    operators,
+    protocols,
+    values,
+)
 from adcompiler.dynamic.handlers import all_as_is, handles, handles_each
 from adcompiler.dynamic.iteration import each
 from adcompiler.dynamic.obstacles import HELPERS, Reason
@@ -133,7 +142,12 @@ def _exact_sum(terms: Any, /) -> float:
 # Iterables and callbacks
 
 
-@handles_each(list, tuple, set, frozenset, enumerate, any, all, collections.deque, dict.fromkeys)
+@handles_each(set, frozenset, dict.fromkeys)
+def _hashing_the_first(fn: Any, /, *args: Any) -> Any:
+    return fn(map(mappings.hashed, each(args[0])), *args[1:]) if args else fn()
+
+
+@handles_each(list, tuple, enumerate, any, all, collections.deque)
 @handles_each(itertools.islice, itertools.cycle, itertools.tee, itertools.pairwise)
 @handles_each(itertools.combinations, itertools.permutations)
 @handles_each(
@@ -151,11 +165,15 @@ def _iterating_all(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @handles_each(list.extend, list.__iadd__, list.__init__, tuple.__new__, frozenset.__new__)
-@handles_each(set.update, set.union, set.intersection, set.difference, set.symmetric_difference)
-@handles_each(set.__init__, frozenset.union, collections.deque.__iadd__)
-@handles_each(collections.deque.extend, collections.deque.extendleft)
+@handles_each(collections.deque.extend, collections.deque.extendleft, collections.deque.__iadd__)
 def _iterating_the_rest(method: Any, owner: Any, /, *args: Any) -> Any:
     return method(owner, *map(each, args))
+
+
+@handles_each(set.update, set.union, set.intersection, set.difference, set.symmetric_difference)
+@handles_each(set.__init__, frozenset.union)
+def _hashing_the_rest(method: Any, owner: Any, /, *args: Any) -> Any:
+    return method(owner, *(map(mappings.hashed, each(arg)) for arg in args))
 
 
 @handles(collections.deque.__init__)

@@ -10,6 +10,7 @@ from typing import Any
 from adcompiler.dynamic import (
     classes,
     functions,
+    implicit,
     labelled,
     library,
     opaque,
@@ -124,6 +125,8 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     if (unwrapped := wrappers.unwrapped(fn)) is not None:
         return unwrapped
     module = fn.__globals__.get("__name__") if cls is types.FunctionType else opaque.module_of(fn)
+    if _is_within(module, ("logging",)) and cls is types.FunctionType:
+        return functools.partial(implicit.call, fn)
     if _is_within(module, _AS_IS_MODULES):
         return wrappers.progress_bar(fn) if isinstance(fn, type) and "tqdm" in module else fn
     if _is_within(module, _PLOTTING):

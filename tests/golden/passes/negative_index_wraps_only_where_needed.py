@@ -10,6 +10,6 @@ def f(x):
 
 
 # CHECK:      for i in range(len_x):
-# CHECK:      np.where({{\w+}} < 0,
+# CHECK:      np.where(i - 1 < 0,
 # CHECK-NOT:  np.where
 # CHECK:      # for i in range(len(x)):
