@@ -17,7 +17,7 @@ help:
 	@echo "make test    run the tests; those of PyTorch, JAX and Dask only where they are installed"
 	@echo "make lint    check style and types"
 	@echo "make fuzz    run the differential fuzzer at length (FLAGS=...)"
-	@echo "make bench   run the benchmarks (FLAGS=...)"
+	@echo "make bench   run the benchmarks (FLAGS=... for the table, EXTRAS=... for the rest)"
 
 test: $(VENV)/.has-test
 	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
@@ -30,6 +30,7 @@ fuzz: $(VENV)/.has-test
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python examples/benchmarks/run.py $(FLAGS)
+	$(BIN)/python examples/benchmarks/extras.py $(EXTRAS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
