@@ -86,6 +86,8 @@ def roots(p: Array) -> Array:
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[0]
     found = np.linalg.eigvals(companion)
+    if not np.iscomplexobj(p) and not np.any(found.imag):  # from NumPy 2.5, always complex
+        found = found.real
     return found if n == len(p) - 1 else found[np.argsort(found == 0, kind="stable")]
 
 

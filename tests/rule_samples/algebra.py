@@ -35,7 +35,8 @@ sample(
     real(4, 3, 2),
 )
 sample(np.cross, lambda f, a, b: (f(a, b), f(a.T, b, axis=0)), TALL, real(3))
-sample(np.cross, real(4, 2), real(2))
+if np.lib.NumpyVersion(np.__version__) < "2.5.0":  # which drops vectors in a plane
+    sample(np.cross, real(4, 2), real(2))
 sample([np.trace, np.linalg.trace], lambda f, a: (f(a), f(a, offset=1)), STACK)
 sample(np.linalg.multi_dot, lambda f, a, v: f([v, a, a.T]), A, real(3))
 for subscripts, *shapes in (

@@ -138,12 +138,18 @@ def cholesky(
     return np.linalg.cholesky(np.atleast_2d(_checked(a, check_finite)), upper=not lower)
 
 
+# The triangle that `cho_factor` does not use holds the input's before SciPy 1.18, and then zeros.
+KEEPS_OTHER_TRIANGLE = bool(la.cho_factor(np.eye(2) + 1.0)[0][1, 0])
+
+
 @defines(la.cho_factor)
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    untouched = np.triu(a, 1) if lower else np.tril(a, -1)
-    return cholesky(a, lower, check_finite=check_finite) + untouched, lower
+    factor = cholesky(a, lower, check_finite=check_finite)
+    if KEEPS_OTHER_TRIANGLE:
+        factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
+    return factor, lower
 
 
 @defines(la.cho_solve)
