@@ -15,7 +15,6 @@ from adcompiler.ir.types import Array, Layout, Scalar, shape_of
 
 Index = Sequence[Any]
 WHOLE = slice(None, None, 1)
-AT = ("at",)  # the pattern of `a[i]`
 
 
 class Mismatch(Exception):
