@@ -131,3 +131,17 @@ def test_find_nan(x, what):
 def test_import_loads_no_heavy_library():
     code = "import adcompiler, sys; print({'numba', 'scipy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("z", "backend"),
+    [(3 + 4j, "numpy"), (3 + 4j, "auto")]
+    + [(np.array([3 + 4j, 1 - 2j]), backend) for backend in ("numpy", "numba", "auto")],
+)
+def test_complex_argument_whose_only_uses_are_real(z, backend):
+    def size(z):
+        return np.sum(z.real**2 + 3.0 * z.imag)
+
+    np.testing.assert_allclose(ad.gradient(size, backend=backend)(z), 2.0 * z.real + 3.0j)
+    tangent = ad.value_and_pushforward(size, backend=backend)(z, tangent=z)[1]
+    np.testing.assert_allclose(tangent, np.sum(2.0 * z.real**2 + 3.0 * z.imag))

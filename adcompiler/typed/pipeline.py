@@ -78,7 +78,8 @@ def transformed(
     """The function for a request, and how many of its results are outputs."""
     function = cloned(Op("function", blocks=(traced,)), {}).blocks[0]
     mode = request.mode
-    if not native and any(v.type.dtype.kind == "c" for op in walk(function) for v in op.results):
+    values = [*function.params, *(v for op in walk(function) for v in op.results)]
+    if not native and any(v.type.dtype.kind == "c" for v in values):
         raise NotTyped("complex numbers, which only native code takes apart")
     if mode == "vjp":
         _weigh_outputs(function)
