@@ -17,7 +17,8 @@ from adcompiler.typed.program import Declined, Program
 def conformed(given: Any, like: Any) -> Any:
     """A tangent or adjoint, stored as generated code expects it. None is zero."""
     if not isinstance(like, np.ndarray):
-        return 0.0 if given is None else float(given)
+        scalar = complex if isinstance(like, complex | np.complexfloating) else float
+        return scalar(0.0 if given is None else given)
     return np.zeros(like.shape, like.dtype) if given is None else np.asarray(given, like.dtype, "C")
 
 
