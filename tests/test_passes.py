@@ -125,6 +125,34 @@ def test_prange_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
     assert results[0] @ along == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
 
 
+@numba.njit(parallel=True)
+def adds_rows(table):
+    sums, first = np.zeros(table.shape[1]), np.ones(2)
+    for i in numba.prange(len(table)):
+        sums += np.sin(table[i])
+        first += table[i, :2]
+    return np.sum(sums**2) + first[0] * first[1]
+
+
+@numba.njit(parallel=True)
+def multiplies_rows(table):
+    products = np.ones(table.shape[1])
+    for i in numba.prange(len(table)):
+        products *= 1.0 + 1e-3 * table[i]
+    return np.sum(products**2)
+
+
+@pytest.mark.parametrize(("f", "loops"), [(adds_rows, 2), (multiplies_rows, 0)])
+def test_prange_may_reduce_into_a_whole_array(f, loops):
+    table, along = np.random.default_rng(0).normal(size=(2, 20_000, 6))
+    d = ad.value_and_gradient(f, backend="numba")
+    value, gradient = d(table)
+    ahead, behind = (f.py_func(table + h * along) for h in (1e-5, -1e-5))
+    assert value == pytest.approx((ahead + behind) / 2, rel=1e-8)
+    assert np.vdot(gradient, along) == pytest.approx((ahead - behind) / 2e-5, rel=1e-6)
+    assert d.source(table).count("in in_threads(") == loops
+
+
 def complete_rows(w, data):
     return np.sum((data @ w)[1:])
 

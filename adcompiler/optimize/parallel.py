@@ -1,8 +1,8 @@
 """Splits a `prange` loop, and its reverse, into pieces that threads can run.
 
-The user vouches that no trip touches what another writes. In the reverse sweep, though, trips that
-read the same entry add to the same adjoint. So each piece adds into memory of its own, and the
-pieces' sums are added up afterwards, in order.
+The user vouches that trips which write at places of their own do not meet. But `total += row` adds
+to the same entries in each trip, and so do the adjoints of trips that read the same entry. Then each
+piece adds into memory of its own, and the pieces' sums are added up afterwards, in order.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ PIECES = 8
 # Below so many trips, of a loop with and without inner loops, starting threads costs too much.
 FEWEST_TRIPS = {True: 128, False: 1 << 15}
 ALONE = Trips(independent=True)
+SIZED = "alloc", "zeros", "full"  # `zeros(size)`, or for an argument's shadow `full(0.0, *shape)`
 
 
 def split_parallel(function: Block) -> Block:
@@ -59,9 +60,9 @@ def split_parallel(function: Block) -> Block:
 
 
 def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
-    """The adjoints that trips may share, with their allocations; None if there could be a race."""
+    """The memory that trips may all add to, with its allocation; None if there could be a race."""
     (body,) = loop.blocks
-    inside, accesses = defined(body), defaultdict(list)
+    inside, varying, accesses = defined(body), _varying(body), defaultdict(list)
     for op in walk(body):
         for k, pointer in enumerate(op.args if op.name not in LOOPS else ()):
             for site in aliases.sites(pointer):
@@ -70,21 +71,38 @@ def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
     shared = {}
     for site, found in accesses.items():
         writes = [op for op, is_write, _ in found if is_write]
-        if writes and isinstance(site.type, ListOf):
-            return None
         adds = [op for op in writes if "accumulate" in (op.name, op.attr)]
-        if not adds or not loop.source or not loop.source.in_adjoint:
+        fixed = [op for op in writes if varying.isdisjoint((op.args[0], op.args[-1]))]
+        if writes and isinstance(site.type, ListOf) or fixed and len(adds) < len(found):
+            return None
+        if not adds or not (fixed or loop.source and loop.source.in_adjoint):
             continue
-        pointers = {pointer for _, _, pointer in found}
         if len(adds) < len(found):  # it is read here too, so the additions must be to its own
             own = {(op.args[0], op.args[-1]) for op in writes if op.name == "setitem"}
             if not all((op.args[0], op.args[-1]) in own for op in adds):
                 return None
-        elif len(pointers) > 1 or aliases.root(pointer := pointers.pop()) is not site:
+            continue
+        (pointer, *others), made = (
+            {pointer for _, _, pointer in found},
+            aliases.definitions.get(site),
+        )
+        if others or aliases.root(pointer) is not site or not made or made.name not in SIZED:
             return None
-        else:
-            shared[pointer] = aliases.definitions[site]
+        shared[pointer] = made
     return shared
+
+
+def _varying(body: Block) -> set[Var]:
+    """The values that are computed from the number of the trip."""
+    found = {body.params[0]}
+    for op in walk(body):
+        if op.blocks or not found.isdisjoint(op.args):
+            found.update(op.results)
+        if not found.isdisjoint(op.args[:2]) and op.name == "for":
+            found.add(op.blocks[0].params[0])
+        if op.name in LOOPS:
+            found.update(v.param for v in carried(op))
+    return found
 
 
 def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
@@ -92,7 +110,6 @@ def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
     variables, count = carried(loop), b.trip_count(start, stop, step)
     is_long = b.map(operator.ge, count, FEWEST_TRIPS[any(op.name in LOOPS for op in walk(body))])
     pieces = b.map(np.where, is_long, PIECES, 1)
-    # A shadow is `zeros(size)`, or an argument's `full(0.0, *shape)`.
     sizes = {
         pointer: b.product(
             *made.args[made.name == "full" :], 2 if made.result.type.dtype.kind == "c" else 1
