@@ -174,5 +174,59 @@ $a -= $a[$i]
 $a /= 2.0 + np.sin($a.sum())
 $f += $a @ $v
 
+$a = Damped($s, $V)
+for $j in range(k + 1):
+    $a.push(np.sin($v))
+    $f += $a.energy
+
+$a = Body($s, $v) + Damped($s, $v)
+if $c:
+    $a.push($s)
+$f += $a.energy * $a.mass
+
+$f += halved($v, 2) + halved($v, k)
+
+for $j, $a in enumerate(damped($v, $s)):
+    $V[$j] = np.sin($a)
+
+$f += functools.reduce(lambda $a, $b: np.sin($a) * $b + $s, map(np.cos, $v), $s)
+
+$a = {'p': $s, 'q': $s}
+for $j in range(k):
+    $a = {key: np.sin($b * $a['p']) + $s for key, $b in $a.items()}
+$f += $a['p'] * $a['q']
+
+$a = {0: $s}
+for $j in range(1, n):
+    $a[$j] = np.sin($a[$j - 1]) * $v[$j]
+$f += $a[k % n]
+
+try:
+    $f += np.sin($v[2 * k])
+except IndexError:
+    $f *= np.cos($s)
+finally:
+    $V[$i] *= 0.9
+
+WORK[:n] = $v * TABLE[:n]
+for $j in range(1, n):
+    WORK[$j] += np.sin(WORK[$j - 1] * $s)
+$f += WORK[:n] @ $v
+
+$a, *$b = $s, $s, $s
+match k:
+    case 0 | 2:
+        $f += $a * $b[0]
+    case _:
+        $f -= np.sin($b[1])
+
+$a = np.outer($v, np.cos($v)) * 0.1 + np.diag(2.0 + np.sin($v))
+$f += np.trace(np.linalg.inv($a + n * np.eye(n))) + np.sum(np.triu($a, k - 1) ** 2)
+
+$V[:] = np.cumprod(np.cos($v)) + np.tile($v, 2)[k % n :][:n] * np.polyval($v[:2], $s)
+
+$a = np.pad($M, 1, mode='edge')
+$f += np.sum(np.sin($a[2:, 1:-1] * $a[1:-1, :-2]) * $M)
+
 $f += $s * ($k // 2 + $k % -3 + abs($k - 2) ** 2 + ($k > 1))
 """.strip().split("\n\n")

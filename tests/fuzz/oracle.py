@@ -57,7 +57,8 @@ def _laid_out(value: Any, like: Any) -> Any:
 
 
 def slope(f: Any, args: Any, wrt: Any, along: Any, step: float = STEP) -> float:
-    twin = FunctionType(f.__code__, {**f.__globals__, **STAND_INS})
+    work = {"WORK": f.__globals__["WORK"] + 0j} if "WORK" in f.__globals__ else {}
+    twin = FunctionType(f.__code__, {**f.__globals__, **STAND_INS, **work})
     return float(np.imag(twin(*moved(args, wrt, along, 1j * step))) / step)
 
 
