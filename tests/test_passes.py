@@ -202,6 +202,28 @@ def test_jacobian_is_one_native_run(mode, module):
     assert f"def chained_{module}(" in d.source(x, 0.7)
 
 
+def two_tables(p, t, n):
+    steps, table = np.zeros(len(t) - 1), np.zeros((n, len(t)))
+    for i in range(len(steps)):
+        steps[i] += np.sin(p[0] * t[i]) * p[-1] + steps[i - 1]
+        table[i % n, i] = steps[i] * p[1]
+    return steps, table, table * p[2], np.outer(t, p) @ p, t * 2.0, p[0] * p[1]
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[1]], ids=["several", "one"])
+def test_columns_are_written_side_by_side(part):
+    def f(p, t, n):
+        return two_tables(p, t, n)[part]
+
+    d = ad.jacobian(f, backend="numba")
+    for size, length in [(5, 7), (5, 9), (6, 7), (5, 7)]:
+        p, t = np.linspace(0.5, 1.5, size), np.linspace(0.0, 1.0, length)
+        ahead, behind = ([f(p + h, t, 3) for h in step * np.eye(size)] for step in (1e-6, -1e-6))
+        for k, block in enumerate(d(p, t, 3)):
+            slopes = [(a[k] - b[k]) / 2e-6 for a, b in zip(ahead, behind, strict=True)]
+            assert_allclose(block, np.stack(slopes, axis=-1), atol=1e-7)
+
+
 def log_determinant(a):
     return np.sum(np.log(np.diag(np.linalg.cholesky(a))))
 

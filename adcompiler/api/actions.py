@@ -17,6 +17,7 @@ from adcompiler.dynamic import call as recorded
 from adcompiler.dynamic import indexing, values
 from adcompiler.dynamic.linear import applied
 from adcompiler.frontend import arrays, iteration
+from adcompiler.frontend.forms import Leaf
 from adcompiler.frontend.machine import Machine
 from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.frontend.values import Value, is_list, is_numeric
@@ -141,13 +142,27 @@ def _width(program: Program, mode: Mode, count: int) -> int:
     return math.ceil(count / math.ceil(count / widest))
 
 
+def _all_columns(call: Call, ins: list[Any]) -> Request | None:
+    count = sum(sizes := tuple(map(np.size, ins)))
+    is_one_run = call.program.target.native and _width(call.program, "jvp", count) == count
+    return Request("columns", call.wrt, sizes=sizes) if is_one_run else None
+
+
+def whole_jacobian(call: Call, mode: str) -> Request | None:
+    """The request whose one derivative is the Jacobian as it stands, if there is one."""
+    (x, *others), is_bare = call.inputs, isinstance(call.program.form, Leaf)
+    if others or type(x) is not np.ndarray or x.ndim != 1 or not is_bare or mode == "reverse":
+        return None
+    return _all_columns(call, [call.leaves[k] for k in call.wrt])
+
+
 def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, Any]:
     """The outputs, and for each float one the matrix of its derivatives by all input entries."""
     count = sum(map(np.size, ins))
     width = _width(call.program, mode, count)
-    if mode == "jvp" and width == count and call.program.target.native:
-        request = Request("columns", call.wrt, sizes=tuple(map(np.size, ins)))
-        return call.program.run(request, call.leaves, (), call.limit)
+    if mode == "jvp" and (request := _all_columns(call, ins)):
+        outputs, arrays = call.program.run(request, call.leaves, (), call.limit)
+        return outputs, [array.reshape(-1, count) for array in arrays]
     directions, matrices = _units(ins), None
     for first in range(0, count, width):
         batch = [next(directions) for _ in range(min(width, count - first))]
@@ -176,8 +191,9 @@ def _rows(call: Call, outs: list[Any]) -> list[Any]:
 def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> Any:
     _refuse_effects(call)
     ins = [call.leaves[k] for k in call.wrt]
+    count = sum(map(np.size, ins))
     kinds = [*call.program.output_types, *(call.program.inputs[k].var.type for k in call.wrt)]
-    if any(kind.dtype.kind == "c" for kind in kinds) or not sum(map(np.size, ins)):
+    if any(kind.dtype.kind == "c" for kind in kinds) or not count:
         raise NotTyped("a Jacobian of complex numbers, or by nothing")
     if not is_regular(call.program.form):
         raise NotTyped("a Jacobian of a structure that shows only at run time")
@@ -186,13 +202,13 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
             raise NotTyped("a Hessian by something other than floats and arrays")
         outputs, matrices = _columns(call, "hvp", ins)
         value = per_wrt(call.by_argument(outputs))
-    elif mode == "forward" or mode == "auto" and sum(map(np.size, ins)) <= MOST_DIRECTIONS:
+    elif mode == "forward" or mode == "auto" and count <= MOST_DIRECTIONS:
         outputs, matrices = _columns(call, "jvp", ins)
         value = call.program.result(outputs, call.leaves)
     else:
         outputs = call.run("value")[0]
         value, _, outs = _built(call, outputs)
-        is_tall = mode == "auto" and sum(map(np.size, ins)) <= sum(map(np.size, outs))
+        is_tall = mode == "auto" and count <= sum(map(np.size, outs))
         if not sum(map(np.size, outs)):
             raise Declined("the value has no floats")
         matrices = _columns(call, "jvp", ins)[1] if is_tall else _rows(call, outs)

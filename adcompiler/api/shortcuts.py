@@ -1,4 +1,4 @@
-"""The way from a call to its gradient once a program has served it: guards, code, and no search."""
+"""From a call to its derivative, once a program has served it: guards, code, and no search."""
 
 from __future__ import annotations
 
@@ -15,21 +15,23 @@ from adcompiler.typed import dispatch, results
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
 
-Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to (result, gradients), or None
+Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to the result, or None
+Finish = Callable[[Any, Any, list[Any]], Any]  # from outputs, derivatives and leaves to the result
 
 
-def shortcut(compiler: Compiler, call: Call) -> Shortcut | None:
+def shortcut(compiler: Compiler, call: Call, request: Request, finish: Finish) -> Shortcut | None:
     """It gives None unless the full search would run this same code, and that succeeds."""
-    program, primal, mirror = call.program, compiler.primal, call.plan.mirror
+    program, primal = call.program, compiler.primal
     if call.limit is not None or program.written_back or call.guards is None:
         return None
+    if program.has_been_cautious:  # trying the fast variant twice would only lose time
+        return None
     gather, *passed_over = call.guards
-    code = program.prepare(Request("grad", call.wrt))
+    code, sizes = program.prepare(request), list(zip(call.wrt, request.sizes, strict=False))
     if not program.target.native:
         code = np.errstate(all="ignore")(code)
     revision, needs_own_memory = registry.revision, bool(program.alone)
     is_marginal = compiler.backend == "auto" and program.target.native and not program.has_loop
-    is_single, result_of = len(call.wrt) == 1, _result_builder(program)
 
     def run(args: Any, kwargs: Any) -> Any:
         try:
@@ -41,17 +43,20 @@ def shortcut(compiler: Compiler, call: Call) -> Shortcut | None:
             for is_passed_over in passed_over:
                 if not is_passed_over(primal, args, kwargs):
                     return None
+            for k, size in sizes:
+                if leaves[k].size != size:
+                    return None
             if needs_own_memory:
                 program.require_own_memory(leaves)
             outputs, derivatives = code(*leaves)
         except Exception:  # nothing has changed, and the full search knows what to do about it
             return None
-        return result_of(outputs), mirror((derivatives,) if is_single else derivatives, leaves)
+        return finish(outputs, derivatives, leaves)
 
     return run
 
 
-def _result_builder(program: Program) -> Callable[[Any], Any]:
+def result_builder(program: Program) -> Callable[[Any], Any]:
     if isinstance(form := program.form, Leaf):
         return results.converter(form.type)  # type: ignore[arg-type]
     if len(program.output_types) == 1:

@@ -15,7 +15,7 @@ from adcompiler.api.derivative import Derivative
 from adcompiler.api.options import Wrt, checked_choice
 from adcompiler.api.pullback import Pullback
 from adcompiler.api.run import Run, definition_site, shaped_like, tangents_by_leaf
-from adcompiler.api.shortcuts import Shortcut, shortcut
+from adcompiler.api.shortcuts import Finish, Shortcut, result_builder, shortcut
 from adcompiler.dynamic import values
 from adcompiler.dynamic.handlers import as_is
 from adcompiler.dynamic.regions import Offload
@@ -25,7 +25,7 @@ from adcompiler.frontend.machine import Machine
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.memory import is_tracking
-from adcompiler.typed.pipeline import Mode
+from adcompiler.typed.pipeline import Mode, Request
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -42,6 +42,21 @@ STEP_BYTES = 150  # about what a recorded step takes, beside the arrays that it 
 
 class _Mixed(Derivative):
     """A derivative whose dynamic path may hand loops and calls to the typed one."""
+
+    _shortcuts: tuple[tuple[Plan, Shortcut], ...] = ()
+
+    @as_is
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if current() is IDLE:
+            for _, run in self._shortcuts:
+                if (found := run(args, kwargs)) is not None:
+                    return found
+        return super().__call__(*args, **kwargs)
+
+    def _remember(self, call: Call, request: Request, finish: Finish) -> None:
+        others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
+        run = shortcut(self._compiler, call, request, finish)
+        self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
 
     @property
     def sweeps(self) -> tuple[Mode, ...]:
@@ -67,15 +82,6 @@ class _Mixed(Derivative):
 
 class ValueAndGradient(_Mixed):
     transform = "value_and_gradient"
-    _shortcuts: tuple[tuple[Plan, Shortcut], ...] = ()
-
-    @as_is
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if current() is IDLE:
-            for _, run in self._shortcuts:
-                if (found := run(args, kwargs)) is not None:
-                    return self._arranged(*found)
-        return super().__call__(*args, **kwargs)
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         value, aux = super()._split(result)
@@ -94,10 +100,17 @@ class ValueAndGradient(_Mixed):
 
     def _typed(self, call: Call, kwargs: Kwargs) -> Any:
         found = actions.gradient(call)
-        others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
-        # Where the fast variant's assumptions fail, trying it twice would only lose time.
-        run = None if call.program.has_been_cautious else shortcut(self._compiler, call)
-        self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
+        result_of, mirror, is_single = (
+            result_builder(call.program),
+            call.plan.mirror,
+            len(call.wrt) == 1,
+        )
+
+        def finish(outputs: Any, derivatives: Any, leaves: list[Any]) -> Any:
+            flat = (derivatives,) if is_single else derivatives
+            return self._arranged(result_of(outputs), mirror(flat, leaves))
+
+        self._remember(call, Request("grad", call.wrt), finish)
         return self._arranged(*found)
 
     def _arranged(self, result: Any, gradients: tuple[Any, ...]) -> Any:
@@ -229,7 +242,10 @@ class Jacobian(_Mixed):
         return actions.one_array(m, value)
 
     def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        return actions.jacobian(call, self.mode, self._per_wrt)
+        found = actions.jacobian(call, self.mode, self._per_wrt)
+        if request := actions.whole_jacobian(call, self.mode):
+            self._remember(call, request, lambda _, matrix, leaves: self._per_wrt((matrix,)))
+        return found
 
 
 class Hessian(_OfGradient, Jacobian):

@@ -34,7 +34,7 @@ def module(
     outside = set(function.params)
     setup = []
     for op in function.ops:
-        if op.name in ("dim", "cast", "full") and outside.issuperset(variables(op.args)):
+        if op.name in ("dim", "cast", "full", "empty") and outside.issuperset(variables(op.args)):
             if op.name == "dim" or isinstance(op.result.type, Array):
                 setup.append(op)
                 outside.add(op.result)

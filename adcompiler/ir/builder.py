@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from adcompiler.ir import indexing
 from adcompiler.ir.folding import folded
 from adcompiler.ir.indexing import Index
 from adcompiler.ir.nodes import (
+    ACCESSES,
     Atom,
     Block,
     Failure,
@@ -35,6 +36,8 @@ from adcompiler.ir.types import (
     is_supported,
     shape_of,
 )
+
+PRODUCT_OFFSET = 6  # which argument of a `product` says where in its target the result starts
 
 
 @functools.cache
@@ -276,3 +279,19 @@ class Builder:
         if not any(("nonnegative", value) in scope for scope in self._shared):
             self._shared[-1]["nonnegative", value] = value
             self.effect("nonnegative", [value], Failure(error, message))
+
+
+def redirect(
+    b: Builder, block: Block, pointers: Collection[Var], to: Callable[[Var, Atom], tuple[Var, Atom]]
+) -> None:
+    """Send each access through `pointers` to the pointer and index that `to` builds for it."""
+    ops, block.ops = block.ops, []
+    with b.inside(block):
+        for op in ops:
+            for inner in op.blocks:
+                redirect(b, inner, pointers, to)
+            if op.name in (*ACCESSES, "product") and op.args[0] in pointers:
+                k, args = PRODUCT_OFFSET if op.name == "product" else -1, list(op.args)
+                args[0], args[k] = to(args[0], args[k])
+                op.args = tuple(args)
+            b.add(op)

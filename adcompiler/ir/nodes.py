@@ -94,6 +94,7 @@ class Block:
 # while: args (going, *inits), params (trip, *carried), yields (going, *carried);
 #        the results are (number of trips, *carried).
 LOOPS = ("for", "while")
+ACCESSES = ("getitem", "setitem", "accumulate")
 WRITES = ("setitem", "accumulate", "append", "product", "factor", "solve_into")  # to args[0]
 
 
@@ -105,6 +106,9 @@ class Trips:
     checkpointed: bool = False  # the reverse sweep runs each trip again, rather than record it
     parallel: bool = False  # the user wrote `prange`
     in_threads: bool = False  # each trip may run in a thread of its own
+
+
+ALONE = Trips(independent=True)
 
 
 @dataclass(frozen=True)

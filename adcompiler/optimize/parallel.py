@@ -1,8 +1,8 @@
 """Splits a `prange` loop, and its reverse, into pieces that threads can run.
 
 The user vouches that trips which write at places of their own do not meet. But `total += row` adds
-to the same entries in each trip, and so do the adjoints of trips that read the same entry. Then each
-piece adds into memory of its own, and the pieces' sums are added up afterwards, in order.
+to the same entries in each trip, and so do the adjoints of trips that read the same entry. Then
+each piece adds into memory of its own, and the pieces' sums are added up afterwards, in order.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.sums import only_sums
-from adcompiler.ir.builder import Builder
+from adcompiler.ir.builder import Builder, redirect
 from adcompiler.ir.nodes import (
+    ALONE,
     LOOPS,
     WRITES,
     Atom,
@@ -27,7 +28,6 @@ from adcompiler.ir.nodes import (
     carried,
     defined,
     like,
-    renamed,
     walk,
 )
 from adcompiler.ir.types import FLOAT, INT, ListOf
@@ -35,7 +35,6 @@ from adcompiler.ir.types import FLOAT, INT, ListOf
 PIECES = 8
 # Below so many trips, of a loop with and without inner loops, starting threads costs too much.
 FEWEST_TRIPS = {True: 128, False: 1 << 15}
-ALONE = Trips(independent=True)
 SIZED = "alloc", "zeros", "full"  # `zeros(size)`, or for an argument's shadow `full(0.0, *shape)`
 
 
@@ -127,7 +126,7 @@ def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
             for k in (piece, b.plus(piece, 1))
         )
         offsets = {pointer: b.product(piece, size) for pointer, size in sizes.items()}
-        _redirect(b, body, copies, offsets)
+        redirect(b, body, copies, lambda p, i: (copies[p], b.plus(offsets[p], i)))
         results = tuple(like(v.result, "") for v in variables)
         args = (first, last, *[0.0] * len(variables))
         b.add(replace(loop, args=args, results=results, attr=replace(loop.attr, parallel=False)))
@@ -147,16 +146,3 @@ def _split(b: Builder, loop: Op, shared: dict[Var, Op]) -> None:
 
     b.loop(0, pieces, combine, [v.init for v in variables])
     b.block.ops[-1].results = loop.results
-
-
-def _redirect(b: Builder, block: Block, copies: dict[Var, Var], offsets: dict[Var, Atom]) -> None:
-    ops, block.ops = block.ops, []
-    with b.inside(block):
-        for op in ops:
-            for inner in op.blocks:
-                _redirect(b, inner, copies, offsets)
-            if op.name in WRITES and op.args[0] in copies:
-                k, args = 6 if op.name == "product" else 2, list(renamed(op.args, copies))
-                args[k] = b.plus(offsets[op.args[0]], args[k])
-                op.args = tuple(args)
-            b.add(op)

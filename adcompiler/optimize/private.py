@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections import Counter
 
 from adcompiler.analysis.aliases import stored_references
-from adcompiler.ir.nodes import LOOPS, Block, Op, Var, free, reads, same, variables, walk
-
-ACCESSES = "getitem", "setitem", "accumulate"
+from adcompiler.ir.nodes import ACCESSES, LOOPS, Block, Op, Var, free, reads, same, variables, walk
 
 
 def privatise(block: Block) -> Block:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from adcompiler.analysis.affine import Affine, affine, built
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import WRITES, Atom, Block, Op, Trips, Var, carried, defined, like
+from adcompiler.ir.nodes import ALONE, WRITES, Atom, Block, Op, Trips, Var, carried, defined, like
 from adcompiler.ir.types import FLOAT, INT
 
 STRIP = 512  # entries at a time, so that the buffers stay in the nearest cache
@@ -98,5 +98,5 @@ def _split(b: Builder, loop: Op, moved: dict[Op, Affine]) -> None:
                 amount = b.getitem(buffers[id(op.args[1])], [b.minus(i, first)])
                 b.store(op.args[0], [at], amount, "accumulate")
 
-            b.loop(first, last, add, trips=Trips(independent=True))
+            b.loop(first, last, add, trips=ALONE)
     b.structure("for", [start, stop, *loop.args[2:]], loop.results, [strip], Trips(STRIP))

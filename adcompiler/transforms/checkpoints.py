@@ -11,6 +11,7 @@ import numpy as np
 from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
+    ALONE,
     LOOPS,
     WRITES,
     Atom,
@@ -208,7 +209,7 @@ def _copy(b: Builder, source: Var, target: Var | None, aliases: Aliases) -> Var:
         0,
         count,
         lambda i: b.store(into, [i], b.getitem(source, [i])),
-        trips=Trips(independent=True),
+        trips=ALONE,
     )
     return into
 

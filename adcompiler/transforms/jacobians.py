@@ -9,8 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
-from adcompiler.ir.builder import Builder, known
+from adcompiler.ir.builder import Builder, known, redirect
 from adcompiler.ir.nodes import (
+    ACCESSES,
+    ALONE,
     WRITES,
     Atom,
     Block,
@@ -21,18 +23,17 @@ from adcompiler.ir.nodes import (
     reads,
     substitute,
     type_of,
+    variables,
     walk,
 )
-from adcompiler.ir.types import FLOAT, INT, Array, is_inexact
+from adcompiler.ir.types import FLOAT, INT, Array, Pointer, is_inexact
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms.forward import forward
 from adcompiler.transforms.reverse import TURN, reverse
 
-ALONE = Trips(independent=True)
-
 
 def columns(function: Block, wrt: Sequence[Var], sizes: Sequence[int]) -> Block:
-    """Also yield a matrix for each float output. The directions are constants, mostly zero."""
+    """Also yield the Jacobian of each float output. The directions are constants, mostly zero."""
     inputs, outputs, width = len(function.params), len(function.yields), sum(sizes)
     function, b = forward(function, wrt, slice(outputs), True, width), Builder(native=True)
     places = [(k, entry) for k, size in enumerate(sizes) for entry in range(size)]
@@ -48,26 +49,58 @@ def columns(function: Block, wrt: Sequence[Var], sizes: Sequence[int]) -> Block:
             b.add(Op("zeros", (sizes[k],), op.results, derived=True))
             if k == chosen:
                 b.store(op.result, [entry], 1.0)
-        lanes = function.yields[outputs:]
-        each = len(lanes) // width
-        function.yields[outputs:] = [_side_by_side(b, lanes[k::each]) for k in range(each)]
+    lanes = function.yields[outputs:]
+    each = len(lanes) // width
+    function.yields[outputs:] = [_side_by_side(function, lanes[k::each]) for k in range(each)]
     substitute(function, {var: float(k == place[0]) for var, (place, k) in seeds.items()})
     del function.params[inputs:]
     return function
 
 
-def _side_by_side(b: Builder, tangents: list[Atom]) -> Var:
-    exports = [b.definitions[t] for t in tangents if is_memory(t)]
-    count, width = b.product(*exports[0].args[1:]) if exports else 1, len(tangents)
-    matrix = b.alloc(FLOAT, b.product(count, width))
+def _side_by_side(function: Block, tangents: list[Atom]) -> Var:
+    """An array with a last axis for the tangents of one output, which they are written into."""
+    b, width = Builder(native=True), len(tangents)
+    made = {var: op for op in function.ops for var in op.results}
+    exports = [made[t] for t in tangents if is_memory(t)]
+    shape, pointers = exports[0].args[1:] if exports else (), [op.args[0] for op in exports]
+    lengths = [made[n] for n in variables(shape) if n in made]
+    first = max((function.ops.index(op) + 1 for op in lengths), default=0)
+    inside = [var for var in pointers if _is_only_indexed(function, made[var], first)]
+    zeroed = any(made[var].name == "zeros" for var in inside)
+    kind = Array(FLOAT.dtype, known([*shape, width]))
+    result = None
+    with b.inside() as start:
+        if all(op.name == "dim" for op in lengths):  # the caller can make it, which saves a copy
+            result = b.emit("full" if zeroed else "empty", [0.0] * zeroed + [*shape, width], kind)
+            matrix = b.emit("data", [result], Pointer(FLOAT))
+            result.name = "jacobian"
+        else:
+            matrix = b.alloc(FLOAT, b.product(*shape, width), zeroed)
+        matrix.name = "jacobian_data"
+    function.ops[first:first] = start.ops
+
+    def place(i: Atom, k: int) -> Atom:
+        return b.plus(b.product(i, width), k)
 
     def put(i: Var) -> None:
-        entries = [b.emit("getitem", [op.args[0], i], FLOAT, ("at",)) for op in exports]
-        for k, entry in enumerate(entries or tangents):
-            b.store(matrix, [b.plus(b.product(i, width), k)], entry)
+        for k, source in enumerate(pointers or tangents):
+            if source not in inside:
+                b.store(matrix, [place(i, k)], b.getitem(source, [i]) if pointers else source)
 
-    b.loop(0, count, put)
-    return b.emit("export", [matrix, count, width], Array(FLOAT.dtype, (None, width)))
+    redirect(b, function, inside, lambda var, i: (matrix, place(i, pointers.index(var))))
+    with b.inside(function):
+        b.loop(0, b.product(*shape), put)
+        return result or b.emit("export", [matrix, *shape, width], kind)
+
+
+def _is_only_indexed(function: Block, allocation: Op, first: int) -> bool:
+    """Whether this new memory is only indexed, from operation `first` on, and one result."""
+    pointer = allocation.results[0]
+    if allocation.name not in ("alloc", "zeros") or pointer.type.dtype != FLOAT.dtype:
+        return False
+    uses = [op.name for op in walk(Block(ops=function.ops[first:])) if op.args[:1] == (pointer,)]
+    others = [name for name in uses if name not in ACCESSES]
+    return others == ["export"] and len(uses) == sum(var is pointer for var in reads(function))
 
 
 def pick_one_output(function: Block) -> None:

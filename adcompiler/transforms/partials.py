@@ -10,7 +10,7 @@ import numpy as np
 from adcompiler.analysis.activity import partials_of
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Op, Trips, Var, type_of
+from adcompiler.ir.nodes import ALONE, Atom, Op, Var, type_of
 from adcompiler.ir.types import Array, Scalar
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
@@ -65,7 +65,7 @@ def add_entries(b: Builder, target: Var, source: Var, count: Atom) -> None:
     def add(i: Var) -> None:
         b.store(target, [i], b.getitem(source, [i]), "accumulate")
 
-    b.loop(0, count, add, trips=Trips(independent=True))
+    b.loop(0, count, add, trips=ALONE)
 
 
 def negated(b: Builder, source: Var, count: Atom) -> Var:
@@ -74,5 +74,5 @@ def negated(b: Builder, source: Var, count: Atom) -> Var:
     def put(i: Var) -> None:
         b.store(result, [i], b.map(operator.neg, b.getitem(source, [i])))
 
-    b.loop(0, count, put, trips=Trips(independent=True))
+    b.loop(0, count, put, trips=ALONE)
     return result
