@@ -10,14 +10,20 @@ from collections.abc import Iterable, Iterator
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view, loads_reference
 from adcompiler.ir.indexing import WHOLE, index_of
-from adcompiler.ir.nodes import WRITES, Atom, Block, Op, Var, merges, variables, walk
+from adcompiler.ir.nodes import WRITES, Atom, Block, NotTyped, Op, Var, merges, variables, walk
 from adcompiler.ir.types import Array, is_inexact
 from adcompiler.rules import registry
 
 
 def partials_of(op: Op) -> tuple[object, ...]:
-    rule = registry.rule_of(op.attr)
-    return rule.partials if isinstance(rule, registry.Elementwise) else (None,) * len(op.args)
+    """A function with no rule passes activity on, and is refused only if that reaches it."""
+    if not isinstance(rule := registry.rule_of(op.attr), registry.Elementwise):
+        raise NotTyped(f"`{op.attr.__name__}` of a varied value", op.where)
+    return rule.partials
+
+
+def _lacks_a_rule(op: Op) -> bool:
+    return op.name == "map" and not isinstance(registry.rule_of(op.attr), registry.Elementwise)
 
 
 def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
@@ -27,7 +33,7 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
         yield from ((x, y) for x in inputs for y in outputs)
     elif op.blocks:
         yield from ((value, var) for var, value in merges(op) if not is_memory(var))
-    elif op.name == "map":
+    elif op.name == "map" and not _lacks_a_rule(op):
         yield from ((x, op.result) for x, p in zip(op.args, partials_of(op), strict=True) if p)
     elif op.name in ("product", "solve_into"):
         yield from ((op.args[1], op.args[0]), (op.args[2], op.args[0]))

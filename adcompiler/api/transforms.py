@@ -100,11 +100,8 @@ class ValueAndGradient(_Mixed):
 
     def _typed(self, call: Call, kwargs: Kwargs) -> Any:
         found = actions.gradient(call)
-        result_of, mirror, is_single = (
-            result_builder(call.program),
-            call.plan.mirror,
-            len(call.wrt) == 1,
-        )
+        result_of, mirror = result_builder(call.program), call.plan.mirror
+        is_single = len(call.wrt) == 1
 
         def finish(outputs: Any, derivatives: Any, leaves: list[Any]) -> Any:
             flat = (derivatives,) if is_single else derivatives

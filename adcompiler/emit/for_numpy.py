@@ -23,20 +23,7 @@ from adcompiler.ir.types import Array, ListOf, Scalar
 from adcompiler.runtime import budget
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
-RESERVED = [
-    "np",
-    "math",
-    "special",
-    "range",
-    "len",
-    "float",
-    "int",
-    "bool",
-    "abs",
-    "max",
-    "min",
-    "bounds",
-]
+RESERVED = "np math special range len float int bool abs max min bounds".split()
 
 
 def module(

@@ -22,7 +22,6 @@ from adcompiler.ir.nodes import (
     Op,
     Var,
     carried,
-    description,
     free,
     reads,
     variables,
@@ -30,27 +29,10 @@ from adcompiler.ir.nodes import (
 from adcompiler.ir.types import BOOL
 
 EXPRESSIONS = frozenset(
-    [
-        "map",
-        "cast",
-        "getitem",
-        "dim",
-        "length",
-        "transpose",
-        "reshape",
-        "view",
-        "broadcast",
-        "unbroadcast",
-        "reduce",
-        "matmul",
-        "pack",
-        "iota",
-        "nonzero",
-        "full",
-        "undefined",
-        "unset",
-        "export",
-    ]
+    (
+        "map cast getitem dim length transpose reshape view broadcast unbroadcast reduce "
+        "matmul pack iota nonzero full undefined unset export"
+    ).split()
 )
 DEEPEST = 12
 MOST_RIVALS = 12  # beyond this, versions are simply numbered, which keeps the work linear
@@ -68,7 +50,6 @@ class Names:
         self.inlined: dict[Var, Op] = {}
         self.flags: dict[Op, Var] = {}  # whether each `while` loop goes on
         self._order: list[Var] = []
-        self._hints: dict[Var, str | None] = {}
         self._same: dict[Var, Var] = {}  # a loop's result is its variable
         self._rivals: dict[Var, set[Var]] = defaultdict(set)
         self._numbered: set[Var] = set()
@@ -95,7 +76,6 @@ class Names:
             for inner in op.blocks:
                 self._inline(inner)
             self._order += op.results
-            self._hints.update(dict.fromkeys(op.results[:1], description(op)))
             if op.name == "while":
                 self._order.append(self.flags.setdefault(op, Var(BOOL, "going")))
                 self._numbered.update((self.flags[op], op.blocks[0].params[0]))
@@ -181,32 +161,19 @@ class Names:
                 pass
             return name
 
+        def fresh(var: Var) -> str:
+            if var.name:
+                return var.name if _is_free(var.name, taken) else numbered(f"{var.name}_")
+            return numbered(f"{var.hint}_" if var.hint else "t")
+
         for var in wanted:
-            name = None
-            if var.name and var not in self._numbered:
-                used = {names.get(rival) for rival in self._rivals[var]}
-                fitting = (
-                    n for n, kind in versions[var.name] if n not in used and kind == kind_of(var)
-                )
-                name = next(fitting, None)
+            shared = versions[var.name] if var.name and var not in self._numbered else []
+            used = {names.get(rival) for rival in self._rivals[var]}
+            name = next((n for n, kind in shared if n not in used and kind == kind_of(var)), None)
             if name is None:
-                name = (
-                    var.name
-                    if var.name and _is_free(var.name, taken)
-                    else numbered(
-                        f"{var.name}_"
-                        if var.name
-                        else f"{hint}_"
-                        if (hint := self._hints.get(var))
-                        else "t"
-                    )
-                )
-                if (
-                    var.name
-                    and var not in self._numbered
-                    and len(versions[var.name]) < 4 * MOST_RIVALS
-                ):
-                    versions[var.name].append((name, kind_of(var)))
+                name = fresh(var)
+                if len(shared) < 4 * MOST_RIVALS:
+                    shared.append((name, kind_of(var)))
             taken.add(name)
             names[var] = name
         return names

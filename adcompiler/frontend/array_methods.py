@@ -14,49 +14,18 @@ from adcompiler.ir.nodes import Atom, type_of
 from adcompiler.ir.types import PYTHON_SCALARS
 
 METHODS: dict[str, Callable[..., Value]] = {}
-FUNCTIONS = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argsort",
-    "astype",
-    "clip",
-    "conj",
-    "conjugate",
-    "cumprod",
-    "cumsum",
-    "diagonal",
-    "dot",
-    "max",
-    "mean",
-    "min",
-    "nonzero",
-    "prod",
-    "ravel",
-    "repeat",
-    "round",
-    "searchsorted",
-    "squeeze",
-    "std",
-    "sum",
-    "swapaxes",
-    "take",
-    "trace",
-    "var",
-]
+FUNCTIONS = (
+    "all any argmax argmin argsort astype clip conj conjugate cumprod cumsum diagonal dot "
+    "max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes "
+    "take trace var"
+).split()
 PROPERTIES = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "real": np.real, "imag": np.imag}
 
 
 def attribute(m: Machine, owner: Atom, name: str) -> Value:
     kind = type_of(owner)
-    if (
-        is_scalar(owner)
-        and kind.origin != "numpy"
-        and name not in ("real", "imag", "conjugate")
-        and kind.origin == "python"
-        and not hasattr(kind.dtype.type().item(), name)
-    ):
+    in_python = is_scalar(owner) and kind.origin == "python"
+    if in_python and not hasattr(kind.dtype.type().item(), name):
         return Missing.UNBOUND
     if name == "dtype":
         return kind.dtype

@@ -28,7 +28,6 @@ from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported, shape_of
 from adcompiler.rules import registry
 
-FLAT = scalars.FLAT
 F64, I64 = np.dtype(np.float64), np.dtype(np.int64)
 
 
@@ -127,9 +126,12 @@ def _from_rows(m: Machine, rows: Value, dtype: Any) -> Var:
         return as_array(m, rows, dtype)
     count = iteration.length(m, rows)
     m.check(m.b.map(operator.gt, count, 0), NotImplementedError, "an array of an empty list")
-    first = operand(m, subscripts.load(m, rows, 0))
-    result = empty(m, (count, *m.b.dims(first)), dtype or type_of(first).dtype)
-    m.b.loop(0, count, lambda k: _store_row(m, result, k, operand(m, subscripts.load(m, rows, k))))
+
+    def row(k: Atom) -> Atom:
+        return operand(m, containers.row(m, m.read(rows), k))
+
+    result = empty(m, (count, *m.b.dims(first := row(0))), dtype or type_of(first).dtype)
+    m.b.loop(0, count, lambda k: _store_row(m, result, k, row(k)))
     return result
 
 

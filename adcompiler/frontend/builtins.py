@@ -302,14 +302,7 @@ def _copied(deep: bool, m: Machine, value: Value, made: dict[Any, Value] | None 
         if deep and any(map(is_array, made)):
             m.b.effect("distinct", [value, *filter(is_array, made)])
         return made.setdefault(value, arrays.copy(m, value))
-    hooks = [
-        "__copy__",
-        "__deepcopy__",
-        "__reduce__",
-        "__reduce_ex__",
-        "__getstate__",
-        "__setstate__",
-    ]
+    hooks = "__copy__ __deepcopy__ __reduce__ __reduce_ex__ __getstate__ __setstate__".split()
     if any(attributes.special(m, value, name) for name in hooks):
         m.refuse("a copy of an object that says how to copy it")
     if is_list(value) and isinstance(m.read(value), Rows):

@@ -35,6 +35,7 @@ from adcompiler.frontend.values import (
 )
 from adcompiler.ir.indexing import Mismatch
 from adcompiler.ir.nodes import NotTyped, is_number
+from adcompiler.ir.scalars import FLAT
 from adcompiler.rules import registry
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import SourceError
@@ -99,7 +100,7 @@ def call_declared(
     """With `ruled`, the caller has seen to the user's rule, and wants only the value."""
     rule = None if ruled else registry.rule_of(fn)
     body = registry.definition_of(fn)
-    if isinstance(rule, registry.Elementwise) or fn in arrays.FLAT:
+    if isinstance(rule, registry.Elementwise) or fn in FLAT:
         if not m.target.native or arrays.has_native_form(fn) or body is None:
             return _carry_out(m, functools.partial(arrays.elementwise, fn), args, kwargs)
     elif body is None:

@@ -58,9 +58,14 @@ def _now(place: Place) -> Form:
 
 
 def _variables(joined: dict[Place, Form]) -> list[Var]:
+    def name(ref: Ref, key: Any) -> str | None:
+        if key == "items":
+            return ref.name
+        return key.lstrip("$") if isinstance(key, str) else None
+
     return [
-        Var(kind, key.lstrip("$") if isinstance(key, str) and key != "items" else None)
-        for (_, key), form in joined.items()
+        Var(kind, name(*place), "test" if kind.dtype.kind == "b" else "chosen")
+        for place, form in joined.items()
         for kind in forms.leaf_types(form)
     ]
 
@@ -133,7 +138,7 @@ def repeat(
         for name, form in m.loop_forms.get(key, {}).items()
     }
     while True:
-        index, params = Var(INT), _variables(joined)
+        index, params = Var(INT, hint="i"), _variables(joined)
 
         def trip(index: Var = index, params: list[Var] = params, joined: Any = joined) -> Atom:
             _enter(m, joined, params, born)

@@ -110,10 +110,10 @@ class Inputs:
         self._loaded: dict[str, Value] = {}
         self._seen: dict[int, tuple[Any, str, Value]] = {}
 
-    def gatherer(self, distinct: bool) -> Callable[..., Any]:
+    def gatherer(self) -> Callable[..., Any]:
         """`gather(fn, args, kwargs)`, which returns the leaves and then the mutable objects."""
         objects = [local for _, local in self.objects.values()]
-        if distinct and len(objects) > 1:
+        if len(objects) > 1:
             self.guard(f"len({{{', '.join(f'id({o})' for o in objects)}}}) == {len(objects)}")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
         rows = [
@@ -126,6 +126,15 @@ class Inputs:
         self._seen.clear()
         self._values.clear()
         return scope.pop("gather")
+
+    def functions(self) -> list[types.FunctionType]:
+        """Those that were reached from outside, and whose captured values are read separately."""
+        return [value for value, _, _ in self._seen.values() if type(value) is types.FunctionType]
+
+    @property
+    def computes(self) -> bool:
+        """Whether `gather` calls or draws anything, beside fetching."""
+        return bool(self.last_rows) or any(isinstance(key, str) for key in self._loaded)
 
     def guard(self, condition: str) -> None:
         self._rows.append(f"if not ({condition}): return None")
@@ -175,16 +184,12 @@ class Inputs:
             self._loaded[key] = load()
         return self._loaded[key]
 
-    def _outside(self, owner: Any, name: Any, value: Any, expression: Callable[[], str]) -> Value:
-        """A value that `owner` holds. Those of libraries are taken to stay as they are."""
-        is_module = isinstance(owner, types.ModuleType)
-        if is_library(owner.__name__ if is_module else owner.__module__):
-            if isinstance(value, np.ndarray | list | dict):
-                expression = functools.partial(self.named, value)
-            else:
-                return value
-        path = Path(Global(owner, name), name=name if isinstance(name, str) else name[-1])
-        return self._once((id(owner), name), lambda: self.load(expression(), value, path))
+    def _of_library(self, key: Any, name: str, value: Any) -> Value:
+        """What a library holds is taken to stay the same object, though its content may change."""
+        if not isinstance(value, np.ndarray | list | dict):
+            return value
+        path = Path(Global(key, name), name=name)
+        return self._once((key, name), lambda: self.load(self.named(value), value, path))
 
     def _local_of(self, owner: Any) -> str:
         return self._seen[id(owner)][1] if id(owner) in self._seen else self.named(owner)
@@ -192,8 +197,7 @@ class Inputs:
     def global_of(self, fn: types.FunctionType, name: str) -> Value:
         scope = fn.__globals__
         if is_library(scope.get("__name__")):
-            value = scope.get(name, _builtin(fn, name))
-            return self._outside(trees, (id(scope), name), value, str)
+            return self._of_library(id(scope), name, scope.get(name, _builtin(fn, name)))
 
         def load() -> Value:
             if name in scope:
@@ -224,7 +228,7 @@ class Inputs:
 
     def _of_function(self, fn: types.FunctionType, key: Any, value: Any, way: str) -> Value:
         if is_library(fn.__globals__.get("__name__")):
-            return self._outside(trees, (id(fn), *key), value, str)
+            return self._of_library((id(fn), key[0]), key[1], value)
         path = Path(Global(fn, key), name=key[1])
         return self._once(
             (id(fn), key), lambda: self.load(f"{self._local_of(fn)}.{way}", value, path)
@@ -233,24 +237,22 @@ class Inputs:
     def attribute_of(self, owner: Any, name: str) -> Value:
         """An attribute of a module, or of an object that is known by its identity."""
         value = getattr(owner, name, Missing.UNBOUND)
-        if isinstance(owner, types.ModuleType):
-            return self._outside(
-                owner, name, value, lambda: f"getattr({self.named(owner)}, {self.named(name)})"
-            )
+        if isinstance(owner, types.ModuleType) and is_library(owner.__name__):
+            return self._of_library(id(vars(owner)), name, value)
+        way = f"getattr({self.named(owner)}, {self.named(name)})"
         path = Path(Global(owner, name), name=name)
-        way = lambda: f"getattr({self.named(owner)}, {self.named(name)})"  # noqa: E731
-        return self._once((id(owner), "attribute", name), lambda: self.load(way(), value, path))
+        return self._once((id(owner), "attribute", name), lambda: self.load(way, value, path))
 
     def member_of(self, cls: type, name: str, after: type | None = None) -> Value:
         value = lookup(cls, name, after)
         if value is Missing.UNBOUND:
             return value
-        return self._outside(
-            cls,
-            name if after is None else (id(after), name),
-            value,
-            lambda: f"lookup({self.named(cls)}, {self.named(name)}, {self.named(after)})",
-        )
+        key = id(cls), id(after)
+        if is_library(cls.__module__):
+            return self._of_library(key, name, value)
+        way = f"lookup({self.named(cls)}, {self.named(name)}, {self.named(after)})"
+        path = Path(Global(cls, name), name=name)
+        return self._once((key, name), lambda: self.load(way, value, path))
 
     def load_function(self, fn: Any) -> Value:
         return self.load("fn", fn, Path(Global(None, "fn"), name="self"))

@@ -8,7 +8,7 @@ from typing import Any
 import gast
 
 from adcompiler.frontend.machine import Machine
-from adcompiler.frontend.values import Closure, Maybe, Missing, Scope, Value
+from adcompiler.frontend.values import Closure, Maybe, Missing, Ref, Scope, Value
 from adcompiler.ir.nodes import Var
 
 # Two hidden variables of each frame: why it is leaving a block, and what it will return.
@@ -115,7 +115,7 @@ def bound(m: Machine, value: Value, error: type[Exception], message: str) -> Val
 def store(m: Machine, name: str, value: Value) -> None:
     if (scope := _owner(m, name)) is None:
         m.refuse(f"an assignment to `{name}`, which outlives the call")
-    if isinstance(value, Var) and value.name is None and not m.scope.is_library:
+    if isinstance(value, Var | Ref) and value.name is None and not m.scope.is_library:
         value.name = name
     m.write(scope.frame, name, value)
 

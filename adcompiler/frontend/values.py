@@ -39,6 +39,7 @@ class Ref:
     stale: bool = False
     was_read: bool = False
     site: Any = None  # the expression that made a dict
+    name: str | None = None  # of the first variable to hold it
 
 
 class Items(tuple[Value, ...]):

@@ -23,6 +23,8 @@ from adcompiler.ir.nodes import (
     Statement,
     Trips,
     Var,
+    description,
+    like,
     type_of,
 )
 from adcompiler.ir.types import (
@@ -88,6 +90,8 @@ class Builder:
 
     def add(self, op: Op) -> Op:
         self.block.ops.append(op)
+        if op.results and not op.blocks and not op.result.hint:
+            op.result.hint = description(op)
         for result in op.results:
             self.definitions[result] = op
         return op
@@ -141,9 +145,9 @@ class Builder:
     ) -> list[Atom]:
         """A `for` loop whose trip is `body(index, *carried)`."""
         with self.inside() as block:
-            block.params = [Var(INT, "i"), *(Var(type_of(init)) for init in inits)]
+            block.params = [Var(INT, "i"), *(Var(type_of(init), hint="total") for init in inits)]
             block.yields = list(body(*block.params) or ())
-        results = [Var(param.type) for param in block.params[1:]]
+        results = [like(param, "") for param in block.params[1:]]
         self.structure("for", [start, stop, *inits], results, [block], trips or Trips())
         return list(results)
 

@@ -26,6 +26,7 @@ class Var:
 
     type: Any  # a Type; each reader knows which kind to expect
     name: str | None = None
+    hint: str | None = None  # what to call it otherwise, if it needs a variable at all
 
 
 Atom = Any  # a Var, or a number
@@ -206,7 +207,7 @@ def cloned(op: Op, names: dict[Var, Atom]) -> Op:
     """A copy of `op` with variables of its own, which are added to `names`."""
 
     def fresh(olds: Iterable[Var]) -> list[Var]:
-        names.update((var, Var(var.type, var.name)) for var in olds)
+        names.update((var, like(var, "")) for var in olds)
         return [names[var] for var in olds]
 
     args, blocks = renamed(op.args, names), []
@@ -218,7 +219,13 @@ def cloned(op: Op, names: dict[Var, Atom]) -> Op:
 
 def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
     """A companion of `var`, such as `d_x` for `x`."""
-    return Var(kind or var.type, var.name and prefix + var.name)
+    hint = prefix + (var.hint or "t") if prefix else var.hint
+    return Var(kind or var.type, var.name and prefix + var.name, hint)
+
+
+def name_after(derivative: Var, var: Var) -> None:
+    companion = like(var, "d_")
+    derivative.name, derivative.hint = companion.name, companion.hint
 
 
 def vectorises(op: Op) -> bool:
@@ -227,9 +234,22 @@ def vectorises(op: Op) -> bool:
     return is_independent and not any(inner.blocks for inner in op.blocks[0].ops)
 
 
+_WORDS = {
+    **{"add": "sum", "sub": "difference", "mul": "product", "truediv": "quotient", "pow": "power"},
+    **{"unordered_add": "total", "times": "product", "matmul": "product", "length": "count"},
+    **dict.fromkeys(("alloc", "zeros", "empty", "full", "pack"), "array"),
+    **dict.fromkeys(("list", "tape"), "items"),
+}
+
+
 def description(op: Op) -> str | None:
-    """A word for a result that the user has not named: the array read, or the function applied."""
+    """A word for a result that the user has not named: the array read, or what made it."""
     if op.name == "getitem":
-        return op.args[0].name and op.args[0].name.removeprefix("saved_").removesuffix("_data")
-    is_function = op.name == "map" and isinstance(op.attr, np.ufunc)
-    return op.attr.__name__ if is_function else None
+        base = op.args[0].name or op.args[0].hint
+        return base and base.removeprefix("saved_").removesuffix("_data")
+    if isinstance(op.result.type, Scalar) and op.result.type.dtype.kind in "bi":
+        return "test" if op.result.type.dtype.kind == "b" else _WORDS.get(op.name, "k")
+    if op.name not in ("map", "reduce"):
+        return _WORDS.get(op.name)
+    fn = op.attr if op.name == "map" else op.attr[0]
+    return _WORDS.get(fn.__name__, fn.__name__)

@@ -35,27 +35,10 @@ for _operator, _ufunc in {
     "lshift": "left_shift", "rshift": "right_shift",
 }.items():  # fmt: skip
     _spelt(getattr(operator, _operator), getattr(np, _ufunc))
-for _name in [
-    "sqrt",
-    "cbrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "copysign",
-    "fmod",
-    "isnan",
-    "isinf",
-    "isfinite",
-]:
+for _name in (
+    "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh copysign fmod "
+    "isnan isinf isfinite"
+).split():
     _spelt(getattr(np, _name), getattr(math, _name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"):
     _spelt(getattr(np, f"arc{_name}"), getattr(math, f"a{_name}"))

@@ -79,19 +79,7 @@ PYTHON_SCALARS: dict[type, Scalar] = {bool: BOOL, int: INT, float: FLOAT, comple
 
 
 def is_supported(dtype: np.dtype[Any]) -> bool:
-    return dtype.isnative and dtype.str[1:] in [
-        "b1",
-        "i1",
-        "i2",
-        "i4",
-        "i8",
-        "u1",
-        "u2",
-        "u4",
-        "f4",
-        "f8",
-        "c16",
-    ]
+    return dtype.isnative and dtype.str[1:] in "b1 i1 i2 i4 i8 u1 u2 u4 f4 f8 c16".split()
 
 
 def is_inexact(kind: Type) -> bool:

@@ -90,7 +90,5 @@ def apply(b: Builder, fn: Any, operands: Sequence[Any]) -> Any:
     if fn in (operator.mul, operator.truediv) and is_real:
         return tuple(b.map(fn, part, last[0]) for part in operands[0])
     if fn not in FORMULAS:
-        raise NotTyped(
-            f"`{fn.__name__}` of a complex number",
-        )
+        raise NotTyped(f"`{fn.__name__}` of a complex number")
     return inline(b, FORMULAS[fn], operands, native=True)

@@ -51,10 +51,14 @@ def _loop(lo: Lowering, op: Op) -> None:
     params, cells = [v.param for v in olds], [lo.as_cells(v.param, op) for v in olds]
     head = lo.all(op.args[: 2 - skip])
     inits = lo.passed([v.init for v in olds], params, cells)
-    index = lo.values[body.params[0]] = Var(INT, body.params[0].name)
+    index = lo.values[body.params[0]] = like(body.params[0], "", INT)
     lo.numbers.small.update([index] * bool(skip or lo.numbers.is_small(head[0])))
-    floor = 0 if skip else lo.subscripts.floor(head[op.attr.step < 0])
-    lo.subscripts.floors[index] = floor if floor is None or skip else floor + (op.attr.step < 0)
+    falls = not skip and op.attr.step < 0
+    bound = 0 if skip else head[falls]
+    floor = lo.subscripts.floor(bound)
+    lo.subscripts.floors[index] = None if floor is None else floor + falls
+    if not isinstance(bound, Var):
+        lo.subscripts.least[index] = bound + falls
     with lo.b.inside() as block:
         block.params = [index, *lo.variables_for(params, cells)]
         lo.bind(params, cells, block.params[1:])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.analysis.affine import affine
 from adcompiler.ir.indexing import WHOLE, completed
 from adcompiler.ir.nodes import Atom, Var
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
@@ -20,6 +21,7 @@ class Subscripts:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays, self.b = arrays, arrays.b
         self.floors: dict[Var, float | None] = {}
+        self.least: dict[Var, int] = {}  # of the loops' indices, where that is certain
 
     def floor(self, index: Atom, depth: int = 0) -> float | None:
         """A guess at the least value of an index; None if nothing suggests that it is negative."""
@@ -40,11 +42,17 @@ class Subscripts:
                 return op.attr(a, b)
         return None
 
+    def _is_nonnegative(self, index: Var) -> bool:
+        terms = affine(index, self.b.definitions)
+        bounded = all(var is None or var in self.least and k > 0 for var, k in terms.items())
+        return bounded and sum(k * (self.least[var] if var else 1) for var, k in terms.items()) >= 0
+
     def _from_front(self, index: Atom, length: Atom) -> Atom:
         b, floor = self.b, self.floor(index)
         if not isinstance(index, Var):
             return b.minus(length, -index) if index < 0 else index
-        if not self.arrays.cautious and (floor is None or floor >= 0):
+        is_assumed = not self.arrays.cautious and (floor is None or floor >= 0)
+        if is_assumed or self._is_nonnegative(index):
             return index
         return b.map(np.where, b.map(operator.lt, index, 0), b.plus(index, length), index)
 

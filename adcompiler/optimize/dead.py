@@ -9,18 +9,7 @@ from adcompiler.analysis.aliases import Aliases, is_view, stored_references
 from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, merges, with_carried
 from adcompiler.ir.types import ListOf, Scalar
 
-CANNOT_RAISE = [
-    "dim",
-    "length",
-    "undefined",
-    "unset",
-    "pack",
-    "list",
-    "transpose",
-    "view",
-    "iota",
-    "nonzero",
-]
+CANNOT_RAISE = "dim length undefined unset pack list transpose view iota nonzero".split()
 
 
 def must_run(op: Op) -> bool:

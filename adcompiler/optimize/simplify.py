@@ -26,6 +26,7 @@ from adcompiler.ir.nodes import (
     like,
     renamed,
     same,
+    type_of,
     walk,
     with_carried,
 )
@@ -44,8 +45,7 @@ class Rewriter:
     """Copies IR through a builder. A pass overrides `op` for the operations that it changes."""
 
     def __init__(self, native: bool = False, unroll: bool = False) -> None:
-        self.b, self.native, self.unroll = Builder(), native, unroll
-        self.b.native = native
+        self.b, self.native, self.unroll = Builder(native=native), native, unroll
         self.names: dict[Var, Atom] = {}
         self._inside: set[Var] = set()
 
@@ -62,6 +62,7 @@ class Rewriter:
             for result, value in zip(op.results, values, strict=True):
                 if isinstance(value, Var) and value.name is None:
                     value.name = result.name
+                    value.hint = value.hint if op.name == "getitem" else result.hint or value.hint
                 self.names[result] = value
         return list(renamed(block.yields, self.names))
 
@@ -101,14 +102,7 @@ class Rewriter:
 
     def _retyped(self, value: Atom, old: Var) -> Atom:
         """Folding may not change how a number is stored."""
-        if isinstance(value, Var) and value.type.dtype == old.type.dtype:
-            return value
-        return (
-            self.b.cast(value, old.type)
-            if np.result_type(value if not isinstance(value, Var) else value.type.dtype)
-            != old.type.dtype
-            else value
-        )
+        return value if type_of(value).dtype == old.type.dtype else self.b.cast(value, old.type)
 
     def _branch(self, op: Op, condition: Atom) -> Sequence[Atom]:
         if not isinstance(condition, Var):
@@ -191,13 +185,9 @@ class Rewriter:
 
     def _outer(self, atom: Atom) -> Atom:
         """The new name of a value from outside the loop at hand, or None for one from inside."""
-        return (
-            atom
-            if not isinstance(atom, Var)
-            else None
-            if atom in self._inside
-            else self.names.get(atom, atom)
-        )
+        if not isinstance(atom, Var):
+            return atom
+        return None if atom in self._inside else self.names.get(atom, atom)
 
     def _counters(self, loop: Op, variables: list[Carried]) -> dict[Var, Atom]:
         """Integers that each trip raises by the same amount."""

@@ -23,6 +23,7 @@ from adcompiler.ir.nodes import (
     Var,
     carried,
     like,
+    name_after,
     type_of,
     with_carried,
 )
@@ -32,18 +33,7 @@ from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import partials
 
 # Linear in their first argument: the tangent is the same operation on that argument's tangent.
-LINEAR = [
-    "cast",
-    "getitem",
-    "transpose",
-    "reshape",
-    "view",
-    "data",
-    "export",
-    "full",
-    "broadcast",
-    "unbroadcast",
-]
+LINEAR = "cast getitem transpose reshape view data export full broadcast unbroadcast".split()
 
 
 def forward(
@@ -70,8 +60,7 @@ Lane = dict[Var, Atom]
 
 class Forward:
     def __init__(self, activity: Activity, native: bool, width: int) -> None:
-        self.activity, self.native, self.b = activity, native, Builder()
-        self.b.native = native
+        self.activity, self.native, self.b = activity, native, Builder(native=native)
         self.shapes = Shapes(activity.aliases.definitions)
         self.lanes: list[Lane] = [{} for _ in range(width)]
 
@@ -158,7 +147,7 @@ class Forward:
                     else self._tangent(op, lane)
                 )
                 if isinstance(d, Var) and d.name is None:
-                    d.name = op.result.name and "d_" + op.result.name
+                    name_after(d, op.result)
                 lane[op.result] = d
 
     def _write(self, op: Op, lane: Lane) -> None:

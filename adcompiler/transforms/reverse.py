@@ -31,12 +31,13 @@ from adcompiler.ir.nodes import (
     cloned,
     free,
     like,
+    name_after,
     renamed,
     substitute,
     type_of,
     walk,
 )
-from adcompiler.ir.types import FLOAT, INT, Array, Scalar
+from adcompiler.ir.types import FLOAT, Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import adjoints, partials, tape
@@ -68,8 +69,7 @@ class Reverse:
         self.native = native
         self.activity = Activity(function, wrt, function.yields[:1])
         self.aliases = self.activity.aliases
-        self.b, self.forward = Builder(), Builder()
-        self.b.native = native
+        self.b, self.forward = Builder(native=native), Builder()
         made = self.aliases.definitions, self.b.definitions, self.forward.definitions
         self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
@@ -115,7 +115,7 @@ class Reverse:
             if isinstance(var.type, Array) and not is_memory(d):
                 d = self.b.emit("pack", [d], var.type)
         if isinstance(d, Var) and d.name is None and d in self.b.definitions:
-            d.name = var.name and f"d_{var.name}"
+            name_after(d, var)
         self.adjoints[var] = self.mark(d, wild)
 
     def take(self, var: Var) -> Atom | None:
@@ -243,7 +243,7 @@ class Reverse:
             self.wild.update(params)
         self.sums.update(params[len(varying) :])
         with self.b.inside() as back:
-            back.params = [Var(INT, body.params[0].name), *params]
+            back.params = [like(body.params[0], ""), *params]
             self.adjoints.update(zip(outer, params[len(varying) :], strict=True))
             for v, param in zip(varying, params, strict=False):
                 self.contribute(v.next, param)
@@ -343,6 +343,6 @@ class Reverse:
                 if d in found or made is None or made.name not in FRESH:
                     d = self.b.copy(d)
             if isinstance(d, Var) and d.name is None:
-                d.name = var.name and f"d_{var.name}"
+                name_after(d, var)
             found.append(d)
         return found

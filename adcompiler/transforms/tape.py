@@ -20,7 +20,6 @@ from adcompiler.ir.nodes import (
     Block,
     Op,
     Var,
-    description,
     like,
     reads,
     variables,
@@ -193,7 +192,7 @@ class _Tapes:
         outermost, count, slot = self._slot(loop)
         b = outermost.before
         tape = b.emit("tape", [], ListOf(var.type)) if count is None else b.alloc(var.type, count)
-        tape.name = f"saved_{var.name or self._description(var)}"
+        tape.name = f"saved_{var.name or var.hint or 'value'}".replace("saved_saved", "all_saved")
         self._adopt(b.block.ops, outermost.parent)
         self.saves[var] = Op(
             "setitem", (tape, var, slot), attr=("at",), derived=True, initialises=True
@@ -201,12 +200,6 @@ class _Tapes:
         self.recipes[var] = Op("getitem", (tape, slot), (var,), ("at",), derived=True)
         for needed in variables([tape, slot]):
             self._require(needed)
-
-    def _description(self, var: Var) -> str:
-        if var.type.dtype.kind == "b":
-            return "test"
-        op = self.definitions.get(var)
-        return (op and description(op)) or "value"
 
     def _slot(self, loop: _Home) -> tuple[_Home, Atom | None, Atom]:
         """The loop that owns the tapes, their length, and this trip's place in them.

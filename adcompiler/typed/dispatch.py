@@ -71,7 +71,7 @@ class Programs:
                     program = tracer.run(fn, args, kwargs, self.finish)
             except NotTyped as refusal:
                 program = type(refusal)(refusal.obstacle.what, refusal.obstacle.where)
-            entry = Entry(tracer.inputs.gatherer(True), program)
+            entry = Entry(tracer.inputs.gatherer(), program)
             self.entries[target] = (entry, *self.entries.get(target, ())[: MOST_SIGNATURES - 1])
         if (gathered := entry.gather(fn, args, kwargs)) is None:
             return _refusal("arguments that change as they are read")

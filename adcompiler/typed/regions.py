@@ -20,6 +20,7 @@ from adcompiler.frontend.source import Source
 from adcompiler.frontend.values import Builtin, Missing, Scope, Value, is_array
 from adcompiler.ir.nodes import Var, type_of, walk
 from adcompiler.ir.types import is_inexact
+from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location
 from adcompiler.typed import origins, program, results
 from adcompiler.typed.program import Declined, Program
@@ -68,10 +69,12 @@ class Piece:
         return tuple(m.read(frame, name) for name in outline.results)
 
     def finish(self, m: Machine, value: Value) -> Region:
-        for fn, _, _ in m.inputs._seen.values():
-            captured = set(fn.__code__.co_freevars if type(fn) is types.FunctionType else ())
+        for fn in m.inputs.functions():
+            captured, home = set(fn.__code__.co_freevars), fn.__globals__.get("__name__")
+            if trees.is_foreign(home):  # it is never inlined
+                continue
             # It would read the variable of the real frame, or a value taken as constant.
-            if captured and (self.outline.assigned & captured or is_library(fn.__module__)):
+            if captured and (self.outline.assigned & captured or is_library(home)):
                 m.refuse(f"`{fn.__name__}`, which has captured something that may change")
         name = getattr(self.outline.source.tree, "name", "function")
         return _finish(m, value, f"{name}_loop" if self.outline.is_loop else name)
@@ -168,8 +171,7 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
     atoms = [a for op in walk(function) for a in op.args] + [y for b in blocks for y in b.yields]
     mentioned = {atom for atom in atoms if isinstance(atom, Var)}
     containers = {local: k for k, (_, local) in enumerate(inputs.objects.values())}
-    computes = inputs.last_rows or any(isinstance(key, str) for key in inputs._loaded)
-    computed_from = inputs.entangled if computes else ()
+    computed_from = inputs.entangled if inputs.computes else ()
     return Region(
         traced,
         [(positions[ref], key) for ref, key in changes],

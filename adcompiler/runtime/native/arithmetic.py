@@ -71,19 +71,7 @@ BITWISE = {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor", oper
 INTRINSICS = {
     **{
         getattr(np, n): n
-        for n in [
-            "sqrt",
-            "floor",
-            "ceil",
-            "rint",
-            "trunc",
-            "copysign",
-            "sin",
-            "cos",
-            "exp2",
-            "log2",
-            "log10",
-        ]
+        for n in "sqrt floor ceil rint trunc copysign sin cos exp2 log2 log10".split()
     },
     **{np.abs: "fabs", abs: "fabs", np.power: "pow", words.fma: "fmuladd", words.exact_fma: "fma"},
 }
