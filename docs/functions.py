@@ -20,9 +20,9 @@ MODULES = """
     math cmath numpy numpy.emath numpy.lib.stride_tricks numpy.linalg numpy.fft numpy.random
     numpy.polynomial numpy.polynomial.polynomial numpy.polynomial.chebyshev
     numpy.polynomial.legendre numpy.polynomial.laguerre numpy.polynomial.hermite
-    numpy.polynomial.hermite_e scipy.special scipy.linalg scipy.stats scipy.fft scipy.signal
-    scipy.ndimage scipy.spatial scipy.spatial.distance scipy.interpolate scipy.integrate
-    scipy.optimize scipy.sparse scipy.sparse.linalg
+    numpy.polynomial.hermite_e scipy.special scipy.linalg scipy.stats scipy.fft scipy.fftpack
+    scipy.signal scipy.ndimage scipy.spatial scipy.spatial.distance scipy.interpolate
+    scipy.integrate scipy.optimize scipy.sparse scipy.sparse.linalg
 """.split()
 
 # Not in every supported version of NumPy, so the page would depend on which is installed.
@@ -81,11 +81,13 @@ make to it, of which one must succeed. Some keywords or values may still leave a
 | `pdf` and `pmf`, where they are zero | The slope is 0, also at the edge of the support. |
 | Bessel, hypergeometric and orthogonal functions | The order or degree must be constant. |
 | Root finders | The root is differentiated through its equation, up to third order. The function is called four more times than in the plain call. |
-| `quad` | The integrand must be smooth, and is called again on SciPy's panels. One that needs a panel below a thousandth of the range is refused. |
+| `quad` | The integrand must be smooth, and is called again on SciPy's panels. One that jumps, or needs a panel below a thousandth of the range, is refused: name its jumps in `points`. |
 | `odeint`, `solve_ivp` | The value is SciPy's, and the derivative is that of the exact solution, from a second, explicit pass. Stiff equations, events and dense output are refused. The time of a jump in the right side counts as fixed. |
+| `cg`, `bicgstab`, `gmres` | The value is SciPy's, and the derivative is that of the exact solution, from a direct solve. The matrix may not be a `LinearOperator`. |
 | Random draws | A draw is a function of its location and scale, and takes the same numbers from the generator. |
-| Sparse matrices with varied entries | They can be built, added, scaled, multiplied, sliced and solved with, but not assigned to. |
-| Distributions, interpolants and polynomials built from varied values | They can be evaluated, but are not instances of SciPy's or NumPy's classes. |
+| Sparse matrices with varied entries | They can be built, added, scaled, multiplied, sliced and solved with, but not assigned to. Where SciPy gives an `np.matrix`, convert it with `np.asarray`. |
+| Distributions, interpolants and polynomials built from varied values | They can be evaluated, but are not instances of SciPy's or NumPy's classes, and their other attributes are refused. |
+| The same built from constants, `RectBivariateSpline` and `special.legendre(n)` among them | They can be evaluated at varied points. |
 """  # noqa: E501
 
 

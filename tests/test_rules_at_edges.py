@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.linalg
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, ndimage, optimize, sparse, special, stats
 from scipy.spatial.distance import cdist
 
 import adcompiler as ad
@@ -31,6 +31,17 @@ EXACT = {
     "logaddexp of nothing": (lambda x: np.logaddexp(-np.inf, x[0]), [1.0], [1.0]),
     "a large singular det": (lambda a: np.linalg.det(a), RANK_29, np.diag([3.0] + [0.0] * 29)),
     "repeated eigenvalues": (lambda a: np.sum(np.linalg.eigvalsh(a) ** 2), REPEATED, 2 * REPEATED),
+    "the largest quantile": (lambda q: np.quantile([1.0, 2.0, 5.0], q[0]), [1.0], [6.0]),
+    "calculus of a poly1d": (
+        lambda p: np.polyval(np.polyder(np.poly1d(p)), 2.0) + np.polyint(np.poly1d(p))(2.0),
+        [1.0, 3.0],
+        [3.0, 2.0],
+    ),
+    "the last pixel": (
+        lambda at: ndimage.map_coordinates(np.array([1.0, 2.0, 5.0]), [at], order=1)[0],
+        [2.0],
+        [3.0],
+    ),
     "repeated singular values": (lambda a: np.linalg.norm(a, "nuc"), REPEATED, np.eye(3)),
 }
 
@@ -63,6 +74,8 @@ REFUSED = {
     "a metric": lambda x: cdist(x[None], x[None] ** 2, "canberra")[0, 0],
     "a distribution": lambda x: stats.maxwell().pdf(x[0]),
     "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],
+    "a jump between panels": lambda x: integrate.quad(lambda t: float(t > x[2]), 0.0, 4.0)[0],
+    "a sum that is a matrix": lambda x: (sparse.diags(x).sum(axis=0) * x[:, None])[0, 0],
     "a flat root": lambda x: optimize.brentq(lambda t: (t - x[0]) ** 3, x[0], 2.0),
 }
 
@@ -71,6 +84,20 @@ REFUSED = {
 def test_refusal_names_the_line(name):
     with pytest.raises(ad.ADError, match=r"test_rules_at_edges\.py:\d+"):
         ad.gradient(REFUSED[name], backend="numpy")(np.array([0.37, 1.1, 2.0]))
+
+
+@pytest.mark.parametrize("name", ["a", "entropy"])
+def test_a_stand_in_refuses_what_it_lacks(name):
+    with pytest.raises(ad.UnsupportedError, match=f"`{name}` is not supported"):
+        ad.gradient(lambda x: getattr(stats.gamma(x), name), backend="numpy")(2.0)
+
+
+def test_integers_are_rounded_as_in_numpy():
+    def scaled(x):
+        counts = x.astype(np.int64)
+        return x[0] * np.pad(counts, 1, "mean")[0] + x[1] * np.mean(counts, dtype=np.int64)
+
+    assert list(ad.gradient(scaled, backend="numpy")(np.array([1.2, 2.2]))) == [2.0, 1.0]
 
 
 def test_the_order_of_a_bessel_function_has_no_derivative():

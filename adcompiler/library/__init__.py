@@ -25,5 +25,5 @@ _load_with("scipy.stats", library="scipy.continuous scipy.extremes scipy.discret
 _load_with("scipy.optimize", library="scipy.roots")
 _load_with("scipy.spatial", library="scipy.distance")
 _load_with("scipy.integrate", library="scipy.integrate scipy.ode")
-for part in ("fft", "ndimage", "interpolate"):
+for part in ("fft", "fftpack", "ndimage", "interpolate"):
     _load_with(f"scipy.{part}", library=f"scipy.{part}")

@@ -168,6 +168,8 @@ def source_of(places: Array, length: int, mode: str) -> Array:
 
 
 def _margin(a: Array, axis: int, width: int, side: int, mode: str, value: Any) -> Array:
+    if a.dtype.kind not in "fc" and mode in ("linear_ramp", "mean", "median"):
+        raise UnsupportedError("only NumPy knows how it rounds the margins of integers")
     if mode == "linear_ramp":
         edge = a[along(axis, slice(-1, None) if side else slice(0, 1))]
         steps = spread(np.arange(width)[:: -1 if side else 1], axis, a.ndim)

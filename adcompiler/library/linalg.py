@@ -25,18 +25,20 @@ from adcompiler.rules.registry import defines
 @defines(np.linalg.vector_norm)
 def vector_norm(x: Array, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
     x = inexact(x)
-    if ord == 2:
+    is_whole = isinstance(ord, (int, np.integer))  # a float may be varied, so it takes no shortcut
+    if is_whole and ord == 2:
         return root(np.sum(squared_size(x), axis=axis, keepdims=keepdims))
     size = np.abs(x)
     if ord == np.inf:
-        return np.max(size, axis=axis, keepdims=keepdims)
+        return np.max(size, axis=axis, keepdims=keepdims, initial=0.0)
     if ord == -np.inf:
         return np.min(size, axis=axis, keepdims=keepdims)
     if ord == 0:
         return np.sum((size != 0).astype(size.dtype), axis=axis, keepdims=keepdims)
-    if ord == 1:
+    if is_whole and ord == 1:
         return np.sum(size, axis=axis, keepdims=keepdims)
-    total = np.sum(size**ord, axis=axis, keepdims=keepdims)
+    terms = squared_size(x) ** (0.5 * ord) if ord == 2 else size**ord  # smooth where it can be
+    total = np.sum(terms, axis=axis, keepdims=keepdims)
     return np.where(total == 0, 0.0, np.where(total == 0, 1.0, total) ** (1.0 / ord))[()]
 
 
@@ -100,6 +102,8 @@ def matrix_power(a: Array, n: int) -> Array:
     a = np.asarray(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError("the last two dimensions must be square")
+    if n == 1:  # not a copy, in NumPy either
+        return a
     if n < 0:
         a, n = np.linalg.inv(a), -n
     result = np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)

@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array, inexact, spread
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
 
+def _coefficients(p: Any) -> Array:
+    return np.atleast_1d(p.coeffs if isinstance(p, Poly1d) else p)
+
+
 @defines(np.polyval)
 def polyval(p: Array, x: Array) -> Array:
-    p, x = np.asarray(p), np.asarray(x)
+    p, x = _coefficients(p), np.asarray(x)
     y = np.zeros(x.shape, np.result_type(p, x))[()]
     for k in range(len(p)):
         y = y * x + p[k]
@@ -47,6 +52,8 @@ def polymul(a1: Array, a2: Array) -> Array:
 
 @defines(np.polyder)
 def polyder(p: Array, m: int = 1) -> Array:
+    if isinstance(p, Poly1d):
+        return p.deriv(m)
     p = np.asarray(p)
     for _ in range(m):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
@@ -55,6 +62,8 @@ def polyder(p: Array, m: int = 1) -> Array:
 
 @defines(np.polyint)
 def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
+    if isinstance(p, Poly1d):
+        return p.integ(m, k)
     p = np.asarray(p)
     constants = np.broadcast_to(0.0 if k is None else k, (m,))
     for j in range(m):
@@ -81,7 +90,7 @@ def _characteristic(a: Array) -> Array:
 
 @defines(np.roots)
 def roots(p: Array) -> Array:
-    p = _of_full_degree(inexact(p))
+    p = _of_full_degree(inexact(_coefficients(p)))
     n = len(np.trim_zeros(p, "b")) - 1
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[:1] = -p[1:] / p[0]
@@ -153,7 +162,7 @@ _define_series(hermite, "herm", lambda k, x, p, q: 2 * (x * p - k * q))
 _define_series(hermite_e, "herme", lambda k, x, p, q: x * p - k * q)
 
 
-class Poly1d:
+class Poly1d(StandIn):
     """Stands in for an `np.poly1d` whose coefficients are varied."""
 
     def __init__(self, coefficients: Array) -> None:
@@ -167,6 +176,12 @@ class Poly1d:
 
     def integ(self, m: int = 1, k: Array = 0) -> Poly1d:
         return Poly1d(polyint(self.coeffs, m, k))
+
+    @property
+    def roots(self) -> Array:
+        return np.roots(self.coeffs)
+
+    r = roots
 
 
 @defines(np.poly1d)
@@ -186,7 +201,7 @@ defines(polynomial.polyint)(lambda c, m=1: polyint(np.flip(c), m)[::-1].astype(i
 defines(polynomial.polyroots)(lambda c: np.sort(roots(np.flip(c))))
 
 
-class Series:
+class Series(StandIn):
     """Stands in for one of the classes of `numpy.polynomial`, whose coefficients are varied."""
 
     def __init__(self, kind: Any, coef: Array, domain: Array, window: Array) -> None:

@@ -66,6 +66,8 @@ def _define_extreme(functions: tuple[Any, Any], of_two: Any, worst: float) -> No
     ) -> Array:
         if initial is None and where is not True:
             raise ValueError("an extreme with `where` needs `initial`")
+        if initial is not None and np.size(a) == 0:
+            raise UnsupportedError("an extreme of no entries needs a constant `initial`")
         best = of_all(_masked(a, None, where, worst), axis=axis, keepdims=keepdims)
         return best if initial is None else of_two(best, initial)
 
@@ -91,11 +93,17 @@ def _count(a: Array, axis: Axes, keepdims: bool, where: Array) -> Any:
     return count.astype(np.real(a).dtype)
 
 
+def _to_average(a: Array, dtype: Any) -> Array:
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        raise UnsupportedError("a mean or a variance needs a floating `dtype`")
+    return inexact(np.asarray(a, dtype=dtype))
+
+
 @defines(np.mean)
 def mean(
     a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Array = True
 ) -> Array:
-    a = inexact(np.asarray(a, dtype=dtype))
+    a = _to_average(a, dtype)
     return total(a, axis, keepdims=keepdims, where=where) / _count(a, axis, keepdims, where)
 
 
@@ -108,10 +116,11 @@ def var(
     ddof: Any = 0,
     keepdims: bool = False,
     where: Array = True,
+    correction: Any = None,
 ) -> Array:
-    a = inexact(np.asarray(a, dtype=dtype))
+    a = _to_average(a, dtype)
     deviations = _masked(a - mean(a, axis, keepdims=True, where=where), None, where, 0)
-    freedom = _count(a, axis, keepdims, where) - ddof
+    freedom = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)
     return np.sum(squared_size(deviations), axis=axis, keepdims=keepdims) / (
         freedom * (freedom > 0)
     )
@@ -126,8 +135,10 @@ def std(
     ddof: Any = 0,
     keepdims: bool = False,
     where: Array = True,
+    correction: Any = None,
 ) -> Array:
-    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+    lost = ddof if correction is None else correction
+    return root(var(a, axis, dtype, ddof=lost, keepdims=keepdims, where=where))
 
 
 @defines(np.average)

@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler.rules.axes import Array, Axes, as_rows, axes_of, entries_of, gathered, inexact, kept
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.registry import defines, loop_form
+from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 
@@ -76,7 +77,8 @@ def _quantiles(a: Array, q: Array, axis: Axes, method: str, keepdims: bool, skip
         raise ValueError("quantiles must lie between 0 and 1")
     ranked = sort(gathered(a, axis))
     missing = np.sum(np.isnan(ranked), axis=-1, keepdims=True)
-    place = np.maximum(ranked.shape[-1] - 1 - missing, 0) * q.ravel()
+    last = np.maximum(ranked.shape[-1] - 1 - missing, 0)
+    place = last * q.ravel()
     if method == "lower":
         place = np.floor(place)
     elif method == "higher":
@@ -87,10 +89,12 @@ def _quantiles(a: Array, q: Array, axis: Axes, method: str, keepdims: bool, skip
         place = 0.5 * (np.floor(place) + np.ceil(place))
     elif method != "linear":
         raise UnsupportedError(f"quantiles do not support method={method!r}")
-    below = np.take_along_axis(ranked, np.floor(place).astype(np.int64), -1)
-    above = np.take_along_axis(ranked, np.ceil(place).astype(np.int64), -1)
-    part = (place - np.floor(place)).astype(a.dtype)
-    result = np.where(part == 0, below, (1 - part) * below + part * above)
+    # A place that falls on an entry still lies between two, which give it a slope in `q`.
+    low = np.minimum(np.floor(place).astype(np.int64), np.maximum(last - 1, 0))
+    below = np.take_along_axis(ranked, low, -1)
+    above = np.take_along_axis(ranked, np.minimum(low + 1, last), -1)
+    part = (place - low).astype(a.dtype)
+    result = times(1 - part, below) + times(part, above)
     if not skip_nan:
         result = np.where(missing > 0, np.nan, result)
     axes = axes_of(axis, a.ndim)

@@ -51,18 +51,22 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
     return c / deviations[:, None] / deviations
 
 
+def _edges(a: Array, bins: Any, limits: Any) -> Array:
+    if np.ndim(bins) == 1:
+        return np.asarray(bins)
+    low, high = (np.min(a), np.max(a)) if limits is None else limits
+    count = len(np.histogram_bin_edges(constant(a), bins, (constant(low), constant(high))))
+    margin = 0.5 if low == high else 0.0
+    return np.linspace(low - margin, high + margin, count)
+
+
 @defines(np.histogram)
 def histogram(
     a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
 ) -> tuple[Array, Array]:
     a = np.ravel(a)
-    if np.ndim(bins) == 1:
-        edges = np.asarray(bins)
-    else:
-        low, high = (np.min(a), np.max(a)) if range is None else range
-        count = len(np.histogram_bin_edges(constant(a), bins, (constant(low), constant(high))))
-        margin = 0.5 * (low == high)
-        edges = np.linspace(low - margin, high + margin, count).astype(inexact(a).dtype)
+    edges = _edges(a, bins, range)
+    edges = edges if np.ndim(bins) == 1 else edges.astype(inexact(a).dtype)
     inside = (a >= edges[0]) & (a <= edges[-1])
     places = np.searchsorted(edges[:-1], a[inside], "right") - 1
     sums = np.bincount(
@@ -70,6 +74,30 @@ def histogram(
     )
     sums = sums if weights is None else sums.astype(np.asarray(weights).dtype)
     return (sums / np.diff(edges) / np.sum(sums) if density else sums), edges
+
+
+@defines(np.histogram2d)
+def histogram2d(
+    x: Array,
+    y: Array,
+    bins: Any = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: Array = None,
+) -> tuple[Array, Array, Array]:
+    x, y = np.asarray(x), np.asarray(y)
+    is_pair = isinstance(bins, (tuple, list, np.ndarray)) and len(bins) == 2
+    bins = bins if is_pair else (bins, bins)
+    limits = (None, None) if range is None else range
+    rows, columns = _edges(x, bins[0], limits[0]), _edges(y, bins[1], limits[1])
+    inside = (x >= rows[0]) & (x <= rows[-1]) & (y >= columns[0]) & (y <= columns[-1])
+    i = np.searchsorted(rows[:-1], x[inside], "right") - 1
+    j = np.searchsorted(columns[:-1], y[inside], "right") - 1
+    sums = np.zeros((len(rows) - 1, len(columns) - 1))
+    np.add.at(sums, (i, j), 1.0 if weights is None else np.asarray(weights)[inside])
+    if density:
+        sums = sums / np.outer(np.diff(rows), np.diff(columns)) / np.sum(sums)
+    return sums, rows, columns
 
 
 def _draws(sample: Any, size: Any, *parameters: Array) -> Array:

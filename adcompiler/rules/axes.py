@@ -90,6 +90,8 @@ def inexact(a: Array) -> Array:
 def countable(a: Array) -> Array:
     """`a` in the dtype that NumPy accumulates it in: booleans and small integers widen."""
     a = np.asarray(a)
+    if a.dtype.kind == "u":
+        return a.astype(np.uint64)
     return a.astype(np.int64) if a.dtype.kind in "bi" else a
 
 

@@ -52,11 +52,21 @@ elementwise((math.log2, np.log2), lambda out, x: np.divide(1 / math.log(2.0), x)
 elementwise((math.log10, np.log10), lambda out, x: np.divide(1 / math.log(10.0), x))
 elementwise((math.log1p, np.log1p), lambda out, x: np.divide(1.0, 1.0 + x))
 
+
+# On a branch cut, only the result tells which side a complex number was taken to lie on.
+def _arcsine_slope(out: Any, x: Any) -> Any:
+    return 1.0 / (np.cos(out) if np.iscomplexobj(x) else np.sqrt(1.0 - x * x))
+
+
+def _arccosine_slope(out: Any, x: Any) -> Any:
+    return -1.0 / (np.sin(out) if np.iscomplexobj(x) else np.sqrt(1.0 - x * x))
+
+
 elementwise((math.sin, np.sin), lambda out, x: np.cos(x))
 elementwise((math.cos, np.cos), lambda out, x: -np.sin(x))
 elementwise((math.tan, np.tan), lambda out, x: 1.0 + out * out)
-elementwise((math.asin, np.arcsin), lambda out, x: 1.0 / np.sqrt(1.0 - x * x), singular=True)
-elementwise((math.acos, np.arccos), lambda out, x: -1.0 / np.sqrt(1.0 - x * x), singular=True)
+elementwise((math.asin, np.arcsin), _arcsine_slope, singular=True)
+elementwise((math.acos, np.arccos), _arccosine_slope, singular=True)
 elementwise((math.atan, np.arctan), lambda out, x: 1.0 / (1.0 + x * x))
 elementwise(
     (math.atan2, np.arctan2),

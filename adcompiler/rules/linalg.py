@@ -123,11 +123,11 @@ def pseudo_inverse(a: Array, cutoff: Any) -> Array:
 def _pseudo_inverse_tangent(tangents: Any, out: Array, a: Array, cutoff: Any) -> Array:
     d_a = tangents[0]
     missed = adjoint(d_a) - (adjoint(d_a) @ a) @ out
-    unseen = adjoint(d_a) - out @ (a @ adjoint(d_a))
+    unreached = adjoint(d_a) - out @ (a @ adjoint(d_a))
     d_out = -(out @ d_a) @ out
     if np.all(np.abs(np.trace(out @ a, 0, -2, -1) - a.shape[-1]) < 0.5):  # full column rank
         return d_out + (out @ adjoint(out)) @ missed
-    return d_out + (out @ adjoint(out)) @ missed + (unseen @ adjoint(out)) @ out
+    return d_out + (out @ adjoint(out)) @ missed + (unreached @ adjoint(out)) @ out
 
 
 primitive(pseudo_inverse, _pseudo_inverse_tangent)

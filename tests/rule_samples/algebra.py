@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.fft
+import scipy.fftpack
 import scipy.linalg as la
 from numpy import polynomial
 
@@ -99,6 +100,8 @@ for order in (None, 0, 1, 2, 3, -1, np.inf, -np.inf):
         lambda f, x, p=order: (f(x[0], p), f(x, p, 0, True)),
         positive(2, 3) * [1, -1, 1],
     )
+for order in (1.0, 2.0, 2.5):
+    sample(np.linalg.norm, real(3), order)
 for order in ("fro", "nuc", 1, -1, 2, -2, np.inf):
     sample(np.linalg.norm, lambda f, x, p=order: (f(x[0], p), f(x, p, (2, 0), True)), real(2, 3, 4))
 sample([*named(np.linalg, "norm vector_norm matrix_norm"), la.norm], C)
@@ -172,6 +175,9 @@ sample(
 sample(named(la, "toeplitz hankel circulant"), real(4))
 sample(named(la, "toeplitz hankel block_diag"), real(4), real(3))
 sample(named(la, "orthogonal_procrustes khatri_rao"), TALL, real(5, 3))
+for a in (np.eye(3), TALL, WIDE):
+    sample(la.polar, lambda f, a: (f(a), f(a, "left")), a)
+sample(la.orthogonal_procrustes, np.eye(2), np.eye(2)[::-1])
 sample(la.solve_circulant, A[0], real(3))
 sample(la.pinvh, A)
 sample(la.block_diag, A, real(), WIDE)
@@ -199,6 +205,15 @@ for kind in (1, 2, 3, 4):
         real(3, 5),
     )
 sample(named(scipy.fft, "dctn idctn dstn idstn"), lambda f, x: f(x, norm="ortho"), imaginary(3, 4))
+sample(
+    named(scipy.fftpack, "fft ifft fft2 ifft2 fftn ifftn dct idct dst idst"),
+    real(3, 4),
+)
+sample(
+    named(scipy.fftpack, "dct idct dst idst"),
+    lambda f, x: [f(x, kind, 4, 0, norm) for kind in (1, 3, 4) for norm in (None, "ortho")],
+    real(3, 2),
+)
 
 # Polynomials.
 sample(named(np, "polyval polyadd polysub polymul"), real(4), real(3))
@@ -207,6 +222,7 @@ sample(named(np, "polyder polyint poly roots"), real(4))
 sample(np.poly, A)
 sample(np.polyint, lambda f, p: f(p, 2, p[:2]), real(3))
 sample(np.poly1d, lambda f, p, x: (f(p)(x), f(p).deriv()(x), f(p).integ().coeffs), real(3), real(2))
+sample(np.poly1d, lambda f, p: f(p).r, real(3))
 sample(np.poly1d.__call__, lambda f, x: f(np.poly1d([1.0, -2.0, 0.5]), x), real(3))
 FITS = [np.polyfit]
 for module, prefix in zip(

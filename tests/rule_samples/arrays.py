@@ -137,6 +137,7 @@ sample(named(np, "sum prod mean var std cumsum cumprod"), imaginary(2, 3))
 sample(named(np, "sum prod max min"), lambda f, x: f(x, 0, where=x > -0.5, initial=0.3), M)
 sample(named(np, "mean var std"), lambda f, x: f(x, where=x > -0.5), M)
 sample(named(np, "var std nanvar nanstd"), lambda f, x: f(x, axis=0, ddof=1), M)
+sample(named(np, "var std"), lambda f, x: f(x, correction=1), M)
 sample(named(np, "prod cumprod"), lambda f, x: f(x, 1), np.array([[1.5, 0, -2, 1], [0, 0.7, 0, 2]]))
 sample(np.average, lambda f, x, w: (f(x, 1, w), f(x[0], weights=w, returned=True)), M, positive(4))
 sample(
@@ -157,6 +158,16 @@ sample(
     lambda f, x, w: (f(x, 3, weights=w), f(x, [-1.0, 0.0, 2.0], density=True, weights=w)),
     V,
     positive(5),
+)
+sample(
+    np.histogram2d,
+    lambda f, x, y, w: (
+        f(x, y, 3, weights=w),
+        f(x, y, (2, [-2.0, 0.0, 1.0]), [(-1, 2), (0, 1)], True, w),
+    ),
+    real(9),
+    real(9),
+    positive(9),
 )
 sample(
     named(np, "cov corrcoef"), lambda f, x: (f(x), f(x, rowvar=False), f(x[0], x[1]), f(x[0])), M
@@ -205,6 +216,7 @@ sample(
 sample(
     named(np, "percentile nanpercentile"), lambda f, x: (f(x, [0, 55, 100], axis=0), f(x, 30)), M
 )
+sample(np.quantile, lambda f, q: f(np.arange(5.0), q), 0.5)
 sample(np.nanpercentile, lambda f, x: f(x + GAPS, 30, axis=1), M)
 for method in ("lower", "higher", "nearest", "midpoint"):
     sample(np.quantile, lambda f, x, method=method: f(x, 0.3, method=method), M)

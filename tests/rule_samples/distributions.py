@@ -35,7 +35,7 @@ for names, choices in SHAPES.items():
                 1.4,
             )
             sample(
-                named(dist, "ppf isf"),
+                named(dist, "ppf isf interval"),
                 lambda f, q, loc, *x: f(q, *x, loc=loc),
                 fraction(3),
                 0.2,
@@ -49,6 +49,15 @@ sample(
     1.4,
 )
 sample(stats.gamma.pdf, lambda f, a, scale: f(np.arange(4.0), a=a, scale=scale), 2.5, 1.4)
+sample(stats.norm.pdf, lambda f, loc, scale: f([np.inf, 0.3], loc, scale), 0.2, 1.4)
+sample(stats.norm.ppf, lambda f, q, scale: f(q=q, scale=scale), fraction(3), 1.4)
+sample(stats.binom.pmf, lambda f, p: f(k=COUNTS, n=5, p=p), 0.3)
+sample(stats.lognorm.logsf, lambda f, s: f(1e20, s), 1.0)
+sample(
+    named(stats.truncnorm, "logpdf cdf logsf"),
+    lambda f, a: (f(41.0, 40.5 + a, np.inf), f(-41.0, -50.0, a - 40.9), f(a, -np.inf, np.inf)),
+    0.3,
+)
 sample(stats.norm.rvs, lambda f, loc, scale: f(loc, scale, (2, 3), random_state=5), real(3), 1.4)
 sample(
     named(type(stats.norm()), "pdf logpdf cdf sf logcdf logsf ppf isf"),
@@ -79,6 +88,7 @@ for x, mean, cov in (
     (real(1, 3), real(3), positive()),
 ):
     sample([NORMAL.logpdf, NORMAL.pdf], x, mean, cov)
+sample(NORMAL.logpdf, lambda f, x, cov: f(x, cov=cov, allow_singular=True), real(2, 3), COV)
 sample(NORMAL, lambda f, x, cov: (f(cov=cov).logpdf(x), f(x[0], cov).pdf(x)), real(2, 3), COV)
 sample(
     named(type(NORMAL()), "logpdf pdf"),

@@ -79,6 +79,7 @@ binary(named(np, "power float_power"), positive, real)
 sample(named(np, "multiply divide power"), imaginary(3), imaginary(2, 1))
 sample(named(np, "fmax fmin"), lambda f, x: f(x, np.array([np.nan, 0.1, -0.2])), real(3))
 sample(np.round, lambda f, x: (f(x, 1), f(40 * x, -1)), real(5))
+sample(named(np, "arcsin arccos"), lambda f, x: f(x + 0j), np.array([-2.0, 0.3, 1.4]))
 sample(np.sinc, np.array([0.0, 1e-9, 0.03, 0.04]))
 sample(np.where, lambda f, x, y: f(x > y, x, y * y), real(3, 1), real(4))
 sample(np.clip, real(3, 4), real(4, high=0.0), 0.7)
@@ -129,6 +130,7 @@ sample(
 )
 sample(sp.betainc, np.array([[0.1], [40.0]]), np.array([0.2, 60.0]), 0.41)
 sample(named(sp, "boxcox inv_boxcox"), positive(3), 0.0)
+sample(sp.binom, lambda f, x: f(x, np.arange(5)), np.array([[0.0], [1.0], [2.5], [-1.5]]))
 sample(sp.voigt_profile, real(4), positive(), positive())
 sample(named(sp, "jv yv iv kv ive kve hankel1 hankel2 hyp0f1"), lambda f, x: f(1.3, x), positive(3))
 ORDERS = np.arange(4)[:, None]
@@ -136,6 +138,21 @@ sample(named(sp, "jv yn kn expn spherical_jn spherical_yn"), lambda f, x: f(ORDE
 sample(
     named(sp, "eval_legendre eval_chebyt eval_chebyu eval_hermite eval_hermitenorm eval_laguerre"),
     lambda f, x: f(ORDERS, x),
+    real(3),
+)
+sample(
+    named(sp, "jvp yvp ivp kvp h1vp h2vp"), lambda f, x: (f(ORDERS, x), f(0.7, x, 2)), positive(3)
+)
+sample(
+    named(sp, "spherical_jn spherical_yn spherical_in spherical_kn"),
+    lambda f, x: (f(ORDERS, x), f(ORDERS, x, derivative=True)),
+    1.0 + positive(3),
+)
+sample(named(sp, "jv ive kve"), lambda f, x: f(ORDERS.astype(np.uint64), x), positive(3))
+sample(sp.lpmv, lambda f, x: f(ORDERS, np.arange(4), x), np.array([-0.7, 0.0, 0.2, 0.9]))
+sample(
+    type(sp.legendre(0)).__call__,
+    lambda f, x: [f(p, x) for p in (sp.legendre(0), sp.hermite(3), sp.genlaguerre(2, 1.5))],
     real(3),
 )
 sample(named(sp, "eval_gegenbauer eval_genlaguerre"), lambda f, x: f(ORDERS, 0.7, x), real(3))

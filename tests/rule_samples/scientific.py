@@ -36,6 +36,13 @@ for a, b in (
 ):
     sample(CONVOLUTIONS, in_each_mode, a, b)
     sample(convolved, lambda f, a, b: (f(a, b, "full"), f(a, b, "valid")), a, b)
+for b in (real(4, 2), imaginary(1, 6)):
+    sample(
+        CONVOLUTIONS[2:],
+        lambda f, a, b: [f(a, b, mode, axes=1) for mode in ("full", "same", "valid")],
+        IMAGE,
+        b,
+    )
 PLANE = named(signal, "convolve2d correlate2d")
 sample(PLANE, in_each_mode, IMAGE, real(2, 3))
 sample(
@@ -138,6 +145,18 @@ for order, mode in (
         IMAGE,
         real(2, 9, low=-1, high=4.5),
     )
+sample(named(ndimage, "gaussian_laplace gaussian_gradient_magnitude"), IMAGE, 0.7)
+sample(ndimage.gaussian_filter, lambda f, x, s: f(x, s, radius=(1, 2)), IMAGE, 0.7)
+sample(
+    ndimage.affine_transform,
+    lambda f, x, m: (
+        f(x, m[:, :2], m[:, 2], order=1),
+        f(x, m, output_shape=(3, 2), mode="mirror"),
+    ),
+    IMAGE,
+    np.eye(2, 3) + real(2, 3) / 5,
+)
+sample(ndimage.zoom, lambda f, x: (f(x, 2), f(x, (0.3, 1.5), order=1, mode="nearest")), IMAGE)
 sample(ndimage.shift, lambda f, x, by: f(x, by, order=1), IMAGE, np.array([0.3, -1.4]))
 
 # scipy.spatial.
@@ -158,6 +177,17 @@ sample(
     real(4, 3),
 )
 sample(distance.pdist, lambda f, x: (f(x), f(x, metric="cityblock")), real(4, 3))
+sample(
+    distance.cdist,
+    lambda f, x, y, w: (
+        f(x, y, "seuclidean"),
+        f(x, y, "mahalanobis"),
+        f(x, y, "minkowski", p=3, w=w),
+    ),
+    real(4, 2),
+    real(3, 2),
+    positive(2),
+)
 sample(distance.squareform, lambda f, x: (f(x), f(f(x))), real(6))
 
 # scipy.integrate.
@@ -197,6 +227,14 @@ sample(
     0.3,
     1.2,
 )
+sample(
+    integrate.quad,
+    lambda f, p: [f(lambda x: np.cos(x) * (x > p), *e, points=[p])[0] for e in ((0, 1), (1, 0))],
+    0.5,
+)
+sample(
+    integrate.dblquad, lambda f, k: f(lambda y, x: k * x * y, 0, k, 0.5, lambda x: k * x)[0], 0.7
+)
 
 
 def pendulum(t, y, k):
@@ -222,7 +260,9 @@ sample(
 )
 sample(
     integrate.solve_ivp,
-    lambda f, y, k: f(lambda t, y: -k * y * y, (1, 0), y, t_eval=[0.7, 0.1], **TIGHT).y,
+    lambda f, y, k: (
+        f(lambda t, y: -k * y * y, (1, 0), y, t_eval=[0.7, 0.1], first_step=0.01, **TIGHT).y
+    ),
     fraction(1),
     0.5,
 )
@@ -305,6 +345,38 @@ sample(
 sample(
     interpolate.CubicHermiteSpline, lambda f, x, y, s, t: f(x, y, s)(t), KNOTS, VALUES, real(6), AT
 )
+sample(
+    interpolate.CubicSpline,
+    lambda f, x, y: f(x, y[[0, 1, 2, 3, 4, 0]], bc_type="periodic").integrate(y[5] - 2, 9.0),
+    KNOTS,
+    VALUES,
+)
+sample(
+    interpolate.InterpolatedUnivariateSpline,
+    lambda f, x, y: f(x, y).integral(-1.0, x[3] + 0.1),
+    KNOTS,
+    VALUES,
+)
+sample(
+    interpolate.make_interp_spline,
+    lambda f, y, t: (f(KNOTS, y, 2, axis=1)(t), f(KNOTS, y[0], 5).derivative()(t[0, 0])),
+    real(2, 6),
+    KNOTS[0] + fraction(2, 2),
+)
+sample(
+    interpolate.interp1d,
+    lambda f, y, t: (f(KNOTS, y, "quadratic")(KNOTS[0] + t), f([0, 0.5, 0.5, 1, 2, 3], y)(t)),
+    VALUES,
+    fraction(4),
+)
+SURFACE = interpolate.RectBivariateSpline(KNOTS[:4], KNOTS[:5], IMAGE, ky=2)
+sample(
+    interpolate.BivariateSpline.__call__,
+    lambda f, x, y: (f(SURFACE, x, y), f(SURFACE, x[1], y[1], dx=1)),
+    np.array([0.0, 1.5, 2.0]),
+    np.array([1.3, 1.9, 9.0]),
+)
+sample(interpolate.BivariateSpline.ev, lambda f, x: f(SURFACE, x[0], x[1]), AT)
 sample(interpolate.pchip_interpolate, KNOTS, VALUES, AT)
 for kind in ("linear", "cubic", "nearest", "previous", "next"):
     sample(
@@ -371,7 +443,7 @@ def built(entries):
 
 
 def dense(x):
-    return x.toarray() if hasattr(x, "toarray") else np.asarray(x)
+    return np.asarray(x) if isinstance(x, (np.ndarray, np.generic)) else x.toarray()
 
 
 def used(a, x):
@@ -395,8 +467,12 @@ def used(a, x):
         a.diagonal(),
         a.sum(),
         a.sum(0),
+        a.tolil().astype(complex).todense(),
     )
-    return [dense(y) for y in (*sums, *parts, a @ x, x @ a, a.dot(np.outer(x, x)))]
+    alias = scaled = 1.0 * a
+    scaled *= x[0]
+    scaled /= 3.0
+    return [dense(y) for y in (alias, *sums, *parts, a @ x, x @ a, a.dot(np.outer(x, x)))]
 
 
 CLASSES = named(sparse, "csr_matrix csc_matrix coo_matrix csr_array csc_array coo_array")
@@ -413,6 +489,9 @@ sample(
     real(4),
 )
 sample(sparse.spdiags, lambda f, x: dense(f(x, [-1, 0, 2], 4, 4)), real(3, 4))
+sample(sparse.spdiags, lambda f, x: dense(f(x, [0, 1], 3, 3)), real(2, 1))
+sample(sparse.diags, lambda f, x: dense(f(x, dtype=complex)), real(3))
+sample(sparse.csr_array, lambda f, a: dense(f(a, dtype=complex)), IMAGE)
 sample(sparse.kron, lambda f, e: dense(f(built(e), FIXED[:2])), ENTRIES)
 sample(
     named(sparse, "bmat block_array"),
@@ -426,6 +505,12 @@ sample(
     lambda f, e, b: (f(built(e), b), f(FIXED, b[:, 0]), f(FIXED, b[:, :1])),
     ENTRIES,
     real(3, 2),
+)
+sample(
+    named(linalg, "cg bicgstab gmres"),
+    lambda f, e, b: (f(built(e) + built(e).T, b, rtol=1e-14), f(FIXED + FIXED.T, b, rtol=1e-14)),
+    ENTRIES,
+    real(3),
 )
 sample(linalg.splu, lambda f, e, b: f(built(e).tocsc()).solve(b), ENTRIES, real(3))
 sample(linalg.factorized, lambda f, e, b: f(built(e).tocsc())(b), ENTRIES, real(3))

@@ -9,7 +9,7 @@ from scipy import special as sp
 from scipy import stats
 
 from adcompiler.library.elementwise import LOG_2, operand
-from adcompiler.library.scipy.distributions import Continuous, family
+from adcompiler.library.scipy.distributions import Continuous, exponential, family
 from adcompiler.library.scipy.special import ROOT_2
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import defines
@@ -58,7 +58,7 @@ def normal_logpdf(x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
 
 @defines(stats.norm.pdf)
 def normal_pdf(x: Array, loc: Array = 0.0, scale: Array = 1.0) -> Array:
-    return np.exp(normal_logpdf(x, loc, scale))
+    return exponential(normal_logpdf(x, loc, scale))
 
 
 @defines(stats.norm.cdf)
@@ -155,6 +155,12 @@ class LogNormal(Continuous):
     def above(self, z: Array) -> Array:
         return sp.ndtr(-np.log(z) / self.s)
 
+    def log_below(self, z: Array) -> Array:
+        return sp.log_ndtr(np.log(z) / self.s)
+
+    def log_above(self, z: Array) -> Array:
+        return sp.log_ndtr(-np.log(z) / self.s)
+
     def quantile(self, q: Array) -> Array:
         return np.exp(self.s * sp.ndtri(q))
 
@@ -190,48 +196,59 @@ class HalfCauchy(Continuous):
         return np.tan(0.5 * math.pi * q)
 
 
+def _normal_log_below(z: Array) -> Array:
+    infinite = np.isinf(z)
+    return np.where(infinite, np.minimum(z, 0.0), sp.log_ndtr(np.where(infinite, 0.0, z)))
+
+
+def _normal_log_between(a: Array, b: Array) -> Array:
+    """The mass of an interval, from the tail that keeps its digits."""
+    top = _normal_log_below(np.where(a > 0, -a, b))
+    return top + np.log(-np.expm1(_normal_log_below(np.where(a > 0, -b, a)) - top))
+
+
 @family(stats.truncnorm)
 class TruncatedNormal(Continuous):
     def __init__(self, a: Array, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
         self.low, self.high = operand(a), operand(b)
         self.inside = 0.5 * (np.clip(-1.0, a, b) + np.clip(1.0, a, b))
-        self.side = np.where(self.low > 0, -1.0, 1.0)  # work in the tail that keeps its digits
-        self.mass = self.between(self.low, self.high)
+        self.log_mass = _normal_log_between(self.low, self.high)
         self.place(loc, scale, self.low < self.high)
 
-    def normal_below(self, z: Array) -> Array:
-        return normal_cdf(self.side * z)
-
-    def between(self, a: Array, b: Array) -> Array:
-        return self.side * (self.normal_below(b) - self.normal_below(a))
-
     def log_density(self, z: Array) -> Array:
-        return -0.5 * z * z - LOG_ROOT_2PI - np.log(self.mass)
+        return -0.5 * z * z - LOG_ROOT_2PI - self.log_mass
+
+    def log_below(self, z: Array) -> Array:
+        return _normal_log_between(self.low, z) - self.log_mass
+
+    def log_above(self, z: Array) -> Array:
+        return _normal_log_between(z, self.high) - self.log_mass
 
     def below(self, z: Array) -> Array:
-        return self.between(self.low, z) / self.mass
+        return np.exp(self.log_below(z))
 
     def above(self, z: Array) -> Array:
-        return self.between(z, self.high) / self.mass
+        return np.exp(self.log_above(z))
 
     def quantile(self, q: Array) -> Array:
-        return self.side * sp.ndtri(self.normal_below(self.low) + self.side * q * self.mass)
+        side = np.where(self.low > 0, -1.0, 1.0)
+        return side * sp.ndtri(normal_cdf(side * self.low) + side * q * np.exp(self.log_mass))
 
 
 @family(stats.skewnorm)
 class SkewNormal(Continuous):
     def __init__(self, a: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.a = operand(a)
+        self.alpha = operand(a)
         self.place(loc, scale, np.isfinite(a))
 
     def log_density(self, z: Array) -> Array:
-        return LOG_2 - 0.5 * z * z - LOG_ROOT_2PI + sp.log_ndtr(self.a * z)
+        return LOG_2 - 0.5 * z * z - LOG_ROOT_2PI + sp.log_ndtr(self.alpha * z)
 
     def below(self, z: Array) -> Array:
-        return sp.ndtr(z) - 2.0 * sp.owens_t(z, self.a)
+        return sp.ndtr(z) - 2.0 * sp.owens_t(z, self.alpha)
 
     def above(self, z: Array) -> Array:
-        return sp.ndtr(-z) + 2.0 * sp.owens_t(z, self.a)
+        return sp.ndtr(-z) + 2.0 * sp.owens_t(z, self.alpha)
 
 
 @family(stats.vonmises)
@@ -251,30 +268,30 @@ class Gamma(Continuous):
     low = 0.0
 
     def __init__(self, a: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.a = operand(a)
-        self.place(loc, scale, self.a > 0)
+        self.alpha = operand(a)
+        self.place(loc, scale, self.alpha > 0)
 
     def log_density(self, z: Array) -> Array:
-        return sp.xlogy(self.a - 1.0, z) - z - sp.gammaln(self.a)
+        return sp.xlogy(self.alpha - 1.0, z) - z - sp.gammaln(self.alpha)
 
     def below(self, z: Array) -> Array:
-        return sp.gammainc(self.a, z)
+        return sp.gammainc(self.alpha, z)
 
     def above(self, z: Array) -> Array:
-        return sp.gammaincc(self.a, z)
+        return sp.gammaincc(self.alpha, z)
 
     def quantile(self, q: Array) -> Array:
-        return sp.gammaincinv(self.a, q)
+        return sp.gammaincinv(self.alpha, q)
 
     def upper_quantile(self, q: Array) -> Array:
-        return sp.gammainccinv(self.a, q)
+        return sp.gammainccinv(self.alpha, q)
 
 
 @family(stats.chi2)
 class ChiSquared(Gamma):
     def __init__(self, df: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.a = 0.5 * operand(df)
-        self.place(loc, 2.0 * operand(scale), self.a > 0)
+        self.alpha = 0.5 * operand(df)
+        self.place(loc, 2.0 * operand(scale), self.alpha > 0)
 
 
 @family(stats.invgamma)
@@ -282,19 +299,19 @@ class InverseGamma(Gamma):
     low = ABOVE_ZERO
 
     def log_density(self, z: Array) -> Array:
-        return -(self.a + 1.0) * np.log(z) - 1.0 / z - sp.gammaln(self.a)
+        return -(self.alpha + 1.0) * np.log(z) - 1.0 / z - sp.gammaln(self.alpha)
 
     def below(self, z: Array) -> Array:
-        return sp.gammaincc(self.a, 1.0 / z)
+        return sp.gammaincc(self.alpha, 1.0 / z)
 
     def above(self, z: Array) -> Array:
-        return sp.gammainc(self.a, 1.0 / z)
+        return sp.gammainc(self.alpha, 1.0 / z)
 
     def quantile(self, q: Array) -> Array:
-        return 1.0 / sp.gammainccinv(self.a, q)
+        return 1.0 / sp.gammainccinv(self.alpha, q)
 
     def upper_quantile(self, q: Array) -> Array:
-        return 1.0 / sp.gammaincinv(self.a, q)
+        return 1.0 / sp.gammaincinv(self.alpha, q)
 
 
 @family(stats.beta)
@@ -302,20 +319,24 @@ class Beta(Continuous):
     low, high = 0.0, 1.0
 
     def __init__(self, a: Array, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.a, self.b = operand(a), operand(b)
-        self.place(loc, scale, (self.a > 0) & (self.b > 0))
+        self.alpha, self.beta = operand(a), operand(b)
+        self.place(loc, scale, (self.alpha > 0) & (self.beta > 0))
 
     def log_density(self, z: Array) -> Array:
-        return sp.xlogy(self.a - 1.0, z) + sp.xlog1py(self.b - 1.0, -z) - sp.betaln(self.a, self.b)
+        return (
+            sp.xlogy(self.alpha - 1.0, z)
+            + sp.xlog1py(self.beta - 1.0, -z)
+            - sp.betaln(self.alpha, self.beta)
+        )
 
     def below(self, z: Array) -> Array:
-        return sp.betainc(self.a, self.b, z)
+        return sp.betainc(self.alpha, self.beta, z)
 
     def above(self, z: Array) -> Array:
-        return sp.betaincc(self.a, self.b, z)
+        return sp.betaincc(self.alpha, self.beta, z)
 
     def quantile(self, q: Array) -> Array:
-        return sp.betaincinv(self.a, self.b, q)
+        return sp.betaincinv(self.alpha, self.beta, q)
 
 
 @family(stats.invgauss)

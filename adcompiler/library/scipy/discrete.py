@@ -90,9 +90,11 @@ class Geometric(Discrete):
 @family(stats.betabinom)
 class BetaBinomial(Discrete):
     def __init__(self, n: Array, a: Array, b: Array, loc: Array = 0) -> None:
-        self.high, self.a, self.b, self.loc = np.floor(n), operand(a), operand(b), loc
-        self.valid = (self.high == n) & (self.high >= 0) & (self.a > 0) & (self.b > 0)
+        self.high, self.alpha, self.beta, self.loc = np.floor(n), operand(a), operand(b), loc
+        self.valid = (self.high == n) & (self.high >= 0) & (self.alpha > 0) & (self.beta > 0)
 
     def log_mass(self, k: Array) -> Array:
-        mixed = sp.betaln(k + self.a, self.high - k + self.b) - sp.betaln(self.a, self.b)
+        mixed = sp.betaln(k + self.alpha, self.high - k + self.beta) - sp.betaln(
+            self.alpha, self.beta
+        )
         return _log_choose(self.high, k) + mixed

@@ -44,8 +44,11 @@ def chebyshev(u: Array, v: Array) -> Array:
 
 
 @defines(distance.minkowski)
-def minkowski(u: Array, v: Array, p: Any = 2) -> Array:
-    return np.linalg.vector_norm(np.subtract(u, v), axis=-1, ord=p)
+def minkowski(u: Array, v: Array, p: Any = 2, w: Array = None) -> Array:
+    gap = np.subtract(u, v)
+    if w is not None:
+        gap = gap * (np.greater(w, 0) if p == np.inf else np.power(w, 1.0 / p))
+    return np.linalg.vector_norm(gap, axis=-1, ord=p)
 
 
 @defines(distance.mahalanobis)
@@ -83,10 +86,17 @@ METRICS: dict[str, Any] = {
 }
 
 
-def _metric(name: Any) -> Any:
+def _measured(u: Array, v: Array, name: Any, options: dict[str, Any], sets: Any) -> Array:
+    """Two metrics take their scale from all the `sets` of points, unless it is given."""
     if name not in METRICS:
         raise UnsupportedError(f"the metric {name!r} is not supported")
-    return METRICS[name]
+    if name == "seuclidean" and "V" not in options:
+        return seuclidean(u, v, np.var(np.vstack(sets), axis=0, ddof=1), **options)
+    if name == "mahalanobis" and "VI" not in options:
+        return mahalanobis(u, v, np.linalg.inv(np.atleast_2d(np.cov(np.vstack(sets).T))), **options)
+    if "w" in options and name in ("chebyshev", "correlation", "braycurtis"):
+        raise UnsupportedError(f"the metric {name!r} is not supported with weights")
+    return METRICS[name](u, v, **options)
 
 
 def _points(x: Array) -> Array:
@@ -100,14 +110,14 @@ def cdist(XA: Array, XB: Array, metric: Any = "euclidean", **kwargs: Any) -> Arr
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
-    return _metric(metric)(a[:, None], b[None], **kwargs)
+    return _measured(a[:, None], b[None], metric, kwargs, (a, b))
 
 
 @defines(distance.pdist)
 def pdist(X: Array, metric: Any = "euclidean", **kwargs: Any) -> Array:
     x = _points(X)
     i, j = np.triu_indices(len(x), 1)
-    return _metric(metric)(x[i], x[j], **kwargs)
+    return _measured(x[i], x[j], metric, kwargs, (x,))
 
 
 @defines(distance.squareform)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import stats
 
 from adcompiler.library.elementwise import operand
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
@@ -19,12 +20,14 @@ from adcompiler.runtime.errors import UnsupportedError
 FAMILIES: dict[str, Any] = {}
 
 
-def _exponential(log: Array) -> Array:
+def exponential(log: Array) -> Array:
     """`exp`, but flat where it is zero, however steep the logarithm is there."""
     return np.where(log == -np.inf, 0.0, np.exp(log))[()]
 
 
-class Distribution:
+class Distribution(StandIn):
+    """No family may call a shape `a` or `b`: to SciPy, those are the ends of the support."""
+
     low: Any = -np.inf  # the support of the standard form
     high: Any = np.inf
     valid: Any = True  # whether the shapes are
@@ -74,7 +77,7 @@ class Continuous(Distribution):
         return self.checked(np.where(outside, -np.inf, log))
 
     def pdf(self, x: Array) -> Array:
-        return _exponential(self.logpdf(x))
+        return exponential(self.logpdf(x))
 
     def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
         z = self.standard(x)
@@ -108,6 +111,12 @@ class Continuous(Distribution):
     def isf(self, q: Array) -> Array:
         return self.inverse(q, self.upper_quantile, self.high, self.low)
 
+    def interval(self, confidence: Array) -> tuple[Array, Array]:
+        confidence = np.asarray(confidence)
+        if np.any((confidence < 0) | (confidence > 1)):
+            raise ValueError("the confidence must lie between 0 and 1")
+        return self.ppf(0.5 - 0.5 * confidence), self.ppf(0.5 + 0.5 * confidence)
+
 
 class Discrete(Distribution):
     low: Any = 0
@@ -123,7 +132,7 @@ class Discrete(Distribution):
         return self.checked(np.where(outside, -np.inf, log))
 
     def pmf(self, k: Array) -> Array:
-        return _exponential(self.logpmf(k))
+        return exponential(self.logpmf(k))
 
     def cumulative(self, k: Array, function: Any, before: float) -> Array:
         k = np.floor(np.subtract(k, self.loc))
@@ -148,16 +157,20 @@ def _methods_of(kind: Any) -> list[str]:
     tails = [] if kind.below is Distribution.below else ["cdf", "sf", "logcdf", "logsf"]
     if issubclass(kind, Discrete):
         return ["pmf", "logpmf", *tails]
-    quantiles = [] if kind.quantile is Continuous.quantile else ["ppf", "isf"]
+    quantiles = [] if kind.quantile is Continuous.quantile else ["ppf", "isf", "interval"]
     return ["pdf", "logpdf", *tails, *quantiles]
 
 
 def _define_method(distribution: Any, kind: Any, name: str) -> None:
     method = getattr(kind, name)
+    point = method.__code__.co_varnames[1]  # `x`, `k` or `q`, as SciPy calls it
 
     @defines(getattr(distribution, name))
-    def of_distribution(x: Array, *args: Array, **kwargs: Array) -> Array:
-        return method(kind(*args, **kwargs), x)
+    def of_distribution(*args: Array, **kwargs: Array) -> Array:
+        if len(args) > 0:
+            return method(kind(*args[1:], **kwargs), args[0])
+        parameters = {key: value for key, value in kwargs.items() if key != point}
+        return method(kind(**parameters), kwargs[point])
 
 
 def family(distribution: Any) -> Any:

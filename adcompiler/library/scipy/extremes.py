@@ -102,17 +102,17 @@ class Pareto(ByHazard):
     low, inside = 1.0, 2.0
 
     def __init__(self, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.b = operand(b)
-        self.place(loc, scale, self.b > 0)
+        self.beta = operand(b)
+        self.place(loc, scale, self.beta > 0)
 
     def log_density(self, z: Array) -> Array:
-        return np.log(self.b) - (self.b + 1.0) * np.log(z)
+        return np.log(self.beta) - (self.beta + 1.0) * np.log(z)
 
     def log_above(self, z: Array) -> Array:
-        return -self.b * np.log(z)
+        return -self.beta * np.log(z)
 
     def surviving(self, log_q: Array) -> Array:
-        return np.exp(-log_q / self.b)
+        return np.exp(-log_q / self.beta)
 
 
 def _end(c: Array, bounded: Array, otherwise: float) -> Array:

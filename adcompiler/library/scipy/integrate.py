@@ -8,6 +8,7 @@ import numpy as np
 from scipy import integrate
 
 from adcompiler.library.calculus import trapezia, trapezoid, widths
+from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, axis_of, inexact
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.registry import defines
@@ -81,6 +82,21 @@ def _stretched(t: Any, a: Any, b: Any) -> list[tuple[Any, Any]]:
     return [(b + np.sign(a) * reach if np.isinf(a) else a + np.sign(b) * reach, weight)]
 
 
+def _integrand(func: Any, args: Any, t: Any, a: Any, b: Any) -> Any:
+    return sum([stretch * func(x, *args) for x, stretch in _stretched(t, a, b)])
+
+
+def _jumps_at(cuts: Array, func: Any, args: Any, a: Any, b: Any) -> bool:
+    """A jump that falls exactly between two panels leaves no trace in their lengths."""
+    offsets = np.array([-1e-4, -1e-10, 1e-10, 1e-4])
+    for cut in cuts:
+        values = np.array([_integrand(func, args, t, a, b) for t in cut + offsets])
+        before, across, after = np.abs(np.diff(values))
+        if across > 0.1 * (before + after) + 1e-9 * np.max(np.abs(values)):
+            return True
+    return False
+
+
 @defines(integrate.quad)
 def quad(
     func: Any,
@@ -91,9 +107,18 @@ def quad(
     epsabs: float = 1.49e-8,
     epsrel: float = 1.49e-8,
     limit: int = 50,
+    points: Any = None,
 ) -> tuple[float, float]:
     """SciPy gives the value and the panels. Gauss's rule on those panels gives the derivatives."""
     args = args if isinstance(args, tuple) else (args,)
+    if points is not None:  # each piece between them is smooth, and their motion counts
+        value, error = unseen(integrate.quad, func, a, b, args, 0, epsabs, epsrel, limit, points)
+        inner = sorted([p for p in points if min(a, b) < p < max(a, b)], reverse=bool(a > b))
+        pieces = [
+            quad(func, start, end, args, epsabs=epsabs, epsrel=epsrel, limit=limit)[0]
+            for start, end in zip([a, *inner], [*inner, b], strict=True)
+        ]
+        return float(valued_as(value, sum(pieces))), error
     value, error, found = unseen(integrate.quad, func, a, b, args, 1, epsabs, epsrel, limit)[:3]
     cuts = np.zeros(1) if a == b else np.sort(found["alist"][: found["last"]])
     if np.isfinite(a) and np.isfinite(b) and a != b:
@@ -104,9 +129,29 @@ def quad(
     total = 0.0
     for start, length in zip(cuts, lengths, strict=True):
         for node, weight in zip(nodes, weights, strict=True):
-            for x, stretch in _stretched(start + 0.5 * length * (node + 1.0), a, b):
-                total = total + 0.5 * length * weight * stretch * func(x, *args)
+            t = start + 0.5 * length * (node + 1.0)
+            total = total + 0.5 * length * weight * _integrand(func, args, t, a, b)
     # Tiny panels mark a jump, whose motion the rule would miss, or a singularity.
-    if np.min(lengths) < 1e-3 or abs(total - value) > 10.0 * error + 1e-10 * abs(value):
-        raise UnsupportedError("`quad` is supported only for smooth integrands: split the range")
-    return float(value + (total - constant(total))), error
+    is_rough = np.min(lengths) < 1e-3 or unseen(_jumps_at, cuts[1:], func, args, a, b)
+    if is_rough or abs(total - value) > 10.0 * error + 1e-10 * abs(value):
+        raise UnsupportedError("`quad` is supported only for smooth integrands: give it `points`")
+    return float(valued_as(value, total)), error
+
+
+@defines(integrate.dblquad)
+def dblquad(
+    func: Any,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = (),
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
+) -> tuple[float, float]:
+    def strip(x: float) -> float:
+        low, high = gfun(x) if callable(gfun) else gfun, hfun(x) if callable(hfun) else hfun
+        return integrate.quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
+
+    value, error = unseen(integrate.dblquad, func, a, b, gfun, hfun, args, epsabs, epsrel)
+    return float(valued_as(value, quad(strip, a, b, epsabs=epsabs, epsrel=epsrel)[0])), error

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 from scipy import interpolate
 
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array, axis_of, inexact
 from adcompiler.rules.elementwise import unseen
 from adcompiler.rules.registry import defines, primitive
@@ -32,7 +33,7 @@ def _placed(values: Array, count: int, axis: int) -> Array:
     return np.moveaxis(values, list(range(count)), [axis + k for k in range(count)])
 
 
-class Piecewise:
+class Piecewise(StandIn):
     """Like SciPy's `PPoly`: `c[k, i]` multiplies a power of `x - self.x[i]`, the highest first."""
 
     def __init__(self, c: Array, x: Array, extrapolate: Any, axis: int) -> None:
@@ -71,11 +72,16 @@ class Piecewise:
 
     def integrate(self, a: Any, b: Any) -> Array:
         total = self.antiderivative()
-        return total(b) - total(a)
+        if self.extrapolate != "periodic":
+            return total(b) - total(a)
+        first, last = self.x[0], self.x[-1]
+        turns, rest = np.divmod(np.array([a, b]) - first, last - first)
+        within = total(first + rest[1], 0, True) - total(first + rest[0], 0, True)
+        return (turns[1] - turns[0]) * total(last) + within
 
 
 def _samples(x: Array, y: Array, axis: int) -> tuple[Array, Array, int]:
-    x, y = np.asarray(x, dtype=np.float64), inexact(y)
+    x, y = np.array(x, dtype=np.float64), inexact(y)
     axis = axis_of(axis, y.ndim)
     if x.shape != (y.shape[axis],) or len(x) < 2 or not np.all(np.diff(x) > 0):
         raise ValueError("x must increase strictly, and have one entry for each of y, two or more")
@@ -188,15 +194,44 @@ def interpolating_spline(
 ) -> Any:
     if k == 3 and (bc_type is None or isinstance(bc_type, str)):
         return Curve(cubic_spline(x, y, axis, "not-a-knot" if bc_type is None else bc_type))
-    if k != 1 or bc_type is not None:
-        raise UnsupportedError(
-            "a spline through varied data must be linear, or cubic with named ends"
-        )
+    if bc_type is not None:
+        raise UnsupportedError("a spline through varied data takes only named ends, if it is cubic")
     x, y, axis = _samples(x, y, axis)
-    return Curve(Piecewise(np.stack((_chords(x, y)[1], y[:-1])), x, True, axis))
+    if k == 1:
+        return Curve(Piecewise(np.stack((_chords(x, y)[1], y[:-1])), x, True, axis))
+    knots = unseen(interpolate.make_interp_spline, x, y, k).t
+    return Expansion(_basis(knots, k, True), _collocated(x, y, knots, k), axis)
 
 
-class Curve:
+def _basis(knots: Array, k: int, extrapolate: Any) -> Any:
+    """All B-splines on constant knots, as one of SciPy's own with a value for each."""
+    count = len(knots) - k - 1
+    return interpolate.BSpline.construct_fast(inexact(knots), np.eye(count), k, extrapolate)
+
+
+def _collocated(x: Array, y: Array, knots: Array, k: int) -> Array:
+    """The coefficients of the spline through the data, which are linear in `y`.
+
+    The knots follow `x` unseen, so `x` goes through a call that refuses it if it is varied.
+    """
+    matrix = interpolate.BSpline.design_matrix(x, knots, k).toarray()
+    return np.linalg.solve(matrix, np.reshape(y, (len(y), -1))).reshape(np.shape(y))
+
+
+class Expansion(StandIn):
+    """A spline with constant knots and varied coefficients."""
+
+    def __init__(self, basis: Any, c: Array, axis: int) -> None:
+        self.basis, self.c, self.axis = basis, c, axis
+
+    def __call__(self, x: Array, nu: int = 0) -> Array:
+        return _placed(np.tensordot(self.basis(x, nu), self.c, 1), np.ndim(x), self.axis)
+
+    def derivative(self, nu: int = 1) -> Expansion:
+        return Expansion(self.basis.derivative(nu), self.c, self.axis)
+
+
+class Curve(StandIn):
     """A spline that SciPy would hold in another basis, so that its coefficients are hidden."""
 
     def __init__(self, pieces: Piecewise) -> None:
@@ -211,13 +246,26 @@ class Curve:
     def integrate(self, a: Any, b: Any) -> Array:
         return self._pieces.integrate(a, b)
 
+    def integral(self, a: Any, b: Any) -> Array:
+        """FITPACK's, which takes the spline to be zero beyond the data."""
+        knots = self._pieces.x
+        return self.integrate(_held(a, knots[0], knots[-1]), _held(b, knots[0], knots[-1]))
+
+
+def _held(x: Array, low: Any, high: Any) -> Array:
+    """`np.clip`, with all of the slope of `x` at either end."""
+    return np.where(np.less(x, low), low, np.where(np.greater(x, high), high, x))
+
 
 defines(interpolate.InterpolatedUnivariateSpline)(
     lambda x, y, *, k=3: interpolating_spline(x, y, k)
 )
 
 
-class Interp1d:
+DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3}
+
+
+class Interp1d(StandIn):
     """Stands in for an `interp1d` whose data is varied."""
 
     def __init__(self, x: Array, y: Array, kind: Any, axis: int, strict: bool, fill: Any) -> None:
@@ -229,16 +277,23 @@ class Interp1d:
             strict,
             fill,
         )
-        if kind in ("linear", "slinear", 1, "cubic", 3):
-            degree = 3 if kind in ("cubic", 3) else 1
-            self.curve = interpolating_spline(self.x, self.y, degree, axis=axis)
-        elif kind not in ("nearest", "previous", "next", "zero"):
+        # As in SciPy, the simplest case is `np.interp`, which allows a step at a repeated `x`.
+        self.is_simple = kind == "linear" and self.y.ndim == 1 and not isinstance(fill, str)
+        degree = DEGREES.get(kind, kind)
+        if isinstance(degree, int) and degree > 0:
+            if not self.is_simple:
+                if np.any(np.diff(self.x) == 0):
+                    raise UnsupportedError("this `interp1d` needs an `x` with no repeats")
+                self.curve = interpolating_spline(self.x, self.y, degree, axis=axis)
+        elif kind not in ("nearest", "previous", "next", "zero", 0):
             raise UnsupportedError(f"`interp1d` does not support kind={kind!r}")
 
     def within(self, x: Array) -> Array:
+        if self.is_simple:
+            return np.interp(x, self.x, self.y)
         if self.kind == "nearest":
             chosen = np.searchsorted(0.5 * (self.x[1:] + self.x[:-1]), x)
-        elif self.kind in ("previous", "zero"):
+        elif self.kind in ("previous", "zero", 0):
             chosen = np.searchsorted(self.x[1:], x, "right")
         elif self.kind == "next":
             chosen = np.searchsorted(self.x[:-1], x)
@@ -316,21 +371,37 @@ def splev(x: Array, tck: Any, der: int = 0) -> Array:
 
 @defines(interpolate.splrep)
 def splrep(x: Array, y: Array, *, k: int = 3, s: Any = None) -> tuple[Array, Array, int]:
-    """`x` must be constant. The coefficients of a spline through the data are linear in `y`."""
     if s:
         raise UnsupportedError("a smoothing spline through varied data is not supported")
     knots = unseen(interpolate.splrep, x, y, k=k)[0]
-    basis = interpolate.BSpline.design_matrix(x, knots, k).toarray()
-    return knots, np.append(np.linalg.solve(basis, y), np.zeros(k + 1)), k
+    return knots, np.append(_collocated(x, y, knots, k), np.zeros(k + 1)), k
 
 
 @defines(interpolate.BSpline)
 def b_spline(t: Array, c: Array, k: int, extrapolate: Any = True) -> Any:
-    """The knots must be constant: SciPy evaluates the basis functions."""
-    count = len(t) - k - 1
-    basis = interpolate.BSpline.construct_fast(inexact(t), np.eye(count), k, extrapolate)
-    weights = np.array(c)[:count]
-    return lambda x, nu=0: np.tensordot(basis(x, nu), weights, 1)
+    return Expansion(_basis(t, k, extrapolate), np.array(c)[: len(t) - k - 1], 0)
+
+
+def _on_axis(knots: Array, k: int, x: Array, nu: int) -> Array:
+    """The basis of one axis of a surface, which is flat beyond its knots."""
+    return _basis(knots, k, True)(_held(x, knots[0], knots[-1]), nu)
+
+
+@defines(interpolate.BivariateSpline.__call__)
+def _surface_at(
+    self: Any, x: Array, y: Array, dx: int = 0, dy: int = 0, grid: bool = True
+) -> Array:
+    (tx, ty, c), (kx, ky) = self.tck, self.degrees
+    across, down = _on_axis(tx, kx, x, dx), _on_axis(ty, ky, y, dy)
+    strips = across @ np.reshape(c, (across.shape[-1], -1))
+    if grid:
+        return np.atleast_2d(strips) @ np.atleast_2d(down).T
+    return np.asarray(np.sum(strips * down, axis=-1))
+
+
+defines(interpolate.BivariateSpline.ev)(
+    lambda self, xi, yi, dx=0, dy=0: _surface_at(self, xi, yi, dx, dy, False)
+)
 
 
 @defines(interpolate.interpn)

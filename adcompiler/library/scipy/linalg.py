@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg as la
 
 from adcompiler.library.elimination import square
+from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed, written_once
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.linalg import hermitian
@@ -276,7 +277,7 @@ def _signed_like(vectors: Array, theirs: Array) -> Array:
     """SciPy's drivers give eigenvectors other signs than NumPy's."""
     if np.iscomplexobj(vectors):
         raise UnsupportedError("use `numpy.linalg.eigh` for the eigenvectors of a complex matrix")
-    return theirs + np.sign(np.sum(vectors * theirs, axis=0)) * (vectors - constant(vectors))
+    return valued_as(theirs, np.sign(np.sum(vectors * theirs, axis=0)) * vectors)
 
 
 @defines(la.eigvalsh)
@@ -336,10 +337,22 @@ def qr(a: Array, *, mode: str = "full", check_finite: bool = True) -> Any:
     return np.linalg.qr(_checked(a, check_finite), "complete" if mode == "full" else "reduced")
 
 
+def _nearest_rotation(a: Array) -> Array:
+    """It is smooth where singular values repeat, though their vectors are not."""
+    a = _matrix(a, True)
+    if a.shape[0] < a.shape[1]:
+        return adjoint(_nearest_rotation(adjoint(a)))
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    if s[-1] <= 1e-3 * s[0]:  # squaring the matrix would lose too many digits
+        return u @ vh
+    return valued_as(constant(u @ vh), a @ np.linalg.inv(la.sqrtm(adjoint(a) @ a)))
+
+
 @defines(la.polar)
 def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
-    u, _, vh = svd(a, full_matrices=False)
-    rotation = u @ vh
+    if side not in ("right", "left"):
+        raise ValueError("side must be 'right' or 'left'")
+    rotation = _nearest_rotation(a)
     return rotation, adjoint(rotation) @ a if side == "right" else a @ adjoint(rotation)
 
 
@@ -407,8 +420,9 @@ def pinvh(a: Array, *, lower: bool = True) -> Array:
 
 @defines(la.orthogonal_procrustes)
 def orthogonal_procrustes(A: Array, B: Array) -> tuple[Array, Array]:
-    u, s, vh = svd(adjoint(A) @ np.asarray(B))
-    return u @ vh, np.sum(s)
+    overlap = adjoint(A) @ np.asarray(B)
+    rotation = _nearest_rotation(overlap)
+    return rotation, np.real(np.vdot(rotation, overlap))
 
 
 @defines(la.solve_circulant)

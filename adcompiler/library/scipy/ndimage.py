@@ -8,8 +8,10 @@ import numpy as np
 from scipy import ndimage
 
 from adcompiler.library.joining import source_of
+from adcompiler.library.stand_ins import valued_as
 from adcompiler.library.stencils import PAD_MODES, correlated, extended, windows
 from adcompiler.rules.axes import Array, Axes, axes_of, axis_of, count_of, spread
+from adcompiler.rules.elementwise import unseen
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -107,17 +109,47 @@ def gaussian_filter(
     mode: str = "reflect",
     cval: Any = 0.0,
     truncate: float = 4.0,
+    radius: Any = None,
     axes: Axes = None,
 ) -> Array:
     a = np.array(input)
     axes = axes_of(axes, a.ndim)
     sigmas, orders = _per_axis(sigma, len(axes)), _per_axis(order, len(axes))
+    radii = (None,) * len(axes) if radius is None else _per_axis(radius, len(axes))
     for k in range(len(axes)):
         if sigmas[k] > 1e-15:
             a = gaussian_filter1d(
-                a, sigmas[k], axes[k], orders[k], mode=mode, cval=cval, truncate=truncate
+                a,
+                sigmas[k],
+                axes[k],
+                orders[k],
+                mode=mode,
+                cval=cval,
+                truncate=truncate,
+                radius=radii[k],
             )
     return a
+
+
+def _smoothed_along_each(a: Array, sigma: Any, order: int, mode: str, cval: Any) -> Array:
+    """The derivative of one order along each axis in turn, stacked."""
+    ndim = np.ndim(a)
+    orders = [tuple(order * (k == axis) for k in range(ndim)) for axis in range(ndim)]
+    return np.stack([gaussian_filter(a, sigma, each, mode=mode, cval=cval) for each in orders])
+
+
+@defines(ndimage.gaussian_laplace)
+def gaussian_laplace(input: Array, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
+    parts = _smoothed_along_each(input, sigma, 2, mode, cval)
+    return np.sum(parts, axis=0).astype(parts.dtype)
+
+
+@defines(ndimage.gaussian_gradient_magnitude)
+def gaussian_gradient_magnitude(
+    input: Array, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0
+) -> Array:
+    parts = _smoothed_along_each(input, sigma, 1, mode, cval)
+    return np.linalg.norm(parts, axis=0).astype(parts.dtype)
 
 
 @defines(ndimage.uniform_filter1d)
@@ -197,8 +229,10 @@ def map_coordinates(
     for k in range(a.ndim if cubic else 0):
         prefilter = ndimage.spline_filter1d(np.eye(a.shape[k]), 3, mode=mode)
         table = np.moveaxis(np.moveaxis(table, k, -1) @ prefilter, -1, k)
-    first = np.floor(at).astype(np.int64) - order // 2
-    weights = _spline_weights(at - np.floor(at), order)
+    cells = np.floor(at).astype(np.int64)
+    if mode == "constant":  # a point on the last sample has a slope only from within
+        cells = np.minimum(cells, spread(np.array(a.shape) - 2, 0, at.ndim))
+    first, weights = cells - order // 2, _spline_weights(at - cells, order)
     total = np.zeros(at.shape[1:], a.dtype)
     for corner in range((order + 1) ** a.ndim):
         steps = [corner // (order + 1) ** k % (order + 1) for k in range(a.ndim)]
@@ -220,6 +254,44 @@ def shift(
     ndim = np.ndim(input)
     at = np.indices(np.shape(input)) - spread(np.array(_per_axis(shift, ndim)), 0, ndim + 1)
     return map_coordinates(input, at, order=order, mode=mode, cval=cval)
+
+
+def _resampled(theirs: Array, a: Array, at: Array, order: int, mode: str, cval: Any) -> Array:
+    """`theirs` has the last word on which side of the border a point was rounded to."""
+    ours = map_coordinates(a, at, order=order, mode=mode, cval=cval)
+    if not np.allclose(ours, theirs, 1e-4, 1e-5 * np.max(np.abs(a)), equal_nan=True):
+        raise UnsupportedError("a point is within rounding of the border: use mode='mirror'")
+    return valued_as(theirs, ours)
+
+
+@defines(ndimage.affine_transform)
+def affine_transform(
+    input: Array,
+    matrix: Array,
+    offset: Any = 0.0,
+    output_shape: Any = None,
+    *,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+) -> Array:
+    a, m = np.asarray(input), np.asarray(matrix)
+    theirs = unseen(ndimage.affine_transform, a, m, offset, output_shape, None, order, mode, cval)
+    m = np.diag(m) if m.ndim == 1 else m[: a.ndim]
+    start = m[:, a.ndim] if m.shape[1] > a.ndim else np.broadcast_to(offset, a.ndim)
+    at = np.tensordot(m[:, : a.ndim], np.indices(theirs.shape), 1) + spread(start, 0, a.ndim + 1)
+    return _resampled(theirs, a, at, order, mode, cval)
+
+
+@defines(ndimage.zoom)
+def zoom(
+    input: Array, zoom: Any, *, order: int = 3, mode: str = "constant", cval: Any = 0.0
+) -> Array:
+    a = np.asarray(input)
+    theirs = unseen(ndimage.zoom, a, zoom, None, order, mode, cval)
+    steps = (np.array(a.shape) - 1) / np.maximum(np.array(theirs.shape) - 1, 1)
+    at = np.indices(theirs.shape) * spread(steps, 0, a.ndim + 1)
+    return _resampled(theirs, a, at, order, mode, cval)
 
 
 @defines(ndimage.center_of_mass)

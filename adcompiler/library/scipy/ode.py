@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from adcompiler.library.stand_ins import StandIn, valued_as
 from adcompiler.rules.axes import Array
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.registry import defines
@@ -75,7 +76,7 @@ def _following(function: Any, y0: Array, times: Array, theirs: Array, longest: f
     ours = np.stack(rows)
     if not np.all(np.abs(ours - theirs) <= 0.05 * np.max(np.abs(theirs), axis=0) + 1e-5):
         raise NonDifferentiableError("the solution is far from exact: tighten `rtol` and `atol`")
-    return theirs + (ours - constant(ours))
+    return valued_as(theirs, ours)
 
 
 @defines(integrate.odeint)
@@ -85,14 +86,14 @@ def odeint(
     t: Array,
     args: Any = (),
     *,
-    rtol: Any = None,
-    atol: Any = None,
+    full_output: bool = False,
     hmax: float = 0.0,
-    mxstep: int = 0,
     tfirst: bool = False,
+    **options: Any,
 ) -> Array:
-    options = {"rtol": rtol, "atol": atol, "hmax": hmax, "mxstep": mxstep, "tfirst": tfirst}
-    theirs = unseen(integrate.odeint, func, y0, t, args, **options)
+    if full_output:
+        raise UnsupportedError("`odeint` must return the solution alone")
+    theirs = unseen(integrate.odeint, func, y0, t, args, hmax=hmax, tfirst=tfirst, **options)
 
     def function(time: Any, y: Array) -> Array:
         return func(time, y, *args) if tfirst else func(y, time, *args)
@@ -100,7 +101,7 @@ def odeint(
     return _following(function, y0, np.asarray(t, dtype=np.float64), theirs, hmax or np.inf)
 
 
-class Trajectory:
+class Trajectory(StandIn):
     """The parts of a result of `solve_ivp` that do not depend on the solver's path."""
 
     def __init__(self, t: Array, y: Array, message: str) -> None:
@@ -117,12 +118,15 @@ def solve_ivp(
     t_eval: Array = None,
     *,
     args: Any = None,
-    rtol: Any = 1e-3,
-    atol: Any = 1e-6,
-    max_step: float = np.inf,
+    dense_output: bool = False,
+    events: Any = None,
+    vectorized: bool = False,
+    **options: Any,
 ) -> Trajectory:
-    options = {"args": args, "rtol": rtol, "atol": atol, "max_step": max_step}
-    found = unseen(integrate.solve_ivp, fun, t_span, y0, method, t_eval, **options)
+    if dense_output or events is not None or vectorized:
+        raise UnsupportedError("`solve_ivp` may have no events, dense output or `vectorized`")
+    longest = options.get("max_step", np.inf)
+    found = unseen(integrate.solve_ivp, fun, t_span, y0, method, t_eval, args=args, **options)
     if not found.success:
         raise NonDifferentiableError(f"`solve_ivp` failed: {found.message}")
     start, end = t_span
@@ -132,5 +136,5 @@ def solve_ivp(
         t = np.array(t_eval, dtype=np.float64)
     theirs = np.concatenate(([constant(np.asarray(y0))], constant(found.y.T)))
     extra = () if args is None else args
-    rows = _following(lambda t, y: fun(t, y, *extra), y0, np.append(start, t), theirs, max_step)
+    rows = _following(lambda t, y: fun(t, y, *extra), y0, np.append(start, t), theirs, longest)
     return Trajectory(t, rows[1:].T, found.message)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize
 
 import adcompiler
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.registry import defines, elementwise
@@ -107,7 +108,7 @@ def fixed_point(func: Any, x0: Array, args: Any = (), **options: Any) -> Array:
     return _vector_root(residual, point.ravel(), ()).reshape(point.shape)
 
 
-class Solution:
+class Solution(StandIn):
     """The parts of a solver's result that do not depend on its path."""
 
     def __init__(self, x: Array) -> None:

@@ -11,7 +11,9 @@ from scipy import signal
 from adcompiler.library.stencils import correlated, extended, windows
 from adcompiler.rules.axes import (
     Array,
+    along,
     as_rows,
+    axes_of,
     axis_of,
     conjugated,
     count_of,
@@ -53,8 +55,22 @@ def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -
 
 
 @defines(signal.fftconvolve, signal.oaconvolve)
-def fftconvolve(in1: Array, in2: Array, mode: str = "full") -> Array:
-    return convolve(inexact(in1), inexact(in2), mode)
+def fftconvolve(in1: Array, in2: Array, mode: str = "full", axes: Any = None) -> Array:
+    a, b = inexact(in1), inexact(in2)
+    if axes is None or a.ndim != b.ndim:
+        return convolve(a, b, mode)
+    axes = axes_of(axes, a.ndim)
+    lengths = tuple(a.shape[k] + b.shape[k] - 1 for k in axes)
+    full = np.fft.ifftn(np.fft.fftn(a, lengths, axes) * np.fft.fftn(b, lengths, axes), None, axes)
+    full = full if np.iscomplexobj(a) or np.iscomplexobj(b) else np.real(full)
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("the mode must be 'full', 'same' or 'valid'")
+    for k in range(a.ndim):
+        if mode == "same" or (mode == "valid" and k in axes):
+            length = a.shape[k] if mode == "same" else abs(a.shape[k] - b.shape[k]) + 1
+            start = (full.shape[k] - length) // 2
+            full = full[along(k, slice(start, start + length))]
+    return full
 
 
 @defines(signal.correlate)
@@ -276,6 +292,8 @@ def welch(
     taper, size = np.asarray(window).astype(x.dtype), len(window)
     hop = size - (size // 2 if noverlap is None else noverlap)
     segments = x[..., np.arange(0, x.shape[-1] - size + 1, hop)[:, None] + np.arange(size)]
+    if callable(detrend):
+        raise UnsupportedError("`detrend` must be 'constant', 'linear' or False")
     if detrend:
         segments = signal.detrend(segments, type=detrend)
     n = size if nfft is None else nfft

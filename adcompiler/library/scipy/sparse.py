@@ -8,21 +8,25 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from adcompiler.library.stand_ins import StandIn, valued_as
 from adcompiler.rules.axes import Array, conjugated, inexact
+from adcompiler.rules.elementwise import unseen
+from adcompiler.rules.fft import resized
 from adcompiler.rules.registry import defines
 from adcompiler.rules.scipy.sparse import (
     Pattern,
     applied,
+    assembled,
     flipped,
     product,
     solution,
     substituted,
 )
-from adcompiler.runtime.errors import UnsupportedError
+from adcompiler.runtime.errors import NonDifferentiableError, UnsupportedError
 
 
-class Sparse:
-    """Stands in for a sparse matrix with varied entries, whatever its format. It never changes."""
+class Sparse(StandIn):
+    """Stands in for a sparse matrix with varied entries, whatever its format."""
 
     __array_ufunc__ = None  # so that an array on the left leaves the operation to us
     ndim = 2
@@ -37,7 +41,15 @@ class Sparse:
     def copy(self) -> Sparse:
         return self.having(self.entries)
 
-    tocsr = tocsc = tocoo = copy
+    tocsr = tocsc = tocoo = tolil = todia = copy
+
+    def astype(self, dtype: Any) -> Sparse:
+        summed = _compacted(self.entries, self.pattern, self.is_matrix)
+        return summed.having(summed.entries.astype(dtype))
+
+    @property
+    def dtype(self) -> Any:
+        return self.entries.dtype
 
     def transpose(self) -> Sparse:
         return Sparse(self.entries, flipped(self.pattern), self.is_matrix)
@@ -54,6 +66,9 @@ class Sparse:
         np.add.at(dense, self.pattern[:2], self.entries)
         return dense
 
+    def todense(self) -> Array:
+        return self.toarray().view(np.matrix) if self.is_matrix else self.toarray()
+
     def diagonal(self) -> Array:
         rows, columns, shape = self.pattern
         diagonal = np.zeros(min(shape), self.entries.dtype)
@@ -64,7 +79,7 @@ class Sparse:
         if axis is None:
             return np.sum(self.entries)
         sums = np.ones(self.shape[0]) @ self if axis in (0, -2) else self @ np.ones(self.shape[1])
-        return np.expand_dims(sums, axis) if self.is_matrix else sums
+        return np.expand_dims(sums, axis).view(np.matrix) if self.is_matrix else sums
 
     def __getitem__(self, index: Any) -> Any:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
@@ -123,6 +138,15 @@ class Sparse:
 
     def __truediv__(self, other: Any) -> Sparse:
         return self.multiply(np.divide(1.0, other))
+
+    def __imul__(self, other: Any) -> Any:
+        if _is_sparse(other) or np.ndim(other) > 0:
+            return self * other
+        self.entries = self.entries * other
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self.__imul__(1.0 / other) if np.ndim(other) == 0 else self / other
 
     def __matmul__(self, other: Any) -> Any:
         if not _is_sparse(other):
@@ -190,7 +214,9 @@ def _define_constructor(kind: type) -> None:
     is_matrix, by_columns = issubclass(kind, sparse.spmatrix), kind.__name__.startswith("csc")
 
     @defines(kind)
-    def construct(arg1: Any, shape: Any = None) -> Sparse:
+    def construct(arg1: Any, shape: Any = None, dtype: Any = None) -> Sparse:
+        if dtype is not None:
+            return construct(arg1, shape).astype(dtype)
         if not isinstance(arg1, tuple):
             return _lifted(arg1, is_matrix)
         if len(arg1) == 2:
@@ -198,15 +224,16 @@ def _define_constructor(kind: type) -> None:
         else:
             lines = np.repeat(np.arange(len(arg1[2]) - 1), np.diff(arg1[2]))
             rows, columns = (np.array(arg1[1]), lines) if by_columns else (lines, np.array(arg1[1]))
-        empty = kind(
-            (np.zeros(len(arg1[0])), *arg1[1:]), shape=shape
-        )  # checks, and finds the shape
+        # SciPy checks the indices, and finds the shape.
+        empty = kind((np.zeros(len(arg1[0])), *arg1[1:]), shape=shape)
         return Sparse(np.array(arg1[0]), (rows, columns, empty.shape), is_matrix)
 
 
 def _define_diags(function: Any, is_matrix: bool) -> None:
     @defines(function)
-    def diags(diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None) -> Sparse:
+    def diags(
+        diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None, dtype: Any = None
+    ) -> Sparse:
         if np.ndim(offsets) == 0:
             diagonals, offsets = [diagonals] if np.ndim(diagonals[0]) == 0 else diagonals, [offsets]
         height, width = (np.size(diagonals[0]) + abs(offsets[0]),) * 2 if shape is None else shape
@@ -216,7 +243,8 @@ def _define_diags(function: Any, is_matrix: bool) -> None:
             steps = np.arange(min(height - top, width - left))
             entries = np.broadcast_to(np.atleast_1d(diagonals[k])[: len(steps)], steps.shape)
             blocks.append((Sparse(inexact(entries), (steps, steps, (0, 0)), False), top, left))
-        return _merged(blocks, (height, width), is_matrix)
+        matrix = _merged(blocks, (height, width), is_matrix)
+        return matrix if dtype is None else matrix.astype(dtype)
 
 
 _define_diags(sparse.diags, is_matrix=True)
@@ -225,8 +253,8 @@ _define_diags(sparse.diags_array, is_matrix=False)
 
 @defines(sparse.spdiags)
 def spdiags(data: Array, diags: Any, m: int, n: int, format: Any = None) -> Sparse:
-    offsets = np.atleast_1d(diags)
-    lines = [np.atleast_2d(data)[k, max(offsets[k], 0) :] for k in range(len(offsets))]
+    offsets, data = np.atleast_1d(diags), resized(np.atleast_2d(data), n, 1)
+    lines = [data[k, max(offsets[k], 0) :] for k in range(len(offsets))]
     return sparse.diags(lines, list(offsets), (m, n))
 
 
@@ -266,11 +294,31 @@ defines(sparse.issparse)(_is_sparse)
 
 @defines(linalg.spsolve)
 def spsolve(A: Any, b: Array) -> Array:
+    if _is_sparse(b):
+        raise UnsupportedError("the right side must be dense: call `toarray`")
     a, b = _lifted(A), inexact(b)
     return solution(a.entries, b[:, 0] if b.shape[1:] == (1,) else b, a.pattern)
 
 
-class Factors:
+def _define_iterative(solver: Any) -> None:
+    @defines(solver)
+    def iterate(A: Any, b: Array, x0: Array = None, **options: Any) -> tuple[Array, int]:
+        """The value is SciPy's, and the derivatives are those of a direct solve."""
+        if not _is_sparse(A) and not isinstance(A, np.ndarray):
+            raise UnsupportedError("an iterative solver needs a matrix, not a `LinearOperator`")
+        matrix = unseen(assembled, A.entries, A.pattern).tocsr() if isinstance(A, Sparse) else A
+        theirs, info = unseen(solver, matrix, b, x0, **options)
+        ours = spsolve(A, b)
+        if info != 0 or not np.linalg.norm(ours - theirs) <= 0.01 * np.linalg.norm(ours):
+            raise NonDifferentiableError("the solution is far from exact, or is not the only one")
+        return valued_as(theirs, ours), info
+
+
+for iterative in (linalg.cg, linalg.bicgstab, linalg.gmres):
+    _define_iterative(iterative)
+
+
+class Factors(StandIn):
     """Stands in for the factors of a matrix with varied entries."""
 
     def __init__(self, matrix: Sparse) -> None:

@@ -169,7 +169,13 @@ def factorial(n: Array) -> Array:
 
 @defines(sp.binom)
 def binom(x: Array, y: Array) -> Array:
-    return sp.poch(np.subtract(x, y) + 1.0, y) * rgamma(np.add(y, 1.0))
+    """By reflection where `y` passes `x`, since the zeros there come from poles."""
+    x, y = inexact(x), np.asarray(y)
+    beyond = (y > x + 0.5) & (x > -1.0)
+    top, gap = np.where(beyond, x + 1.0, 1.0), np.where(beyond, y - x, 1.0)
+    reflected = sp.beta(top, gap) * np.sin(math.pi * gap) / math.pi
+    direct = sp.poch(np.where(beyond, 1.0, x - y + 1.0), y) * rgamma(y + 1.0)
+    return np.where(beyond, reflected, direct)[()]
 
 
 @defines(sp.comb)
@@ -191,6 +197,39 @@ def voigt_profile(x: Array, sigma: Array, gamma: Array) -> Array:
     width = np.where(sharp, 1.0, sigma)
     blurred = np.real(sp.wofz((x + 1j * np.asarray(gamma)) / (ROOT_2 * width))) / (ROOT_2PI * width)
     return np.where(sharp, gamma / (math.pi * (np.square(x) + np.square(gamma))), blurred)[()]
+
+
+def _define_bessel_slope(function: Any, bessel: Any, below: float, above: float) -> None:
+    @defines(function)
+    def slope(v: Array, z: Array, n: int = 1) -> Array:
+        if n == 0:
+            return bessel(v, z)
+        return below * slope(np.subtract(v, 1.0), z, n - 1) + above * slope(np.add(v, 1), z, n - 1)
+
+
+_define_bessel_slope(sp.jvp, sp.jv, 0.5, -0.5)
+_define_bessel_slope(sp.yvp, sp.yv, 0.5, -0.5)
+_define_bessel_slope(sp.h1vp, sp.hankel1, 0.5, -0.5)
+_define_bessel_slope(sp.h2vp, sp.hankel2, 0.5, -0.5)
+_define_bessel_slope(sp.ivp, sp.iv, 0.5, 0.5)
+_define_bessel_slope(sp.kvp, sp.kv, -0.5, -0.5)
+
+
+@defines(sp.lpmv)
+def lpmv(m: Array, v: Array, x: Array) -> Array:
+    """Derivative `m` of a Legendre polynomial is a Gegenbauer polynomial."""
+    m, v, x = np.asarray(m), np.asarray(v), inexact(x)
+    if np.any((m % 1 != 0) | (v % 1 != 0) | (m < 0) | (v < 0)):
+        raise UnsupportedError("the order and the degree must be natural numbers")
+    scale = (-2.0) ** m * sp.poch(0.5, m) * (m <= v)
+    return scale * (1.0 - x * x) ** (0.5 * m) * sp.eval_gegenbauer(np.maximum(v - m, 0), m + 0.5, x)
+
+
+@defines(type(sp.legendre(0)).__call__)
+def _orthogonal_at(self: Any, v: Array) -> Array:
+    """By its roots, since its coefficients cancel badly at high degrees."""
+    roots = np.reshape(self.weights, (-1, 3))[:, 0]
+    return self.coeffs[0] * np.prod(np.asarray(v)[..., None] - roots, axis=-1)
 
 
 loop_form(sp.digamma)(scalar_digamma)

@@ -9,8 +9,10 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
+from adcompiler.library.stand_ins import StandIn, lacking
 from adcompiler.library.statistics import normal
 from adcompiler.rules.axes import Array, Axes, inexact, spread
+from adcompiler.rules.elementwise import constant
 from adcompiler.rules.registry import defines, inert
 from adcompiler.rules.scipy.special import LOG_ROOT_2PI
 from adcompiler.runtime.errors import UnsupportedError
@@ -32,22 +34,34 @@ def _whitened(x: Array, mean: Array, cov: Array) -> tuple[Array, Array, int]:
     return np.sum(z * z, axis=-1), np.sum(np.log(np.diagonal(factor))), n
 
 
+def _require_regular(cov: Array) -> None:
+    """SciPy would drop the directions whose variance is below about this share of the largest."""
+    cov = constant(np.asarray(1.0 if cov is None else cov, np.float64))
+    variances = np.linalg.eigvalsh(cov) if cov.ndim == 2 else cov
+    if np.min(variances) <= 1e6 * np.finfo(np.float64).eps * np.max(variances):
+        raise UnsupportedError("a singular covariance is not supported: add to its diagonal")
+
+
 @defines(stats.multivariate_normal.logpdf)
-def normal_logpdf(x: Array, mean: Array = None, cov: Array = 1) -> Array:
+def normal_logpdf(
+    x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
+) -> Array:
+    if allow_singular:
+        _require_regular(cov)
     squares, half_log_det, n = _whitened(x, mean, cov)
     return np.squeeze(-0.5 * squares - half_log_det - n * LOG_ROOT_2PI)[()]
 
 
 @defines(stats.multivariate_normal.pdf)
-def normal_pdf(x: Array, mean: Array = None, cov: Array = 1) -> Array:
-    return np.exp(normal_logpdf(x, mean, cov))
+def normal_pdf(x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False) -> Array:
+    return np.exp(normal_logpdf(x, mean, cov, allow_singular))
 
 
-class MultivariateNormal:
+class MultivariateNormal(StandIn):
     """Stands in for a frozen `multivariate_normal` whose parameters are varied."""
 
-    def __init__(self, mean: Array, cov: Array) -> None:
-        self.parameters = mean, cov
+    def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
+        self.parameters = mean, cov, allow_singular
 
     def logpdf(self, x: Array) -> Array:
         return normal_logpdf(x, *self.parameters)
@@ -57,9 +71,13 @@ class MultivariateNormal:
 
 
 _FROZEN_NORMAL = type(stats.multivariate_normal())
-defines(stats.multivariate_normal)(lambda mean=None, cov=1: MultivariateNormal(mean, cov))
-defines(_FROZEN_NORMAL.logpdf)(lambda self, x: normal_logpdf(x, self.mean, self.cov))
-defines(_FROZEN_NORMAL.pdf)(lambda self, x: normal_pdf(x, self.mean, self.cov))
+defines(stats.multivariate_normal)(
+    lambda mean=None, cov=1, allow_singular=False: MultivariateNormal(mean, cov, allow_singular)
+)
+defines(_FROZEN_NORMAL.logpdf)(
+    lambda self, x: normal_logpdf(x, self.mean, self.cov, self.allow_singular)
+)
+defines(_FROZEN_NORMAL.pdf)(lambda self, x: normal_pdf(x, self.mean, self.cov, self.allow_singular))
 
 
 @defines(stats.multivariate_t.logpdf)
@@ -161,6 +179,9 @@ class Correlation(NamedTuple):
     statistic: Any
     pvalue: Any
 
+    def __getattr__(self, name: str) -> Any:
+        raise lacking(name)
+
 
 @defines(stats.pearsonr)
 def pearsonr(x: Array, y: Array) -> Correlation:
@@ -176,6 +197,9 @@ class Regression(NamedTuple):
     rvalue: Any
     pvalue: Any
     stderr: Any
+
+    def __getattr__(self, name: str) -> Any:
+        raise lacking(name)
 
 
 @defines(stats.linregress)

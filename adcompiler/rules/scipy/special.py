@@ -113,14 +113,14 @@ elementwise(sp.k1e, lambda out, x: out - sp.k0e(x) - out / x)
 elementwise(
     sp.ive,
     fixed,
-    lambda out, v, x: 0.5 * (sp.ive(v - 1, x) + sp.ive(v + 1, x)) - np.sign(_real(x)) * out,
+    lambda out, v, x: 0.5 * (sp.ive(v - 1.0, x) + sp.ive(v + 1, x)) - np.sign(_real(x)) * out,
 )
-elementwise(sp.kve, fixed, lambda out, v, x: out - 0.5 * (sp.kve(v - 1, x) + sp.kve(v + 1, x)))
+elementwise(sp.kve, fixed, lambda out, v, x: out - 0.5 * (sp.kve(v - 1.0, x) + sp.kve(v + 1, x)))
 
 
 def _declare_bessel(f: Any, below: float, above: float) -> None:
     elementwise(
-        f, fixed, lambda out, v, x: below * f(v - 1, x) + above * f(v + 1, x), singular=True
+        f, fixed, lambda out, v, x: below * f(v - 1.0, x) + above * f(v + 1, x), singular=True
     )
 
 
@@ -211,17 +211,19 @@ elementwise(
 )
 
 
-def _declare_spherical(f: Any) -> None:
-    def tangent(tangents: Any, out: Array, n: Array, z: Array) -> Array:
+def _declare_spherical(f: Any, below: float, above: float) -> None:
+    def tangent(tangents: Any, out: Array, n: Array, z: Array, derivative: bool = False) -> Array:
         n = np.asarray(n)
-        slope = (n * f(np.maximum(n - 1, 0), z) - (n + 1) * f(n + 1, z)) / (2 * n + 1)
-        return slope * tangents[1]
+        lower, higher = f(np.maximum(n - 1, 0), z, derivative), f(n + 1, z, derivative)
+        return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1) * tangents[1]
 
     primitive(f, tangent)
 
 
-_declare_spherical(sp.spherical_jn)
-_declare_spherical(sp.spherical_yn)
+_declare_spherical(sp.spherical_jn, 1.0, -1.0)
+_declare_spherical(sp.spherical_yn, 1.0, -1.0)
+_declare_spherical(sp.spherical_in, 1.0, 1.0)
+_declare_spherical(sp.spherical_kn, -1.0, -1.0)
 
 
 def _declare_several(f: Any, slopes: Any) -> None:
