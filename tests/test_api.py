@@ -117,6 +117,60 @@ def test_flatten_can_be_differentiated():
     assert_allclose(d(vector), [0, 3, 2])
 
 
+def test_inner_tangent_is_matched_by_key():
+    def f(p):
+        return 3 * p["a"] ** 2 + 5 * p["b"]
+
+    def slope(x, tangent):
+        return push({"a": x, "b": x, "n": 1}, tangent=tangent)[1]
+
+    push, d = ad.value_and_pushforward(f), ad.value_and_gradient(slope, backend="numpy")
+    assert d(2.0, {"b": 0.0, "a": 1.0}) == (12.0, 6.0)
+    assert d(2.0, {"a": None, "b": 1.0, "n": 1.0}) == (5.0, 0.0)
+    assert "generated code" in d.explain(2.0, {"b": 0.0, "a": 1.0})
+
+
+def test_inner_derivative_by_a_list_that_is_held_twice():
+    inner = ad.gradient(lambda p: p[0][0] * p[1][0] ** 2)
+
+    def outer(x):
+        shared = [x]
+        return inner((shared, shared))[0][0]
+
+    assert ad.value_and_gradient(outer, backend="numpy")(2.0) == (12.0, 12.0)
+
+
+def test_inner_derivative_that_writes_to_shared_memory():
+    def f(a, b):
+        a[0] = 3 * a[1]
+        return a[0] * b[0]
+
+    inner, x = ad.value_and_gradient(f), np.array([1.0, 2.0])
+    apart = ad.gradient(lambda x: inner(x, x.copy())[0], backend="numpy")
+    assert apart(x).tolist() == [6.0, 3.0] and "generated code" in apart.explain(x)
+    with pytest.raises(ad.ArgumentError, match="shares memory"):
+        ad.gradient(lambda x: inner(x, x)[0], backend="numpy")(x)
+
+
+def test_inner_derivative_through_complex_numbers():
+    inner = ad.gradient(lambda x: abs(np.exp(1j * x) + 2) ** 2)
+    d = ad.gradient(lambda x: sum(inner(v) for v in x))
+    assert_allclose(d(np.array([1.0, 2.0])), -4 * np.cos([1.0, 2.0]))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: ad.stop_gradient(lambda y: x * y)(x),
+        lambda x: x * sum(ad.stop_gradient({"a": x}.values())),
+        lambda x: x * ad.stop_gradient(np.array([x], object))[0],
+    ],
+)
+def test_stop_gradient_refuses_what_it_cannot_stop(f):
+    with pytest.raises(ad.ArgumentError, match=r"test_api.py:\d+.*cannot reach"):
+        ad.gradient(f, backend="numpy")(2.0)
+
+
 @pytest.mark.parametrize("x, what", [(-1.0, "a value"), (0.0, "the derivative")])
 def test_find_nan(x, what):
     def f(x):

@@ -23,9 +23,21 @@ from adcompiler.frontend.values import (
     is_array,
     is_constant,
     is_numeric,
+    is_record,
     is_scalar,
 )
-from adcompiler.ir.nodes import Atom, Block, Var, cloned, free, like, renamed, type_of, variables
+from adcompiler.ir.nodes import (
+    Atom,
+    Block,
+    Var,
+    cloned,
+    free,
+    like,
+    renamed,
+    type_of,
+    variables,
+    walk,
+)
 from adcompiler.ir.types import FLOAT, is_inexact, shape_of
 from adcompiler.optimize.simplify import simplify
 from adcompiler.rules import registry
@@ -55,9 +67,27 @@ def _is_float(value: Value) -> bool:
     return is_numeric(value) and is_inexact(type_of(value))
 
 
-def _floats(m: Machine, value: Value) -> list[Atom]:
-    found: list[Atom] = []
-    mapped(m, value, lambda leaf: found.append(leaf) if _is_float(leaf) else None)
+def _floats(m: Machine, value: Value) -> dict[tuple[Any, ...], Atom]:
+    """The float leaves in the order of `mapped`, by the keys that lead to them."""
+    found, seen = {}, set()
+
+    def visit(value: Value, path: tuple[Any, ...]) -> None:
+        value = m.definite(value)
+        if isinstance(value, Rows):
+            m.refuse("a list of unknown length as an argument of a derivative")
+        if isinstance(value, tuple | dict):
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+                visit(part, (*path, key))
+        elif isinstance(value, Ref):
+            if value in seen:
+                m.refuse("a container that the arguments of a derivative hold twice")
+            seen.add(value)
+            for key in value.fields:
+                visit(m.read(value, key), (*path, key) if is_record(value) else path)
+        elif _is_float(value):
+            found[path] = value
+
+    visit(value, ())
     return found
 
 
@@ -69,8 +99,10 @@ def _mirror(m: Machine, value: Value, parts: Any) -> Value:
 @intrinsic(stop_gradient)
 def _stopped(m: Machine, x: Value) -> Value:
     def stop(leaf: Value) -> Value:
-        if not isinstance(leaf, Var):
+        if is_constant(leaf):
             return leaf
+        if not isinstance(leaf, Var):
+            m.refuse("`stop_gradient` of a function or an iterator")
         result = m.b.map(constant, leaf)
         if is_array(leaf):
             arrays.assume_unwritten(m, leaf, result := arrays.as_array(m, result))
@@ -100,8 +132,9 @@ def _derivative(d: Derivative, m: Machine, *args: Value, **kwargs: Value) -> Val
         arguments = bind(d.primal, d.wrt, args, kwargs)
     except ArgumentError:
         raise AlwaysRaises("a `wrt` that names no argument", m.where) from None
+    originals = _floats(m, tuple(arguments.chosen()))
     chosen = [mapped(m, x, functools.partial(_own_copy, m)) for x in arguments.chosen()]
-    wrt = _floats(m, tuple(chosen))
+    wrt = list(_floats(m, tuple(chosen)).values())
     if not wrt or any(var.type.dtype.kind == "c" for var in wrt):
         m.refuse("an inner derivative by integers or complex numbers")
     born = next(m.clock)
@@ -117,18 +150,26 @@ def _derivative(d: Derivative, m: Machine, *args: Value, **kwargs: Value) -> Val
         m.refuse("an inner derivative that changes objects, or whose result is not plain")
     inner = Block([], arm.block.ops, [value])
     inner.params = list(dict.fromkeys([*wrt, *free(inner)]))
-    if not discharge(inner) <= set(wrt) or any(
-        not hasattr(p.type, "origin") and not is_array(p) for p in inner.params
-    ):
+    written = discharge(inner)
+    if not written <= set(wrt) or not all(is_scalar(p) or is_array(p) for p in inner.params):
         m.refuse("an inner derivative that writes to memory from outside, or reads a list")
+    atoms = [value, *inner.params, *(y for op in walk(inner) for y in op.results)]
+    if any(type_of(atom).dtype.kind == "c" for atom in atoms):
+        m.refuse("an inner derivative through complex numbers")
+    # The function writes to a copy, so no other name may show the original.
+    sources = dict(zip(wrt, originals.values(), strict=True))
+    for copy in filter(written.__contains__, wrt):
+        if others := [sources.get(p, p) for p in inner.params if p is not copy and is_array(p)]:
+            m.b.effect("distinct", [sources[copy], *others])
     inner = simplify(inner)
     names: dict[Var, Atom] = {}
     if d.keywords:
         count, inner = len(inner.params), forward(inner, wrt, slice(1), native=False)
-        given = _floats(m, tangent)
-        if len(given) != len(wrt) or any(
-            type_of(t) != x.type for t, x in zip(given, wrt, strict=True) if is_array(x)
-        ):
+        along = _floats(m, tangent if isinstance(d.wrt, tuple) else (tangent,))
+        if along.keys() != originals.keys():
+            m.refuse("a tangent that has not one float for each of its argument's")
+        given = [along[path] for path in originals]
+        if any(type_of(t) != x.type for t, x in zip(given, wrt, strict=True) if is_array(x)):
             m.refuse("a tangent that is not of its argument's type")
         for t, x in zip(given, wrt, strict=True):
             _require_shape(m, t, x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,11 +13,13 @@ import numpy as np
 from adcompiler.api.shipping import Wrapper
 from adcompiler.dynamic import primitives, values
 from adcompiler.dynamic.handlers import as_is, handles
+from adcompiler.dynamic.obstacles import here, located
 from adcompiler.dynamic.reach import holds
 from adcompiler.dynamic.tape import current, is_live
 from adcompiler.rules.registry import Primitive, declare, rule_of
 from adcompiler.runtime import trees
-from adcompiler.runtime.errors import ArgumentError
+from adcompiler.runtime.errors import ArgumentError, Obstacle
+from adcompiler.runtime.memory import Buffer
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -97,6 +100,23 @@ def _stopped(x: Any) -> Any:
 
 def _constant(leaf: Any) -> Any:
     if trees.is_labelled(leaf):
-        return leaf.copy()
-    is_numeric = isinstance(leaf, np.ndarray) or trees.is_float(leaf)
-    return values.detached(leaf) if is_numeric else leaf
+        leaf = leaf.copy()
+    elif isinstance(leaf, np.ndarray) or trees.is_float(leaf):
+        leaf = values.detached(leaf)
+    if _is_followed(leaf) and holds(current(), (leaf,)):
+        raise ArgumentError(
+            Obstacle(
+                f"`stop_gradient` cannot reach the varied values in this {type(leaf).__name__}",
+                located(here()),
+                help="apply it to floats and float arrays, or lists, dicts and records of them.",
+            )
+        )
+    return leaf
+
+
+def _is_followed(leaf: Any) -> bool:
+    """Whether a derivative would pass through it. Using a library's opaque object is an error."""
+    if isinstance(leaf, np.ndarray | Buffer | Wrapper) or trees.is_labelled(leaf):
+        return True
+    is_standard = type(leaf).__module__.partition(".")[0] in sys.stdlib_module_names
+    return is_standard and not isinstance(leaf, str | bytes | int)
