@@ -104,6 +104,22 @@ def test_jitted_refuses_what_numba_cannot_pass():
         ad.gradient(f).jitted({"a": 1.0})
 
 
+def test_jitted_sees_a_strided_view_of_a_written_array():
+    def f(a, b, unit="m*, s", *, k):
+        a[0] = k * a[1]
+        return a[0] * b[0] if unit == "m*, s" else 0.0
+
+    d = ad.value_and_gradient(f).jitted(X, X.copy(), k=3.0)
+    assert d(X[:2], X[2::2], "m*, s", 3.0)[0] == 18.0
+    with pytest.raises(ValueError, match="shares memory"):
+        d(X, X[::-2], "m*, s", 3.0)
+
+
+def test_jitted_refuses_a_jacobian_by_complex_numbers():
+    with pytest.raises(ad.UnsupportedError, match="by complex numbers"):
+        ad.jacobian(lambda z: (z * z).real).jitted(np.array([1 + 2j]))
+
+
 class Stream(io.StringIO):
     def __init__(self, is_terminal):
         super().__init__()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import types
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from adcompiler.api import obstacles
 from adcompiler.api.run import definition_site
 from adcompiler.api.saving import expressions
 from adcompiler.api.saving.expressions import group
-from adcompiler.api.saving.signature import Parameter, Signature, traced
+from adcompiler.api.saving.signature import Parameter, Signature, parameters_of, traced
 from adcompiler.api.saving.spelling import is_literal, tuple_of
 from adcompiler.frontend.forms import Fixed, Leaf
 from adcompiler.frontend.trace import AlwaysRaises
@@ -39,10 +41,17 @@ MODES: dict[str, Mode] = {
 def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
     def refusal(what: str, help: str) -> UnsupportedError:
         where = definition_site(derivative.primal)
-        return UnsupportedError(Obstacle(f"Numba code cannot {what}", where, help=help))
+        return UnsupportedError(Obstacle(f"a `jitted` derivative cannot {what}", where, help=help))
 
     if derivative.transform not in MODES:
         raise refusal("hold a pullback", "take the gradient of the value's weighted sum.")
+    for p in parameters_of(derivative, args, kwargs)[0]:
+        if not _can_pass(p.value):
+            help = (
+                "pass numbers, arrays, or tuples or named tuples of them. A dict, record or "
+                "function that stays the same can be a global or a closure variable instead."
+            )
+            raise refusal(f"be passed `{p.name}`, a {type(p.value).__name__}", help)
     try:
         signature = traced(derivative, args, kwargs, native=True)
         signature.require_no_python()
@@ -52,10 +61,6 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
         if isinstance(error, AlwaysRaises):
             derivative._record(args, kwargs)
         raise obstacles.unsupported(derivative, error, args, kwargs) from None
-    for p in signature.parameters:
-        if not _can_pass(p.value):
-            what = f"be passed `{p.name}`, a {type(p.value).__name__}"
-            raise refusal(what, "pass numbers, arrays, or tuples or named tuples of them.")
     if signature.program.written_back:
         raise refusal("write to a global array", "pass that array as an argument.")
     if not _can_return(signature.program.form):
@@ -67,6 +72,8 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
         and signature.is_leaf(*signature.wrt)
     ):
         raise refusal("return this matrix in blocks", "take one array to one array.")
+    if is_matrix and np.iscomplexobj(next(iter(signature.wrt)).value):
+        raise refusal("take this matrix by complex numbers", "pass the two parts as reals.")
     return _Wrapper(derivative, signature).compiled(flat)
 
 
@@ -95,8 +102,6 @@ def _fitter(sample: Any, name: str, may_copy: bool) -> Any:
     @overload(fit, strict=False)
     def _(value: Any) -> Any:
         kind = numba.types.unliteral(value)
-        if isinstance(kind, numba.types.Omitted):
-            return lambda value: value
         if isinstance(wanted, numba.types.Array) and isinstance(kind, numba.types.Array):
             fits = (kind.dtype, kind.ndim) == (wanted.dtype, wanted.ndim)
             if fits and kind.layout != "C" and (may_copy or wanted.layout != "C"):
@@ -138,8 +143,9 @@ class _Wrapper:
         kernel = f"{flat.__name__}_kernel"
         inner = flat.__globals__ | {kernel: flat.__globals__[kernel].jitted()}
         flat_name = self.named(numba.njit(types.FunctionType(flat.__code__, inner)))
-        parameters = self.signature.parameters
-        declared = expressions.parameter_list(parameters, self.named).replace("*, ", "")
+        # Numba has no keyword-only parameters.
+        parameters = [replace(p, key=k) for k, p in enumerate(self.signature.parameters)]
+        declared = expressions.parameter_list(parameters, self.named)
         if self.derivative.keywords:  # last, and after a default it needs one of its own
             declared += ", tangent=None" if "=" in declared else ", tangent"
         rows = [f"def derivative({declared}):", *self._checks(), *self._body(flat_name)]
@@ -148,6 +154,12 @@ class _Wrapper:
 
     def _checks(self) -> Iterator[str]:
         program = self.program
+        # First, since a fitter's copy would hide it.
+        arrays = [k for k, leaf in enumerate(program.inputs) if shape_of(leaf.var.type)]
+        for k, other in ((k, other) for k in program.alone for other in arrays if other != k):
+            message = f"`{program.inputs[k].var.name}` is written, and shares memory: pass a copy"
+            overlap = f"{self.named(_overlap())}({self.leaves[k]}, {self.leaves[other]})"
+            yield f"if {overlap}: raise ValueError({message!r})"
         written = {program.inputs[k].path.root for k in program.written}
         for p in self.signature.parameters:
             may_copy = p.key not in written and getattr(p.value, "ndim", 0) == 1
@@ -157,11 +169,6 @@ class _Wrapper:
                 text = expressions.written(self.signature, guard, self.named)
                 message = f"this derivative is only for calls where {text}"
                 yield f"if not ({text}): raise TypeError({message!r})"
-        arrays = [k for k, leaf in enumerate(program.inputs) if shape_of(leaf.var.type)]
-        for k, other in ((k, other) for k in program.alone for other in arrays if other != k):
-            message = f"`{program.inputs[k].var.name}` is written, and shares memory: pass a copy"
-            overlap = f"{self.named(_overlap())}({self.leaves[k]}, {self.leaves[other]})"
-            yield f"if {overlap}: raise ValueError({message!r})"
 
     def _body(self, flat: str) -> Iterator[str]:
         derivative, program, wrt = self.derivative, self.program, self.signature.wrt_leaves
@@ -241,12 +248,22 @@ def _frozen(value: Any) -> Any:
     return value.copy("C") if isinstance(value, np.ndarray) else value
 
 
+@functools.cache
 def _overlap() -> Any:
-    """For contiguous arrays."""
+    """`np.may_share_memory`, for Numba code."""
     import numba
 
     @numba.njit
+    def bounds(value: Any) -> tuple[int, int]:
+        array = np.atleast_1d(np.asarray(value))  # a number is left for its fitter to refuse
+        low = high = np.int64(array.ctypes.data)
+        for length, stride in zip(array.shape, array.strides):  # noqa: B905
+            low, high = low + min((length - 1) * stride, 0), high + max((length - 1) * stride, 0)
+        return low, high + array.itemsize if array.size else low
+
+    @numba.njit
     def overlap(a: Any, b: Any) -> bool:
-        return a.ctypes.data < b.ctypes.data + b.nbytes and b.ctypes.data < a.ctypes.data + a.nbytes
+        (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+        return max(a_low, b_low) < min(a_high, b_high)
 
     return overlap
