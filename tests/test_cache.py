@@ -24,14 +24,12 @@ def test_damaged_entry_is_rewritten():
     del sys.modules[module.__name__]
     assert cache.load("x = 1234\n", "damaged").x == 1234
     assert Path(module.__file__).read_text() == "x = 1234\n"
-    cache.discard(module)
-    assert cache.info().entries == 0
 
 
 def test_folder_that_others_can_write_is_not_used(folder):
     folder.chmod(0o777)
     assert cache.load("x = __cached_on_disk__\n", "shared").x is False
-    assert list(folder.iterdir()) == []
+    assert list(folder.iterdir()) == [] and cache.info().is_shared
 
 
 def test_size_is_bounded_and_clear_spares_other_files(folder, monkeypatch):

@@ -25,6 +25,7 @@ MODEL = """
 
     print("importing")
     RATE, SIGN, WORK = 2.0, "+", np.zeros(2)
+    HEAD, abs, TEXT = WORK[:1], 3.0, "\\"\\"\\" \\\\ \\n\\u2028 import os  # '"
 
     @dataclass
     class Spring:
@@ -52,6 +53,22 @@ MODEL = """
     def remember(x):
         WORK[0] += 1.0
         return WORK[0] * x
+
+    def through_a_view(x):
+        HEAD[0] = 3.0
+        return WORK[0] * x
+
+    def quoting(x, text=TEXT):
+        assert x < 9, TEXT
+        return abs * np.abs(x) if text == TEXT else x  # coding: ascii \"\"\"
+
+    def power(x, n):
+        return x * power(x, n - 1) if n else 1.0
+
+    def scaled_by(k):
+        return lambda x: k * x * x
+
+    closure = scaled_by(3.0)
 
     def split(x):
         return {"square": x * x, "rest": (x.sum(), 3)}
@@ -175,6 +192,29 @@ def test_forward_mode_with_a_structured_result(printed):
 
 def test_parameters_may_have_any_name(printed):
     assert printed("clashing", "--wrt", "model").clashing_grad(1.0, 2.0, 3.0) == (12.0, 4.0)
+
+
+@pytest.mark.parametrize("options", [[], ["--standalone"]])
+def test_text_stays_text_and_a_global_hides_no_builtin(printed, options):
+    grad = printed("quoting", *options).quoting_grad
+    assert grad(-2.0) == (6.0, -3.0)
+    with pytest.raises(TypeError, match="text =="):
+        grad(2.0, "")
+
+
+def test_closure_is_found_by_the_name_of_the_target(printed):
+    module = printed("closure")
+    assert module.closure_grad(2.0) == (12.0, 12.0) and not hasattr(module, "adcompiler")
+
+
+def test_file_whose_name_is_no_identifier(run, module_from):
+    module_from(MODEL, "01-model")
+    text = run("print", "01-model.py:power", "--args", "1.0, 2")
+    assert module_from(text, "printed").power_grad(2.0, 3) == (8.0, 12.0)
+
+
+def test_standalone_refuses_a_written_global_that_has_a_view(run):
+    assert "shares memory" in run("print", "model.py:through_a_view", "--standalone", status=1)
 
 
 def test_decorated_target_stands_for_its_primal(printed):

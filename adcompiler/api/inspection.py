@@ -92,9 +92,8 @@ def source(derivative: Derivative, args: Args, kwargs: Kwargs) -> Code:
     if (run := typed_run(derivative, args, kwargs)[0]) is not None:
         return Code(run.program.text(*run.main))
     name = derivative._compiler.name
-    path = f"{derivative.__module__}:{getattr(derivative, '__qualname__', name)}"
-    path += ".primal" * derivative._has_taken_the_name()
-    text = dynamic_source(derivative, args, kwargs, path, name)
+    path = getattr(derivative, "__qualname__", name) + ".primal" * derivative._has_taken_the_name()
+    text = dynamic_source(derivative, args, kwargs, derivative.__module__, path, name)
     return Code(f'"""{textwrap.fill(DYNAMIC, 96)}\n"""\n\n{text}')
 
 
@@ -110,17 +109,20 @@ def rewritten(tape: Tape) -> dict[str, types.FunctionType]:
     return found
 
 
-def dynamic_source(derivative: Derivative, args: Args, kwargs: Kwargs, path: str, name: str) -> str:
-    """A module, less its docstring, for the function that `pkgutil` finds at `path`."""
+def dynamic_source(
+    derivative: Derivative, args: Args, kwargs: Kwargs, module: str, path: str, name: str
+) -> str:
+    """A module, less its docstring, for the function at the attributes `path` of `module`."""
     with suspended():
         derivative._record(args, kwargs, tape := Tape())
     frees = any(fn is memory.free for fn in tape.pinned)
-    imports = "import functools\nfrom pkgutil import resolve_name\n\nimport adcompiler\n"
+    imports = "import functools\nimport importlib\nimport operator\n\nimport adcompiler\n"
     imports += "from adcompiler.runtime.memory import dealloc_list\n" * frees
     options = "".join(f", {key}={value!r}" for key, value in derivative.options().items())
     maker = (
         "@functools.cache\ndef derivative():\n"
-        f"    return adcompiler.{derivative.transform}(resolve_name({path!r}){options})\n"
+        f"    primal = operator.attrgetter({path!r})(importlib.import_module({module!r}))\n"
+        f"    return adcompiler.{derivative.transform}(primal{options})\n"
     )
     suffix = _SUFFIXES.get(derivative.transform, derivative.transform)
     rows = [f"def {name}_{suffix}(*args, **kwargs):"]

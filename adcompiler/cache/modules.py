@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import importlib.machinery
 import linecache
-import shutil
 import sys
 import threading
-from pathlib import Path
 from types import ModuleType
 
 from adcompiler.cache.storage import entry_name, store
@@ -34,11 +32,3 @@ def load(text: str, name: str) -> ModuleType:
             del sys.modules[key]
             raise
         return module
-
-
-def discard(module: ModuleType) -> None:
-    """Forget a module and all that Numba kept for it, so that the next `load` starts afresh."""
-    with _importing:
-        sys.modules.pop(module.__name__, None)
-        if module.__cached_on_disk__:
-            shutil.rmtree(Path(str(module.__file__)).parent, ignore_errors=True)

@@ -30,6 +30,7 @@ class Info:
     folder: Path
     entries: int
     bytes: int
+    is_shared: bool  # with other users, and so not used
 
 
 def folder() -> Path:
@@ -114,8 +115,9 @@ def prune(keep: Path | None = None) -> None:
 
 
 def info() -> Info:
-    entries = _entries()
-    return Info(folder(), len(entries), sum(size for _, size, _ in entries))
+    root, entries = folder(), _entries()
+    is_shared = os.path.isdir(root) and not _is_private(root)
+    return Info(root, len(entries), sum(size for _, size, _ in entries), is_shared)
 
 
 def clear() -> int:

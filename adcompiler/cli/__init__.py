@@ -67,7 +67,9 @@ def _cache(action: str) -> str:
     if action == "clear":
         return f"removed: {cache.clear()} entries\n"
     info = cache.info()
-    return f"folder:  {info.folder}\nentries: {info.entries}\nsize:    {display.size(info.bytes)}\n"
+    text = f"folder:  {info.folder}\nentries: {info.entries}\nsize:    {display.size(info.bytes)}\n"
+    unused = "This folder is not used: it must be yours, and writable by nobody else.\n"
+    return text + unused * info.is_shared
 
 
 def _output(options: argparse.Namespace) -> str:

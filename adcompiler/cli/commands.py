@@ -56,7 +56,8 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
     paragraphs = [f"The value and {what} of `{target.name}` by {wrt}. Written by adcompiler."]
     try:
         found = signature.traced(derivative, sample.args, sample.kwargs, options.backend == "numba")
-        text = module.text(derivative, found, target.name, options.standalone)
+        home = target.module.__name__
+        text = module.text(derivative, found, home, target.path, target.name, options.standalone)
     except NotTyped as refusal:
         text = _untyped(target, derivative, sample, options, refusal)
         return Code(_docstring([*paragraphs, inspection.DYNAMIC], rows) + text)
@@ -74,8 +75,8 @@ def _untyped(
     args, kwargs = tuple(sample.args), sample.kwargs
     if options.backend == "numba" and not may_be_an_error(refusal):
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
-    path = f"{target.module.__name__}:{target.path}"
-    text = inspection.dynamic_source(derivative, args, kwargs, path, target.name)
+    home = target.module.__name__
+    text = inspection.dynamic_source(derivative, args, kwargs, home, target.path, target.name)
     if options.backend == "numba":
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
     if options.standalone:

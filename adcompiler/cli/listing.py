@@ -109,10 +109,8 @@ def _analysed(derivative: Derivative, sample: Sample) -> tuple[list[Source], Tag
     args = [p.value for p in parameters if isinstance(p.key, int)]
     kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
     refusal = None
-    for target in (
-        Target(),
-        Target(native=True),
-    ):  # each can hold some things that the other cannot
+    # Each can hold some things that the other cannot.
+    for target in (Target(), Target(native=True)):
         try:
             with faults_as_refusals():
                 tracer = Tracer(target, varied=keys, machine=Observer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 import textwrap
 from collections.abc import Iterator
@@ -27,23 +28,37 @@ if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
 WIDTH = 100
+# No constant or imported module may hide a built-in, or a name of a standalone module's loader.
+TAKEN = {*dir(builtins), "_", "_module", "_runtime"}
 
 
-def text(derivative: Derivative, signature: Signature, name: str, standalone: bool) -> str:
-    """It defines `{name}_grad`, or `{name}_jvp` for a pushforward. Raises `NotTyped`."""
+def text(
+    derivative: Derivative,
+    signature: Signature,
+    module: str,
+    path: str,
+    name: str,
+    standalone: bool,
+) -> str:
+    """It defines `{name}_grad`, or `{name}_jvp` for a pushforward. Raises `NotTyped`.
+
+    The function is at the attributes `path` of `module`; a closure or object has no other name.
+    """
     program, is_forward = signature.program, "tangent" in derivative.keywords
     request = Request("jvp" if is_forward else "grad", signature.wrt_leaves)
     title = f"{name}_{request.mode}"
     if standalone:
         signature.require_no_python()
+        _require_globals_apart(signature)
     with faults_as_refusals():
         imports, body = pipeline.definitions(
             program.function, name, request, Variant(cautious=True), program.target.native
         )
     head, flat = unparse(gast.Module(imports, [])), body[-1]
     names = [parameter.id for parameter in flat.args.args]
-    taken = {*RESERVED, *re.findall(r"\w+", head), *(p.name for p in signature.parameters)}
+    taken = {*RESERVED, *TAKEN, *re.findall(r"\w+", head), *(p.name for p in signature.parameters)}
     speller = Speller(taken | {definition.name for definition in body}, standalone)
+    speller.places[id(derivative.primal)] = module, path
     wrapper = _Wrapper(signature, speller, isinstance(derivative.wrt, tuple), is_forward)
     tail = []
     if wrapper.is_needed(names):
@@ -55,6 +70,15 @@ def text(derivative: Derivative, signature: Signature, name: str, standalone: bo
     head += "".join(f"\n{row}" for row in speller.imports())
     parts = [head, "\n".join(wrapper.frozen), unparse(gast.Module(body, [])), *tail]
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def _require_globals_apart(signature: Signature) -> None:
+    """Each global becomes a literal of its own, so a write to one would not show in its views."""
+    frozen = {k: x.value for k, x in enumerate(signature.leaves) if x.origin != "argument"}
+    for k in filter(frozen.__contains__, signature.program.written):
+        if any(np.may_share_memory(frozen[k], other) for j, other in frozen.items() if j != k):
+            name = signature.program.inputs[k].var.name
+            raise NotTyped(f"`{name}`, which is written, and shares memory with another global")
 
 
 def _kind(kind: Any) -> str:

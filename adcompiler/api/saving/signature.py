@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from adcompiler.api.arguments import bind
-from adcompiler.api.saving.spelling import is_literal
+from adcompiler.api.saving.spelling import is_literal, is_name
 from adcompiler.frontend.inputs import Inputs
 from adcompiler.frontend.machine import Target
 from adcompiler.frontend.trace import Tracer
@@ -131,7 +131,7 @@ def parameters_of(
     found: dict[int | str, Parameter] = {}
     for key, value in (dict(enumerate(args)) | kwargs).items():
         given = declared.get(key) if isinstance(key, str) else dict(enumerate(positional)).get(key)
-        name = given.name if given else key if str(key).isidentifier() else f"arg{len(found)}"
+        name = given.name if given else key if is_name(key) else f"arg{len(found)}"
         while name in RESERVED or any(name == other.name for other in found.values()):
             name = f"{name}_"
         has_default = given is not None and is_literal(given.default)

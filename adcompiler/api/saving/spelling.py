@@ -40,6 +40,7 @@ class Speller:
     def __init__(self, taken: Iterable[str], standalone: bool) -> None:
         self.taken, self.standalone = set(taken), standalone
         self.modules: dict[str, str] = {}  # the name in the text, by the module's own
+        self.places: dict[int, tuple[str, str]] = {}  # the module and attributes of an object's id
 
     def fresh(self, name: str) -> str:
         name = name if is_name(name) else "value"
@@ -82,7 +83,9 @@ class Speller:
             return f"[{', '.join(map(self.text, value))}]"
         if cls is set and value:
             return f"{{{', '.join(sorted(map(self.text, value)))}}}"
-        if is_literal(value) or cls in (range, slice) or value is Ellipsis:
+        if cls is slice:
+            return f"slice{self.text((value.start, value.stop, value.step))}"
+        if is_literal(value) or cls is range or value is Ellipsis:
             return repr(value)
         if cls is np.ndarray:
             shape = "" if value.size else f".reshape({value.shape})"
@@ -101,6 +104,8 @@ class Speller:
         return self._by_name(value)
 
     def _by_name(self, value: Any) -> str:
+        if place := self.places.get(id(value)):
+            return f"{self.module(place[0])}.{place[1]}"
         path = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
         homes = [getattr(value, "__module__", None) or "", "numpy", "scipy.special"]
         for home in filter(sys.modules.__contains__, homes):
