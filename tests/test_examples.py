@@ -14,7 +14,7 @@ NEEDS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("name", [*sorted(f.stem for f in EXAMPLES.glob("*.py")), "gmm/fit"])
 def test_example(name, tmp_path):
     if name in NEEDS:
         pytest.importorskip(NEEDS[name])
