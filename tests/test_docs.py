@@ -4,6 +4,7 @@ A page's `python` blocks run in order, as one module; `py` blocks are only shown
 Run this file as a script to rewrite the generated code in the README.
 """
 
+import inspect
 import re
 import runpy
 import tempfile
@@ -54,6 +55,17 @@ def test_readme_shows_what_is_printed_and_generated(tmp_path, capsys):
 def test_reference_names_all_that_is_exported():
     text = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in ad.__all__ if f"`{name}" not in text] == []
+
+
+def test_exports_are_the_stable_names():
+    stable = """
+        ADError ArgumentError DeallocatedError LeakError NonDifferentiableError RuleError
+        SourceError UnsupportedError calloc check_gradient custom_gradient flatten free gradient
+        hessian hvp jacobian malloc pullback_of pushforward_of realloc stop_gradient
+        track_allocations value_and_gradient value_and_pullback value_and_pushforward
+    """.split()
+    visible = [n for n, value in vars(ad).items() if n[0] != "_" and not inspect.ismodule(value)]
+    assert sorted(visible) == sorted(ad.__all__) == stable
 
 
 if __name__ == "__main__":
