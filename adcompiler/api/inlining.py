@@ -22,6 +22,7 @@ from adcompiler.frontend.values import (
     Value,
     is_array,
     is_constant,
+    is_list,
     is_numeric,
     is_record,
     is_scalar,
@@ -225,11 +226,10 @@ def _with_rule(
 
     def adjoint() -> None:
         given = calls.call(m, pullback, [tuple(seeds) if isinstance(value, tuple) else seeds[0]])
-        entries = (
-            iteration.unpacked(m, given, len(args))
-            if len(args) > 1 or isinstance(given, tuple)
-            else [given]
-        )
+        is_several = isinstance(given, tuple) or len(args) > 1
+        if is_several and not (isinstance(given := m.definite(given), tuple) or is_list(given)):
+            raise AlwaysRaises("a rule that returns no tuple for its arguments", m.where)
+        entries = iteration.unpacked(m, given, len(args)) if is_several else [given]
         rest = iter(shadows)
         for k, x in zip(places, inputs, strict=True):
             d = None if entries[k] is None else arrays.operand(m, entries[k])

@@ -254,7 +254,7 @@ def _overlap() -> Any:
     import numba
 
     @numba.njit
-    def bounds(value: Any) -> tuple[int, int]:
+    def bounds(value: Any) -> tuple[Any, Any]:
         array = np.atleast_1d(np.asarray(value))  # a number is left for its fitter to refuse
         low = high = np.int64(array.ctypes.data)
         for length, stride in zip(array.shape, array.strides):  # noqa: B905
