@@ -55,6 +55,15 @@ def test_wrong_answers_name_the_rule(answer):
         ad.gradient(product)(1.0, 2.0)
 
 
+def test_dict_is_no_answer_for_several_arguments():
+    @ad.custom_gradient
+    def product(a, b):
+        return a * b, lambda d_y: {0.0: d_y * b, 1.0: d_y * a}
+
+    with pytest.raises(ad.RuleError, match="product"):
+        ad.gradient(product)(1.0, 2.0)
+
+
 def test_captured_varied_value():
     def f(x):
         return ad.custom_gradient(lambda v: (v * x, lambda d: d * x))(2.0)
@@ -70,3 +79,11 @@ def test_stop_gradient(backend):
 def test_check_gradient_names_the_worst_entry():
     with pytest.raises(AssertionError, match=r"argument 0\['w'\]\[1\]"):
         ad.check_gradient(lambda p: p["w"][0] + twice_as_steep(p["w"][1]), {"w": np.ones(2)})
+
+
+def test_check_gradient_is_not_satisfied_by_a_step_that_shows_only_rounding():
+    x = np.float32(1e-3)
+    with pytest.raises(AssertionError, match="finite differences give"):
+        ad.check_gradient(twice_as_steep, x, backend="numpy")
+    ad.check_gradient(np.exp, x, backend="numpy")
+    ad.check_gradient(lambda x: 1 + abs(x - 1), np.float32(1.001), backend="numpy")

@@ -88,16 +88,22 @@ def _best_difference(
     plain: Any, point: Any, direction: Any, size: float, got: float, precision: float, rtol: float
 ) -> tuple[float, float]:
     """The least misfit over a few step lengths, in units of the tolerance, and that estimate."""
-    estimates = []
+    estimates, refuting = [], np.nan
     for step in size * precision**0.25 * np.array([1.0, 1e-1, 1e-2]):
         near, back, far, far_back = (plain(point + k * step * direction) for k in (1, -1, 2, -2))
         want = float((8 * (near - back) - (far - far_back)) / (12 * step))
         rounding = 8 * precision * max(abs(near), abs(back)) / step
         tolerance = max(rtol, precision**0.5) * abs(want) + rounding + 1e-300
         misfit = abs(got - want) / tolerance
+        if misfit <= 1 and abs(refuting - want) <= tolerance:
+            break  # this step is too short to tell the derivative from what a longer one found
         estimates.append((misfit if misfit == misfit else np.inf, want))
         if misfit <= 1:
             break
+        # More than curvature, or a kink within the step, can have added to the estimate.
+        doubt = abs(near - back - (far - far_back) / 2) + abs(near + back - far - far_back)
+        if abs(got - want) > tolerance + doubt / step:
+            refuting = want
     return min(estimates, key=lambda estimate: estimate[0])
 
 
