@@ -119,10 +119,7 @@ class Compiler:
         traced.optimised = self.optimised
         return traced
 
-    def prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> Call | NotTyped:
-        return self._prepared(target, args, kwargs, inputs_of)[0]
-
-    def _prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> tuple[Any, Any]:
+    def prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> tuple[Any, Any]:
         """The call or refusal, and the guard under which it holds."""
         if self.keywords:
             kwargs = {key: value for key, value in kwargs.items() if key not in self.keywords}
@@ -158,7 +155,7 @@ class Compiler:
         refusals: list[Exception] = []
         passed_over: list[Callable[..., Any]] = []
         for target in self.targets:
-            call, guard = self._prepared(target, args, kwargs, derivative._inputs)
+            call, guard = self.prepared(target, args, kwargs, derivative._inputs)
             if isinstance(call, NotTyped):
                 refusals.append(call)
             elif (

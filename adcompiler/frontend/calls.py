@@ -192,7 +192,7 @@ def _bind(m: Machine, fn: Any, node: Any, args: Sequence[Value], kwargs: dict[st
         (values if name in by_keyword else extra)[name] = value
     if not spec.vararg and len(args) > len(positional) or extra and not spec.kwarg:
         if is_library(getattr(fn, "__module__", None)):
-            m.refuse(f"these arguments of `{node.name}`")
+            m.refuse(f"these arguments of `{getattr(node, 'name', 'this function')}`")
         m.fail(TypeError, "the arguments do not fit the function")
     for name in (*positional, *by_keyword):
         if name not in values:

@@ -65,8 +65,8 @@ def _scaled(r: Reverse, op: Op, d: Atom, slope: Atom, careful: bool) -> Atom:
     """The adjoint of a sum is one number, which is only spread out if the slope does not do so."""
     made = r.b.definitions.get(d) if isinstance(d, Var) else None
     if made is None or made.name != "broadcast" or is_memory(made.args[0]):
-        return partials.scaled(r.b, d, slope, careful)
-    part = partials.scaled(r.b, made.args[0], slope, careful)
+        return r.scaled(d, slope, careful)
+    part = r.scaled(made.args[0], slope, careful)
     return part if r.shapes.same(part, op.result) else r.b.broadcast(part, made.args[1:])
 
 
@@ -144,7 +144,7 @@ def _matmul(r: Reverse, op: Op, d: Atom) -> None:
         if not is_outer:
             return b.matmul(u, v, careful=r.is_wild(d))
         column = b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u
-        return partials.scaled(b, column, v, r.is_wild(d))
+        return r.scaled(column, v, r.is_wild(d))
 
     if r.activity.is_active(left):
         r.contribute(left, product(d, flipped(right), len(right.type.shape) == 1), r.is_wild(d))

@@ -73,6 +73,7 @@ class Reverse:
         made = self.aliases.definitions, self.b.definitions, self.forward.definitions
         self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
+        self.rewinds = any(getattr(op.attr, "checkpointed", False) for op in self.own_ops)
         self.shadows = Shadows(function, self.activity, self.forward)
         self.adjoints: dict[Var, Atom] = {}
         # Adjoints that may be infinite, or zero because something did not select their value.
@@ -117,6 +118,13 @@ class Reverse:
         if isinstance(d, Var) and d.name is None and d in self.b.definitions:
             name_after(d, var)
         self.adjoints[var] = self.mark(d, wild)
+
+    def scaled(self, d: Atom, factor: Atom, careful: bool) -> Atom:
+        """One times an array folds to that array, which a checkpoint may yet rewind."""
+        product = partials.scaled(self.b, d, factor, careful)
+        return (
+            self.b.copy(product) if self.rewinds and self.aliases.is_written(product) else product
+        )
 
     def take(self, var: Var) -> Atom | None:
         """The whole adjoint of `var`, at its definition; None if that is zero."""

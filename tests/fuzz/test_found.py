@@ -56,3 +56,16 @@ def replaces_a_constant_list(x, trips):
 def test_shadow_of_a_list_that_is_only_written_keeps_its_slots():
     for trips in range(3):
         ad.check_gradient(replaces_a_constant_list, np.ones(6), trips, backend="numba")
+
+
+def scales_in_place(z, x, y, trips):
+    for _ in range(trips):
+        z[1:] *= x[1:]
+    return z @ y
+
+
+@pytest.mark.filterwarnings("ignore:.*even with checkpoints")
+def test_an_adjoint_outlives_the_rewinding_of_the_array_that_it_equals():
+    z, x, y = np.random.default_rng(0).uniform(0.5, 1.5, (3, 4))
+    d = ad.gradient(scales_in_place, wrt=(1, 2), backend="numpy", memory_limit=64)
+    np.testing.assert_allclose(d(z, x, y, 9)[1], z * np.r_[1.0, x[1:] ** 9])
