@@ -151,7 +151,8 @@ def _all_columns(call: Call, ins: list[Any]) -> Request | None:
 def whole_jacobian(call: Call, mode: str) -> Request | None:
     """The request whose one derivative is the Jacobian as it stands, if there is one."""
     (x, *others), is_bare = call.inputs, isinstance(call.program.form, Leaf)
-    if others or type(x) is not np.ndarray or x.ndim != 1 or not is_bare or mode == "reverse":
+    is_vector = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float64
+    if others or not is_vector or not is_bare or mode == "reverse":
         return None
     return _all_columns(call, [call.leaves[k] for k in call.wrt])
 
@@ -214,6 +215,8 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
         matrices = _columns(call, "jvp", ins)[1] if is_tall else _rows(call, outs)
     if not matrices:
         raise Declined("the value has no floats")
+    if all(kind.dtype == np.float32 for kind in filter(is_inexact, kinds)):
+        matrices = [matrix.astype(np.float32) for matrix in matrices]
     if type(value) is np.ndarray and len(call.inputs) == 1 and type(call.inputs[0]) is np.ndarray:
         return per_wrt((np.ascontiguousarray(matrices[0]).reshape(value.shape + ins[0].shape)[()],))
     ends = np.cumsum([np.size(leaf) for x in call.inputs for leaf in trees.leaves(x)])[:-1]

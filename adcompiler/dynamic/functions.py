@@ -3,6 +3,7 @@
 from __future__ import annotations
 import __future__
 
+import os
 import types
 import weakref
 from dataclasses import dataclass
@@ -55,7 +56,8 @@ def _compile(fn: types.FunctionType) -> Rewritten:
     original, source = fn.__code__, source_of(fn)
     is_own = is_users(fn.__globals__.get("__name__"))
     binder, helpers_name, found = rewrite(source, original.co_freevars, is_own)
-    heading = Comment(f"`{original.co_qualname}`, from {source.file}:{original.co_firstlineno}")
+    place = f"{os.path.basename(source.file)}:{original.co_firstlineno}"
+    heading = Comment(f"`{original.co_qualname}`, from {place}")
     module = gast.Module([heading, binder], [])
     text = ""
     if is_own:

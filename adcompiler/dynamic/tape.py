@@ -67,7 +67,8 @@ def root_of(array: Any) -> Any:
         if isinstance(base, np.ndarray):
             root, base = base, base.base
         else:  # `as_strided` and the buffer protocol put an object of their own in between
-            base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+            below = base.obj if type(base) is memoryview else getattr(base, "base", None)
+            base = None if below is base else below  # Cython's arrays are their own base
     return root
 
 

@@ -20,6 +20,7 @@ from adcompiler.emit.writer import Writer
 from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
 from adcompiler.ir.types import Array, ListOf, Scalar
+from adcompiler.rules.gamma import digamma
 from adcompiler.runtime import budget
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
@@ -157,7 +158,7 @@ class NumpyWriter(Writer):
         if getattr(math, text, None) is fn:
             self.imports["math"] = set()
             return f"math.{text}"
-        if getattr(sys.modules.get("scipy.special"), text, None) is fn:
+        if fn is digamma or getattr(sys.modules.get("scipy.special"), text, None) is fn:
             self.imports.setdefault("scipy", set()).add("special")
             return f"special.{text}"
         if getattr(fn, "__module__", "").startswith("adcompiler.runtime"):

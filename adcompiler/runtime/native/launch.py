@@ -8,7 +8,9 @@ import contextlib
 import functools
 import inspect
 import threading
+import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -110,7 +112,8 @@ class Kernel:
             returns = numba.types.Tuple([numba.int64, numba.int64, self.results])
             return returns(buffer, limit, threads, args), self._generate
 
-        name, args = self.fn.__name__, "".join(f"a{k}, " for k in range(len(self.params)))
+        name = f"{self.fn.__name__}_{_edition():08x}"
+        args = "".join(f"a{k}, " for k in range(len(self.params)))
         text = f"def {name}(b, limit, threads, {args}): return body(b, limit, threads, ({args}))"
         scope: dict[str, Any] = {"__name__": self.fn.__module__, "body": intrinsic(body)}
         exec(compile(text, self.fn.__code__.co_filename, "exec"), scope)
@@ -196,6 +199,14 @@ class Kernel:
 
 def kernel(fn: Any) -> Kernel:
     return Kernel(fn)
+
+
+@functools.cache
+def _edition() -> int:
+    """A saved module outlives an upgrade, but the machine code that Numba keeps of it must not."""
+    is_copied = not __name__.endswith(".launch")  # into the very file that Numba watches
+    files = [] if is_copied else sorted(Path(__file__).parent.glob("*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 def _opened(b: Any, buffer: Any, limit: Any, threads: Any) -> Any:
