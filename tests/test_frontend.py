@@ -3,6 +3,7 @@
 import bisect
 import collections
 import itertools
+import logging
 import math
 
 import numpy as np
@@ -120,9 +121,50 @@ def objects_from_outside(x):
     return total
 
 
+KNOTS, HEIGHTS = [-1, -0.5, 0.25, 1, 2], np.array([1.0, 0.2, 0.5, 2.0, 1.0])
+CURVES = (
+    interpolate.interp1d(KNOTS, HEIGHTS, bounds_error=False, fill_value=(0.5, 3.0)),
+    interpolate.interp1d(KNOTS, HEIGHTS, fill_value="extrapolate"),
+    interpolate.interp1d(KNOTS, HEIGHTS, "quadratic", fill_value="extrapolate"),
+    interpolate.interp1d(np.multiply(KNOTS, 3), HEIGHTS, "cubic"),
+)
+GRID = interpolate.RegularGridInterpolator(
+    (KNOTS, KNOTS[::-1]), np.outer(HEIGHTS, HEIGHTS), bounds_error=False, fill_value=None
+)
+LOG = logging.getLogger("model")
+
+
+def tables_from_outside(x):
+    total = GRID((x[0], x[2])) + np.sum(GRID(x.reshape(5, 2)) ** 2)
+    for curve in CURVES:
+        total += np.sum(curve(x) ** 2) * curve(x[0])
+        LOG.debug(f"total {total:.3f}")
+    return total
+
+
+def test_a_message_is_logged_once_its_level_is_on(caplog):
+    d = ad.gradient(tables_from_outside, backend="numpy")
+    quiet = d(X)
+    with caplog.at_level(logging.DEBUG, "model"):
+        np.testing.assert_allclose(d(X), quiet)
+    assert len(caplog.records) == len(CURVES)
+
+
+def guarded_root(x):
+    try:
+        return np.sum(np.sqrt(x))
+    except FloatingPointError:
+        return np.sum(x**2)
+
+
+def test_a_handler_for_numpys_errors_is_taken():
+    with np.errstate(invalid="raise"):
+        np.testing.assert_allclose(ad.gradient(guarded_root)(X), 2 * X)
+
+
 @for_each(
     *(pure_calls, draws_in_loops, draws_by_the_trip, queues, numbered_items, index_tricks),
-    *(scans, generators, patterns, objects_from_outside),
+    *(scans, generators, patterns, objects_from_outside, tables_from_outside),
 )
 def test_typed_on_numpy(f):
     assert_typed_and_right(f, X)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,26 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
         inputs.guard(f"{same_class} and {local}.axis == {int(value.axis)}")
         fixed = {"_make": Piecewise, "_axis": int(value.axis)}
         return model(models.Spline, parts("c", "x", "extrapolate") | fixed)
+    if _is_one_of(value, "scipy.interpolate", ["interp1d"]):
+        from adcompiler.library.scipy.interpolate import Piecewise
+
+        inputs.guard(f"{same_class} and {inputs.named(_is_curve)}({local}) == {_is_curve(value)}")
+        if not _is_curve(value):
+            return Poison("an `interp1d` of steps, or of anything but one column of floats")
+        inputs.copied += [f"{local}.x", f"{local}.y"]
+        way = f"{inputs.named(_in_pieces)}({local})"
+        curve = inputs.load(way, _in_pieces(value), path.apart("curve"))
+        inputs.unwritten += [(x, None, None) for x in curve]
+        return model(models.Curve, {"_parts": curve, "_make": Piecewise})
+    if _is_one_of(value, "scipy.interpolate", ["RegularGridInterpolator"]):
+        inputs.guard(same_class)
+        fields = parts("values", "grid", "method", "bounds_error", "fill_value")
+        inputs.unwritten += [(axis, None, None) for axis in fields["_grid"]]
+        return model(models.Grid, fields | {"_interpn": sys.modules["scipy.interpolate"].interpn})
+    if _is_one_of(value, "logging", ["Logger", "RootLogger"]):
+        least = f"{inputs.named(_least_level)}({local}) == {_least_level(value)}"
+        inputs.guard(f"{same_class} and {least}")
+        return Ref(models.Logger, {"_least": _least_level(value)}, age=-1)
     if not inputs.target.native:
         return None
     if type(value) is memory.Buffer:
@@ -80,3 +101,27 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
 def _by_rows(matrix: Any) -> tuple[Any, ...]:
     rows = matrix.tocsr()
     return rows.data, rows.indices, rows.indptr, int(rows.shape[1])
+
+
+def _least_level(logger: Any) -> int:
+    return next((level for level in range(10, 60, 10) if logger.isEnabledFor(level)), 60)
+
+
+def _is_curve(table: Any) -> bool:
+    is_smooth = table._kind == "linear" or table._kind == "spline" and table._spline.k > 0
+    is_column = table.y.ndim == 1 and table.y.dtype == np.float64 and len(table.y) > 1
+    is_regular = np.isfinite(table.y).all() and (np.diff(table.x) > 0).all()
+    return bool(is_smooth and is_column and is_regular)
+
+
+def _in_pieces(table: Any) -> tuple[Any, ...]:
+    """An `interp1d` as coefficients and breaks, whether it may be left, and its values outside."""
+    breaks = np.asarray(table.x, float)
+    if table._kind == "linear":
+        c = np.array([np.diff(table.y) / np.diff(breaks), table.y[:-1]])
+    else:
+        spline, breaks = table._spline, np.unique(table._spline.t)
+        orders = range(spline.k, -1, -1)
+        c = np.array([spline(breaks[:-1], nu)[:, 0] / math.factorial(nu) for nu in orders])
+    ends = () if table._extrapolate else (table._fill_value_below, table._fill_value_above)
+    return c, breaks, bool(table.bounds_error), tuple(float(np.ravel(end)[0]) for end in ends)

@@ -6,6 +6,7 @@ A model does what its original does, or refuses. None is ever seen outside compi
 from __future__ import annotations
 
 import collections
+import logging
 from typing import Any
 
 import numpy as np
@@ -321,6 +322,49 @@ class Spline(Model):
     def __call__(self, x: Any, nu: int = 0) -> Any:
         pieces = self._make(self._c, self._x, self._extrapolate, self._axis)
         return pieces(np.asarray(x, np.float64), nu)
+
+
+class Curve(Model):
+    """An `interp1d` that was built outside the function."""
+
+    def __call__(self, x: Any) -> Any:
+        (c, breaks, is_strict, ends), x = self._parts, np.asarray(x, np.float64)
+        y = self._make(c, breaks, True, 0)(x, 0)
+        if is_strict and np.any((x < breaks[0]) | (x > breaks[-1])):
+            raise ValueError("a value is outside the range of the table")
+        if ends and not is_strict:
+            y = np.where(x < breaks[0], ends[0], np.where(x > breaks[-1], ends[1], y))
+        return np.asarray(y)
+
+
+class Grid(Model):
+    """A `RegularGridInterpolator` that was built outside the function."""
+
+    def __call__(self, xi: Any) -> Any:
+        options = self._method, self._bounds_error, self._fill_value
+        return self._interpn(self._grid, self._values, xi, *options)
+
+
+class Logger(Model):
+    """Compiled code logs nothing. A warning marks a rare path, for the dynamic path to take."""
+
+    def log(self, level: int, msg: Any, *args: Any, **named: Any) -> None:
+        if level > self._least - 10:
+            if level < logging.WARNING:
+                refuse("a message that is logged")
+            raise NotImplementedError("a warning is logged")
+
+    def debug(self, *args: Any, **named: Any) -> None:
+        self.log(logging.DEBUG, *args, **named)
+
+    def info(self, *args: Any, **named: Any) -> None:
+        self.log(logging.INFO, *args, **named)
+
+    def warning(self, *args: Any, **named: Any) -> None:
+        self.log(logging.WARNING, *args, **named)
+
+    def error(self, *args: Any, **named: Any) -> None:
+        self.log(logging.ERROR, *args, **named)
 
 
 class Sparse(Model):

@@ -202,6 +202,10 @@ def _if(m: Machine, node: Any) -> None:
 @handles(STATEMENTS, gast.Try)
 def _try(m: Machine, node: Any) -> None:
     """No handler is compiled: any exception sends the whole call down the dynamic path."""
+    named = (n for h in node.handlers if h.type for n in gast.walk(h.type))
+    words = [getattr(n, "id", getattr(n, "attr", "")) for n in named]
+    if any(word.endswith(("FloatingPointError", "Warning")) for word in words):
+        m.refuse("a handler for NumPy's warnings, which compiled code does not give")
     run(m, node.body)
     _while_running(m, lambda: run(m, node.orelse))
     if node.finalbody:

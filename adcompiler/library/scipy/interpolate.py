@@ -422,10 +422,10 @@ def interpn(
     for k in range(n):
         grid, x = np.asarray(points[k]), at[..., k]
         if grid[0] > grid[-1]:
-            grid, x = -grid, -x
+            grid, x = -grid, np.asarray(-x)
         cells.append(_piece_of(grid, x))
         shares.append((x - grid[cells[k]]) / np.diff(grid)[cells[k]])
-        outside = outside | (x < grid[0]) | (x > grid[-1])
+        outside = np.asarray(outside | (x < grid[0]) | (x > grid[-1]))
     if bounds_error and np.any(outside):
         raise ValueError("one of the requested xi is out of bounds")
     total = 0.0
