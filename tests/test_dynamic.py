@@ -12,8 +12,13 @@ import json
 import logging
 import math
 import operator
+import queue
+import statistics
+import types
+import typing
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+import weakref
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import pandas as pd
@@ -266,6 +271,110 @@ def two_arrays_over_one_buffer(x):
     first[:] = x * x
     second[0] = 1.0
     return first @ x + second @ W[1:]
+
+
+@case
+def lazy_attribute_filled_by_a_test_of_many_or_a_comparison_function(x):
+    a, b, c, d = map(Lazy, x[:4])
+    first, _ = sorted([c, d], key=functools.cmp_to_key(lambda p, q: p.square - q.square))
+    return any([a]) * len(list(filter(None, [b]))) * a.square * b.square * first.square
+
+
+@case
+def cache_that_is_cleared(x):
+    total, now = 0.0, None
+
+    @functools.lru_cache
+    def term(n):
+        return now**n
+
+    for now in x:  # noqa: B007
+        term.cache_clear()
+        total += term(2) * term(2)
+    return total
+
+
+@case
+def submitted_work(x):
+    done, waiting = {}, queue.PriorityQueue()
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(lambda: done.update(a=x[0] ** 3))
+        futures = [pool.submit(math.sin, v) for v in x]
+    for future in as_completed(futures):
+        waiting.put(future.result())
+    return done["a"] * waiting.get()
+
+
+class Disc(typing.Generic[typing.AnyStr]):
+    def __init__(self, r):
+        self.r = r
+
+    @property
+    def area(self):
+        return self.r**2
+
+    @area.setter
+    def area(self, value):
+        self.r = value**0.5
+
+    @area.deleter
+    def area(self):
+        self.r = self.r / 2
+
+    def __getstate__(self):
+        return {"r": self.r * 2}
+
+
+class Ring(Disc):
+    def __reduce__(self):
+        return Disc, (self.r * 3,)
+
+
+@case
+def hooks_that_python_calls_from_c(x):
+    disc = Disc[str](typing.NewType("Length", float)(1.0))
+    proxy = weakref.proxy(disc)
+    Disc.area.__set__(disc, x[0])
+    proxy.area += Disc.area.__get__(Disc(x[1]))
+    del disc.area
+    table = types.MappingProxyType(Scaled(p=x[4]))
+    return proxy.area * copy.copy(Ring(x[2])).r * copy.deepcopy(Disc(x[3])).r * table["p"]
+
+
+@case
+def entries_that_c_takes_out(x):
+    table = np.zeros(5, [("m", float), ("v", float)])
+    table["m"], table["v"] = x, x * x
+    window = collections.deque(x[:2])
+    window += x[2:4]
+    keys = collections.OrderedDict.fromkeys(x)
+    return sum(m * v for m, v in table) * x[0].flat[0] + sum(window) * sum(keys)
+
+
+@case
+def nditer_and_frompyfunc(x):
+    a = np.zeros(5)
+    with np.nditer([x, a], op_flags=[["readonly"], ["writeonly"]]) as pairs:
+        for u, v in pairs:
+            v[...] = u * u
+    return a @ np.frompyfunc(lambda w: w * x[0], 1, 1)(W).astype(float)
+
+
+@case
+def averages(x):
+    spreads = statistics.stdev(x) * statistics.pvariance(iter(x), mu=x[0])
+    means = statistics.mean(x) * statistics.fmean(x) + statistics.harmonic_mean(x * x, range(5))
+    return spreads + means * statistics.median(x) + statistics.NormalDist(x[1], x[2]).cdf(x[0])
+
+
+@case
+def name_of_a_varied_object_as_a_key(x):
+    class Species(Disc):
+        def __str__(self):
+            return f"H{2}O"
+
+    water = Species(x[0])
+    return {"H2O": 18.0}[str(water)] * water.area
 
 
 @pytest.mark.parametrize("fn", FUNCTIONS)

@@ -1,9 +1,13 @@
 """Routes that have no derivative give an error that names the line, and never a zero."""
 
+import dataclasses
 import functools
+import heapq
 import io
 import json
+import queue
 import struct
+import threading
 
 import numpy as np
 import pandas as pd
@@ -42,6 +46,59 @@ def by_the_order_of_a_special_function(x, folder):
 
 def cached_while_sorting(x, folder):
     return sorted(map(Event, x))[0].time
+
+
+class Fixed:
+    time = 5.0
+
+    def __lt__(self, other):
+        return self.time < other.time
+
+
+@dataclasses.dataclass(order=True)
+class Entry:
+    event: Event
+
+
+def cached_while_sorting_mixed_classes(x, folder):
+    return sorted([Fixed(), Event(x[0])])[0].time
+
+
+def cached_while_sorting_by_a_key(x, folder):
+    return min(map(Entry, map(Event, x)), key=lambda entry: entry.event).event.time
+
+
+def cached_in_a_field(x, folder):
+    return sorted(map(Entry, map(Event, x)))[0].event.time
+
+
+def cached_deep_in_a_heap(x, folder):
+    heap = []
+    for item in [(0, Fixed()), (1, event := Event(x[0])), (1, Fixed())]:
+        heapq.heappush(heap, item)
+    heapq.heappop(heap)
+    return event.time
+
+
+def cached_while_removing(x, folder):
+    events = list(map(Event, x))
+    events.remove(last := events[1])
+    return last.time
+
+
+def in_a_thread(x, folder):
+    first, results = x[0], []
+    worker = threading.Thread(target=lambda: results.append(first * 2))
+    worker.start()
+    worker.join()
+    return results[0]
+
+
+def through_a_queue(x, folder):
+    tasks, results = queue.Queue(), queue.Queue()
+    threading.Thread(target=lambda: results.put(tasks.get() * 2), daemon=True).start()
+    tasks.put(x[0])
+    return results.get(timeout=10)
 
 
 def equal_values_written(x, folder):
@@ -96,12 +153,41 @@ def unsupported_keyword(x, folder):
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
         *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
-        *(cached_while_searching, by_the_order_of_a_special_function),
+        *(cached_while_searching, by_the_order_of_a_special_function, cached_in_a_field),
+        *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
+        *(cached_while_removing, in_a_thread, through_a_queue),
     ],
 )
 def test_refused(fn, tmp_path):
     with pytest.raises(ad.ADError, match=r"test_dynamic_refusals.py:\d+"):
         ad.gradient(fn)(np.ones(2), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "key", [np.ndarray.tobytes, str, lambda x: f"at {x[0]:.6f}", lambda x: hash(tuple(x))]
+)
+def test_memo_whose_key_is_made_from_varied_values_is_refused(key):
+    memo = {}
+
+    def f(x):
+        if (name := key(x)) not in memo:
+            memo[name] = x @ x
+        return memo[name]
+
+    assert ad.gradient(f)(np.ones(2)) == pytest.approx([2, 2])
+    with pytest.raises(ad.NonDifferentiableError, match="do not memoize"):
+        ad.gradient(f)(np.ones(2))
+
+
+def test_generator_from_before_the_call_is_refused():
+    def doubling():
+        y = 0.0
+        while True:
+            y = 2 * (yield y)
+
+    next(running := doubling())
+    with pytest.raises(ad.NonDifferentiableError, match=r"running\.send"):
+        ad.gradient(lambda x: running.send(x) + x)(1.0)
 
 
 def test_every_obstacle_is_listed_with_its_callers():

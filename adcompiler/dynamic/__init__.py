@@ -9,7 +9,7 @@ user code, so that it is recorded in turn.
 """
 
 # Importing these declares their handlers.
-from adcompiler.dynamic import arrays, builtin, helpers, methods  # noqa: F401
+from adcompiler.dynamic import arrays, averages, builtin, helpers, methods, threads  # noqa: F401
 from adcompiler.dynamic.calls import call
 from adcompiler.dynamic.recording import Recording
 from adcompiler.dynamic.tape import is_live

@@ -36,6 +36,7 @@ _NUMERIC = NUMBERS | {np.ndarray}
 # These read only shapes and types, or make a view.
 all_as_is(np.zeros_like, np.ones_like, np.empty_like, np.zeros, np.ones, np.empty)
 all_as_is(np.shape, np.ndim, np.size, np.result_type, np.isscalar, np.iscomplexobj, np.isrealobj)
+all_as_is(np.frompyfunc)
 all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex, as_strided, np.ndarray.view)
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import types
+import weakref
 from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, indexing, labelled, opaque, protocols
-from adcompiler.dynamic.handlers import Function, handles
+from adcompiler.dynamic import calls, indexing, labelled, opaque, protocols, values
+from adcompiler.dynamic.handlers import Function, handles, handles_each
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.protocols import is_seen, lookup
-from adcompiler.dynamic.reach import NUMBERS, holds
+from adcompiler.dynamic.reach import NUMBERS, behind_proxy, holds
 from adcompiler.dynamic.steps import Entrywise
 from adcompiler.dynamic.tape import IDLE, current
 from adcompiler.runtime import trees
@@ -53,6 +54,10 @@ def method(owner: Any, name: str) -> Any:
 def _reader(cls: Any, name: str) -> Function:
     if cls is np.ndarray:
         return _address if name in _ADDRESSES else getattr
+    if cls in weakref.ProxyTypes:
+        return lambda proxy, name: attribute(behind_proxy(proxy), name)
+    if cls in NUMBERS and name == "flat" and hasattr(cls, name):
+        return lambda number, _: values.as_array(number).flat
     if cls in NUMBERS:
         return _part_of_number if name in ("real", "imag", "T") else getattr
     if cls is super:
@@ -172,6 +177,8 @@ def writer(cls: type, name: str) -> Function:
         return _set_on_array
     if issubclass(cls, type):
         return _set_on_class
+    if cls in weakref.ProxyTypes:
+        return lambda proxy, name, value: assign(value, behind_proxy(proxy), name)
     if isinstance(
         hook := lookup(cls, "__setattr__"), types.FunctionType | types.MethodDescriptorType
     ):
@@ -184,7 +191,7 @@ def writer(cls: type, name: str) -> Function:
     return setattr
 
 
-@handles(object.__setattr__)
+@handles(object.__setattr__, types.SimpleNamespace.__setattr__)
 def _set_without_hooks(owner: Any, name: str, value: Any) -> None:
     descriptor = lookup(type(owner), name)
     if is_seen(put := lookup(type(descriptor), "__set__")):
@@ -193,6 +200,25 @@ def _set_without_hooks(owner: Any, name: str, value: Any) -> None:
         calls.callee(descriptor.fset)(owner, value)
     else:
         object.__setattr__(owner, name, value)
+
+
+@handles(delattr)
+def _delete(owner: Any, name: str) -> None:
+    if is_seen(hook := lookup(type(owner), "__delattr__")):
+        calls.callee(hook)(owner, name)
+    elif (drop := lookup(type(descriptor := lookup(type(owner), name)), "__delete__")) is not None:
+        (calls.callee(drop) if _computes(descriptor) else drop)(descriptor, owner)
+    else:
+        delattr(owner, name)
+
+
+@handles_each(property.__get__, property.__set__, property.__delete__)
+def _use_property(use: Any, descriptor: Any, owner: Any, *rest: Any) -> Any:
+    """As in `Base.size.__set__(self, value)`."""
+    accessor = getattr(descriptor, f"f{use.__name__[2:5]}")
+    if owner is None or accessor is None:
+        return use(descriptor, owner, *rest)
+    return calls.call(accessor, owner, *(rest if use is property.__set__ else ()))
 
 
 def _set_on_foreign(owner: Any, name: str, value: Any) -> None:
@@ -227,7 +253,7 @@ class Attributes:
         assign(value, vars(self)["owner"], name)
 
     def __delattr__(self, name: str) -> None:
-        delattr(vars(self)["owner"], name)
+        _delete(vars(self)["owner"], name)
 
 
 def attribute_at(owner: Any, name: str) -> tuple[Any, str, Any]:

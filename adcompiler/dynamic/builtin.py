@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import collections
-import concurrent.futures
 import dataclasses
 import functools
 import hashlib
@@ -39,14 +38,13 @@ from adcompiler.frontend.source import nested_codes, remember
 from adcompiler.runtime import memory
 
 # These compute no float, or only keep what they are handed.
-all_as_is(isinstance, issubclass, type, id, hash, callable, range, slice, super, globals, dir)
-all_as_is(object, property, staticmethod, classmethod, delattr, weakref.ref, itertools.repeat)
+all_as_is(isinstance, issubclass, type, id, callable, range, slice, super, globals, dir)
+all_as_is(object, property, staticmethod, classmethod, weakref.ref, weakref.proxy, itertools.repeat)
 all_as_is(functools.partial, functools.update_wrapper, functools.cached_property, MEMOIZED)
 all_as_is(dataclasses.dataclass, dataclasses.field, dataclasses.fields, collections.namedtuple)
-all_as_is(types.SimpleNamespace, types.MethodType, types.MappingProxyType, functools.cmp_to_key)
+all_as_is(types.SimpleNamespace, types.MethodType, types.MappingProxyType)
 all_as_is(operator.itemgetter, operator.attrgetter, operator.methodcaller, operator.index)
-all_as_is(operator.truth, operator.not_, operator.is_, operator.is_not, operator.contains)
-all_as_is(MEMOIZED.cache_clear, MEMOIZED.cache_info)
+all_as_is(operator.is_, operator.is_not, MEMOIZED.cache_info)
 all_as_is(memory.malloc, memory.calloc, memory.free, memory.whole_allocation, memory.Buffer)
 all_as_is(memory.Allocation.live_content, memory.Buffer.array, memory.Buffer.__len__)
 all_as_is(memory.track_allocations)
@@ -142,12 +140,17 @@ def _exact_sum(terms: Any, /) -> float:
 # Iterables and callbacks
 
 
-@handles_each(set, frozenset, dict.fromkeys)
-def _hashing_the_first(fn: Any, /, *args: Any) -> Any:
-    return fn(map(mappings.hashed, each(args[0])), *args[1:]) if args else fn()
+@handles_each(set, frozenset)
+def _hashing_all(fn: Any, /, *args: Any) -> Any:
+    return fn(*(map(mappings.hashed, each(arg)) for arg in args))
 
 
-@handles_each(list, tuple, enumerate, any, all, collections.deque)
+@handles_each(any, all)
+def _testing_each(fn: Any, iterable: Any, /) -> bool:
+    return fn(map(operators.truth, each(iterable)))
+
+
+@handles_each(list, tuple, enumerate, collections.deque)
 @handles_each(itertools.islice, itertools.cycle, itertools.tee, itertools.pairwise)
 @handles_each(itertools.combinations, itertools.permutations)
 @handles_each(
@@ -171,7 +174,8 @@ def _iterating_the_rest(method: Any, owner: Any, /, *args: Any) -> Any:
 
 
 @handles_each(set.update, set.union, set.intersection, set.difference, set.symmetric_difference)
-@handles_each(set.__init__, frozenset.union)
+@handles_each(set.__init__, set.intersection_update, set.symmetric_difference_update)
+@handles_each(frozenset.union, frozenset.intersection, frozenset.symmetric_difference)
 def _hashing_the_rest(method: Any, owner: Any, /, *args: Any) -> Any:
     return method(owner, *(map(mappings.hashed, each(arg)) for arg in args))
 
@@ -203,7 +207,8 @@ def _reversed(sequence: Any) -> Any:
 
 @handles_each(map, filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile)
 def _calling_the_first(fn: Any, callback: Any, /, *iterables: Any) -> Any:
-    return fn(callback and calls.callee(callback), *map(each, iterables))
+    is_test = callback is None and fn in (filter, itertools.filterfalse)
+    return fn(operators.truth if is_test else calls.callee(callback), *map(each, iterables))
 
 
 @handles(itertools.starmap)
@@ -228,7 +233,7 @@ def _count(start: Any = 0, step: Any = 1) -> Any:
 
 @handles(itertools.groupby)
 def _group_by(iterable: Any, key: Any = None) -> Any:
-    return itertools.groupby(each(iterable), key and calls.callee(key))
+    return itertools.groupby(each(iterable), None if key is None else calls.callee(key))
 
 
 @handles_each(min, max, sorted)
@@ -237,30 +242,39 @@ def _ordering(fn: Any, /, *args: Any, **options: Any) -> Any:
         args = (list(each(args[0])),)
     elif not options and NUMBERS.issuperset(map(type, args)):
         return fn(*args)
-    return _calling_the_key(fn, *args, **options)
+    return _sorting(fn, *args, **options)
 
 
-@handles_each(list.sort, bisect.bisect_left, bisect.bisect_right)
-@handles_each(bisect.insort_left, bisect.insort_right, heapq.heappush, heapq.heappop)
-@handles_each(heapq.heapify, heapq.heapreplace, heapq.heappushpop)
-def _calling_the_key(fn: Any, /, *args: Any, **options: Any) -> Any:
+@handles_each(list.sort)
+def _sorting(fn: Any, /, *args: Any, **options: Any) -> Any:
     if options.get("key") is None:
-        return implicit.call(fn, *args, **options)
-    return fn(*args, **options | {"key": calls.callee(options["key"])})
+        return implicit.compare(fn, *args, **options)
+    items = list.copy(args[0]) if len(args) == 1 else args
+    keys = list(map(calls.callee(options["key"]), items))
+    options["key"] = functools.partial(next, iter(keys))  # each is asked for once, in order
+    return implicit.watching(keys, implicit.has_lazy(keys), lambda: fn(*args, **options))
+
+
+@handles_each(bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)
+@handles_each(heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop)
+def _searching(fn: Any, /, *args: Any, **options: Any) -> Any:
+    if options.get("key") is not None:
+        return fn(*args, **options | {"key": calls.callee(options["key"])})
+    return (implicit.search if args else implicit.compare)(fn, *args, **options)
+
+
+handles_each(heapq.heapify, list.index, list.count, list.remove, tuple.index)(implicit.compare)
+handles_each(tuple.count, collections.deque.index, collections.deque.remove)(implicit.compare)
+
+
+@handles(functools.cmp_to_key)
+def _key_from_comparison(mycmp: Any) -> Any:
+    return functools.cmp_to_key(calls.callee(mycmp))
 
 
 @handles(operator.call)
 def _call(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     return calls.call(fn, *args, **kwargs)
-
-
-@handles(concurrent.futures.Executor.map)
-def _map_in_this_thread(executor: Any, fn: Any, *iterables: Any, **options: Any) -> Any:
-    """Steps are recorded in order, so work on varied values is not shared out."""
-    lists = [list(each(iterable)) for iterable in iterables]
-    if not holds(current(), (fn, lists)):
-        return concurrent.futures.Executor.map(executor, fn, *lists, **options)
-    return iter(list(map(calls.callee(fn), *lists)))
 
 
 # Frames

@@ -13,6 +13,7 @@ from adcompiler.dynamic import (
     implicit,
     labelled,
     library,
+    mappings,
     opaque,
     primitives,
     protocols,
@@ -107,6 +108,8 @@ def _bound_in_c(fn: Any) -> Any:
     for base in type(owner).__mro__:  # past any override: this may be `super().append`
         if type(unbound := vars(base).get(name)) is types.MethodDescriptorType:
             return types.MethodType(callee(unbound), owner)
+    if isinstance(owner, type) and issubclass(owner, dict) and name == "fromkeys":
+        return functools.partial(mappings.from_keys, fn)
     if isinstance(owner, type) and _only_moves(owner, name):
         return fn
     return functools.partial(opaque.call, fn)
@@ -126,8 +129,8 @@ def _resolve(tape: Tape, fn: Any) -> Any:
         return unwrapped
     module = fn.__globals__.get("__name__") if cls is types.FunctionType else opaque.module_of(fn)
     if _is_within(module, ("logging",)) and cls is types.FunctionType:
-        return functools.partial(implicit.call, fn)
-    if _is_within(module, _AS_IS_MODULES):
+        return functools.partial(implicit.show, fn)
+    if _is_within(module, _AS_IS_MODULES) and not _runs_users_code(fn, module):
         return wrappers.progress_bar(fn) if isinstance(fn, type) and "tqdm" in module else fn
     if _is_within(module, _PLOTTING):
         return lambda *args, **kwargs: opaque.run(fn, args, kwargs, only_reads=True)
@@ -140,6 +143,12 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     if protocols.is_seen(special := protocols.lookup(cls, "__call__")):
         return types.MethodType(callee(special), fn)
     return functools.partial(library.call_unknown, fn)
+
+
+def _runs_users_code(fn: Any, module: str | None) -> bool:
+    """As `tqdm.contrib.tmap` does, and what `warnings.deprecated` puts around a function."""
+    is_wrapper = type(fn) is types.FunctionType and hasattr(fn, "__wrapped__")
+    return is_wrapper or _is_within(module, ("tqdm.contrib",))
 
 
 def _is_within(module: str | None, packages: tuple[str, ...]) -> bool:

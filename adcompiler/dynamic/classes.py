@@ -37,6 +37,30 @@ def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     return instance
 
 
+@handles(object.__reduce_ex__)
+def _reduce(instance: Any, protocol: int) -> Any:
+    """What `copy` takes an object apart with. Python would call the hooks as they are written."""
+
+    def is_own(name: str) -> bool:
+        return protocols.is_seen(protocols.lookup(type(instance), name))
+
+    def hook(name: str) -> Any:
+        return attributes.method(instance, name)()
+
+    if is_own("__reduce__"):
+        return hook("__reduce__")
+    parts = object.__reduce_ex__(instance, protocol)
+    if protocols.lookup(type(instance), "__reduce__") is not object.__reduce__ or protocol < 2:
+        return parts
+    make, args, state, *items = parts
+    if is_own("__getnewargs_ex__"):
+        given, named = hook("__getnewargs_ex__")
+        args = (args[0], given, named) if named else (args[0], *given)
+    elif is_own("__getnewargs__"):
+        args = (args[0], *hook("__getnewargs__"))
+    return make, args, hook("__getstate__") if is_own("__getstate__") else state, *items
+
+
 def generated_method(fn: types.FunctionType) -> Function | None:
     """What to call in place of `fn`, if `namedtuple` or `dataclass` wrote it."""
     if str(fn.__globals__.get("__name__")).startswith("namedtuple_"):

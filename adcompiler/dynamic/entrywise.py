@@ -87,7 +87,7 @@ def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
     return out
 
 
-def on_objects(fn: Any, operands: tuple[Any, ...]) -> Any:
+def on_objects(fn: Any, operands: tuple[Any, ...], results: int = 1) -> Any:
     """`fn` entry by entry, where some operand is an array of Python objects or just an object."""
     boxed = [values.converted(np.asarray, operand, dtype=object) for operand in operands]
-    return np.frompyfunc(calls.callee(fn), len(boxed), 1)(*boxed)
+    return np.frompyfunc(calls.callee(fn), len(boxed), results)(*boxed)

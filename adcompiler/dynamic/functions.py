@@ -29,6 +29,7 @@ class Rewritten:
 
 
 _rewritten: dict[int, Rewritten] = {}  # by the id of the original code
+_recording: set[int] = set()  # the ids of rewritten code, and of its generator expressions
 outlines: dict[int, list[Outline]] = {}  # by the id of the rewritten code
 
 
@@ -40,6 +41,13 @@ def rewritten(fn: types.FunctionType) -> types.FunctionType:
     result = types.FunctionType(entry.code, fn.__globals__, fn.__name__, fn.__defaults__, cells)
     result.__kwdefaults__ = fn.__kwdefaults__
     return result
+
+
+def runs_as_written(generator: Any) -> bool:
+    """Whether a generator of the user's records nothing, as one made before the derivative."""
+    if id(generator.gi_code) in _recording or generator.gi_frame is None:
+        return False
+    return is_users(generator.gi_frame.f_globals.get("__name__"))
 
 
 def entry_of(fn: types.FunctionType) -> Rewritten:
@@ -68,6 +76,10 @@ def _compile(fn: types.FunctionType) -> Rewritten:
     code = code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
     outlines[id(code)] = found
     weakref.finalize(code, outlines.pop, id(code), None)
+    for part in nested_codes(code):
+        if part is code or part.co_name == "<genexpr>":
+            _recording.add(id(part))
+            weakref.finalize(part, _recording.discard, id(part))
     places = [
         None if n == helpers_name else original.co_freevars.index(n) for n in code.co_freevars
     ]

@@ -6,10 +6,13 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from adcompiler.runtime.trees import is_foreign
+
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
 _handlers: dict[Any, tuple[Any, Function]] = {}  # each keeps its function, and so its id, alive
+_named: dict[str, Function] = {}
 
 
 def _key(fn: Any) -> Any:
@@ -20,8 +23,12 @@ def _key(fn: Any) -> Any:
 
 
 def handler_of(fn: Any) -> Function | None:
-    entry = _handlers.get(_key(fn))
-    return None if entry is None else entry[1]
+    if (entry := _handlers.get(_key(fn))) is not None:
+        return entry[1]
+    if type(fn) is not types.FunctionType:
+        return None
+    handler = _named.get(f"{fn.__module__}.{fn.__qualname__}")
+    return types.MethodType(handler, fn) if handler and is_foreign(fn.__module__) else None
 
 
 def handles(*fns: Any) -> Callable[[F], F]:
@@ -40,6 +47,16 @@ def handles_each(*fns: Any) -> Callable[[F], F]:
     def register(handler: F) -> F:
         for fn in fns:
             handles(fn)(types.MethodType(handler, fn))
+        return handler
+
+    return register
+
+
+def handles_named(*names: str) -> Callable[[F], F]:
+    """As `handles_each`, for standard modules that a user's file may hide if we import them."""
+
+    def register(handler: F) -> F:
+        _named.update(dict.fromkeys(names, handler))
         return handler
 
     return register

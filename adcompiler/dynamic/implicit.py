@@ -6,18 +6,31 @@ way, as `__lt__` does if it reads a `cached_property`. What they leave behind is
 
 from __future__ import annotations
 
+import collections
 import dis
 import functools
+import gc
+import re
 import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from adcompiler.dynamic import opaque
 from adcompiler.dynamic.obstacles import Reason, is_users
-from adcompiler.dynamic.reach import NUMBERS, holds, reachable, varied_refs
-from adcompiler.dynamic.tape import current
-from adcompiler.runtime.trees import is_float
+from adcompiler.dynamic.reach import ATOMS, holds, named_in, reachable, varied_refs
+from adcompiler.dynamic.tape import IDLE, current
+from adcompiler.frontend.source import nested_codes
+from adcompiler.runtime import trees
 
-_HOOKS = {f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "hash", "repr", "str", "format")}
+Names = frozenset[str]
+
+_COMPARING = frozenset(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "hash"))
+_SHOWING = frozenset({"__repr__", "__str__", "__format__"})
+# What the code of those may call without naming it.
+_UNNAMED = re.compile(r"__(?!set|del|new|.*init|repr|str|format)\w+__")
+_STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF"}
+_STORING = {"setattr", "__setattr__", "setdefault", "update"}
+_COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 
 _LEFT_BEHIND = Reason(
     "cannot differentiate what a special method stored here",
@@ -26,41 +39,115 @@ _LEFT_BEHIND = Reason(
 )
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_lazy(cls: Any) -> bool:
-    """Whether a special method of this class could store something in the instance."""
-    bases = [base for base in cls.__mro__ if is_users(base.__module__)]
-    members = [pair for base in bases for pair in vars(base).items()]
-    if not any(name in _HOOKS for name, _ in members):
-        return False
-    functions = [getattr(v, "fget", v) for name, v in members if not name.endswith("init__")]
-    return any(isinstance(v, functools.cached_property) for v in functions) or any(
-        step.opname in ("STORE_ATTR", "STORE_SUBSCR")
-        for fn in functions
-        if type(fn) is types.FunctionType
-        for step in dis.get_instructions(fn)
-    )
+def _functions(member: Any) -> Iterator[Any]:
+    """The functions and lazy properties that using a member of a class may run."""
+    waiting, seen = [member], set()
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, functools.cached_property):
+            yield part
+        elif isinstance(part, property):
+            waiting.append(part.fget)
+        elif isinstance(part, staticmethod | classmethod | types.CellType):
+            waiting += gc.get_referents(part)
+        elif type(part) is types.FunctionType:
+            waiting += part.__closure__ or ()
+            if is_users(part.__globals__.get("__name__")):
+                yield part
+                names = {name for code in nested_codes(part.__code__) for name in code.co_names}
+                waiting += named_in(part.__globals__, names)
+        elif is_users(type(part).__module__):
+            waiting.append(getattr(type(part), "__get__", None))
 
 
-def has_lazy(values: Any) -> bool:
-    """The first item of a list stands for the rest, which keeps a push on a heap cheap."""
-    for value in values:
-        cls: Any = type(value)
-        if cls is tuple or cls is list:
-            if has_lazy(value if cls is tuple else value[:1]):
-                return True
-        elif cls not in NUMBERS and _is_lazy(value.__class__):
-            return True
+@functools.lru_cache(maxsize=4096)
+def _survey(cls: Any, names: Names) -> tuple[bool, Names]:
+    """Whether the members of a class with these names may store, and the names that they use."""
+    has_run = not names <= _COMPARING | _SHOWING
+    members = [
+        member
+        for base in cls.__mro__
+        if is_users(base.__module__)
+        for name, member in vars(base).items()
+        if name in names or (has_run and _UNNAMED.fullmatch(name))
+    ]
+    used = set(names)
+    for fn in (fn for member in members for fn in _functions(member)):
+        if isinstance(fn, functools.cached_property):
+            return True, names
+        for code in nested_codes(fn.__code__):
+            if any(step.opname in _STORES for step in dis.get_instructions(code)):
+                return True, names
+            used.update(code.co_names, (v for v in code.co_consts if type(v) is str))
+    return not used.isdisjoint(_STORING), frozenset(used)
+
+
+def has_lazy(values: Sequence[Any], names: Names = _COMPARING) -> bool:
+    """Whether these special methods could store something, in `values` or in what they read."""
+    seen: dict[int, Any] = {}
+    while classes := set(map(type, values)) - ATOMS:
+        known = None
+        while known != names:  # one class may read what another computes
+            known = names
+            for cls in classes:
+                stores, names = _survey(cls, names)
+                if stores:
+                    return True
+        parts: list[Any] = []
+        for value in values:
+            if type(value) is tuple:
+                parts += value
+            elif type(value) not in ATOMS and id(value) not in seen:
+                seen[id(value)] = value
+                parts += _parts(value, names)
+        values = parts
     return False
 
 
-def call(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function that computes nothing itself, but may order or show its operands."""
+def _parts(value: Any, names: Names) -> list[Any]:
+    if isinstance(value, dict):
+        return [*dict.keys(value), *dict.values(value)]
+    for cls in _COLLECTIONS:
+        if isinstance(value, cls):
+            return list(cls.__iter__(value))  # type: ignore[arg-type]
+    return [part for name, part in trees.children(value) or () if name in names]
+
+
+def watching(operands: Sequence[Any], is_lazy: bool, thunk: Callable[[], Any]) -> Any:
+    """Call `thunk`, and taint the floats that it leaves in `operands`, if they are lazy."""
     tape = current()
-    if not has_lazy(args) or not holds(tape, args):
-        return fn(*args, **kwargs)
-    before = {id(found): found for found in reachable(args)}
-    result = fn(*args, **kwargs)
-    new = [v for v in reachable(args) if id(v) not in before and is_float(v)]
-    opaque.spoil(new, varied_refs(tape, args), _LEFT_BEHIND)
+    if not is_lazy or not holds(tape, operands):
+        return thunk()
+    before = {id(found): found for found in reachable(operands)}
+    result = thunk()
+    new = [v for v in reachable(operands) if id(v) not in before and trees.is_float(v)]
+    opaque.spoil(new, varied_refs(tape, operands), _LEFT_BEHIND)
+    return result
+
+
+def compare(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that computes nothing itself, but may compare its operands."""
+    return watching(args, has_lazy(args), lambda: fn(*args, **kwargs))
+
+
+def show(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that computes nothing itself, but may make text of its operands."""
+    operands = (*args, *kwargs.values())
+    return watching(operands, has_lazy(operands, _SHOWING), lambda: fn(*args, **kwargs))
+
+
+def search(fn: Any, items: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As `compare`, for a heap or a sorted list, which it would cost too much to scan each time.
+
+    It is scanned again only if something else has changed its length.
+    """
+    tape = current()
+    if type(items) is not list and type(items) is not tuple or tape is IDLE:
+        return compare(fn, items, *args, **kwargs)
+    _, length, is_lazy = tape.searched.get(id(items), (None, None, False))
+    is_lazy = is_lazy or has_lazy((*args, items if length != len(items) else items[:1]))
+    result = watching((items, *args), is_lazy, lambda: fn(items, *args, **kwargs))
+    tape.searched[id(items)] = items, len(items), is_lazy
     return result

@@ -32,7 +32,9 @@ _OVERLAPPING = Reason(
 @handles(operator.getitem)
 def item(owner: Any, index: Any) -> Any:
     cls = type(owner)
-    if cls is list or cls is tuple or (cls is dict and type(index) is str):
+    if cls is list or cls is tuple:
+        return owner[index]
+    if cls is dict and type(index) is str and id(index) not in current().table:
         return owner[index]
     if cls is not np.ndarray:
         return _other_item(owner, index)
@@ -81,7 +83,8 @@ def _other_item(owner: Any, index: Any) -> Any:
     if cls is np.flatiter:
         return item(owner.base, _unravelled(owner, index))
     if cls is np.void and owner.base is not None:
-        return item(item(_one_record(owner), index), ())
+        field = owner.dtype.names[index] if isinstance(index, int | np.integer) else index
+        return item(item(_one_record(owner), field), ())
     if cls in NUMBERS and holds(current(), (owner,)):
         return item(values.as_array(owner), index)
     if labelled.is_pandas(owner):

@@ -5,17 +5,18 @@ from __future__ import annotations
 import collections
 import itertools
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, indexing, labelled, opaque
-from adcompiler.dynamic.handlers import handles
+from adcompiler.dynamic import calls, functions, indexing, labelled, opaque
+from adcompiler.dynamic.handlers import handles, handles_each
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.protocols import CONTAINERS, is_seen, lookup
-from adcompiler.dynamic.reach import holds
-from adcompiler.dynamic.tape import current
+from adcompiler.dynamic.reach import NUMBERS, behind_proxy, holds
+from adcompiler.dynamic.tape import current, is_live
 from adcompiler.runtime.trees import is_labelled
 
 _PLAIN = frozenset({list, tuple, range, dict, set, frozenset, zip, enumerate, collections.deque})
@@ -25,6 +26,11 @@ _UNKNOWN_ITEMS = Reason(
     "cannot differentiate this iteration",
     "the items come from a library's object that holds varied values.",
     "iterate over a list or an array.",
+)
+_BUFFERED = Reason(
+    "cannot differentiate this iteration",
+    "`np.nditer` works on a buffer or a copy of an array with varied values.",
+    "loop over `np.ndindex(a.shape)`, and index the array.",
 )
 
 
@@ -42,12 +48,21 @@ def each(iterable: Any) -> Any:
         return _entries(
             iterable.base, itertools.islice(np.ndindex(iterable.base.shape), iterable.index, None)
         )
+    if cls is np.nditer and is_live():
+        return _views_of_operands(iterable)
+    if cls is np.void and iterable.dtype.names:
+        return _entries(iterable, iterable.dtype.names)
+    if cls in weakref.ProxyTypes:
+        return each(behind_proxy(iterable))
+    if cls is types.GeneratorType and _is_unseen(iterable):
+        return map(opaque.call, itertools.repeat(next), itertools.repeat(iterable))
     if id(iterable) in current().table:
         return _tainted(iterable)
     if is_seen(start := lookup(cls, "__iter__")):
         return _stepping(calls.callee(start)(iterable))
-    if start is None and is_seen(lookup(cls, "__getitem__")):
-        return _by_position(iterable)
+    if start is None and (get := lookup(cls, "__getitem__")) is not None:
+        is_followed = is_seen(get) or (cls not in NUMBERS and holds(current(), (iterable,)))
+        return _by_position(iterable) if is_followed else iterable
     if isinstance(iterable, CONTAINERS) or cls.__module__.partition(".")[0] in _PASSING_ON:
         return iterable if cls is not memoryview else _entries(iterable, range(len(iterable)))
     if start is None or not holds(current(), (iterable,)):
@@ -63,6 +78,40 @@ def _entries(array: Any, indices: Any) -> Iterator[Any]:
 
 def _tainted(iterable: Any) -> Iterator[Any]:
     return (opaque.tainted(value, (iterable,), _UNKNOWN_ITEMS) for value in iterable)
+
+
+def _is_unseen(generator: Any, *sent: Any) -> bool:
+    """Whether resuming it could compute with varied values, and not record that."""
+    tape = current()
+    return id(generator) in tape.table or (
+        functions.runs_as_written(generator) and holds(tape, (generator, *sent))
+    )
+
+
+@handles_each(types.GeneratorType.send, types.GeneratorType.throw, types.GeneratorType.__next__)
+def _resume(resume: Any, generator: Any, /, *sent: Any) -> Any:
+    if _is_unseen(generator, *sent):
+        return opaque.call(resume, generator, *sent)
+    return resume(generator, *sent)
+
+
+def _views_of_operands(iterator: Any) -> Iterator[Any]:
+    """The items of an `np.nditer` lead back to it, and not to the arrays that they are part of."""
+    tape = current()
+    for items in iterator:
+        views, buffers = [], []
+        operands = iterator.operands
+        for view, operand in zip(items if len(operands) > 1 else [items], operands, strict=True):
+            if operand.flags.writebackifcopy or not np.may_share_memory(view, operand):
+                view = opaque.tainted(view, (iterator,), _BUFFERED)
+                buffers += [(view, operand)] if view.flags.writeable else []
+            else:
+                link = {"__array_interface__": view.__array_interface__, "base": operand}
+                view = np.asarray(types.SimpleNamespace(**link))
+            views.append(view)
+        yield tuple(views) if len(views) > 1 else views[0]
+        for view, operand in buffers:  # which NumPy copies back
+            tape.obstruct([tape.target(operand)], [tape.ref(view)], _BUFFERED)
 
 
 def _by_position(sequence: Any) -> Iterator[Any]:
@@ -93,16 +142,12 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 @handles(next)
 def _next(iterator: Any, *default: Any) -> Any:
     cls = type(iterator)
-    if lookup(cls, "__next__") is None or (cls is types.GeneratorType and not _is_marked(iterator)):
+    if lookup(cls, "__next__") is None or (cls is types.GeneratorType and not _is_unseen(iterator)):
         return next(iterator, *default)
     if cls is np.flatiter and iterator.index < len(iterator):
         next(iterator)
         return indexing.item(iterator, iterator.index - 1)
     return next(_stepping(iterator) if is_seen(cls.__next__) else each(iterator), *default)
-
-
-def _is_marked(value: Any) -> bool:
-    return id(value) in current().table
 
 
 def unpacked(value: Any, pattern: tuple[Any, ...]) -> Any:

@@ -23,9 +23,6 @@ from adcompiler.dynamic.reach import NUMBERS, holds, reachable, varied_refs
 from adcompiler.dynamic.tape import Ref, Tape, current, root_of
 from adcompiler.runtime import trees
 
-# A smaller integer is a count or an index, and flat. A larger one may be the bits of a float.
-_LARGE_INTEGER = 2**20
-
 _WRITES_BEHIND_OUR_BACK = {"ctypes", "_ctypes", "threading", "_thread", "concurrent", "numba"}
 _ONLY_READS = re.compile(r"_*(save|dump|write|assert|check|print|to_?[a-z]|update$|put_nowait$)")
 _STATELESS = (
@@ -246,7 +243,7 @@ def _is_new(value: Any, before: dict[int, Any]) -> bool:
 
 def _can_carry_a_float(value: Any) -> bool:
     if isinstance(value, int | np.integer):
-        return abs(int(value)) >= _LARGE_INTEGER
+        return abs(int(value)) >= values.LARGE_INTEGER
     if isinstance(value, str | bytes):
         return bool(value)
     return not isinstance(value, _STATELESS) and not trees.is_labelled(value)

@@ -41,7 +41,12 @@ _BUILT_IN_NUMBERS = (int, float)
 _NUMPY = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, range, collections.deque)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
-_ARRAY_BEATS_LIST = isinstance(operator.iadd([0.0], np.zeros(1)), np.ndarray)
+# For these, `+=` with an array makes a new array, and does not extend them.
+_BEATEN_BY_ARRAYS = {
+    cls
+    for cls in (list, collections.deque)
+    if isinstance(operator.iadd(cls([0.0]), np.zeros(1)), np.ndarray)
+}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -191,7 +196,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):
-        return implicit.call(op, a, b) if name in _REFLECTED else _between_foreigners(op, a, b)
+        return (implicit.compare if name in _REFLECTED else _between_foreigners)(op, a, b)
     if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not _defers(a, b):
         return _as_numpy_would(op, a, b, reflected)
     attempts = [(forward, a, b)]
@@ -289,9 +294,11 @@ ge, eq, ne = map(_comparison, (operator.ge, operator.eq, operator.ne))
 
 
 def is_in(part: Any, whole: Any) -> bool:
-    if type(whole) in _CONTAINERS:
+    if type(whole) in (dict, set, frozenset):
+        return implicit.compare(whole.__contains__, part)
+    if type(whole) in _SEQUENCES:
         is_plain = type(part) is str or type(part) is int
-        return part in whole if is_plain else implicit.call(operator.contains, whole, part)
+        return part in whole if is_plain else implicit.compare(operator.contains, whole, part)
     if protocols.is_seen(method := protocols.lookup(type(whole), "__contains__")):
         return bool(calls.callee(method)(whole, part))
     return part in (whole if method else iteration.each(whole))
@@ -299,6 +306,11 @@ def is_in(part: Any, whole: Any) -> bool:
 
 def is_not_in(part: Any, whole: Any) -> bool:
     return not is_in(part, whole)
+
+
+handles(operator.contains)(lambda whole, part: is_in(part, whole))
+handles(operator.truth)(lambda value: bool(truth(value)))
+handles(operator.not_)(lambda value: not truth(value))
 
 
 def _in_place(op: Any, binary: Function) -> Function:
@@ -310,7 +322,7 @@ def _in_place(op: Any, binary: Function) -> Function:
             return _update_array(op, binary, a, b)
         if is_labelled(a):
             return labelled.update(op, binary, a, b)
-        if type(a) is list and isinstance(b, _NUMPY) and _ARRAY_BEATS_LIST:
+        if isinstance(b, _NUMPY) and type(a) in _BEATEN_BY_ARRAYS:
             return binary(a, b)
         if (method := protocols.lookup(type(a), f"__{op.__name__}__")) is not None:
             if isinstance(a, np.ndarray) and not protocols.is_seen(method):

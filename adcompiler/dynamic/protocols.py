@@ -21,6 +21,7 @@ CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _SEEN_INTO = {
     *("abc", "collections", "collections.abc", "_collections_abc", "contextlib", "copy"),
     *("copyreg", "dataclasses", "functools", "heapq", "operator", "queue", "random", "colorsys"),
+    "statistics",
 }
 
 _COMPUTED_IN_A_PATTERN = Reason(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import types
 import weakref
@@ -17,11 +18,11 @@ from adcompiler.frontend.source import nested_codes
 NUMBERS = frozenset(
     {float, int, bool, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")}
 )
-_ATOMS = NUMBERS | {str, bytes, type(None), type(...), range, np.ufunc}
+ATOMS = NUMBERS | {str, bytes, type(None), type(...), range}
 _NUMPY_ITERATORS = {np.flatiter: "base", np.nditer: "operands", np.broadcast: "iters"}
 _NEVER_ENTERED = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.CodeType),
-    *(types.MethodDescriptorType, types.WrapperDescriptorType, np.dtype, np.ufunc, Tape),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, np.dtype, Tape),
 )
 
 
@@ -32,12 +33,12 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
         cls = type(value)
         if id(value) in table:
             return True
-        if cls in _ATOMS:
+        if cls in ATOMS:
             continue
         if cls is np.ndarray and not value.dtype.hasobject:
             if value.base is not None and id(tape.root(value)) in table:
                 return True
-        elif (cls is tuple or cls is list) and _ATOMS.issuperset(map(type, value)):
+        elif (cls is tuple or cls is list) and ATOMS.issuperset(map(type, value)):
             if not table.keys().isdisjoint(map(id, value)):
                 return True
         elif table and any(id(found) in table for found in reachable((value,))):
@@ -59,7 +60,7 @@ def reachable(values: Iterable[Any]) -> Iterator[Any]:
         if id(value) not in seen:
             seen[id(value)] = value
             yield value
-            if type(value) not in _ATOMS:
+            if type(value) not in ATOMS:
                 waiting.extend(_referents(value))
 
 
@@ -78,11 +79,28 @@ def _referents(value: Any) -> Iterable[Any]:
         return ()
     if cls in _NUMPY_ITERATORS:  # which the garbage collector cannot see into
         return (getattr(value, _NUMPY_ITERATORS[cls], None),)
-    if cls is weakref.ref:
-        return (value(),)
+    if cls is np.ufunc:
+        return (python_function_of(value),)
+    if issubclass(cls, weakref.ref):
+        return (weakref.ref.__call__(value),)
+    if cls in weakref.ProxyTypes:
+        with contextlib.suppress(ReferenceError):
+            return (behind_proxy(value),)
     if is_numba_function(value):
         return value.py_func.__closure__ or ()  # its globals were frozen when it was compiled
     return gc.get_referents(value)
+
+
+def behind_proxy(proxy: Any) -> Any:
+    """The instance that a `weakref.proxy` stands for."""
+    return getattr(proxy.__sizeof__, "__self__", None)
+
+
+def python_function_of(ufunc: Any) -> Any:
+    """The function from which `np.frompyfunc` made a ufunc, or None."""
+    if not ufunc.__name__.endswith("(vectorized)"):
+        return None
+    return next(filter(callable, gc.get_referents(ufunc)), None)
 
 
 def is_numba_function(value: Any) -> bool:

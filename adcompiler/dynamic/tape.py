@@ -104,6 +104,8 @@ class Tape:
         self.writers: dict[type, dict[str, Any]] = {}
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
+        self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
+        self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
         self.files: dict[str, int] = {}  # the slot of each file that holds varied values

@@ -26,8 +26,8 @@ def _made_from(text: str, sources: Any, reason: Reason | None) -> str:
 
 def formatted(value: Any, conversion: str, spec: str) -> str:
     """One field of an f-string."""
-    shown = implicit.call(_CONVERSIONS[conversion], value) if conversion else value
-    return _made_from(implicit.call(format, shown, spec), (value,), _AS_TEXT)
+    shown = implicit.show(_CONVERSIONS[conversion], value) if conversion else value
+    return _made_from(implicit.show(format, shown, spec), (value,), _AS_TEXT)
 
 
 def joined(*parts: str) -> str:
@@ -36,7 +36,7 @@ def joined(*parts: str) -> str:
 
 @handles_each(str, repr, ascii, format, str.format, str.format_map, str.__mod__)
 def _as_text(write: Any, /, *args: Any, **kwargs: Any) -> str:
-    return _made_from(implicit.call(write, *args, **kwargs), (*args, *kwargs.values()), _AS_TEXT)
+    return _made_from(implicit.show(write, *args, **kwargs), (*args, *kwargs.values()), _AS_TEXT)
 
 
 @handles(str.join)
@@ -48,6 +48,6 @@ def _join(separator: str, parts: Any) -> str:
 @handles(print)
 def _print(*args: Any, **kwargs: Any) -> None:
     if kwargs.get("file") in (None, sys.stdout, sys.stderr):
-        implicit.call(print, *args, **kwargs)
+        implicit.show(print, *args, **kwargs)
     else:  # which the program may read again
         opaque.run(print, args, kwargs, _AS_TEXT)

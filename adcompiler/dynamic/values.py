@@ -15,6 +15,9 @@ from adcompiler.dynamic.steps import Assemble, Entrywise
 from adcompiler.dynamic.tape import Place, Ref, Tape, address, current, overlaps, root_of
 from adcompiler.runtime.trees import is_labelled
 
+# A smaller integer is a count or an index, and flat. A larger one may be the bits of a float.
+LARGE_INTEGER = 2**20
+
 _WORTH_COMPARING = 2048  # entries
 
 _NOT_NUMBERS = Reason(
@@ -84,7 +87,7 @@ def saved(tape: Tape, value: Any) -> Any:
 def pass_taint(tape: Tape, out: Any, operands: Any) -> Any:
     """Account for a result that is no float. Integers are flat, unless made of tainted ones."""
     kind = kind_of(out)
-    if kind == "b" or (type(out) is int and abs(out) < 2**20):
+    if kind == "b" or (type(out) is int and abs(out) < LARGE_INTEGER):
         return out
     if kind in "iu":
         operands = [v for v in operands if kind_of(v) not in "fc"]

@@ -5,16 +5,29 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import types
+import typing
+import weakref
 from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import attributes, calls, indexing, iteration, mappings, opaque, values
-from adcompiler.dynamic.handlers import Function
-from adcompiler.dynamic.reach import holds, is_numba_function
+from adcompiler.dynamic import (
+    attributes,
+    calls,
+    entrywise,
+    indexing,
+    iteration,
+    mappings,
+    opaque,
+    values,
+)
+from adcompiler.dynamic.handlers import Function, handles
+from adcompiler.dynamic.reach import behind_proxy, holds, is_numba_function, python_function_of
 from adcompiler.dynamic.tape import current
 
 MEMOIZED = type(functools.cache(abs))
+_SUBSCRIPTED = type(typing.SupportsAbs[float])  # as `Box[float]` is, for a generic class
 
 
 def unwrapped(fn: Any) -> Function | None:
@@ -26,6 +39,14 @@ def unwrapped(fn: Any) -> Function | None:
         )
     if cls is staticmethod:
         return calls.callee(fn.__func__)
+    if cls is typing.NewType:
+        return fn
+    if cls is types.GenericAlias or cls is _SUBSCRIPTED:
+        return calls.callee(fn.__origin__)
+    if cls is weakref.CallableProxyType:
+        return calls.callee(behind_proxy(fn))
+    if cls is np.ufunc and (inner := python_function_of(fn)) is not None:
+        return _where_varied(fn, functools.partial(_on_objects, fn, inner))
     if cls is MEMOIZED:
         return _memoized(fn)
     if cls in (operator.itemgetter, operator.attrgetter, operator.methodcaller):
@@ -55,18 +76,25 @@ def _where_varied(fast: Any, recorded: Function) -> Function:
 
 def _memoized(fn: Any) -> Function:
     """The real cache must neither keep a varied result, nor hand back one that is not."""
-    results: dict[Any, tuple[Any, ...]] = {}
+
+    def recorded(_slots: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.callee(fn.__wrapped__)(*args, **kwargs)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         tape = current()
         if not holds(tape, (*args, *kwargs.values(), fn.__wrapped__)):
             return fn(*args, **kwargs)
-        given = args, tuple(kwargs.items())
-        if (key := (given, mappings.varied_in(tape, given))) not in results:
-            results[key] = calls.callee(fn.__wrapped__)(*args, **kwargs)
-        return results[key]
+        if fn not in tape.memos:
+            tape.memos[fn] = functools.lru_cache(**fn.cache_parameters())(recorded)
+        return tape.memos[fn](mappings.varied_in(tape, (*args, *kwargs.values())), *args, **kwargs)
 
     return run
+
+
+@handles(MEMOIZED.cache_clear)
+def _forget(fn: Any) -> None:
+    fn.cache_clear()
+    current().memos.pop(fn, None)
 
 
 def _getter(getter: Any, owner: Any) -> Any:
@@ -79,6 +107,12 @@ def _getter(getter: Any, owner: Any) -> Any:
     else:
         parts = [functools.reduce(attributes.attribute, key.split("."), owner) for key in keys]
     return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def _on_objects(ufunc: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) != ufunc.nin:
+        return opaque.run(ufunc, args, kwargs)
+    return entrywise.on_objects(fn, args, ufunc.nout)
 
 
 def _vectorized(wrapper: Any, fn: Any, excluded: Any, /, *args: Any, **kwargs: Any) -> Any:
