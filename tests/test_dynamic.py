@@ -361,6 +361,31 @@ def nditer_and_frompyfunc(x):
 
 
 @case
+def out_by_position(x):
+    a, b, c, d = np.zeros(5), np.zeros(10), x * x, x * x
+    np.take(x, [0, 0, 1, 2, 4], None, a)
+    np.concatenate([x, x * x], 0, b)
+    np.round(W, 0, c)
+    W.round(1, d)
+    return (a * b[5:] + c + d) @ x
+
+
+@case
+def flat_iterator_that_is_resumed(x):
+    a = np.zeros(5)
+    entries, alias = a.flat, np.from_dlpack(a)
+    a[:] = x * x
+    return next(entries) * sum(itertools.islice(entries, 2)) * sum(entries) + alias @ W
+
+
+@case
+def pandas_fill_values_and_queries(x):
+    series, least = pd.Series(x * x), 0.5  # noqa: F841
+    filled = series.shift(1, fill_value=1.0).sum() * series.reindex([1, 9], fill_value=3.0).sum()
+    return filled * series.get(9, 2.0) * TABLE.query("t > @least").t.sum()
+
+
+@case
 def averages(x):
     spreads = statistics.stdev(x) * statistics.pvariance(iter(x), mu=x[0])
     means = statistics.mean(x) * statistics.fmean(x) + statistics.harmonic_mean(x * x, range(5))

@@ -1,5 +1,6 @@
 """Routes that have no derivative give an error that names the line, and never a zero."""
 
+import array
 import dataclasses
 import functools
 import heapq
@@ -12,7 +13,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 import adcompiler as ad
 
@@ -86,6 +87,22 @@ def cached_while_removing(x, folder):
     return last.time
 
 
+def through_the_owner_of_a_buffer(x, folder):
+    owner = array.array("d", [0.0, 0.0])
+    np.asarray(owner)[:] = x
+    return owner[0]
+
+
+def items_of_a_series(x, folder):
+    return sum(value for _, value in pd.Series(x).items())
+
+
+def written_into_a_sparse_matrix(x, folder):
+    matrix = sparse.csr_array(np.eye(2))
+    matrix.data[:] = x
+    return (matrix @ x).sum()
+
+
 def in_a_thread(x, folder):
     first, results = x[0], []
     worker = threading.Thread(target=lambda: results.append(first * 2))
@@ -155,7 +172,8 @@ def unsupported_keyword(x, folder):
         *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
         *(cached_while_searching, by_the_order_of_a_special_function, cached_in_a_field),
         *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
-        *(cached_while_removing, in_a_thread, through_a_queue),
+        *(cached_while_removing, in_a_thread, through_a_queue, items_of_a_series),
+        *(through_the_owner_of_a_buffer, written_into_a_sparse_matrix),
     ],
 )
 def test_refused(fn, tmp_path):

@@ -23,15 +23,13 @@ from adcompiler.dynamic import (
     values,
 )
 from adcompiler.dynamic.handlers import all_as_is, handles, handles_each
-from adcompiler.dynamic.reach import NUMBERS, holds
+from adcompiler.dynamic.reach import NUMERIC, holds
 from adcompiler.dynamic.shadows import is_complex
 from adcompiler.dynamic.steps import Accumulate, Conjugate, Sum
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import Elementwise
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.trees import is_labelled
-
-_NUMERIC = NUMBERS | {np.ndarray}
 
 # These read only shapes and types, or make a view.
 all_as_is(np.zeros_like, np.ones_like, np.empty_like, np.zeros, np.ones, np.empty)
@@ -60,6 +58,20 @@ def _from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
     if count >= 0:
         items = (item for _, item in zip(range(count), items, strict=False))
     return values.converted(np.fromiter, list(items), dtype, count)
+
+
+@handles(np.frombuffer)
+def _from_buffer(*args: Any, **kwargs: Any) -> Any:
+    view = np.frombuffer(*args, **kwargs)
+    return view if current().ref(view) is not None else library.call(np.frombuffer, args, kwargs)
+
+
+@handles(np.from_dlpack)
+def _from_dlpack(x: Any, /, **kwargs: Any) -> Any:
+    """NumPy's own view would not lead back to the array."""
+    if type(x) is np.ndarray and not kwargs.get("copy"):
+        return x.view()
+    return opaque.call(np.from_dlpack, x, **kwargs)
 
 
 @handles(np.ndenumerate)
@@ -111,7 +123,7 @@ _ANGLE = entrywise.plan_of(Elementwise((lambda out, z: times(z != 0, np.divide(-
 
 
 def _is_complex_operand(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return len(args) == 1 and not kwargs and type(args[0]) in _NUMERIC and is_complex(args[0])
+    return len(args) == 1 and not kwargs and type(args[0]) in NUMERIC and is_complex(args[0])
 
 
 def _with_arrays(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -121,7 +133,7 @@ def _with_arrays(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @handles(abs, operator.abs)
 def _abs(x: Any) -> Any:
-    if type(x) in _NUMERIC and is_complex(x):
+    if type(x) in NUMERIC and is_complex(x):
         return entrywise.apply(abs, _SIZE, (x,))
     return operators.unary(abs, x)
 
@@ -159,7 +171,7 @@ def _part(fn: Any, val: Any) -> Any:
 @handles_each(np.generic.conjugate, complex.conjugate, float.conjugate)
 def _conjugate(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     args = _with_arrays(args)
-    if len(args) != 1 or kwargs or type(args[0]) not in _NUMERIC or values.kind_of(args[0]) == "O":
+    if len(args) != 1 or kwargs or type(args[0]) not in NUMERIC or values.kind_of(args[0]) == "O":
         return library.call(fn, args, kwargs)
     tape, out = current(), fn(*args)
     source = tape.ref(args[0])

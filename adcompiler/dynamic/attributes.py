@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, indexing, labelled, opaque, protocols, values
+from adcompiler.dynamic import calls, indexing, labelled, opaque, values
 from adcompiler.dynamic.handlers import Function, handles, handles_each
 from adcompiler.dynamic.obstacles import Reason
 from adcompiler.dynamic.protocols import is_seen, lookup
-from adcompiler.dynamic.reach import NUMBERS, behind_proxy, holds
+from adcompiler.dynamic.reach import CONTAINERS, NUMBERS, behind_proxy, holds
 from adcompiler.dynamic.steps import Entrywise
 from adcompiler.dynamic.tape import IDLE, current
 from adcompiler.runtime import trees
@@ -70,7 +70,7 @@ def _reader(cls: Any, name: str) -> Function:
         return _through_hooks
     if _computes(lookup(cls, name)):
         return _without_hooks
-    is_transparent = trees.is_record(cls) or issubclass(cls, (*protocols.CONTAINERS, BaseException))
+    is_transparent = trees.is_record(cls) or issubclass(cls, (*CONTAINERS, BaseException))
     return getattr if is_transparent or name in _DESCRIPTIONS else _of_foreign
 
 

@@ -31,7 +31,7 @@ from adcompiler.dynamic import (
 from adcompiler.dynamic.handlers import all_as_is, handles, handles_each
 from adcompiler.dynamic.iteration import each
 from adcompiler.dynamic.obstacles import HELPERS, Reason
-from adcompiler.dynamic.reach import NUMBERS, holds, named_in
+from adcompiler.dynamic.reach import CONTAINERS, NUMBERS, holds, named_in
 from adcompiler.dynamic.tape import current
 from adcompiler.dynamic.wrappers import MEMOIZED
 from adcompiler.frontend.source import nested_codes, remember
@@ -199,7 +199,7 @@ def _chain(iterables: Any) -> Any:
 def _reversed(sequence: Any) -> Any:
     if special := _special("reversed", sequence):
         return special(sequence)
-    if isinstance(sequence, (*protocols.CONTAINERS, range)) or hasattr(sequence, "__reversed__"):
+    if isinstance(sequence, (*CONTAINERS, range)) or hasattr(sequence, "__reversed__"):
         return reversed(sequence)
     get = calls.callee(operator.getitem)
     return map(get, itertools.repeat(sequence), range(len(sequence) - 1, -1, -1))

@@ -21,7 +21,7 @@ from adcompiler.dynamic import (
 )
 from adcompiler.dynamic.handlers import Function, handler_of
 from adcompiler.dynamic.obstacles import Reason, is_rewritten
-from adcompiler.dynamic.reach import holds
+from adcompiler.dynamic.reach import CONTAINERS, holds
 from adcompiler.dynamic.tape import IDLE, Tape, current
 from adcompiler.rules import registry
 from adcompiler.rules.registry import Primitive, definition_of, rule_of
@@ -101,7 +101,7 @@ def _bound_method(tape: Tape, fn: Any) -> Any:
 
 def _bound_in_c(fn: Any) -> Any:
     owner, name = fn.__self__, fn.__name__
-    if not isinstance(owner, protocols.CONTAINERS) and (declared := _declared(fn)):
+    if not isinstance(owner, CONTAINERS) and (declared := _declared(fn)):
         return declared
     if type(fn) is types.MethodWrapperType:
         return types.MethodType(callee(vars(fn.__objclass__)[name]), owner)

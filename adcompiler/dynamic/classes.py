@@ -10,6 +10,7 @@ from typing import Any
 
 from adcompiler.dynamic import attributes, calls, labelled, opaque, protocols
 from adcompiler.dynamic.handlers import Function, handles
+from adcompiler.dynamic.reach import CONTAINERS
 from adcompiler.runtime.trees import is_labelled_class
 
 
@@ -49,7 +50,7 @@ def _reduce(instance: Any, protocol: int) -> Any:
 
     if is_own("__reduce__"):
         return hook("__reduce__")
-    parts = object.__reduce_ex__(instance, protocol)
+    parts: Any = object.__reduce_ex__(instance, protocol)
     if protocols.lookup(type(instance), "__reduce__") is not object.__reduce__ or protocol < 2:
         return parts
     make, args, state, *items = parts
@@ -121,7 +122,7 @@ def _wraps(method: Any, init: Any) -> bool:
 
 
 def _is_only_stored(cls: type, field: Any, is_frozen: bool) -> bool:
-    if field.default_factory not in (dataclasses.MISSING, *protocols.CONTAINERS):
+    if field.default_factory not in (dataclasses.MISSING, *CONTAINERS):
         return False
     if is_frozen:
         return not protocols.is_seen(

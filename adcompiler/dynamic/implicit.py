@@ -6,7 +6,6 @@ way, as `__lt__` does if it reads a `cached_property`. What they leave behind is
 
 from __future__ import annotations
 
-import collections
 import dis
 import functools
 import gc
@@ -17,7 +16,7 @@ from typing import Any
 
 from adcompiler.dynamic import opaque
 from adcompiler.dynamic.obstacles import Reason, is_users
-from adcompiler.dynamic.reach import ATOMS, holds, named_in, reachable, varied_refs
+from adcompiler.dynamic.reach import ATOMS, CONTAINERS, holds, named_in, reachable, varied_refs
 from adcompiler.dynamic.tape import IDLE, current
 from adcompiler.frontend.source import nested_codes
 from adcompiler.runtime import trees
@@ -26,11 +25,11 @@ Names = frozenset[str]
 
 _COMPARING = frozenset(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "hash"))
 _SHOWING = frozenset({"__repr__", "__str__", "__format__"})
+_HOOKS = _COMPARING | _SHOWING
 # What the code of those may call without naming it.
 _UNNAMED = re.compile(r"__(?!set|del|new|.*init|repr|str|format)\w+__")
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF"}
 _STORING = {"setattr", "__setattr__", "setdefault", "update"}
-_COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 
 _LEFT_BEHIND = Reason(
     "cannot differentiate what a special method stored here",
@@ -65,7 +64,7 @@ def _functions(member: Any) -> Iterator[Any]:
 @functools.lru_cache(maxsize=4096)
 def _survey(cls: Any, names: Names) -> tuple[bool, Names]:
     """Whether the members of a class with these names may store, and the names that they use."""
-    has_run = not names <= _COMPARING | _SHOWING
+    has_run = not names <= _HOOKS
     members = [
         member
         for base in cls.__mro__
@@ -95,6 +94,8 @@ def has_lazy(values: Sequence[Any], names: Names = _COMPARING) -> bool:
                 stores, names = _survey(cls, names)
                 if stores:
                     return True
+        if names <= _HOOKS and not any(issubclass(cls, CONTAINERS) for cls in classes):
+            break
         parts: list[Any] = []
         for value in values:
             if type(value) is tuple:
@@ -107,11 +108,8 @@ def has_lazy(values: Sequence[Any], names: Names = _COMPARING) -> bool:
 
 
 def _parts(value: Any, names: Names) -> list[Any]:
-    if isinstance(value, dict):
-        return [*dict.keys(value), *dict.values(value)]
-    for cls in _COLLECTIONS:
-        if isinstance(value, cls):
-            return list(cls.__iter__(value))  # type: ignore[arg-type]
+    if issubclass(type(value), CONTAINERS):
+        return gc.get_referents(value)
     return [part for name, part in trees.children(value) or () if name in names]
 
 

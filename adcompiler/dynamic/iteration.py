@@ -14,12 +14,13 @@ import numpy as np
 from adcompiler.dynamic import calls, functions, indexing, labelled, opaque
 from adcompiler.dynamic.handlers import handles, handles_each
 from adcompiler.dynamic.obstacles import Reason
-from adcompiler.dynamic.protocols import CONTAINERS, is_seen, lookup
-from adcompiler.dynamic.reach import NUMBERS, behind_proxy, holds
+from adcompiler.dynamic.protocols import is_seen, lookup
+from adcompiler.dynamic.reach import CONTAINERS, NUMBERS, behind_proxy, holds
 from adcompiler.dynamic.tape import current, is_live
 from adcompiler.runtime.trees import is_labelled
 
-_PLAIN = frozenset({list, tuple, range, dict, set, frozenset, zip, enumerate, collections.deque})
+_PLAIN = frozenset({list, tuple, range, dict, set, frozenset, collections.deque})
+_PAIRING = frozenset({zip, enumerate})  # which an opaque call may have made
 _PASSING_ON = {"builtins", "itertools", "collections", "_collections", "tqdm"}
 
 _UNKNOWN_ITEMS = Reason(
@@ -37,7 +38,7 @@ _BUFFERED = Reason(
 def each(iterable: Any) -> Any:
     """An iterable with the same items, each of which is known if it is varied."""
     cls = type(iterable)
-    if cls in _PLAIN:
+    if cls in _PLAIN or (cls in _PAIRING and id(iterable) not in current().table):
         return iterable
     if cls is np.ndarray:
         if iterable.ndim != 1 or iterable.dtype.kind in "bOV":
@@ -45,9 +46,7 @@ def each(iterable: Any) -> Any:
         is_varied = iterable.dtype.kind in "fc" or holds(current(), (iterable,))
         return _entries(iterable, range(len(iterable))) if is_varied else iterable
     if cls is np.flatiter:
-        return _entries(
-            iterable.base, itertools.islice(np.ndindex(iterable.base.shape), iterable.index, None)
-        )
+        return _entries(iterable.base, _positions(iterable))
     if cls is np.nditer and is_live():
         return _views_of_operands(iterable)
     if cls is np.void and iterable.dtype.names:
@@ -74,6 +73,13 @@ def each(iterable: Any) -> Any:
 
 def _entries(array: Any, indices: Any) -> Iterator[Any]:
     return map(indexing.item, itertools.repeat(array), indices)
+
+
+def _positions(flat: Any) -> Iterator[tuple[int, ...]]:
+    while flat.index < len(flat):
+        position = flat.coords
+        next(flat)
+        yield position
 
 
 def _tainted(iterable: Any) -> Iterator[Any]:
@@ -144,9 +150,6 @@ def _next(iterator: Any, *default: Any) -> Any:
     cls = type(iterator)
     if lookup(cls, "__next__") is None or (cls is types.GeneratorType and not _is_unseen(iterator)):
         return next(iterator, *default)
-    if cls is np.flatiter and iterator.index < len(iterator):
-        next(iterator)
-        return indexing.item(iterator, iterator.index - 1)
     return next(_stepping(iterator) if is_seen(cls.__next__) else each(iterator), *default)
 
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
+import sys
 from typing import Any
 
 import numpy as np
 
 from adcompiler.dynamic import calls, opaque, operators, rearranging, values
-from adcompiler.dynamic.obstacles import Reason
+from adcompiler.dynamic.obstacles import Reason, is_rewritten
 from adcompiler.dynamic.reach import holds
 from adcompiler.dynamic.steps import Write
 from adcompiler.dynamic.tape import current, root_of
@@ -108,6 +110,8 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     method = getattr(type(owner), name)
+    if name in ("query", "eval") and "local_dict" not in kwargs:
+        kwargs["local_dict"] = _variables_in(str(args[0] if args else kwargs.get("expr")))
     if not holds(current(), (owner, args, kwargs)):
         return method(owner, *args, **kwargs)
     ours = None
@@ -140,6 +144,15 @@ def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return _refused(method, (owner, *args), kwargs) if ours is None else ours
 
 
+def _variables_in(expression: str) -> dict[str, Any]:
+    """What `@name` stands for. pandas would look among our variables, and not the caller's."""
+    frame = sys._getframe(2)
+    while frame.f_back and not is_rewritten(frame.f_code):
+        frame = frame.f_back
+    scope = {**frame.f_globals, **frame.f_locals}
+    return {name: scope[name] for name in re.findall(r"@(\w+)", expression) if name in scope}
+
+
 def _moved(method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     """Learn where entries go by calling `method` on a table of their numbers."""
     table = owner if is_labelled(owner) else owner.obj
@@ -149,10 +162,16 @@ def _moved(method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     if is_labelled(real) and real.ndim == 1 and current().ref(real.to_numpy()) is not None:
         return real  # a view
 
-    def move(array: Any) -> Any:
+    def on_twin(array: Any) -> Any:
         twin = relabelled(table, array)
         moved = method(twin if owner is table else getattr(twin, owner.name), *args, **kwargs)
-        return np.array(np.nan_to_num(moved) if array.dtype.kind == "i" else moved)[()]
+        return np.array(moved)[()]
+
+    def move(array: Any) -> Any:
+        if array.dtype.kind != "i":
+            return on_twin(array)
+        # What it fills in is there for zeros too, and is not the number of an entry.
+        return np.where(on_twin(0 * array) == 0, on_twin(array), 0)[()]
 
     return _if_it_agrees(real, lambda: rearranging.apply(move, (0,), (values_of(table),), {}))
 

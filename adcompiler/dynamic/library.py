@@ -21,7 +21,7 @@ from adcompiler.dynamic import (
 )
 from adcompiler.dynamic.handlers import Function
 from adcompiler.dynamic.obstacles import Reason
-from adcompiler.dynamic.reach import NUMBERS, holds
+from adcompiler.dynamic.reach import NUMBERS, NUMERIC, holds
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import (
     Elementwise,
@@ -34,7 +34,6 @@ from adcompiler.rules.registry import (
 from adcompiler.runtime.errors import NonDifferentiableError, Obstacle, UnsupportedError
 from adcompiler.runtime.trees import is_labelled
 
-_NUMERIC = NUMBERS | {np.ndarray}
 _UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
 
 _SUBCLASS_HELP = "convert it with `np.asarray` first; for a masked array, use a plain mask."
@@ -47,7 +46,7 @@ def handler(fn: Any) -> Function:
     plan = entrywise.plan_of(rule)
 
     def elementwise(*args: Any, **kwargs: Any) -> Any:
-        if not kwargs and len(args) == len(plan) and _NUMERIC.issuperset(map(type, args)):
+        if not kwargs and len(args) == len(plan) and NUMERIC.issuperset(map(type, args)):
             return entrywise.apply(fn, plan, args)
         return call(fn, args, kwargs)
 
@@ -62,6 +61,11 @@ def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`fn(*args, **kwargs)` by what the registry knows of it, or else as an opaque call."""
+    if type(fn) is not np.ufunc and len(args) > 1 and (names := _names_from_out(fn, len(args))):
+        args, kwargs = (
+            args[: -len(names)],
+            dict(zip(names, args[-len(names) :], strict=True)) | kwargs,
+        )
     rule, given = rule_of(fn), (*args, *kwargs.values())
     has_out = kwargs.get("out") is not None or (type(fn) is np.ufunc and len(args) > fn.nin)
     if isinstance(rule, Inert) and not has_out:
@@ -69,7 +73,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not holds(current(), given):
         return opaque.run(fn, args, kwargs) if current().files else fn(*args, **kwargs)
     for value in given:
-        if type(value) not in _NUMERIC:
+        if type(value) not in NUMERIC:
             if is_labelled(value):
                 return labelled.call(fn, args, kwargs)
             if id(value) in current().table and not isinstance(value, np.ndarray):
@@ -97,9 +101,22 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return _refused(fn, args, kwargs, _unsupported(kwargs))
 
 
+@functools.lru_cache(maxsize=4096)
+def _names_from_out(fn: Any, count: int) -> tuple[str, ...]:
+    """The names of the last of `count` positional arguments, if `out` is the first of those."""
+    if fn is np.concatenate or fn is np.dot:  # which have no signature in older versions
+        return ("out",) if count == 3 else ()
+    try:
+        bound = inspect.signature(fn).bind_partial(*range(count))
+    except (TypeError, ValueError):
+        return ()
+    names = tuple(bound.arguments)
+    return names[names.index("out") :] if "out" in names and len(names) == count else ()
+
+
 def has_its_own_meaning(value: Any) -> bool:
     """Whether NumPy's functions do something else for `value` than for the array of its entries."""
-    if type(value) in _NUMERIC or type(value) is list:
+    if type(value) in NUMERIC or type(value) is list:
         return False
     if isinstance(value, np.ndarray):
         return not isinstance(value, np.memmap | np.recarray)

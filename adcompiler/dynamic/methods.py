@@ -51,9 +51,10 @@ def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) ->
 
 @handles_each(*_methods(*_REARRANGING))
 def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not holds(current(), (array, *kwargs.values())):
+    out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
+    if not holds(current(), (array, out, *kwargs.values())):
         return method(array, *args, **kwargs)
-    if library.has_its_own_meaning(array) or kwargs.get("out") is not None:
+    if library.has_its_own_meaning(array) or kwargs.get("out", out) is not None:
         return opaque.run(method, (array, *args), kwargs)
     return rearranging.apply(method, (0,), (array, *args), kwargs)
 

@@ -20,7 +20,7 @@ from adcompiler.dynamic import (
     values,
 )
 from adcompiler.dynamic.handlers import Function, handles
-from adcompiler.dynamic.reach import NUMBERS, holds
+from adcompiler.dynamic.reach import NUMBERS, NUMERIC, holds
 from adcompiler.dynamic.steps import Accumulate, MatrixProduct
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import Elementwise, rule_of
@@ -36,7 +36,6 @@ __all__ = [
 
 # With these, a partial can be multiplied by a Python float at no loss of precision.
 _PLAIN = frozenset({float, np.float64, int, np.int64, bool, np.bool_})
-_NUMERIC = NUMBERS | {np.ndarray}
 _BUILT_IN_NUMBERS = (int, float)
 _NUMPY = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, range, collections.deque)
@@ -146,7 +145,7 @@ def neg(a: Any) -> Any:
 
 
 def unary(op: Any, a: Any) -> Any:
-    if type(a) in _NUMERIC and (plan := _plans[op]) is not None:
+    if type(a) in NUMERIC and (plan := _plans[op]) is not None:
         return entrywise.apply(op, plan, (a,))
     if is_labelled(a):
         return labelled.call(op, (a,), {})
@@ -166,7 +165,7 @@ def invert(a: Any) -> Any:
 
 
 def _binary(op: Any, a: Any, b: Any) -> Any:
-    if type(a) not in _NUMERIC or type(b) not in _NUMERIC:
+    if type(a) not in NUMERIC or type(b) not in NUMERIC:
         return _by_protocol(op, a, b)
     if (plan := _plans[op]) is not None:
         return entrywise.apply(op, plan, (a, b))
@@ -204,7 +203,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
         is_more_special = type(a) is not type(b) and isinstance(b, type(a))
         attempts.insert(0 if is_more_special else 1, (reflected, b, a))
     for method, first, second in attempts:
-        if type(first) in _NUMERIC and not isinstance(second, float | complex):
+        if type(first) in NUMERIC and not isinstance(second, float | complex):
             if first is b and isinstance(b, _NUMPY) and not _defers(b, a):
                 return _as_numpy_would(op, a, b, None)
         elif method and (result := calls.callee(method)(first, second)) is not NotImplemented:
@@ -245,8 +244,8 @@ def _between_foreigners(op: Any, a: Any, b: Any) -> Any:
         return op(a, b)
     if is_labelled(a) or is_labelled(b):
         return labelled.call(op, (a, b), {})
-    if with_numpy and (type(a) in _NUMERIC or type(b) in _NUMERIC):
-        other = b if type(a) in _NUMERIC else a
+    if with_numpy and (type(a) in NUMERIC or type(b) in NUMERIC):
+        other = b if type(a) in NUMERIC else a
         if isinstance(other, (*_SEQUENCES, np.flatiter)) or protocols.is_users_array(other):
             if isinstance(result := op(a, b), _SEQUENCES):
                 return result
@@ -262,7 +261,7 @@ def _plain_number(value: Any) -> Any:
 
 def truth(value: Any) -> Any:
     """`value`, ready to be tested."""
-    if type(value) in _NUMERIC or type(value) in _CONTAINERS:
+    if type(value) in NUMERIC or type(value) in _CONTAINERS:
         return value
     for name in ("__bool__", "__len__"):
         if (method := protocols.lookup(type(value), name)) is not None:
@@ -282,7 +281,7 @@ and_, or_, xor = map(_general, (operator.and_, operator.or_, operator.xor))
 def _comparison(op: Any) -> Function:
     @handles(op)
     def compare(a: Any, b: Any) -> Any:
-        if (type(a) in _NUMERIC and type(b) in _NUMERIC) or type(a) is type(b) is str:
+        if (type(a) in NUMERIC and type(b) in NUMERIC) or type(a) is type(b) is str:
             return op(a, b)
         return _by_protocol(op, a, b)
 
@@ -338,7 +337,7 @@ def _update_array(op: Any, binary: Function, a: Any, b: Any) -> Any:
     tape = current()
     if not holds(tape, (a, b)):
         return op(a, b)
-    if type(b) not in _NUMERIC:
+    if type(b) not in NUMERIC:
         if isinstance(b, np.ndarray):  # a subclass, whose entries may not be what they seem
             return opaque.overwrite(op, a, b)
         b = values.as_array(b)

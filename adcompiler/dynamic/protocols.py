@@ -9,13 +9,11 @@ from typing import Any
 
 from adcompiler.dynamic import calls, iteration
 from adcompiler.dynamic.obstacles import Reason, here, is_users
-from adcompiler.dynamic.reach import holds
+from adcompiler.dynamic.reach import CONTAINERS, holds
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import definition_of, rule_of
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import UnsupportedError
-
-CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 
 # Parts of the standard library that are plain Python on the caller's own values.
 _SEEN_INTO = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import gc
 import types
@@ -18,7 +19,9 @@ from adcompiler.frontend.source import nested_codes
 NUMBERS = frozenset(
     {float, int, bool, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")}
 )
+NUMERIC = NUMBERS | {np.ndarray}
 ATOMS = NUMBERS | {str, bytes, type(None), type(...), range}
+CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _NUMPY_ITERATORS = {np.flatiter: "base", np.nditer: "operands", np.broadcast: "iters"}
 _NEVER_ENTERED = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.CodeType),

@@ -222,7 +222,7 @@ class Offload:
 def _is_read_by_copy(value: Any) -> bool:
     if type(value) is np.ndarray:
         return bool(value.dtype.names)
-    return type(value).__module__.startswith("scipy.sparse")
+    return values.is_sparse(value)
 
 
 def _back_off(history: _History) -> None:

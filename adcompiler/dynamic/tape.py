@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import mmap
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -145,8 +144,9 @@ class Tape:
             if not value.size:
                 return None
             ref = _whole(slot, value)
-            if isinstance(value.base, memoryview | bytearray | mmap.mmap):
+            if value.base is not None and (lender := _lender(value)) is not None:
                 self.borrowed.append(value)
+                self.table.setdefault(id(lender), slot)  # what is read through it is tainted
             if value.nbytes > _LARGE_BYTES:  # let it go when the program does
                 self.table[id(value)] = ref
                 self.values.append(weakref.ref(value, functools.partial(self.table.pop, id(value))))
@@ -187,6 +187,16 @@ class Tape:
             self.has_gaps = True
             known = tuple(ref for ref in ins if ref is not None)
             self.steps.append(Obstructed(tuple(outs), known, reason, here() if reason else ()))
+
+
+def _lender(root: Any) -> Any:
+    """The `bytearray`, C array or the like over whose buffer an array was made; or None."""
+    owner = root.base.obj if type(root.base) is memoryview else root.base
+    try:
+        with memoryview(owner) as buffer:
+            return None if buffer.readonly or isinstance(owner, np.ndarray) else owner
+    except (TypeError, ValueError, BufferError):
+        return None
 
 
 def _whole(slot: int, root: Any) -> Place:

@@ -96,9 +96,13 @@ def pass_taint(tape: Tape, out: Any, operands: Any) -> Any:
     return out
 
 
+def is_sparse(value: Any) -> bool:
+    return type(value).__module__.startswith("scipy.sparse")
+
+
 def is_array_like(value: Any) -> bool:
     cls = type(value)
-    if isinstance(value, str | bytes | dict | np.generic):
+    if isinstance(value, str | bytes | dict | np.generic) or is_sparse(value):
         return False
     return hasattr(cls, "__array__") or (hasattr(cls, "__getitem__") and hasattr(cls, "__len__"))
 
