@@ -10,6 +10,7 @@ from typing import Any
 
 from adcompiler.dynamic import attributes, calls, labelled, opaque, protocols
 from adcompiler.dynamic.handlers import Function, handles
+from adcompiler.dynamic.reach import CONTAINERS
 from adcompiler.runtime.trees import is_labelled_class
 
 
@@ -35,6 +36,30 @@ def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(instance, cls) and type(instance).__init__ is not object.__init__:
         calls.callee(type(instance).__init__)(instance, *args, **kwargs)
     return instance
+
+
+@handles(object.__reduce_ex__)
+def _reduce(instance: Any, protocol: int) -> Any:
+    """What `copy` takes an object apart with. Python would call the hooks as they are written."""
+
+    def is_own(name: str) -> bool:
+        return protocols.is_seen(protocols.lookup(type(instance), name))
+
+    def hook(name: str) -> Any:
+        return attributes.method(instance, name)()
+
+    if is_own("__reduce__"):
+        return hook("__reduce__")
+    parts: Any = object.__reduce_ex__(instance, protocol)
+    if protocols.lookup(type(instance), "__reduce__") is not object.__reduce__ or protocol < 2:
+        return parts
+    make, args, state, *items = parts
+    if is_own("__getnewargs_ex__"):
+        given, named = hook("__getnewargs_ex__")
+        args = (args[0], given, named) if named else (args[0], *given)
+    elif is_own("__getnewargs__"):
+        args = (args[0], *hook("__getnewargs__"))
+    return make, args, hook("__getstate__") if is_own("__getstate__") else state, *items
 
 
 def generated_method(fn: types.FunctionType) -> Function | None:
@@ -97,7 +122,7 @@ def _wraps(method: Any, init: Any) -> bool:
 
 
 def _is_only_stored(cls: type, field: Any, is_frozen: bool) -> bool:
-    if field.default_factory not in (dataclasses.MISSING, *protocols.CONTAINERS):
+    if field.default_factory not in (dataclasses.MISSING, *CONTAINERS):
         return False
     if is_frozen:
         return not protocols.is_seen(

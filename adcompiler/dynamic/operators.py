@@ -20,7 +20,7 @@ from adcompiler.dynamic import (
     values,
 )
 from adcompiler.dynamic.handlers import Function, handles
-from adcompiler.dynamic.reach import NUMBERS, holds
+from adcompiler.dynamic.reach import NUMBERS, NUMERIC, holds
 from adcompiler.dynamic.steps import Accumulate, MatrixProduct
 from adcompiler.dynamic.tape import current
 from adcompiler.rules.registry import Elementwise, rule_of
@@ -36,12 +36,16 @@ __all__ = [
 
 # With these, a partial can be multiplied by a Python float at no loss of precision.
 _PLAIN = frozenset({float, np.float64, int, np.int64, bool, np.bool_})
-_NUMERIC = NUMBERS | {np.ndarray}
 _BUILT_IN_NUMBERS = (int, float)
 _NUMPY = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, range, collections.deque)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
-_ARRAY_BEATS_LIST = isinstance(operator.iadd([0.0], np.zeros(1)), np.ndarray)
+# For these, `+=` with an array makes a new array, and does not extend them.
+_BEATEN_BY_ARRAYS = {
+    cls
+    for cls in (list, collections.deque)
+    if isinstance(operator.iadd(cls([0.0]), np.zeros(1)), np.ndarray)
+}
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -141,7 +145,7 @@ def neg(a: Any) -> Any:
 
 
 def unary(op: Any, a: Any) -> Any:
-    if type(a) in _NUMERIC and (plan := _plans[op]) is not None:
+    if type(a) in NUMERIC and (plan := _plans[op]) is not None:
         return entrywise.apply(op, plan, (a,))
     if is_labelled(a):
         return labelled.call(op, (a,), {})
@@ -161,7 +165,7 @@ def invert(a: Any) -> Any:
 
 
 def _binary(op: Any, a: Any, b: Any) -> Any:
-    if type(a) not in _NUMERIC or type(b) not in _NUMERIC:
+    if type(a) not in NUMERIC or type(b) not in NUMERIC:
         return _by_protocol(op, a, b)
     if (plan := _plans[op]) is not None:
         return entrywise.apply(op, plan, (a, b))
@@ -191,7 +195,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):
-        return implicit.call(op, a, b) if name in _REFLECTED else _between_foreigners(op, a, b)
+        return (implicit.compare if name in _REFLECTED else _between_foreigners)(op, a, b)
     if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not _defers(a, b):
         return _as_numpy_would(op, a, b, reflected)
     attempts = [(forward, a, b)]
@@ -199,7 +203,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
         is_more_special = type(a) is not type(b) and isinstance(b, type(a))
         attempts.insert(0 if is_more_special else 1, (reflected, b, a))
     for method, first, second in attempts:
-        if type(first) in _NUMERIC and not isinstance(second, float | complex):
+        if type(first) in NUMERIC and not isinstance(second, float | complex):
             if first is b and isinstance(b, _NUMPY) and not _defers(b, a):
                 return _as_numpy_would(op, a, b, None)
         elif method and (result := calls.callee(method)(first, second)) is not NotImplemented:
@@ -240,8 +244,8 @@ def _between_foreigners(op: Any, a: Any, b: Any) -> Any:
         return op(a, b)
     if is_labelled(a) or is_labelled(b):
         return labelled.call(op, (a, b), {})
-    if with_numpy and (type(a) in _NUMERIC or type(b) in _NUMERIC):
-        other = b if type(a) in _NUMERIC else a
+    if with_numpy and (type(a) in NUMERIC or type(b) in NUMERIC):
+        other = b if type(a) in NUMERIC else a
         if isinstance(other, (*_SEQUENCES, np.flatiter)) or protocols.is_users_array(other):
             if isinstance(result := op(a, b), _SEQUENCES):
                 return result
@@ -257,7 +261,7 @@ def _plain_number(value: Any) -> Any:
 
 def truth(value: Any) -> Any:
     """`value`, ready to be tested."""
-    if type(value) in _NUMERIC or type(value) in _CONTAINERS:
+    if type(value) in NUMERIC or type(value) in _CONTAINERS:
         return value
     for name in ("__bool__", "__len__"):
         if (method := protocols.lookup(type(value), name)) is not None:
@@ -277,7 +281,7 @@ and_, or_, xor = map(_general, (operator.and_, operator.or_, operator.xor))
 def _comparison(op: Any) -> Function:
     @handles(op)
     def compare(a: Any, b: Any) -> Any:
-        if (type(a) in _NUMERIC and type(b) in _NUMERIC) or type(a) is type(b) is str:
+        if (type(a) in NUMERIC and type(b) in NUMERIC) or type(a) is type(b) is str:
             return op(a, b)
         return _by_protocol(op, a, b)
 
@@ -289,9 +293,11 @@ ge, eq, ne = map(_comparison, (operator.ge, operator.eq, operator.ne))
 
 
 def is_in(part: Any, whole: Any) -> bool:
-    if type(whole) in _CONTAINERS:
+    if type(whole) in (dict, set, frozenset):
+        return implicit.compare(whole.__contains__, part)
+    if type(whole) in _SEQUENCES:
         is_plain = type(part) is str or type(part) is int
-        return part in whole if is_plain else implicit.call(operator.contains, whole, part)
+        return part in whole if is_plain else implicit.compare(operator.contains, whole, part)
     if protocols.is_seen(method := protocols.lookup(type(whole), "__contains__")):
         return bool(calls.callee(method)(whole, part))
     return part in (whole if method else iteration.each(whole))
@@ -299,6 +305,11 @@ def is_in(part: Any, whole: Any) -> bool:
 
 def is_not_in(part: Any, whole: Any) -> bool:
     return not is_in(part, whole)
+
+
+handles(operator.contains)(lambda whole, part: is_in(part, whole))
+handles(operator.truth)(lambda value: bool(truth(value)))
+handles(operator.not_)(lambda value: not truth(value))
 
 
 def _in_place(op: Any, binary: Function) -> Function:
@@ -310,7 +321,7 @@ def _in_place(op: Any, binary: Function) -> Function:
             return _update_array(op, binary, a, b)
         if is_labelled(a):
             return labelled.update(op, binary, a, b)
-        if type(a) is list and isinstance(b, _NUMPY) and _ARRAY_BEATS_LIST:
+        if isinstance(b, _NUMPY) and type(a) in _BEATEN_BY_ARRAYS:
             return binary(a, b)
         if (method := protocols.lookup(type(a), f"__{op.__name__}__")) is not None:
             if isinstance(a, np.ndarray) and not protocols.is_seen(method):
@@ -326,7 +337,7 @@ def _update_array(op: Any, binary: Function, a: Any, b: Any) -> Any:
     tape = current()
     if not holds(tape, (a, b)):
         return op(a, b)
-    if type(b) not in _NUMERIC:
+    if type(b) not in NUMERIC:
         if isinstance(b, np.ndarray):  # a subclass, whose entries may not be what they seem
             return opaque.overwrite(op, a, b)
         b = values.as_array(b)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import mmap
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -105,6 +104,8 @@ class Tape:
         self.writers: dict[type, dict[str, Any]] = {}
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
+        self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
+        self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
         self.files: dict[str, int] = {}  # the slot of each file that holds varied values
@@ -144,8 +145,9 @@ class Tape:
             if not value.size:
                 return None
             ref = _whole(slot, value)
-            if isinstance(value.base, memoryview | bytearray | mmap.mmap):
+            if value.base is not None and (lender := _lender(value)) is not None:
                 self.borrowed.append(value)
+                self.table.setdefault(id(lender), slot)  # what is read through it is tainted
             if value.nbytes > _LARGE_BYTES:  # let it go when the program does
                 self.table[id(value)] = ref
                 self.values.append(weakref.ref(value, functools.partial(self.table.pop, id(value))))
@@ -186,6 +188,16 @@ class Tape:
             self.has_gaps = True
             known = tuple(ref for ref in ins if ref is not None)
             self.steps.append(Obstructed(tuple(outs), known, reason, here() if reason else ()))
+
+
+def _lender(root: Any) -> Any:
+    """The `bytearray`, C array or the like over whose buffer an array was made; or None."""
+    owner = root.base.obj if type(root.base) is memoryview else root.base
+    try:
+        with memoryview(owner) as buffer:
+            return None if buffer.readonly or isinstance(owner, np.ndarray) else owner
+    except (TypeError, ValueError, BufferError):
+        return None
 
 
 def _whole(slot: int, root: Any) -> Place:
