@@ -65,6 +65,38 @@ def test_vectors_of_a_repeated_eigenvalue_have_no_derivative():
     assert np.isnan(ad.gradient(entry_of_the_square, backend="numpy")(REPEATED)).any()
 
 
+class Doubling:
+    def __init_subclass__(cls, k):
+        cls.twice = 2 * k
+
+
+def _subclass(k):
+    class Fixed(Doubling, k=k):
+        pass
+
+    return Fixed
+
+
+def singular_ends(p):
+    power = integrate.quad(lambda x: x ** p[0], 0.0, p[1])[0]
+    root = integrate.quad(lambda x: 1 / np.sqrt(p[1] - x), 0.0, p[1])[0]
+    logarithm = integrate.quad(lambda x: np.log(p[0] * x), 0.0, 1.0)[0]
+    return (
+        power
+        + root
+        + logarithm
+        + integrate.quad(lambda x: x**0.5 * np.exp(-p[0] * x), 0, np.inf)[0]
+    )
+
+
+def test_quad_of_an_integrand_that_is_singular_at_an_end():
+    a, b = 0.3, 1.7
+    power = b ** (a + 1) / (a + 1)
+    by_a = power * (np.log(b) - 1 / (a + 1)) + 1 / a - 0.75 * np.sqrt(np.pi) * a**-2.5
+    gradient = ad.gradient(singular_ends, backend="numpy")(np.array([a, b]))
+    np.testing.assert_allclose(gradient, [by_a, b**a + b**-0.5], rtol=1e-7)
+
+
 REFUSED = {
     "a keyword of a definition": lambda x: np.sum(np.pad(x, 1, "reflect", reflect_type="odd")),
     "a keyword of a rule": lambda x: np.linalg.svd(np.diag(x), hermitian=True)[1][0],
@@ -76,6 +108,9 @@ REFUSED = {
     "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],
     "a jump between panels": lambda x: integrate.quad(lambda t: float(t > x[2]), 0.0, 4.0)[0],
     "a sum that is a matrix": lambda x: (sparse.diags(x).sum(axis=0) * x[:, None])[0, 0],
+    "a jump near an end": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.3, 9.0)[0],
+    "a method of a stand-in": lambda x: stats.skewnorm(x[0]).ppf(0.3),
+    "a keyword of a class": lambda x: _subclass(x[0]).twice,
     "a flat root": lambda x: optimize.brentq(lambda t: (t - x[0]) ** 3, x[0], 2.0),
 }
 

@@ -24,7 +24,7 @@ from adcompiler.dynamic.indexing import Items, item, item_at, store, update_item
 from adcompiler.dynamic.iteration import each, each_unpacked, mapping, unpacked
 from adcompiler.dynamic.mappings import hashed, keyed
 from adcompiler.dynamic.operators import *
-from adcompiler.dynamic.protocols import managed, subject
+from adcompiler.dynamic.protocols import class_keyword, managed, subject
 from adcompiler.dynamic.regions import region
 from adcompiler.dynamic.text import formatted, joined
 

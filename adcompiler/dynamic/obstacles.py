@@ -55,6 +55,17 @@ def located(site: Site) -> Location | None:
     return where
 
 
+def locate(error: ADError) -> None:
+    """Give an error that is only a message, as a library's are, the user's line that it passed."""
+    steps, step = [], error.__traceback__
+    while step is not None:
+        steps += [step] * is_users(step.tb_frame.f_globals.get("__name__"))
+        step = step.tb_next
+    if steps and all(isinstance(arg, str) for arg in error.args):
+        site = tuple((step.tb_frame.f_code, step.tb_lasti) for step in reversed(steps))
+        error.args = (Obstacle(str(error), located(site[:_MOST_CALLERS]), help=USE_A_RULE),)
+
+
 @dataclass(frozen=True)
 class Reason:
     what: str

@@ -112,3 +112,10 @@ def subject(value: Any, names: tuple[str, ...]) -> Any:
         is_indexed = isinstance(part, CONTAINERS)
         waiting += [v for key, v in trees.children(part) or () if is_indexed or key in read]
     return value
+
+
+def class_keyword(value: Any) -> Any:
+    """Python hands it to `__init_subclass__` or a metaclass, where nothing is recorded."""
+    if holds(current(), (value,)):
+        raise UnsupportedError("a keyword of a class statement may not be varied")
+    return value

@@ -401,6 +401,7 @@ class _Rewriter:
     def visit_ClassDef(self, node: Node) -> Node:
         decorators = list(map(self.callee, node.decorator_list))
         bases, keywords = self.visit(node.bases), self.visit(node.keywords)
+        keywords = [_with(k, value=self.call("class_keyword", k.value, k.value)) for k in keywords]
         outer, self.class_name = self.class_name, node.name
         body = self.block(node.body)
         self.class_name = outer

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import types
 from typing import Any
 
@@ -108,6 +109,10 @@ def _of_record(m: Machine, record: Ref, name: str) -> Value:
             return value
     if member is Missing.UNBOUND:
         return calls.call(m, m.inputs.member_of(cls, "__getattr__"), [record, name])
+    if type(member) is functools.cached_property:
+        function = m.inputs.attribute_of(m.inputs.member_of(cls, name), "func")
+        m.write(record, name, value := calls.call(m, function, [record]))
+        return value
     return _described(m, m.inputs.member_of(cls, name), record, cls)
 
 

@@ -180,6 +180,8 @@ _edits_list("clear", 0)
 @method(tuple, "index")
 def _index(m: Machine, sequence: Value, wanted: Value) -> int:
     items, wanted = m.constant(sequence, "an item"), m.constant(wanted, "an item")
+    if not is_constant((items, wanted)):
+        m.refuse("`index` among objects, or in a list whose length shows only at run time")
     m.check(wanted in items, ValueError, "no such item")
     return items.index(wanted)
 

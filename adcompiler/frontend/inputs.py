@@ -440,6 +440,7 @@ def _is_plain_record(value: Any) -> bool:
 
 
 def _is_known_by_identity(value: Any) -> bool:
-    kinds = bool, type, enum.Enum, types.ModuleType, property, classmethod, staticmethod
+    members = property, functools.cached_property, classmethod, staticmethod
+    kinds = bool, type, enum.Enum, types.ModuleType, *members
     singleton = value is None or value is Ellipsis
     return singleton or isinstance(value, kinds) or callable(value) or hasattr(value, "__set__")

@@ -90,11 +90,23 @@ def _jumps_at(cuts: Array, func: Any, args: Any, a: Any, b: Any) -> bool:
     """A jump that falls exactly between two panels leaves no trace in their lengths."""
     offsets = np.array([-1e-4, -1e-10, 1e-10, 1e-4])
     for cut in cuts:
-        values = np.array([_integrand(func, args, t, a, b) for t in cut + offsets])
+        reach = min(1.0, 100.0 * min(cut, 1.0 - cut))
+        values = np.array([_integrand(func, args, t, a, b) for t in cut + reach * offsets])
         before, across, after = np.abs(np.diff(values))
         if across > 0.1 * (before + after) + 1e-9 * np.max(np.abs(values)):
             return True
     return False
+
+
+def _rule(cuts: Array, lengths: Array) -> tuple[Array, Array]:
+    """Points and weights. They crowd towards an end whose short panel shows a singularity."""
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    u, w = np.tile(0.5 * (nodes + 1.0), (len(cuts), 1)), np.tile(0.5 * weights, (len(cuts), 1))
+    for end in (0, -1):
+        if lengths[end] < 0.1:
+            w[end] *= 4.0 * u[end] ** 3
+            u[end] = 1.0 - u[end] ** 4 if end else u[end] ** 4
+    return np.ravel(cuts[:, None] + lengths[:, None] * u), np.ravel(lengths[:, None] * w)
 
 
 @defines(integrate.quad)
@@ -125,14 +137,12 @@ def quad(
         cuts = np.sort(constant((cuts - min(a, b)) / abs(b - a)))
         cuts = cuts if a < b else np.append(0.0, 1.0 - cuts[:0:-1])
     lengths = np.diff(cuts, append=1.0)
-    nodes, weights = np.polynomial.legendre.leggauss(24)
     total = 0.0
-    for start, length in zip(cuts, lengths, strict=True):
-        for node, weight in zip(nodes, weights, strict=True):
-            t = start + 0.5 * length * (node + 1.0)
-            total = total + 0.5 * length * weight * _integrand(func, args, t, a, b)
-    # Tiny panels mark a jump, whose motion the rule would miss, or a singularity.
-    is_rough = np.min(lengths) < 1e-3 or unseen(_jumps_at, cuts[1:], func, args, a, b)
+    for t, weight in zip(*_rule(cuts, lengths), strict=True):
+        total = total + weight * _integrand(func, args, t, a, b)
+    # Tiny panels mark a jump, whose motion the rule would miss, unless they halve towards an end.
+    is_inner = np.minimum(cuts, 1.0 - cuts - lengths) > 1.5 * lengths
+    is_rough = np.any(is_inner & (lengths < 1e-3)) or unseen(_jumps_at, cuts[1:], func, args, a, b)
     if is_rough or abs(total - value) > 10.0 * error + 1e-10 * abs(value):
         raise UnsupportedError("`quad` is supported only for smooth integrands: give it `points`")
     return float(valued_as(value, total)), error
