@@ -219,3 +219,22 @@ def test_every_obstacle_is_listed_with_its_callers():
         ad.gradient(f)(2.0)
     for part in ("struct.pack", "json.dumps", "called from", "stop_gradient"):
         assert part in str(caught.value)
+
+
+class Objective:
+    def __init__(self, is_same):
+        self.is_same, self.x = is_same, np.full(3, np.nan)
+
+    def __call__(self, x):
+        if not self.is_same(x, self.x):
+            self.x, self.value = x.copy(), np.sum(x**2)
+        return self.value
+
+
+@pytest.mark.parametrize("is_same", [np.array_equal, np.allclose, lambda a, b: (b == a).all()])
+def test_a_cache_of_the_last_point_is_no_constant(is_same):
+    f, x = Objective(is_same), np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(ad.gradient(f)(x), 2 * x)
+    f(x + 1)
+    with pytest.raises(ad.NonDifferentiableError, match=r"(?s)refusals\.py:\d+.*clear the cache"):
+        ad.gradient(f)(x + 1)

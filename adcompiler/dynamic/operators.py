@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic import (
+    caches,
     calls,
     entrywise,
     implicit,
@@ -279,9 +280,13 @@ and_, or_, xor = map(_general, (operator.and_, operator.or_, operator.xor))
 
 
 def _comparison(op: Any) -> Function:
+    is_equality = op in (operator.eq, operator.ne)
+
     @handles(op)
     def compare(a: Any, b: Any) -> Any:
         if (type(a) in NUMERIC and type(b) in NUMERIC) or type(a) is type(b) is str:
+            if is_equality and type(a) is np.ndarray:
+                caches.refuse_a_hit(a, b)
             return op(a, b)
         return _by_protocol(op, a, b)
 

@@ -108,6 +108,8 @@ class Tape:
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
+        self.point: list[Any] = []  # the arrays that the outermost derivative is taken at
+        self.outside: list[Any] = []  # its function, and the arguments that can hold a cache
         self.files: dict[str, int] = {}  # the slot of each file that holds varied values
 
     def root(self, array: Any) -> Any:
