@@ -9,7 +9,11 @@ from typed_calls import typed_call
 import adcompiler as ad
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py"))
-NOT_NATIVE = {"mesh_fairing", "tight_binding"}
+NOT_NATIVE = """
+    bigram_smoothing cell_tissue coffee_extraction forest_gaps gait_cycle mesh_fairing ore_kriging
+    queue_network rocket_staging roll_calls room_reverb stellar_structure tide_gauge tight_binding
+    tokamak_profile
+""".split()
 
 
 @pytest.mark.parametrize("file", PROGRAMS, ids=lambda file: file.stem)
