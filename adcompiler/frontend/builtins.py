@@ -150,14 +150,16 @@ def _complex(m: Machine, real: Value, imag: Value = None) -> Value:
     return m.b.map(complex, _number(m, real, FLOAT), _number(m, imag, FLOAT))
 
 
+def _converted(cls: type, m: Machine, x: Value) -> Value:
+    return arrays.astype(m, arrays.operand(m, x), cls, copy=False)
+
+
 INTRINSICS[float] = lambda m, x: _number(m, x, FLOAT)
 INTRINSICS[int] = INTRINSICS[math.trunc] = lambda m, x: _number(m, x, INT)
 INTRINSICS[math.floor] = lambda m, x: _number(m, arrays.mapped(np.floor, m, x), INT)
 INTRINSICS[math.ceil] = lambda m, x: _number(m, arrays.mapped(np.ceil, m, x), INT)
 for _cls in (np.float64, np.float32, np.int64, np.int32, np.complex128, np.bool_):
-    INTRINSICS[_cls] = lambda m, x, cls=_cls: arrays.astype(
-        m, arrays.operand(m, x), cls, copy=False
-    )
+    INTRINSICS[_cls] = functools.partial(_converted, _cls)
 
 
 @intrinsic(round)

@@ -308,9 +308,8 @@ def _initialise(m: Machine, instance: Ref, given: dict[str, Value]) -> None:
             value = call(m, m.inputs.attribute_of(field, "default_factory"), [])
         elif omitted and field.default is not dataclasses.MISSING:
             value = m.inputs.attribute_of(field, "default")
-        if hasattr(type(lookup(instance.cls, field.name)), "__set__") and not isinstance(
-            lookup(instance.cls, field.name), types.MemberDescriptorType
-        ):
+        member = lookup(instance.cls, field.name)
+        if hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
             m.refuse("a dataclass whose field is a descriptor")
         m.write(instance, field.name, value)
     if (after := m.inputs.member_of(instance.cls, "__post_init__")) is not Missing.UNBOUND:

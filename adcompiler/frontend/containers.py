@@ -252,9 +252,8 @@ def key(m: Machine, value: Value, mapping: Ref | None = None) -> Any:
         _prefer_numbered(m, mapping, value)
     m.check(not is_list(value), TypeError, "a list cannot be a key")
     found = m.constant(value, "a dict's key")
-    if not isinstance(found, tuple | str | int | float | enum.Enum | None) or not is_constant(
-        found
-    ):
+    is_plain = isinstance(found, tuple | str | int | float | enum.Enum | None)
+    if not is_plain or not is_constant(found):
         m.refuse("a dict with such keys")
     return found
 

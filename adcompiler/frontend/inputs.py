@@ -104,8 +104,8 @@ class Inputs:
         self.long_lists: dict[Var, Path] = {}
         self.prologue = Builder(derived=False)  # runs first, whenever it is built
         self._shapes: dict[Var, tuple[int, ...]] = {}
-        self._rows: list[str] = []
-        self._constants: dict[str, Any] = {"lookup": lookup, "rule_of": registry.rule_of, "np": np}
+        self.rows: list[str] = []  # of `gather`
+        self.constants: dict[str, Any] = {"lookup": lookup, "rule_of": registry.rule_of, "np": np}
         self._names: dict[int, str] = {}
         self._loaded: dict[str, Value] = {}
         self._seen: dict[int, tuple[Any, str, Value]] = {}
@@ -117,11 +117,11 @@ class Inputs:
             self.guard(f"len({{{', '.join(f'id({o})' for o in objects)}}}) == {len(objects)}")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
         rows = [
-            *self._rows,
+            *self.rows,
             *self.last_rows,
             f"return [{', '.join(leaves)}], [{', '.join(objects)}]",
         ]
-        scope = dict(self._constants)
+        scope = dict(self.constants)
         exec("def gather(fn, args, kwargs):\n    " + "\n    ".join(rows), scope)
         self._seen.clear()
         self._values.clear()
@@ -137,12 +137,12 @@ class Inputs:
         return bool(self.last_rows) or any(isinstance(key, str) for key in self._loaded)
 
     def guard(self, condition: str) -> None:
-        self._rows.append(f"if not ({condition}): return None")
+        self.rows.append(f"if not ({condition}): return None")
 
     def named(self, constant: Any) -> str:
         """A name for any object, so that none of the user's text enters the source of `gather`."""
-        name = self._names.setdefault(id(constant), f"k{len(self._constants)}")
-        self._constants[name] = constant
+        name = self._names.setdefault(id(constant), f"k{len(self.constants)}")
+        self.constants[name] = constant
         return name
 
     def specialised(self, var: Var) -> int | None:
@@ -168,7 +168,7 @@ class Inputs:
         """The value of an expression in the leaves, which `gather` evaluates at each call."""
 
         def load() -> Value:
-            return self.load(expression, eval(expression, self._constants | self._values), path)
+            return self.load(expression, eval(expression, self.constants | self._values), path)
 
         return self._once(expression, load)
 
@@ -267,8 +267,8 @@ class Inputs:
         return loaded
 
     def _load(self, expression: str, value: Any, path: Path) -> Value:
-        local = f"v{len(self._rows)}"
-        self._rows.append(f"{local} = {expression}")
+        local = f"v{len(self.rows)}"
+        self.rows.append(f"{local} = {expression}")
         if len(path.keys) > DEEPEST or len(self.leaves) > MOST_LEAVES:
             return Poison(
                 f"a structure of over {MOST_LEAVES} numbers and arrays, or {DEEPEST} levels"

@@ -9,7 +9,15 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.frontend import arrays, attributes, calls, containers, iteration, subscripts
+from adcompiler.frontend import (
+    arrays,
+    attributes,
+    calls,
+    containers,
+    iteration,
+    prelude,
+    subscripts,
+)
 from adcompiler.frontend.control import branch
 from adcompiler.frontend.machine import Machine
 from adcompiler.frontend.values import (
@@ -198,7 +206,7 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
         return containers.key(m, item, container) in containers.entries(m, container)
     if is_array(container):
         return truth(m, call(m, np.any, compare(m, gast.Eq, container, item)))
-    return call(m, iteration.prelude.contains, container, item)
+    return call(m, prelude.contains, container, item)
 
 
 def truth(m: Machine, value: Value) -> Atom:

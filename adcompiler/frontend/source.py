@@ -190,9 +190,8 @@ def _operation(step: dis.Instruction) -> tuple[str, Any]:
     name, operand = step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), step.argval
     if isinstance(operand, types.CodeType):
         # A class body holds its qualified name and line; its methods are checked when called.
-        return name, _meaning(
-            operand
-        ) if operand.co_flags & inspect.CO_OPTIMIZED else operand.co_name
+        is_function = operand.co_flags & inspect.CO_OPTIMIZED
+        return name, _meaning(operand) if is_function else operand.co_name
     if isinstance(operand, frozenset):
         return name, sorted(map(repr, operand))
     return name, repr(operand)

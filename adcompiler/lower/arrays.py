@@ -150,18 +150,13 @@ class Arrays:
         b, extra = self.b, len(shape) - len(array.shape)
         keeps: list[Atom] = []
         for have, want in zip(array.shape, shape[extra:], strict=True):
-            fits = b.map(operator.eq, have, want)
-            if is_one(have) or self.cautious and fits is not True:
-                keeps.append(
-                    1 if is_one(want) and is_one(have) else b.cast(b.map(operator.ne, have, 1), INT)
-                )
-                fits = (
-                    b.map(operator.or_, fits, b.map(operator.eq, have, 1))
-                    if not is_one(have)
-                    else True
-                )
-            else:
-                keeps.append(1)
+            fits, keep = b.map(operator.eq, have, want), 1
+            if is_one(have):
+                fits, keep = True, int(is_one(want))
+            elif self.cautious and fits is not True:
+                keep = b.cast(b.map(operator.ne, have, 1), INT)
+                fits = b.map(operator.or_, fits, b.map(operator.eq, have, 1))
+            keeps.append(keep)
             b.check(fits, self.failure(ValueError), "the shapes cannot be broadcast together")
         if not extra and all(map(is_one, keeps)):
             return array

@@ -57,16 +57,11 @@ def reuse_scratch(function: Block) -> Block:
     for op in walk(function):
         if op.name in LOOPS:
             lasting |= aliases.all_sites(v.next for v in carried(op)) & defined(op.blocks[0])
+    lasting |= aliases.all_sites(op.args[0] for op in function.ops if op.name == "export")
     for op in walk(function):
         if op.name in ("alloc", "zeros") and op.result not in lasting:
-            exported = any(
-                o.name == "export" and op.result in aliases.sites(o.args[0]) for o in function.ops
-            )
-            op.attr = (
-                "scratch"
-                if not exported and (aliases.loops_around(op) or isinstance(op.args[0], int))
-                else None
-            )
+            is_reused = aliases.loops_around(op) or isinstance(op.args[0], int)
+            op.attr = "scratch" if is_reused else None
     return function
 
 

@@ -76,12 +76,8 @@ class Forward:
     def result(self, atom: Atom, lane: Lane) -> Atom:
         if not is_memory(atom):
             return self.of(atom, lane)
-        made = self.b.definitions.get(lane.get(atom))  # type: ignore[arg-type]
-        if (
-            made is None
-            and (export := self.activity.aliases.definitions.get(atom))
-            and export.name == "export"
-        ):
+        export = self.activity.aliases.definitions.get(atom)
+        if atom not in lane and export and export.name == "export":
             lengths = export.args[1:]
             size = self.b.product(*lengths, 2 if atom.type.dtype.kind == "c" else 1)
             zeros = self.b.alloc(export.args[0].type.element, size, zeroed=True)

@@ -169,11 +169,11 @@ def traced(derivative: Derivative, args: Any, kwargs: Any, native: bool) -> Sign
 def _parsed(
     inputs: Inputs, call: dict[str, Any], parameters: list[Parameter]
 ) -> tuple[dict[str, Local], dict[str, Any], list[ast.expr]]:
-    constants = inputs._constants | {"fn": call["fn"]}
+    constants = inputs.constants | {"fn": call["fn"]}
     scope, by_key = constants | call, {p.key: p for p in parameters}
     found: dict[str, Local] = {}
     guards: list[ast.expr] = []
-    for row in inputs._rows:
+    for row in inputs.rows:
         node: Any = ast.parse(row).body[0]
         if isinstance(node, ast.If):
             test: Any = node.test

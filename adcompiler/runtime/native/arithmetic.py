@@ -88,9 +88,9 @@ C_LIBRARY = {
 }
 # Those written in the subset: for floats, and for integers.
 WRITTEN: dict[Any, tuple[Any, Any]] = {
-    np.exp: (functions.exp, None),
-    np.log: (functions.log, None),
-    np.tanh: (functions.tanh, None),
+    np.exp: (functions.exp, functions.exp),
+    np.log: (functions.log, functions.log),
+    np.tanh: (functions.tanh, functions.tanh),
     np.sign: (functions.sign, None),
     operator.mod: (functions.float_remainder, None),
     operator.floordiv: (functions.float_quotient, None),
@@ -105,12 +105,8 @@ def written_form(fn: Any, args: list[Any]) -> Any:
     if fn not in WRITTEN:
         return None
     on_floats, on_integers = WRITTEN[fn]
-    whole = all(as_value(arg).type is not float for arg in args) and fn not in (
-        np.exp,
-        np.log,
-        np.tanh,
-    )
-    return on_integers if whole else on_floats
+    is_whole = all(as_value(arg).type is not float for arg in args)
+    return on_integers if is_whole else on_floats
 
 
 def applied(b: Any, fn: Any, args: list[Value]) -> Value:
