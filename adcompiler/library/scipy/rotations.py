@@ -1,0 +1,223 @@
+"""`scipy.spatial.transform.Rotation`, as unit quaternions with the scalar part last.
+
+SciPy checks the arguments and settles signs and branches, unseen. The formulas here give the
+derivatives.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from adcompiler.library.stand_ins import StandIn, lacking, valued_as
+from adcompiler.rules.axes import Array, transposed
+from adcompiler.rules.elementwise import constant, unseen
+from adcompiler.rules.registry import defines
+from adcompiler.runtime.errors import NonDifferentiableError
+
+# A square root has no slope at zero, so below this square the formulas are series in the square.
+SMALL = 0.01
+SINC = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(6, -1, -1)])
+COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in range(6, -1, -1)])
+ARCSINE = np.array([math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(10, -1, -1)])
+GIMBAL_LOCK = 1e-7  # where SciPy sets the third angle to zero
+
+
+def _squared(v: Array) -> Array:
+    return np.sum(v * v, axis=-1, keepdims=True)
+
+
+def _unit(quat: Array) -> Array:
+    return quat / np.sqrt(_squared(quat))
+
+
+def _product(p: Array, q: Array) -> Array:
+    u, a, v, b = p[..., :3], p[..., 3:], q[..., :3], q[..., 3:]
+    scalar = a * b - np.sum(u * v, axis=-1, keepdims=True)
+    return np.concatenate((a * v + b * u + np.cross(u, v), scalar), axis=-1)
+
+
+def _as_matrix(quat: Array) -> Array:
+    x, y, z, w = quat[..., 0], quat[..., 1], quat[..., 2], quat[..., 3]
+    rows = (
+        (w * w + x * x - y * y - z * z, 2 * (x * y - z * w), 2 * (x * z + y * w)),
+        (2 * (x * y + z * w), w * w - x * x + y * y - z * z, 2 * (y * z - x * w)),
+        (2 * (x * z - y * w), 2 * (y * z + x * w), w * w - x * x - y * y + z * z),
+    )
+    return np.stack([np.stack(row, axis=-1) for row in rows], axis=-2)
+
+
+def _applied(matrix: Array, vectors: Array, inverse: bool) -> Array:
+    columns = np.asarray(vectors, np.float64)[..., None]
+    return ((transposed(matrix) if inverse else matrix) @ columns)[..., 0]
+
+
+def _intrinsic_angles(m: Array, axes: str) -> Array:
+    i, j = "xyz".index(axes[0]), "xyz".index(axes[1])
+    k, sign = 3 - i - j, 1.0 if (j - i) % 3 == 1 else -1.0
+    if axes[0] == axes[2]:
+        clearance = np.hypot(m[..., i, j], m[..., i, k])
+        first = np.arctan2(m[..., j, i], -sign * m[..., k, i])
+        second = np.arctan2(clearance, m[..., i, i])
+        third = np.arctan2(m[..., i, j], sign * m[..., i, k])
+    else:
+        clearance = np.hypot(m[..., i, i], m[..., i, j])
+        first = np.arctan2(-sign * m[..., j, k], m[..., k, k])
+        second = np.arctan2(sign * m[..., i, k], clearance)
+        third = np.arctan2(-sign * m[..., i, j], m[..., i, i])
+    if np.any(clearance <= GIMBAL_LOCK):
+        raise NonDifferentiableError(
+            "Euler angles have no derivative in gimbal lock: use other axes, or `as_rotvec`"
+        )
+    return np.stack((first, second, third), axis=-1)
+
+
+class Rotations(StandIn):
+    """Stands in for a `Rotation` that is built from varied values, single or stacked."""
+
+    def __init__(self, quat: Array) -> None:
+        self.quat, self.single, self.shape = quat, quat.ndim == 1, quat.shape[:-1]
+
+    def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Array:
+        quat = self.quat.copy()
+        if canonical:
+            theirs = unseen(Rotation, quat).as_quat(canonical=True)
+            quat = quat * np.sign(np.sum(theirs * quat, axis=-1, keepdims=True))
+        return np.roll(quat, 1, axis=-1) if scalar_first else quat
+
+    def as_matrix(self) -> Array:
+        return _as_matrix(self.quat)
+
+    def as_rotvec(self, degrees: bool = False) -> Array:
+        quat = self.as_quat(canonical=True)
+        square = _squared(quat[..., :3])
+        sine = np.sqrt(np.where(square < SMALL, 1.0, square))
+        ratio = np.where(
+            square < SMALL, np.polyval(ARCSINE, square), np.arctan2(sine, quat[..., 3:]) / sine
+        )
+        rotvec = 2.0 * ratio * quat[..., :3]
+        return np.rad2deg(rotvec) if degrees else rotvec
+
+    def as_euler(self, seq: str, degrees: bool = False, **options: Any) -> Array:
+        theirs = unseen(Rotation, constant(self.quat)).as_euler(seq, degrees, **options)
+        if seq.isupper():
+            ours = _intrinsic_angles(self.as_matrix(), seq.lower())
+        else:
+            ours = _intrinsic_angles(self.as_matrix(), seq[::-1])[..., ::-1]
+        return valued_as(theirs, np.rad2deg(ours) if degrees else ours)
+
+    def magnitude(self) -> Array:
+        sine = np.linalg.norm(self.quat[..., :3], axis=-1)
+        return 2.0 * np.arctan2(sine, np.abs(self.quat[..., 3]))
+
+    def apply(self, vectors: Array, inverse: bool = False) -> Array:
+        return _applied(self.as_matrix(), vectors, inverse)
+
+    def inv(self) -> Rotations:
+        return Rotations(self.quat * np.array([-1.0, -1.0, -1.0, 1.0]))
+
+    def __mul__(self, other: Any) -> Any:
+        return _composed(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return _composed(other, self)
+
+    def __pow__(self, n: Any) -> Any:
+        raise lacking("**")
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        if self.single:
+            raise TypeError("a single rotation has no length")
+        return len(self.quat)
+
+    def __getitem__(self, index: Any) -> Rotations:
+        if self.single or isinstance(index, tuple):
+            raise TypeError("only a stack of rotations can be indexed, and along its first axis")
+        return Rotations(self.quat[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise lacking("__setitem__")
+
+
+@defines(Rotation.__mul__)
+def _composed(self: Any, other: Any) -> Any:
+    if not (isinstance(self, (Rotation, Rotations)) and isinstance(other, (Rotation, Rotations))):
+        return NotImplemented
+    return Rotations(_unit(_product(self.as_quat(), other.as_quat())))
+
+
+@defines(Rotation.apply)
+def _apply(self: Any, vectors: Array, inverse: bool = False) -> Array:
+    return _applied(self.as_matrix(), vectors, inverse)
+
+
+@defines(Rotation.concatenate)
+def concatenate(rotations: Any) -> Rotations:
+    if isinstance(rotations, Rotations):
+        return rotations
+    return Rotations(np.concatenate([np.atleast_2d(part.as_quat()) for part in rotations]))
+
+
+@defines(Rotation, Rotation.from_quat)
+def from_quat(quat: Array, *, scalar_first: bool = False) -> Rotations:
+    quat = np.asarray(quat, np.float64)
+    unseen(Rotation.from_quat, quat)
+    return Rotations(_unit(np.roll(quat, -1, axis=-1) if scalar_first else quat))
+
+
+@defines(Rotation.from_rotvec)
+def from_rotvec(rotvec: Array, degrees: bool = False) -> Rotations:
+    rotvec = np.asarray(rotvec, np.float64)
+    unseen(Rotation.from_rotvec, rotvec.copy())
+    half = 0.5 * (np.deg2rad(rotvec) if degrees else rotvec)
+    square = _squared(half)
+    angle = np.sqrt(np.where(square < SMALL, 1.0, square))
+    sinc = np.where(square < SMALL, np.polyval(SINC, square), np.sin(angle) / angle)
+    cosine = np.where(square < SMALL, np.polyval(COSINE, square), np.cos(angle))
+    return Rotations(np.concatenate((sinc * half, cosine), axis=-1))
+
+
+@defines(Rotation.from_euler)
+def from_euler(seq: str, angles: Array, degrees: bool = False) -> Rotations:
+    angles = np.asarray(angles, np.float64)
+    stack = unseen(Rotation.from_euler, seq, angles.copy()).as_quat().shape[:-1]
+    halves = 0.5 * np.reshape(np.deg2rad(angles) if degrees else angles, (*stack, len(seq)))
+    basis = np.eye(4)
+    quat = basis[3]
+    for k in range(len(seq)):
+        half = halves[..., k : k + 1]
+        turn = np.sin(half) * basis["xyz".index(seq[k].lower())] + np.cos(half) * basis[3]
+        quat = _product(quat, turn) if seq.isupper() else _product(turn, quat)
+    return Rotations(quat)
+
+
+def _orthogonalised(m: Array) -> Array:
+    """Newton's iteration for the polar factor, which unlike the SVD is smooth at a rotation."""
+    settled = 0
+    for _ in range(100):
+        m = m / constant(np.cbrt(np.linalg.det(m)))[..., None, None]
+        inverse = transposed(np.linalg.inv(m))
+        settled += bool(np.all(np.abs(m - inverse) < 1e-8))
+        m = 0.5 * (m + inverse)
+        if settled == 3:  # each step from here doubles the number of exact orders
+            return m
+    raise NonDifferentiableError("the matrix is too far from a rotation")
+
+
+@defines(Rotation.from_matrix)
+def from_matrix(matrix: Array) -> Rotations:
+    """SciPy takes the nearest rotation, so a change that only stretches has no effect."""
+    matrix = np.asarray(matrix, np.float64)
+    theirs = unseen(Rotation.from_matrix, matrix.copy()).as_quat()
+    # What remains after undoing `theirs` is near the identity, where one formula serves.
+    m = transposed(_as_matrix(theirs)) @ _orthogonalised(matrix)
+    skew = m - transposed(m)
+    scalar = 1.0 + m[..., 0, 0] + m[..., 1, 1] + m[..., 2, 2]
+    rest = np.stack((skew[..., 2, 1], skew[..., 0, 2], skew[..., 1, 0], scalar), axis=-1)
+    return Rotations(valued_as(theirs, _product(theirs, _unit(rest))))
