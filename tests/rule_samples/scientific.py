@@ -301,6 +301,33 @@ sample(
 )
 sample(order_limit, lambda f, x: f(x, 0), real(2))
 
+
+def lowest(result):
+    return result.x, result.fun
+
+
+def valley(x, a, b):
+    return np.exp(b * x) - a * x
+
+
+sample(
+    optimize.minimize_scalar,
+    lambda f, a, b: (
+        lowest(f(valley, args=(a, b))),
+        lowest(f(lambda x: valley(x, a, b), bounds=(-2.0, a), options={"xatol": 1e-9})),
+    ),
+    2.3,
+    0.8,
+    rtol=1e-3,
+)
+sample(
+    optimize.fminbound,
+    lambda f, a, b: [f(valley, *ends, (a, b), 1e-9) for ends in ((0, 3), (a, 4), (-1, b))],
+    2.3,
+    0.8,
+    rtol=1e-3,
+)
+
 # scipy.interpolate.
 KNOTS, VALUES, AT = increasing(6), real(6), real(2, 4, low=0.0, high=5.0)
 SPLINES = named(interpolate, "CubicSpline PchipInterpolator make_interp_spline")

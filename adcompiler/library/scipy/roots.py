@@ -1,4 +1,4 @@
-"""The root finders of `scipy.optimize`, differentiated through the equation that they solve.
+"""Roots and scalar minima of `scipy.optimize`, differentiated through the equation they solve.
 
 SciPy finds the root, unseen. Steps of the chord method from there leave its value alone, and
 each makes one more order of its derivatives exact.
@@ -12,13 +12,14 @@ import numpy as np
 from scipy import optimize
 
 import adcompiler
-from adcompiler.library.stand_ins import StandIn
+from adcompiler.library.stand_ins import StandIn, valued_as
 from adcompiler.rules.axes import Array
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.registry import defines, elementwise
 from adcompiler.runtime.errors import NonDifferentiableError, UnsupportedError
 
 EXACT_ORDERS = 3
+RESOLUTION = 1.5e-8  # how closely SciPy places a minimum, relative to its size
 
 
 def order_limit(x: Array, order: int) -> Array:
@@ -134,3 +135,63 @@ def root(fun: Any, x0: Array, args: Any = (), **options: Any) -> Solution:
     if not result.success:
         raise NonDifferentiableError(f"`root` found no root: {result.message}")
     return Solution(_vector_root(fun, np.ravel(result.x), _as_tuple(args)))
+
+
+def _minimiser(f: Any, x: Array, args: Any, bounds: Any, tolerance: Array) -> Array:
+    """`x` is within `tolerance` of a minimum: a root of the slope, or else one of `bounds`."""
+    slope = adcompiler.gradient(lambda t: np.sum(f(t, *args)), backend="numpy")
+    rise, bend = constant(slope(x)), constant(adcompiler.gradient(slope, backend="numpy")(x))
+    if bounds is not None and rise != 0:
+        if bounds[1] - bounds[0] <= 4 * tolerance:
+            raise NonDifferentiableError("the bounds are too close for the solver's tolerance")
+        downhill = np.sum(bounds[0] if rise > 0 else bounds[1])
+        gap = abs(x - downhill)
+        if gap <= 2 * tolerance and abs(rise) > bend * gap:
+            return valued_as(x, downhill)
+    # Rounding hides differences of value this close to a minimum, whatever the tolerance.
+    value = constant(np.sum(f(x, *args)))
+    blur = np.sqrt(np.finfo(np.result_type(value, 1.0)).eps * abs(value * bend))
+    if not (0 < bend < np.inf and abs(rise) <= 10 * (bend * tolerance + blur)):
+        raise NonDifferentiableError("the function is flat or has a kink at its minimum")
+    return _following(slope, x, lambda r: r / bend)
+
+
+class Minimum(StandIn):
+    """The parts of a minimiser's result that do not depend on its path."""
+
+    def __init__(self, x: Array, fun: Array) -> None:
+        self.x, self.fun, self.success = x, fun, True
+
+
+@defines(optimize.minimize_scalar)
+def minimize_scalar(
+    fun: Any,
+    bracket: Any = None,
+    bounds: Any = None,
+    args: Any = (),
+    method: Any = None,
+    tol: Any = None,
+    options: Any = None,
+) -> Minimum:
+    if callable(method):
+        raise UnsupportedError("`minimize_scalar` needs one of SciPy's own methods")
+    result = unseen(optimize.minimize_scalar, fun, bracket, bounds, args, method, tol, options)
+    if not result.success:
+        raise NonDifferentiableError(f"`minimize_scalar` found no minimum: {result.message}")
+    if np.ndim(result.x):
+        raise UnsupportedError("the function must return a scalar")
+    x, args, given = np.float64(result.x), _as_tuple(args), options or {}
+    if bounds is None:
+        tolerance = given.get("xtol", tol or RESOLUTION) * abs(x) + 1e-11
+    else:
+        tolerance = given.get("xatol", tol or 1e-5) + 2 * RESOLUTION * abs(x)
+    x = _minimiser(fun, x, args, bounds, tolerance)
+    return Minimum(x, fun(x, *args))
+
+
+@defines(optimize.fminbound)
+def fminbound(
+    func: Any, x1: Any, x2: Any, args: Any = (), xtol: float = 1e-5, maxfun: int = 500
+) -> Array:
+    options = {"xatol": xtol, "maxiter": maxfun}
+    return minimize_scalar(func, bounds=(x1, x2), args=args, options=options).x
