@@ -7,18 +7,32 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from adcompiler.library.stand_ins import StandIn
+from adcompiler.library.stand_ins import StandIn, lacking
 from adcompiler.rules.axes import Array, inexact, spread
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
 
 def _coefficients(p: Any) -> Array:
-    return np.atleast_1d(p.coeffs if isinstance(p, Poly1d) else p)
+    return np.atleast_1d(p.untrimmed if isinstance(p, Poly1d) else p)
+
+
+def _is_poly1d(p: Any) -> bool:
+    return isinstance(p, (Poly1d, np.poly1d))
+
+
+def _is_numpys(x: Any) -> bool:
+    return isinstance(x, (np.ndarray, np.generic))
+
+
+def _lifted(p: Any) -> Poly1d:
+    return Poly1d(_coefficients(p.coeffs if isinstance(p, np.poly1d) else p))
 
 
 @defines(np.polyval)
 def polyval(p: Array, x: Array) -> Array:
+    if _is_poly1d(x):
+        return _lifted(p).composed(x)
     p, x = _coefficients(p), np.asarray(x)
     y = np.zeros(x.shape, np.result_type(p, x))[()]
     for k in range(len(p)):
@@ -28,12 +42,16 @@ def polyval(p: Array, x: Array) -> Array:
 
 @defines(np.polyadd)
 def polyadd(a1: Array, a2: Array) -> Array:
+    if _is_poly1d(a1) or _is_poly1d(a2):
+        return _lifted(a1) + a2
     a, b = np.atleast_1d(a1), np.atleast_1d(a2)
     return np.pad(a, (max(len(b) - len(a), 0), 0)) + np.pad(b, (max(len(a) - len(b), 0), 0))
 
 
 @defines(np.polysub)
 def polysub(a1: Array, a2: Array) -> Array:
+    if _is_poly1d(a1) or _is_poly1d(a2):
+        return _lifted(a1) - a2
     return polyadd(a1, np.negative(a2))
 
 
@@ -47,6 +65,8 @@ def _of_full_degree(p: Array) -> Array:
 
 @defines(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
+    if _is_poly1d(a1) or _is_poly1d(a2):
+        return _lifted(a1) * a2
     return np.convolve(_of_full_degree(a1), _of_full_degree(a2))
 
 
@@ -165,17 +185,74 @@ _define_series(hermite_e, "herme", lambda k, x, p, q: x * p - k * q)
 class Poly1d(StandIn):
     """Stands in for an `np.poly1d` whose coefficients are varied."""
 
+    __array_ufunc__ = None  # so that an array on the left leaves the operation to us
+
     def __init__(self, coefficients: Array) -> None:
-        self.coeffs = self.coef = self.c = self.coefficients = coefficients
+        self.untrimmed = coefficients
+
+    @property
+    def coeffs(self) -> Array:
+        return _of_full_degree(self.untrimmed)
+
+    coef = c = coefficients = coeffs
 
     def __call__(self, val: Array) -> Array:
-        return polyval(self.coeffs, val)
+        return polyval(self.untrimmed, val)
+
+    def composed(self, inner: Any) -> Poly1d:
+        total = Poly1d(self.untrimmed[:1].copy())
+        for coefficient in self.untrimmed[1:]:
+            total = total * inner + coefficient
+        return total
 
     def deriv(self, m: int = 1) -> Poly1d:
-        return Poly1d(polyder(self.coeffs, m))
+        return Poly1d(polyder(self.untrimmed, m) if m < len(self.untrimmed) else np.zeros(1))
 
     def integ(self, m: int = 1, k: Array = 0) -> Poly1d:
-        return Poly1d(polyint(self.coeffs, m, k))
+        return Poly1d(polyint(self.untrimmed, m, k))
+
+    def __neg__(self) -> Poly1d:
+        return Poly1d(-self.untrimmed)
+
+    def __pos__(self) -> Poly1d:
+        return self
+
+    def __add__(self, other: Any) -> Poly1d:
+        return Poly1d(polyadd(self.untrimmed, _lifted(other).untrimmed))
+
+    def __sub__(self, other: Any) -> Poly1d:
+        return self + -_lifted(other)
+
+    def __mul__(self, other: Any) -> Poly1d:
+        return Poly1d(np.convolve(self.untrimmed, _lifted(other).untrimmed))
+
+    # To NumPy's arrays and scalars, a polynomial on their right is the array of its coefficients.
+    def __radd__(self, other: Any) -> Any:
+        return other + self.coeffs if _is_numpys(other) else self + other
+
+    def __rsub__(self, other: Any) -> Any:
+        return other - self.coeffs if _is_numpys(other) else -self + other
+
+    def __rmul__(self, other: Any) -> Any:
+        return other * self.coeffs if _is_numpys(other) else self * other
+
+    def __truediv__(self, other: Any) -> Poly1d:
+        if not np.isscalar(other):
+            raise UnsupportedError(
+                "a polynomial with varied values may be divided by a number only"
+            )
+        return Poly1d(self.untrimmed / other)
+
+    def __pow__(self, val: Any) -> Poly1d:
+        if int(val) != val or val < 0:
+            raise ValueError("the power of a polynomial must be a natural number")
+        power = Poly1d(np.ones(1, self.untrimmed.dtype))
+        for _ in range(int(val)):
+            power = power * self
+        return power
+
+    def __eq__(self, other: Any) -> bool:
+        raise lacking("==")
 
     @property
     def roots(self) -> Array:
@@ -186,13 +263,19 @@ class Poly1d(StandIn):
 
 @defines(np.poly1d)
 def poly1d(c_or_r: Array) -> Poly1d:
-    return Poly1d(np.atleast_1d(c_or_r))
+    return _lifted(c_or_r)
 
 
 @defines(np.poly1d.__call__)
 def _poly1d_at(self: Any, val: Array) -> Array:
     return polyval(self.coeffs, val)
 
+
+defines(np.poly1d.__add__, np.poly1d.__radd__)(lambda self, other: _lifted(self) + other)
+defines(np.poly1d.__mul__, np.poly1d.__rmul__)(lambda self, other: _lifted(self) * other)
+defines(np.poly1d.__sub__)(lambda self, other: _lifted(self) - other)
+defines(np.poly1d.__rsub__)(lambda self, other: -_lifted(self) + other)
+defines(np.poly1d.__truediv__)(lambda self, other: _lifted(self) / other)
 
 defines(polynomial.polyadd)(lambda c1, c2: polyadd(np.flip(c1), np.flip(c2))[::-1])
 defines(polynomial.polysub)(lambda c1, c2: polysub(np.flip(c1), np.flip(c2))[::-1])

@@ -114,6 +114,8 @@ sample(
 )
 sample(named(la, "inv det cholesky cho_factor lu_factor eigvalsh expm logm sqrtm"), C / 2)
 sample(named(la, "expm logm sqrtm lu_factor"), np.roll(A, 1, 0) / 2)
+for matrix in (np.roll(A, 1, 0), np.roll(C, 1, 0), TALL, TALL.T):
+    sample(la.lu, lambda f, a: (f(a), f(a, permute_l=True), f(a, p_indices=True)), matrix)
 sample(la.expm, real(2, 2, 2))
 sample(la.eigh, lambda f, a: f(a, lower=False)[1] ** 2, A)  # the signs jump about
 sample(named(la, "cholesky cho_factor"), lambda f, a: f(a, lower=True), A)
@@ -224,6 +226,31 @@ sample(np.polyint, lambda f, p: f(p, 2, p[:2]), real(3))
 sample(np.poly1d, lambda f, p, x: (f(p)(x), f(p).deriv()(x), f(p).integ().coeffs), real(3), real(2))
 sample(np.poly1d, lambda f, p: f(p).r, real(3))
 sample(np.poly1d.__call__, lambda f, x: f(np.poly1d([1.0, -2.0, 0.5]), x), real(3))
+LINE, CUBIC = np.poly1d([2.0, -1.0]), np.array([0.7, -1.2, 0.4, 0.9])
+
+
+def arithmetic(p, s):
+    results = (
+        p + p,
+        p - LINE,
+        LINE - p,
+        LINE * p,
+        -(p**2),
+        2 * p / s,
+        1 - p,
+        1 + p * s,
+        p + [s, 1],
+    )
+    results += (p(LINE), LINE(p), np.polyadd(p, LINE), np.polysub([s], p), np.polymul(LINE, p))
+    return [q.coeffs for q in results], (p - p + LINE)(s), np.asarray(s + p), np.asarray(s * p)
+
+
+sample(np.poly1d.__call__, lambda f, c: (f(LINE, c), arithmetic(np.poly1d(c), c[1])), CUBIC)
+sample(
+    named(np.poly1d, "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__"),
+    lambda f, c: f(LINE, c[0]).coeffs,
+    CUBIC,
+)
 FITS = [np.polyfit]
 for module, prefix in zip(
     named(polynomial, "polynomial chebyshev legendre laguerre hermite hermite_e"),

@@ -10,7 +10,7 @@ import scipy.linalg as la
 from adcompiler.library.elimination import square
 from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed, written_once
-from adcompiler.rules.elementwise import constant
+from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.linalg import hermitian
 from adcompiler.rules.registry import defines, loop_form, rearranges
 from adcompiler.rules.scipy.linalg import (
@@ -162,6 +162,25 @@ def cho_solve(
     factor = c if lower else adjoint(c)
     halfway = _by_columns(substitute, factor, _checked(b, check_finite), True)
     return _by_columns(substitute, adjoint(factor), halfway, False)
+
+
+@defines(la.lu)
+def lu(
+    a: Array, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False
+) -> Any:
+    a = _matrix(a, check_finite)
+    (m, n), k = a.shape, min(a.shape)
+    # Completed to a square in this way, the matrix keeps its pivots.
+    if m > n:
+        a = np.hstack((a, unseen(la.lu, a, check_finite=False)[0][:, k:]))
+    elif m < n:
+        a = np.vstack((a, np.eye(n, dtype=a.dtype)[k:]))
+    factors, pivots = la.lu_factor(a, check_finite=False)
+    low, high = np.tril(factors[:m, :k], -1) + np.eye(m, k, dtype=a.dtype), np.triu(factors[:k, :n])
+    rows = np.argsort(row_order(pivots)[:m])
+    if permute_l:
+        return low[rows], high
+    return rows.astype(np.int32) if p_indices else np.eye(m, dtype=a.real.dtype)[rows], low, high
 
 
 @defines(la.lu_solve)
