@@ -120,6 +120,12 @@ binary(named(sp, "huber pseudo_huber boxcox boxcox1p owens_t stdtr"), positive, 
 binary(
     named(sp, "gammaincinv gammainccinv stdtrit ellipkinc ellipeinc inv_boxcox"), positive, fraction
 )
+sample(
+    named(sp, "ellipkinc ellipeinc"),
+    np.array([[0.7], [-4.0]]),
+    np.array([0.0, 1e-12, -0.009, 0.02]),
+)
+sample(named(sp, "ellipkinc ellipeinc"), 0.7, 0.0)
 binary(named(sp, "binom comb"), lambda *shape: 3.0 + positive(*shape), positive)
 sample(
     named(sp, "gammainc gammaincc"), np.array([[0.05], [3.0], [80.0]]), np.array([0.03, 3.0, 90.0])

@@ -143,18 +143,31 @@ def _delta(phi: Array, m: Array) -> Array:
     return np.sqrt(1.0 - m * np.sin(phi) ** 2)
 
 
-elementwise(
-    sp.ellipkinc,
-    lambda out, phi, m: 1.0 / _delta(phi, m),
-    lambda out, phi, m: (
-        (sp.ellipeinc(phi, m) / m - np.sin(2.0 * phi) / (2.0 * _delta(phi, m))) / (2.0 - 2.0 * m)
-        - out / (2.0 * m)
-    ),
-)
+def _elliptic_slope(phi: Array, m: Array, power: float, times_m: Array) -> Array:
+    """The slope in `m` of the integral of `_delta ** (2 * power)`, given its product with `m`.
+
+    That product cancels near zero, where the binomial series is integrated instead.
+    """
+    near = np.abs(m) < 0.01
+    small, sine, cosine = np.where(near, m, 0.0), np.sin(phi), np.cos(phi)
+    moment, weight, series = phi, -power * np.ones_like(small), 0.0
+    for n in range(1, 11):
+        moment = ((2 * n - 1) * moment - sine ** (2 * n - 1) * cosine) / (2 * n)
+        series = series + weight * moment
+        weight = weight * small * (n - power) / n
+    return np.where(near, series, times_m / np.where(near, 1.0, m))
+
+
+def _ellipkinc_slope(out: Array, phi: Array, m: Array) -> Array:
+    edge = m * np.sin(2.0 * phi) / (2.0 * _delta(phi, m))
+    return _elliptic_slope(phi, m, -0.5, 0.5 * ((sp.ellipeinc(phi, m) - edge) / (1.0 - m) - out))
+
+
+elementwise(sp.ellipkinc, lambda out, phi, m: 1.0 / _delta(phi, m), _ellipkinc_slope)
 elementwise(
     sp.ellipeinc,
     lambda out, phi, m: _delta(phi, m),
-    lambda out, phi, m: (out - sp.ellipkinc(phi, m)) / (2.0 * m),
+    lambda out, phi, m: _elliptic_slope(phi, m, 0.5, 0.5 * (out - sp.ellipkinc(phi, m))),
 )
 
 elementwise(sp.hyp0f1, fixed, lambda out, b, z: sp.hyp0f1(b + 1, z) / b)
