@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
+from scipy.spatial.transform import Rotation
 
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
@@ -21,8 +22,8 @@ MODULES = """
     numpy.polynomial numpy.polynomial.polynomial numpy.polynomial.chebyshev
     numpy.polynomial.legendre numpy.polynomial.laguerre numpy.polynomial.hermite
     numpy.polynomial.hermite_e scipy.special scipy.linalg scipy.stats scipy.fft scipy.fftpack
-    scipy.signal scipy.ndimage scipy.spatial scipy.spatial.distance scipy.interpolate
-    scipy.integrate scipy.optimize scipy.sparse scipy.sparse.linalg
+    scipy.signal scipy.ndimage scipy.spatial scipy.spatial.distance scipy.spatial.transform
+    scipy.interpolate scipy.integrate scipy.optimize scipy.sparse scipy.sparse.linalg
 """.split()
 
 # Not in every supported version of NumPy, so the page would depend on which is installed.
@@ -77,10 +78,12 @@ make to it, of which one must succeed. Some keywords or values may still leave a
 | Vectors of a repeated eigenvalue or singular value, and null-space bases of more than one vector | They have no derivative, so a result that uses them gets NaN. Other results are not affected. |
 | `pinv`, `lstsq` | The rank is taken to be constant. |
 | `cholesky`, `eigh` and solves that assume symmetry | Only the triangle that is read has a derivative. |
-| `polymul`, `roots` | A leading coefficient of zero is refused, since NumPy drops it. |
+| `polymul`, `roots`, `coeffs` of a `poly1d` | A leading coefficient of zero is refused, since NumPy drops it. |
 | `pdf` and `pmf`, where they are zero | The slope is 0, also at the edge of the support. |
 | Bessel, hypergeometric and orthogonal functions | The order or degree must be constant. |
 | Root finders | The root is differentiated through its equation, up to third order. The function is called four more times than in the plain call. |
+| `minimize_scalar`, `fminbound` | The minimum is differentiated as a root of the slope, or follows the bound that it lies on, and is as accurate as the solver's tolerance. A kink or no curvature there is refused. The result has `x`, `fun` and `success`. |
+| A `Rotation` built from varied values | It has `as_quat`, `as_rotvec`, `as_matrix`, `as_euler`, `apply`, `inv`, `magnitude`, `*`, indexing and `len`, but is not an instance of SciPy's class. `as_euler` is refused in gimbal lock. `from_matrix` has the derivative of the nearest rotation, also where SciPy finds the matrix orthogonal enough to take as it is. |
 | `quad` | The integrand must be smooth, and is called again on SciPy's panels. One that jumps, or needs a panel below a thousandth of the range, is refused: name its jumps in `points`. |
 | `odeint`, `solve_ivp` | The value is SciPy's, and the derivative is that of the exact solution, from a second, explicit pass. Stiff equations, events and dense output are refused. The time of a jump in the right side counts as fixed. |
 | `cg`, `bicgstab`, `gmres` | The value is SciPy's, and the derivative is that of the exact solution, from a direct solve. The matrix may not be a `LinearOperator`. |
@@ -159,7 +162,8 @@ def section(path: str, is_native: Callable[[Any], bool]) -> str:
 
 def methods_of(owner: Any) -> tuple[str, ...]:
     is_distribution = type(owner).__module__.startswith(stats.__name__)
-    if not (isinstance(owner, np.ufunc) or is_distribution or owner is np.random.Generator):
+    is_listed_class = owner is np.random.Generator or owner is Rotation
+    if not (isinstance(owner, np.ufunc) or is_distribution or is_listed_class):
         return ()
     return tuple(n for n in dir(type(owner) if is_distribution else owner) if _declared(owner, n))
 

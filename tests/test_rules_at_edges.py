@@ -10,6 +10,7 @@ import pytest
 import scipy.linalg
 from scipy import integrate, ndimage, optimize, sparse, special, stats
 from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 
 import adcompiler as ad
 
@@ -36,6 +37,11 @@ EXACT = {
         lambda p: np.polyval(np.polyder(np.poly1d(p)), 2.0) + np.polyint(np.poly1d(p))(2.0),
         [1.0, 3.0],
         [3.0, 2.0],
+    ),
+    "the angle of no rotation": (
+        lambda v: Rotation.from_rotvec(v).magnitude(),
+        [0.0] * 3,
+        [0.0] * 3,
     ),
     "the last pixel": (
         lambda at: ndimage.map_coordinates(np.array([1.0, 2.0, 5.0]), [at], order=1)[0],
@@ -76,6 +82,7 @@ REFUSED = {
     "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],
     "a jump between panels": lambda x: integrate.quad(lambda t: float(t > x[2]), 0.0, 4.0)[0],
     "a sum that is a matrix": lambda x: (sparse.diags(x).sum(axis=0) * x[:, None])[0, 0],
+    "a kink at a minimum": lambda x: optimize.fminbound(lambda t: abs(t - x[0]) + t * t, 0.0, 2.0),
     "a flat root": lambda x: optimize.brentq(lambda t: (t - x[0]) ** 3, x[0], 2.0),
 }
 
@@ -90,6 +97,20 @@ def test_refusal_names_the_line(name):
 def test_a_stand_in_refuses_what_it_lacks(name):
     with pytest.raises(ad.UnsupportedError, match=f"`{name}` is not supported"):
         ad.gradient(lambda x: getattr(stats.gamma(x), name), backend="numpy")(2.0)
+
+
+REFUSED_BY_A_STAND_IN = {
+    "highest power": lambda x: (np.poly1d(x) - np.poly1d([x[0], 0.0, 0.0])).coeffs[0],
+    "gimbal lock": lambda x: Rotation.from_euler("z", x[0]).as_euler("zxz")[0],
+    "`mean`": lambda x: Rotation.from_rotvec([x, 2 * x]).mean().magnitude(),
+    "`**`": lambda x: (Rotation.from_rotvec(x) ** 2).magnitude(),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED_BY_A_STAND_IN)
+def test_a_stand_in_says_why_it_refuses(cause):
+    with pytest.raises(ad.ADError, match=re.escape(cause)):
+        ad.gradient(REFUSED_BY_A_STAND_IN[cause], backend="numpy")(np.array([0.37, 1.1, 2.0]))
 
 
 def test_integers_are_rounded_as_in_numpy():
