@@ -204,8 +204,8 @@ def kernel(fn: Any) -> Kernel:
 @functools.cache
 def _edition() -> int:
     """A saved module outlives an upgrade, but the machine code that Numba keeps of it must not."""
-    is_copied = not __name__.endswith(".launch")  # into the very file that Numba watches
-    files = [] if is_copied else sorted(Path(__file__).parent.glob("*.py"))
+    here = Path(globals().get("__file__", ""))  # a standalone module has all this in itself
+    files = sorted(here.parent.glob("*.py")) if here.name == "launch.py" else []
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
