@@ -19,6 +19,7 @@ from adcompiler.ir.nodes import (
     Op,
     Var,
     carried,
+    defined,
     merges,
     variables,
     walk,
@@ -155,14 +156,14 @@ class Aliases:
     def is_written(self, var: Var) -> bool:
         return any(site in self.writes for site in self.sites(var))
 
-    def overwritten(self, var: Var, at: Op | Var) -> bool:
+    def overwritten(self, var: Var, at: Op | Var, or_grown: bool = False) -> bool:
         """Whether what `var` holds at this operation or definition may change from there on."""
         root, here = self.root(var), self._position[at]
         op = self.definitions.get(at) if isinstance(at, Var) else at
         around = self._loops[op] if op else ()
         for site in self.sites(var):
             for write in reversed(self.writes.get(site, ())):
-                if write.name == "append" or write.initialises:
+                if (write.name == "append" or write.initialises) and not or_grown:
                     continue
                 target = self.root(write.args[0])
                 made = self._position[target] if target in self.sites(target) else -1
@@ -174,6 +175,13 @@ class Aliases:
                 if shared and made < self._position[shared[-1]]:
                     return True
         return False
+
+    def counts_a_growing_list(self, loop: Op) -> bool:
+        """Whether the loop would find another length, as for `items[-1]`, if it ran later."""
+        inside = defined(loop.blocks[0])
+        lists = (op.args[0] for op in walk(loop.blocks[0]) if op.name == "length")
+        outer = (items for items in lists if not self.sites(items) <= inside)
+        return any(self.overwritten(items, loop, or_grown=True) for items in outer)
 
     def loops_around(self, op: Op) -> tuple[Op, ...]:
         return self._loops[op]

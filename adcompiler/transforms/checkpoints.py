@@ -77,6 +77,8 @@ def _can_replay(loop: Op, aliases: Aliases, visible: set[Var]) -> bool:
         if stored_references(op) and op.name != "list" or op.name == "append":
             if not aliases.sites(op.args[0]) <= inside:
                 return False
+    if aliases.counts_a_growing_list(loop):
+        return False
     return all(site in visible and isinstance(site.type, Array) for site in _state(loop, aliases))
 
 

@@ -59,7 +59,7 @@ def _stands_alone(loop: Op, aliases: Aliases) -> bool:
     outer = {var for var in reads(body) if aliases.sites(var) and var not in inside}
     if any(aliases.overwritten(var, loop) for var in outer):
         return False
-    return bool(loop.results) and only_sums(loop)
+    return bool(loop.results) and only_sums(loop) and not aliases.counts_a_growing_list(loop)
 
 
 def _dependents(loop: Op, function: Block, ahead: set[Op]) -> list[Op] | None:

@@ -42,6 +42,9 @@ def columns(function: Block, wrt: Sequence[Var], sizes: Sequence[int]) -> Block:
     ops, function.ops = function.ops, []
     with b.inside(function):
         for op in ops:
+            if op.name == "cast" and is_memory(op.result) and op.args[0] in seeds:
+                seeds[op.result] = seeds[op.args[0]]  # the copy of an argument that has gaps
+                continue
             if op.name != "data" or op.args[0] not in seeds:
                 b.add(op)
                 continue
@@ -131,30 +134,27 @@ def rows(function: Block, wrt: Sequence[Var]) -> Block:
     made = {result: op for op in ahead for result in op.results}
     pointers = {aliases.root(op.result): op.result for op in ahead if op.name == "data"}
 
-    def memory(site: Var) -> tuple[Var | None, Atom]:
-        op = aliases.definitions[site]
-        return pointers.get(site, site if op.name == "zeros" else None), b.product(
-            *op.args[op.name == "full" :]
-        )
-
     written = aliases.all_sites(op.args[0] for op in walk(back) if op.name in WRITES)
     reused = written - {var for op in walk(back) for var in op.results}
     if any(site not in made or made[site].name not in ("zeros", "full") for site in reused):
         raise NotTyped("a reverse sweep that cannot be run twice")
     function.ops = ahead
     with b.inside(function):
-        parts = [memory(d) if is_memory(d) else (None, 1) for d in gradients]
-        starts = list(itertools.accumulate((size for _, size in parts), b.plus, initial=0))
+        sizes = [b.product(*b.dims(var)) for var in wrt]
+        starts = list(itertools.accumulate(sizes, b.plus, initial=0))
         matrix = b.alloc(FLOAT, b.product(count, starts[-1]), zeroed=True)
         with b.inside(back):
-            for d, (pointer, size), start in zip(gradients, parts, starts, strict=False):
+            for d, size, start in zip(gradients, sizes, starts, strict=False):
                 first = b.plus(b.product(back.params[0], starts[-1]), start)
                 if not is_memory(d):
                     b.store(matrix, [first], d)
-                elif pointer is not None:
-                    _copy(b, matrix, first, pointer, size)
+                elif d in pointers:
+                    _copy(b, matrix, first, pointers[d], size)
+                elif aliases.definitions[d].name != "full":
+                    raise NotTyped("a reverse sweep that cannot be run twice")
             for site in aliases.in_order(reused):
-                _copy(b, memory(site)[0], 0, None, memory(site)[1])
+                lengths = made[site].args[made[site].name == "full" :]
+                _copy(b, pointers.get(site, site), 0, None, b.product(*lengths))
         b.structure("for", [0, count], [], [back], Trips())
         kind = Array(FLOAT.dtype, (None, None))
         function.yields = [b.emit("export", [matrix, count, starts[-1]], kind)]

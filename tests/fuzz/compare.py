@@ -26,7 +26,7 @@ from adcompiler.dynamic.regions import Offload
 
 from . import oracle
 
-EXTRAS = ("dynamic", "unoptimised", "forward", "second", "checkpoints", "pullback", "regions")
+EXTRAS = "dynamic unoptimised forward second checkpoints pullback regions columns rows".split()
 POINTS = 3  # one compilation serves them all, and each takes other branches
 LARGEST = 1e6
 
@@ -148,6 +148,10 @@ class Point:
             self.expect("value", result[0], self.value)
             self.expect("tangent", result[1], self.slope)
 
+    def check_jacobian(self, derivative: Any) -> None:
+        if blocks := self.call(derivative):
+            self.expect("slope", self.dot(blocks, self.along), self.slope)
+
     def check_second(self, derivative: Any) -> None:
         if (product := self.call(derivative, tangent=self.along)) and self.has_slope:
             coarse, fine = (
@@ -167,6 +171,9 @@ def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -
                 transform, check = ad.value_and_pushforward, Point.check_forward
             case "second":
                 transform, check = ad.hvp, Point.check_second
+            case "columns" | "rows":
+                transform, check = ad.jacobian, Point.check_jacobian
+                options["mode"] = "forward" if name == "columns" else "reverse"
             case "pullback":
                 transform = _twice_pulled_back
             case "dynamic":

@@ -69,3 +69,35 @@ def test_an_adjoint_outlives_the_rewinding_of_the_array_that_it_equals():
     z, x, y = np.random.default_rng(0).uniform(0.5, 1.5, (3, 4))
     d = ad.gradient(scales_in_place, wrt=(1, 2), backend="numpy", memory_limit=64)
     np.testing.assert_allclose(d(z, x, y, 9)[1], z * np.r_[1.0, x[1:] ** 9])
+
+
+def test_columns_by_an_argument_that_has_gaps():
+    x = np.arange(10.0)[::2]
+    np.testing.assert_array_equal(ad.jacobian(np.square, backend="numba")(x), np.diag(2 * x))
+
+
+def reads_the_last_item(x, y):
+    items = [x[i] for i in range(len(x))]
+    total = 0.0
+    for i in range(len(y)):
+        total += np.sin(items[-1] * y[i])
+    items.append(x[0])
+    return total
+
+
+@pytest.mark.filterwarnings("ignore:.*even with checkpoints")
+@pytest.mark.parametrize(
+    "options", [{"backend": "numba"}, {"backend": "numpy", "memory_limit": 64}]
+)
+def test_a_loop_that_runs_later_finds_a_list_as_long_as_it_was(options):
+    x, y = np.linspace(0.5, 1.5, 6), np.linspace(0.0, 1.0, 40)
+    value, gradient = ad.value_and_gradient(reads_the_last_item, **options)(x, y)
+    assert value == pytest.approx(np.sum(np.sin(1.5 * y)))
+    np.testing.assert_allclose(gradient, [0] * 5 + [y @ np.cos(1.5 * y)])
+
+
+def test_rows_by_an_argument_that_is_not_read():
+    d = ad.jacobian(lambda x, A: 2 * x, wrt=(0, 1), mode="reverse", backend="numba")
+    by_x, by_matrix = d(np.ones(5), np.ones((5, 6)))
+    np.testing.assert_array_equal(by_x, 2 * np.eye(5))
+    np.testing.assert_array_equal(by_matrix, np.zeros((5, 5, 6)))
