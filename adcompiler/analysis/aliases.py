@@ -183,5 +183,15 @@ class Aliases:
         outer = (items for items in lists if not self.sites(items) <= inside)
         return any(self.overwritten(items, loop, or_grown=True) for items in outer)
 
+    def lasting(self) -> set[Var]:
+        """The sites whose memory from one trip of a loop may still be in use in a later one."""
+        found = {site for held in self.contents.values() for site in held}
+        for loop, v in self._carried.values():
+            found |= {s for s in self.sites(v.next) if self._is_made_in(s, loop)}
+        return found
+
+    def _is_made_in(self, site: Var, loop: Op) -> bool:
+        return site in self.definitions and loop in self._loops[self.definitions[site]]
+
     def loops_around(self, op: Op) -> tuple[Op, ...]:
         return self._loops[op]

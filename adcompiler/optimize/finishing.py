@@ -11,7 +11,7 @@ import numpy as np
 from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, carried, defined, vectorises, walk
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, vectorises, walk
 from adcompiler.ir.scalars import NATIVE, near_cos, near_sin
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import Rewriter
@@ -53,11 +53,8 @@ def expand(function: Block, native: bool) -> Block:
 def reuse_scratch(function: Block) -> Block:
     """Let an allocation whose memory is dead by the next trip use the same memory again."""
     aliases = Aliases(function)
-    lasting = {site for held in aliases.contents.values() for site in held}
-    for op in walk(function):
-        if op.name in LOOPS:
-            lasting |= aliases.all_sites(v.next for v in carried(op)) & defined(op.blocks[0])
-    lasting |= aliases.all_sites(op.args[0] for op in function.ops if op.name == "export")
+    exported = aliases.all_sites(op.args[0] for op in function.ops if op.name == "export")
+    lasting = aliases.lasting() | exported
     for op in walk(function):
         if op.name in ("alloc", "zeros") and op.result not in lasting:
             is_reused = aliases.loops_around(op) or isinstance(op.args[0], int)

@@ -79,7 +79,10 @@ def _can_replay(loop: Op, aliases: Aliases, visible: set[Var]) -> bool:
                 return False
     if aliases.counts_a_growing_list(loop):
         return False
-    return all(site in visible and isinstance(site.type, Array) for site in _state(loop, aliases))
+    # A site's variable names only the newest of the arrays that an outer loop makes there.
+    made = {site: aliases.definitions.get(site) for site in aliases.lasting()}
+    named = visible - {site for site, op in made.items() if op and aliases.loops_around(op)}
+    return all(site in named and isinstance(site.type, Array) for site in _state(loop, aliases))
 
 
 def _state(loop: Op, aliases: Aliases) -> list[Var]:

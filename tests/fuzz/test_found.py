@@ -85,13 +85,9 @@ def reads_the_last_item(x, y):
     return total
 
 
-@pytest.mark.filterwarnings("ignore:.*even with checkpoints")
-@pytest.mark.parametrize(
-    "options", [{"backend": "numba"}, {"backend": "numpy", "memory_limit": 64}]
-)
-def test_a_loop_that_runs_later_finds_a_list_as_long_as_it_was(options):
+def test_a_loop_that_runs_later_finds_a_list_as_long_as_it_was():
     x, y = np.linspace(0.5, 1.5, 6), np.linspace(0.0, 1.0, 40)
-    value, gradient = ad.value_and_gradient(reads_the_last_item, **options)(x, y)
+    value, gradient = ad.value_and_gradient(reads_the_last_item, backend="numba")(x, y)
     assert value == pytest.approx(np.sum(np.sin(1.5 * y)))
     np.testing.assert_allclose(gradient, [0] * 5 + [y @ np.cos(1.5 * y)])
 
@@ -101,3 +97,30 @@ def test_rows_by_an_argument_that_is_not_read():
     by_x, by_matrix = d(np.ones(5), np.ones((5, 6)))
     np.testing.assert_array_equal(by_x, 2 * np.eye(5))
     np.testing.assert_array_equal(by_matrix, np.zeros((5, 5, 6)))
+
+
+def replays_after_an_append(x, u):
+    items = [x[0]]
+    for i in range(1, len(x)):
+        for _ in range(len(u)):
+            u[1:] = np.sin(u[:-1] * items[-1])
+        items.append(x[i])
+    return np.sum(u)
+
+
+def replays_on_an_earlier_array(x, u):
+    for i in range(len(x)):
+        before, u = u, np.cos(u * x[i])
+        for j in range(len(u)):
+            before[j] = np.sin(before[j] * before[j - 1] + u[j])
+        u[0] += np.sum(before)
+    return np.sum(u)
+
+
+@pytest.mark.filterwarnings("ignore:.*even with checkpoints")
+@pytest.mark.parametrize("f", [replays_after_an_append, replays_on_an_earlier_array])
+def test_checkpoints_inside_a_loop_that_has_none(f):
+    x, u = np.linspace(0.5, 1.5, 3), np.linspace(0.1, 1.0, 20)
+    gradient = ad.gradient(f, backend="numpy", memory_limit=64)(x, u)
+    slopes = [(f(x + h, u.copy()) - f(x - h, u.copy())) / 2e-6 for h in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-8)
