@@ -50,7 +50,8 @@ def laid_out_alike(value: Any) -> Any:
     if type(value) is not np.ndarray or value.flags.forc or overlaps(value):
         return detached(value)
     if value.ndim == 1:
-        copy = np.empty(2 * len(value), value.dtype)[::2]
+        step = -1 if value.strides[0] == -value.itemsize else 2
+        copy = np.empty(abs(step) * len(value), value.dtype)[::step]
     else:
         low, high = byte_bounds(value)
         room = np.empty(-((low - high) // value.itemsize), value.dtype)

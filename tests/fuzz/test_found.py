@@ -124,3 +124,13 @@ def test_checkpoints_inside_a_loop_that_has_none(f):
     gradient = ad.gradient(f, backend="numpy", memory_limit=64)(x, u)
     slopes = [(f(x + h, u.copy()) - f(x - h, u.copy())) / 2e-6 for h in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-8)
+
+
+def writes_through_a_reversal(x):
+    x[::-1].ravel()[0] = 5.0  # a view, if x itself is reversed
+    return np.sum(x * x)
+
+
+def test_a_private_copy_of_a_reversed_argument_is_reversed():
+    value, gradient = ad.value_and_gradient(writes_through_a_reversal)(np.arange(3.0)[::-1])
+    assert (value, list(gradient)) == (30.0, [4.0, 2.0, 0.0])
