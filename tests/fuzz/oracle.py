@@ -73,6 +73,10 @@ def is_smooth(f: Any, args: Any, wrt: Any, along: Any) -> bool:
     try:
         exact, value = slope(f, args, wrt, along), f(*moved(args, wrt, along, 0.0))
         scale = 1 + abs(exact)
+        everything = range(len(args))  # rounding is also amplified by what is not in `wrt`
+        jostled = f(*moved(args, everything, [np.sin(1e3 * arg) for arg in args], 1e-13))
+        if not abs(jostled - value) < 1e-7 * (1 + abs(value)):
+            return False
         for step in (1e-7, -1e-7):
             near = moved(args, wrt, along, step)
             if not abs(slope(f, near, wrt, along) - exact) < 1e-3 * scale:
