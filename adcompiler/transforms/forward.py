@@ -29,7 +29,7 @@ from adcompiler.ir.nodes import (
 )
 from adcompiler.ir.types import FLOAT, Array, Scalar, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
-from adcompiler.runtime.arithmetic import unordered_add
+from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.transforms import partials
 
 # Linear in their first argument: the tangent is the same operation on that argument's tangent.
@@ -180,7 +180,7 @@ class Forward:
 
     def _elementwise(self, op: Op, slopes: list[tuple[Var, Atom]], lane: Lane) -> Atom:
         # A tangent is zero wherever a direction leaves a value alone, whatever its slope there.
-        terms = [partials.scaled(self.b, lane[x], slope, careful=True) for x, slope in slopes]
+        terms = [self._scaled(lane[x], slope) for x, slope in slopes]
         if not terms:
             return self.b.zeros_like(op.result)
         add = functools.partial(self.b.map, unordered_add) if self.native else self.b.plus
@@ -188,6 +188,13 @@ class Forward:
         if not any(self.shapes.same(x, op.result) for x, _ in slopes):
             d = self.b.broadcast(d, self.b.dims(op.result))
         return self._owned(d, op.result)
+
+    def _scaled(self, d: Atom, slope: Atom) -> Atom:
+        """Along a chain the slopes are multiplied first, since all the lanes share that product."""
+        made = self.b.definitions.get(d) if self.native and len(self.lanes) > 1 else None
+        if made and made.attr is times and type_of(slope).dtype.kind == "f":
+            d, slope = made.args[0], self.b.map(times, made.args[1], slope)
+        return partials.scaled(self.b, d, slope, careful=True)
 
     def _owned(self, d: Atom, var: Var) -> Atom:
         """`d` in the type of `var`, and in memory of its own if that will be written."""
