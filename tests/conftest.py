@@ -8,9 +8,7 @@ import textwrap
 import pytest
 
 import adcompiler as ad
-from adcompiler.api.compiled import paths
-
-collect_ignore = ["corpus"]
+from adcompiler.driver.choosing import paths
 
 
 @pytest.fixture(params=["numpy", "numba", "auto"])

@@ -19,7 +19,7 @@ LAYERS = [
     {"transforms"},
     {"typed"},
     {"dynamic"},
-    {"api"},
+    {"api", "driver", "inspection", "export"},
     {"__init__"},
     {"cli", "interop"},
     {"__main__"},

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler.api.arguments import as_floats, bind
 from adcompiler.api.flattening import flatten
-from adcompiler.api.options import Wrt
-from adcompiler.api.snapshot import Snapshot
 from adcompiler.api.transforms import ValueAndPullback
+from adcompiler.driver.arguments import as_floats, bind
+from adcompiler.driver.options import Wrt
+from adcompiler.driver.snapshot import Snapshot
 from adcompiler.runtime import trees
 
 _MOST_ENTRIES = 200

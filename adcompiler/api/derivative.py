@@ -7,23 +7,23 @@ import types
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
-from adcompiler.api import explanation, inspection, obstacles, shipping
-from adcompiler.api.arguments import Arguments, as_floats, bind
-from adcompiler.api.compiled import Call, Compiler, may_be_an_error
-from adcompiler.api.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
-from adcompiler.api.run import Run, definition_site, record
-from adcompiler.api.saving import jitting
-from adcompiler.dynamic.handlers import as_is
-from adcompiler.dynamic.obstacles import here, located
-from adcompiler.dynamic.reach import holds
-from adcompiler.dynamic.tape import IDLE, Tape, current, suspended
-from adcompiler.frontend.machine import Machine
+from adcompiler.driver.arguments import Arguments, as_floats, bind
+from adcompiler.driver.choosing import Call, Compiler, may_be_an_error
+from adcompiler.driver.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
+from adcompiler.driver.recorded import Run, definition_site, record
+from adcompiler.dynamic.record.obstacles import here, located
+from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.substitutes import as_is
+from adcompiler.dynamic.record.tape import IDLE, Tape, current, suspended
+from adcompiler.export import jitting, pickling
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.inspection import explanation, obstacles, watching
 from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
 
 _running: ContextVar[tuple[Any, ...]] = ContextVar("adcompiler.running", default=())
 
 
-class Derivative(shipping.Wrapper):
+class Derivative(pickling.Wrapper):
     """A callable derivative of `primal`. It keeps that function's name, docstring and signature."""
 
     transform: ClassVar[str]  # the public function that makes one
@@ -149,7 +149,7 @@ class Derivative(shipping.Wrapper):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The generated module that runs for such arguments. This makes one call."""
-        return inspection.source(self, args, kwargs)
+        return watching.source(self, args, kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What runs natively, what keeps the rest from it, and what is recorded. This calls it."""
@@ -161,7 +161,7 @@ class Derivative(shipping.Wrapper):
 
     def find_nan(self, /, *args: Any, **kwargs: Any) -> None:
         """Raise at the line where a value or adjoint first stops being finite, if one does."""
-        inspection.find_nan(self, args, kwargs)
+        watching.find_nan(self, args, kwargs)
 
     def __reduce__(self) -> Any:
         return self._shipped(self.primal, self.options())

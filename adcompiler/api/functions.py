@@ -6,8 +6,8 @@ import functools
 from typing import Any
 
 from adcompiler.api import transforms
-from adcompiler.api.options import Wrt
-from adcompiler.dynamic.handlers import as_is
+from adcompiler.driver.options import Wrt
+from adcompiler.dynamic.record.substitutes import as_is
 
 Limit = int | str | None
 

@@ -9,14 +9,13 @@ from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.assumptions import discharge
-from adcompiler.api.arguments import bind
 from adcompiler.api.derivative import Derivative
 from adcompiler.api.rules import CustomGradient, stop_gradient
-from adcompiler.frontend import arrays, calls, iteration
-from adcompiler.frontend.control import speculate
-from adcompiler.frontend.machine import HOOKS, Machine, intrinsic
-from adcompiler.frontend.trace import AlwaysRaises
-from adcompiler.frontend.values import (
+from adcompiler.driver.arguments import bind
+from adcompiler.frontend.evaluate import arrays, calls, iteration
+from adcompiler.frontend.state.control import speculate
+from adcompiler.frontend.state.machine import HOOKS, Machine, intrinsic
+from adcompiler.frontend.state.values import (
     Ref,
     Rows,
     Value,
@@ -27,6 +26,7 @@ from adcompiler.frontend.values import (
     is_record,
     is_scalar,
 )
+from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.ir.nodes import (
     Atom,
     Block,

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adcompiler.api.shipping import Wrapper
-from adcompiler.dynamic import primitives, values
-from adcompiler.dynamic.handlers import as_is, handles
-from adcompiler.dynamic.obstacles import here, located
-from adcompiler.dynamic.reach import holds
-from adcompiler.dynamic.tape import current, is_live
+from adcompiler.dynamic.record.obstacles import here, located
+from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.substitutes import as_is, handles
+from adcompiler.dynamic.record.tape import current, is_live
+from adcompiler.dynamic.semantics import primitives, values
+from adcompiler.export.pickling import Wrapper
 from adcompiler.rules.registry import Primitive, declare, rule_of
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError, Obstacle

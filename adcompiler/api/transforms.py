@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.api import actions, inlining, jacobians  # noqa: F401
-from adcompiler.api.arguments import Arguments, all_floats
-from adcompiler.api.compiled import Call, Plan
+from adcompiler.api import inlining  # noqa: F401
 from adcompiler.api.derivative import Derivative
-from adcompiler.api.options import Wrt, checked_choice
-from adcompiler.api.pullback import Pullback
-from adcompiler.api.run import Run, definition_site, shaped_like, tangents_by_leaf
-from adcompiler.api.shortcuts import Finish, Shortcut, result_builder, shortcut
-from adcompiler.dynamic import values
-from adcompiler.dynamic.handlers import as_is
+from adcompiler.driver import actions, jacobians  # noqa: F401
+from adcompiler.driver.arguments import Arguments, all_floats
+from adcompiler.driver.choosing import Call, Plan
+from adcompiler.driver.options import Wrt, checked_choice
+from adcompiler.driver.pullback import Pullback
+from adcompiler.driver.recorded import Run, definition_site, shaped_like, tangents_by_leaf
+from adcompiler.driver.shortcuts import Finish, Shortcut, result_builder, shortcut
+from adcompiler.dynamic.record.substitutes import as_is
+from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.regions import Offload
-from adcompiler.dynamic.tape import IDLE, Tape, current
+from adcompiler.dynamic.semantics import values
 from adcompiler.dynamic.watching import Watch
-from adcompiler.frontend.machine import Machine
+from adcompiler.frontend.state.machine import Machine
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.memory import is_tracking

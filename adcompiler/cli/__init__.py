@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 
 from adcompiler import cache
-from adcompiler.api import display
 from adcompiler.cli import commands, samples, targets
+from adcompiler.inspection import display
 from adcompiler.runtime.errors import ADError, Obstacle
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import gast
 
-from adcompiler.dynamic.obstacles import is_users
+from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.frontend.source import Source, source_of
 from adcompiler.runtime.errors import ArgumentError
 

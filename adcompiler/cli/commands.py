@@ -6,17 +6,18 @@ import re
 import textwrap
 from argparse import Namespace
 
-from adcompiler.api import checking, inspection, obstacles
-from adcompiler.api.arguments import Parameter
-from adcompiler.api.compiled import may_be_an_error
+from adcompiler.api import checking
 from adcompiler.api.derivative import Derivative
-from adcompiler.api.display import Code
-from adcompiler.api.run import definition_site
-from adcompiler.api.saving import module, signature, standalone
 from adcompiler.api.transforms import ValueAndGradient, ValueAndPushforward
 from adcompiler.cli import listing
 from adcompiler.cli.samples import Sample
 from adcompiler.cli.targets import Target
+from adcompiler.driver.arguments import Parameter
+from adcompiler.driver.choosing import may_be_an_error
+from adcompiler.driver.recorded import definition_site
+from adcompiler.export import module, signature, standalone
+from adcompiler.inspection import obstacles, watching
+from adcompiler.inspection.display import Code
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime.errors import ADError, Obstacle, UnsupportedError
 from adcompiler.runtime.saved import described
@@ -60,7 +61,7 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
         text = module.text(derivative, found, home, target.path, target.name, options.standalone)
     except NotTyped as refusal:
         text = _untyped(target, derivative, sample, options, refusal)
-        return Code(_docstring([*paragraphs, inspection.DYNAMIC], rows) + text)
+        return Code(_docstring([*paragraphs, watching.DYNAMIC], rows) + text)
     if options.standalone:
         text = standalone.inlined(text)
     stale = "code, or a global that it reads," if options.standalone else "code"
@@ -76,7 +77,7 @@ def _untyped(
     if options.backend == "numba" and not may_be_an_error(refusal):
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
     home = target.module.__name__
-    text = inspection.dynamic_source(derivative, args, kwargs, home, target.path, target.name)
+    text = watching.dynamic_source(derivative, args, kwargs, home, target.path, target.name)
     if options.backend == "numba":
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
     if options.standalone:

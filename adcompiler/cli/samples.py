@@ -12,9 +12,9 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.api.arguments import Parameter
 from adcompiler.cli.targets import Target, users_errors
-from adcompiler.dynamic.obstacles import is_users
+from adcompiler.driver.arguments import Parameter
+from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.frontend.source import source_of
 from adcompiler.runtime.errors import ArgumentError, SourceError
 

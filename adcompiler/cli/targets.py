@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from adcompiler.api.derivative import Derivative
-from adcompiler.dynamic.obstacles import is_users
+from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.runtime.errors import ADError, ArgumentError, Location, Obstacle
 
 

@@ -9,9 +9,10 @@ user code, so that it is recorded in turn.
 """
 
 # Importing these declares their handlers.
-from adcompiler.dynamic import arrays, averages, builtin, helpers, methods, threads  # noqa: F401
-from adcompiler.dynamic.calls import call
+from adcompiler.dynamic.handlers import arrays, averages, builtin, methods, threads  # noqa: F401
+from adcompiler.dynamic.record.tape import is_live
 from adcompiler.dynamic.recording import Recording
-from adcompiler.dynamic.tape import is_live
+from adcompiler.dynamic.rewrite import helpers  # noqa: F401
+from adcompiler.dynamic.semantics.calls import call
 
 __all__ = ["Recording", "call", "is_live"]

@@ -9,12 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import calls, operators, values
-from adcompiler.dynamic.linear import Linear
-from adcompiler.dynamic.obstacles import Obstructed
-from adcompiler.dynamic.reach import reachable
-from adcompiler.dynamic.shadows import ZERO, Shadows, fitted
-from adcompiler.dynamic.tape import IDLE, Ref, Tape, current, is_live, slot_of, switch, switch_back
+from adcompiler.dynamic.record.linear import Linear
+from adcompiler.dynamic.record.obstacles import Obstructed
+from adcompiler.dynamic.record.reach import reachable
+from adcompiler.dynamic.record.shadows import ZERO, Shadows, fitted
+from adcompiler.dynamic.record.tape import (
+    IDLE,
+    Ref,
+    Tape,
+    current,
+    is_live,
+    slot_of,
+    switch,
+    switch_back,
+)
+from adcompiler.dynamic.semantics import calls, operators, values
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.recursion import deep_recursion
 

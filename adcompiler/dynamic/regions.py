@@ -16,14 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import functions, values
-from adcompiler.dynamic.linear import Linear, Split
-from adcompiler.dynamic.obstacles import Obstructed
-from adcompiler.dynamic.reach import holds, named_in, reachable
+from adcompiler.dynamic.record.linear import Linear, Split
+from adcompiler.dynamic.record.obstacles import Obstructed
+from adcompiler.dynamic.record.reach import holds, named_in, reachable
+from adcompiler.dynamic.record.tape import Place, Ref, Tape, current, overlaps, slot_of
 from adcompiler.dynamic.recording import slots_of_step
-from adcompiler.dynamic.tape import Place, Ref, Tape, current, overlaps, slot_of
-from adcompiler.frontend.machine import Target
-from adcompiler.frontend.values import Missing
+from adcompiler.dynamic.rewrite import functions
+from adcompiler.dynamic.semantics import values
+from adcompiler.frontend.state.machine import Target
+from adcompiler.frontend.state.values import Missing
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location, Obstacle

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.obstacles import Obstructed, Reason, Site, here
+from adcompiler.dynamic.record.obstacles import Obstructed, Reason, Site, here
+from adcompiler.dynamic.record.steps import Write
+from adcompiler.dynamic.record.tape import Place, Ref, Tape
 from adcompiler.dynamic.recording import Recording, backward, slots_of_step
-from adcompiler.dynamic.steps import Write
-from adcompiler.dynamic.tape import Place, Ref, Tape
 from adcompiler.runtime.errors import NonDifferentiableError
 
 _VALUE = Reason(

@@ -7,11 +7,13 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from adcompiler.frontend import ahead, builtins, calls, draws, expressions, forms  # noqa: F401 (for handlers)
-from adcompiler.frontend.inputs import Inputs, Path
-from adcompiler.frontend.machine import Machine, Raises, Restart, Target, Unhandled
-from adcompiler.frontend.models import Model
-from adcompiler.frontend.values import Value, is_array
+from adcompiler.frontend.evaluate import calls, expressions, precomputed  # noqa: F401 (for handlers)
+from adcompiler.frontend.inlined.models import Model
+from adcompiler.frontend.inputs.reading import Inputs, Path
+from adcompiler.frontend.intrinsics import builtins, draws  # noqa: F401 (for handlers)
+from adcompiler.frontend.state import forms  # noqa: F401 (for handlers)
+from adcompiler.frontend.state.machine import Machine, Raises, Restart, Target, Unhandled
+from adcompiler.frontend.state.values import Value, is_array
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import Mismatch
 from adcompiler.ir.nodes import Atom, NotTyped
@@ -80,7 +82,7 @@ def _settle(m: Machine, value: Value) -> None:
         m.refuse("a buffer that is never freed")
     m.check(no_leak, NotImplementedError, "a buffer is never freed")
     draws.schedule(m, m.b.block)
-    ahead.require_unwritten(m)
+    precomputed.require_unwritten(m)
 
 
 def _holds_a_model(form: forms.Form) -> bool:

@@ -8,12 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from adcompiler.api.arguments import Arguments
-from adcompiler.api.compiled import Call
 from adcompiler.api.derivative import Derivative
-from adcompiler.api.shipping import Wrapper
-from adcompiler.api.snapshot import Snapshot
 from adcompiler.api.transforms import Args, Kwargs, ValueAndPullback
+from adcompiler.driver.arguments import Arguments
+from adcompiler.driver.choosing import Call
+from adcompiler.driver.snapshot import Snapshot
+from adcompiler.export.pickling import Wrapper
 from adcompiler.runtime import trees
 
 

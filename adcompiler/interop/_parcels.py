@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from adcompiler.dynamic.obstacles import is_users
+from adcompiler.dynamic.record.obstacles import is_users
 
 _registering = threading.Lock()
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from typing import Any
 
-from adcompiler.api import shipping
-from adcompiler.api.arguments import as_floats
-from adcompiler.api.run import bare_leaves, shaped_like
 from adcompiler.api.transforms import ValueAndGradient
+from adcompiler.driver.arguments import as_floats
+from adcompiler.driver.recorded import bare_leaves, shaped_like
+from adcompiler.export import pickling
 from adcompiler.interop._extras import needing
 from adcompiler.runtime.errors import ArgumentError
 
@@ -60,7 +60,7 @@ class _Sum:
 
     def _packed(self, value: Any) -> Parcel:
         # Records have methods, and so source of their own.
-        return packed((shipping.sources(value), value), self._modules)
+        return packed((pickling.sources(value), value), self._modules)
 
     def _place_missing(self) -> None:
         with self._lock:
@@ -131,7 +131,7 @@ def _opened(part: Any) -> Any:
     if not isinstance(part, Parcel):
         return part
     texts, value = part.content
-    shipping.receive(texts)
+    pickling.receive(texts)
     return value
 
 

@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.machine import handles
+from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
 from adcompiler.ir.nodes import (
     Atom,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.machine import handles
+from adcompiler.frontend.state.machine import handles
 from adcompiler.ir.nodes import (
     Atom,
     Op,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.machine import handles
+from adcompiler.frontend.state.machine import handles
 from adcompiler.ir.nodes import (
     Block,
     Op,

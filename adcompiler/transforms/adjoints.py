@@ -12,7 +12,7 @@ import numpy as np
 from adcompiler.analysis.activity import partials_of
 from adcompiler.analysis.aliases import is_memory, loads_reference, stored_references
 from adcompiler.analysis.shapes import Shape
-from adcompiler.frontend.machine import handles
+from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
 from adcompiler.ir.builder import known
 from adcompiler.ir.indexing import WHOLE, index_of

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.machine import Machine, Target
+from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.values import Value
 from adcompiler.frontend.trace import Tracer
-from adcompiler.frontend.values import Value
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry

@@ -12,7 +12,7 @@ from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
-from adcompiler.frontend import linear_algebra  # noqa: F401 (it registers handlers)
+from adcompiler.frontend.intrinsics import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of, walk
 from adcompiler.ir.types import FLOAT, Array, is_inexact, shape_of

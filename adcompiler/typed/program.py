@@ -15,10 +15,10 @@ import numpy as np
 from adcompiler import cache
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.assumptions import discharge
-from adcompiler.frontend.forms import Form
-from adcompiler.frontend.inputs import Input
-from adcompiler.frontend.machine import Machine, Target
-from adcompiler.frontend.values import Ref, Value
+from adcompiler.frontend.inputs.reading import Input
+from adcompiler.frontend.state.forms import Form
+from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.values import Ref, Value
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
 from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify

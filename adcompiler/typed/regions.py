@@ -12,12 +12,13 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.frontend import scopes, statements
-from adcompiler.frontend.forms import Group
-from adcompiler.frontend.inputs import is_library
-from adcompiler.frontend.machine import HOOKS, Machine
+from adcompiler.frontend.evaluate import statements
+from adcompiler.frontend.inputs.reading import is_library
 from adcompiler.frontend.source import Source
-from adcompiler.frontend.values import Builtin, Missing, Scope, Value, is_array
+from adcompiler.frontend.state import scopes
+from adcompiler.frontend.state.forms import Group
+from adcompiler.frontend.state.machine import HOOKS, Machine
+from adcompiler.frontend.state.values import Builtin, Missing, Scope, Value, is_array
 from adcompiler.ir.nodes import Var, type_of, walk
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import trees

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend import arrays, forms
-from adcompiler.frontend.forms import Fixed, Form, Group, Leaf, Optional, Table
-from adcompiler.frontend.machine import Machine
-from adcompiler.frontend.values import Items, Missing, Ref, Rows, Value, is_constant
+from adcompiler.frontend.evaluate import arrays
+from adcompiler.frontend.state import forms
+from adcompiler.frontend.state.forms import Fixed, Form, Group, Leaf, Optional, Table
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.values import Items, Missing, Ref, Rows, Value, is_constant
 from adcompiler.ir.nodes import Atom, NotTyped, Var
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_inexact
 from adcompiler.runtime import trees

@@ -20,8 +20,8 @@ from unittest import mock
 import numpy as np
 
 import adcompiler as ad
-from adcompiler.api.compiled import paths
 from adcompiler.api.derivative import Derivative
+from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.regions import Offload
 
 from . import oracle

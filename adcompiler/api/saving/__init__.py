@@ -1,1 +1,0 @@
-"""Derivatives that leave the compiler behind: saved modules, and functions for Numba code."""

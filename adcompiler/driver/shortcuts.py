@@ -1,0 +1,64 @@
+"""From a call to its derivative, once a program has served it: guards, code, and no search."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcompiler.driver.choosing import Call, Compiler
+from adcompiler.frontend.state.forms import Leaf
+from adcompiler.rules import registry
+from adcompiler.typed import dispatch, results
+from adcompiler.typed.pipeline import Request
+from adcompiler.typed.program import Program
+
+Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to the result, or None
+Finish = Callable[[Any, Any, list[Any]], Any]  # from outputs, derivatives and leaves to the result
+
+
+def shortcut(compiler: Compiler, call: Call, request: Request, finish: Finish) -> Shortcut | None:
+    """It gives None unless the full search would run this same code, and that succeeds."""
+    program, primal = call.program, compiler.primal
+    if call.limit is not None or program.written_back or call.guards is None:
+        return None
+    if program.has_been_cautious:  # trying the fast variant twice would only lose time
+        return None
+    gather, *passed_over = call.guards
+    code, sizes = program.prepare(request), list(zip(call.wrt, request.sizes, strict=False))
+    if not program.target.native:
+        code = np.errstate(all="ignore")(code)
+    revision, needs_own_memory = registry.revision, bool(program.alone)
+    is_marginal = compiler.backend == "auto" and program.target.native and not program.has_loop
+
+    def run(args: Any, kwargs: Any) -> Any:
+        try:
+            if (gathered := gather(primal, args, kwargs)) is None or registry.revision != revision:
+                return None
+            leaves = gathered[0]
+            if is_marginal and not dispatch.pays(program, leaves):
+                return None
+            for is_passed_over in passed_over:
+                if not is_passed_over(primal, args, kwargs):
+                    return None
+            for k, size in sizes:
+                if leaves[k].size != size:
+                    return None
+            if needs_own_memory:
+                program.require_own_memory(leaves)
+            outputs, derivatives = code(*leaves)
+        except Exception:  # nothing has changed, and the full search knows what to do about it
+            return None
+        return finish(outputs, derivatives, leaves)
+
+    return run
+
+
+def result_builder(program: Program) -> Callable[[Any], Any]:
+    if isinstance(form := program.form, Leaf):
+        return results.converter(form.type)  # type: ignore[arg-type]
+    if len(program.output_types) == 1:
+        return lambda output: results.rebuilt(form, [output])
+    return functools.partial(results.rebuilt, form)

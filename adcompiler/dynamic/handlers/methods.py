@@ -1,0 +1,155 @@
+"""The methods of arrays and numbers, mostly by the NumPy function of the same name."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic.record.obstacles import Reason, here
+from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
+from adcompiler.dynamic.record.tape import current
+from adcompiler.dynamic.semantics import calls, indexing, library, opaque, rearranging, values
+from adcompiler.runtime.errors import NonDifferentiableError
+
+_LIKE_THE_FUNCTION = (
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod"),
+    *("cumsum", "dot", "max", "mean", "min", "nonzero", "prod", "put", "round", "searchsorted"),
+    *("std", "sum", "trace", "var"),
+)
+_REARRANGING = (
+    *("compress", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes"),
+    *("take", "transpose"),
+)
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+
+_EXACT_RATIO = Reason(
+    "cannot differentiate through `as_integer_ratio`",
+    "it turns a varied float into integers that stand for it exactly.",
+    "keep it a float.",
+)
+
+
+def _methods(*names: str, of: tuple[type, ...] = (np.ndarray, np.generic)) -> list[Any]:
+    return [vars(cls)[name] for cls in of for name in names if name in vars(cls)]
+
+
+all_as_is(np.ndarray.setflags, np.ndarray.__len__, float.is_integer, np.float64.is_integer)
+
+
+@handles_each(*_methods(*_LIKE_THE_FUNCTION))
+def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not holds(current(), (array, *args, *kwargs.values())):
+        return method(array, *args, **kwargs)
+    if method.__name__ == "clip":
+        bounds = dict(zip(("min", "max", "out"), args, strict=False)) | kwargs
+        args, kwargs = (bounds.pop("min", None), bounds.pop("max", None)), bounds
+    return calls.callee(getattr(np, method.__name__))(array, *args, **kwargs)
+
+
+@handles_each(*_methods(*_REARRANGING))
+def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
+    if not holds(current(), (array, out, *kwargs.values())):
+        return method(array, *args, **kwargs)
+    if library.has_its_own_meaning(array) or kwargs.get("out", out) is not None:
+        return opaque.run(method, (array, *args), kwargs)
+    return rearranging.apply(method, (0,), (array, *args), kwargs)
+
+
+@handles_each(*_methods("item"))
+def _item(method: Any, array: Any, *where: Any) -> Any:
+    out = method(array, *where)
+    if values.kind_of(array) == "O" or not holds(current(), (array,)):
+        return out
+    if type(out) not in (float, complex):
+        return opaque.call(method, array, *where)
+    if isinstance(array, np.ndarray):
+        index: Any = where[0] if len(where) == 1 else where
+        if type(index) is not tuple or not index:
+            index = np.unravel_index((0 if index == () else index) % array.size, array.shape)
+        array = indexing.item(np.asarray(array), index)
+    return calls.call(type(out), array)
+
+
+@handles_each(*_methods("tolist"))
+def _to_list(method: Any, array: Any) -> Any:
+    if values.kind_of(array) == "O" or not holds(current(), (array,)):
+        return method(array)
+    if values.kind_of(array) not in "fc":
+        return opaque.call(method, array)
+    return _nested_lists(values.as_array(array))
+
+
+def _nested_lists(array: Any) -> Any:
+    if array.ndim > 1:
+        return [_nested_lists(row) for row in array]
+    convert = calls.callee(complex if array.dtype.kind == "c" else float)
+    if not array.ndim:
+        return convert(indexing.item(array, ()))
+    return [convert(indexing.item(array, k)) for k in range(len(array))]
+
+
+@handles(np.ndarray.fill)
+def _fill(array: Any, value: Any) -> None:
+    if holds(current(), (array, value)) and array.dtype.kind != "O":
+        indexing.store(value, np.asarray(array), ...)
+    else:
+        array.fill(value)
+
+
+@handles_each(np.ndarray.sort, np.ndarray.partition)
+def _sort(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> None:
+    if not holds(current(), (array,)) or array.dtype.kind == "O":
+        method(array, *args, **kwargs)
+    else:
+        indexing.store(calls.call(getattr(np, method.__name__), array, *args, **kwargs), array, ...)
+
+
+@handles_each(*_methods("__deepcopy__"))
+def _deep_copy(method: Any, array: Any, memo: Any) -> Any:
+    if values.kind_of(array) == "O":
+        return opaque.call(method, array, memo)
+    return values.converted(method, array, memo)
+
+
+handles(*_methods("__copy__", of=(np.generic,)))(values.copied)
+
+
+@handles_each(float.as_integer_ratio, np.float64.as_integer_ratio, np.float32.as_integer_ratio)
+def _ratio(method: Any, number: Any) -> Any:
+    if holds(current(), (number,)):  # small integers cannot be tainted, so we cannot wait
+        raise NonDifferentiableError(_EXACT_RATIO.at(here()))
+    return method(number)
+
+
+def _by_operator(method: Any, op: Any, is_reflected: bool) -> None:
+    @handles(method)
+    def handler(*operands: Any) -> Any:
+        if not all(np.isscalar(v) or type(v) is np.ndarray for v in operands):
+            return opaque.call(method, *operands)
+        if method.__objclass__ is float and not isinstance(operands[-1], float | int):
+            return NotImplemented
+        return calls.call(op, *(operands[::-1] if is_reflected else operands))
+
+
+for _name in (*_OPERATORS, *(f"i{name}" for name in _OPERATORS), "neg", "abs"):
+    for _prefix in ("", "r"):
+        for _method in _methods(f"__{_prefix}{_name}__", of=(np.ndarray, np.float64, float)):
+            _by_operator(_method, getattr(operator, _name), _prefix == "r")
+
+
+@handles(np.ndarray.__getitem__)
+def _get_item(array: Any, index: Any) -> Any:
+    """Also for a subclass: a view keeps its class, and a single entry has none."""
+    out = np.ndarray.__getitem__(array, index)
+    if isinstance(out, np.ndarray) and type(array) is not np.ndarray:
+        return opaque.run(np.ndarray.__getitem__, (array, index), {}, only_reads=True)
+    return indexing.item(np.asarray(array), index)
+
+
+@handles(np.ndarray.__setitem__)
+def _set_item(array: Any, index: Any, value: Any) -> None:
+    indexing.store(value, np.asarray(array), index)

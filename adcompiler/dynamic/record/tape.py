@@ -1,0 +1,262 @@
+"""The record of one running derivative: which values are varied, and the steps taken so far.
+
+Each varied scalar, and each piece of memory that holds varied entries, has a numbered slot. A
+sweep keeps one shadow per slot, and reads the shadow of a view through the same window, so
+that shadows alias exactly as values do.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from adcompiler.dynamic.record.obstacles import Obstructed, Reason, here
+from adcompiler.runtime.errors import UnsupportedError
+
+_LARGE_BYTES = 4096
+
+_DISGUISED = Reason(
+    "cannot differentiate through this view of an array",
+    "it reads the bits of varied floats as another type.",
+    "convert with `astype`, or view `adcompiler.stop_gradient(...)` of the array.",
+)
+_ASTRIDE = Reason(
+    "cannot differentiate through this array",
+    "it was made over the same buffer as a varied array, and overlaps it in part.",
+    "make one array over the whole buffer, and take slices of that.",
+)
+
+
+class ComplexSlot(int):
+    """The slot of a complex scalar. That of any other scalar is a plain int."""
+
+
+@dataclass(slots=True)
+class Place:
+    """Where an array lies in the memory of a slot."""
+
+    slot: int
+    storage: tuple[tuple[int, ...], np.dtype[Any]]  # shape and type of the slot's whole shadow
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    window: tuple[int, tuple[int, ...]] | None = None  # offset and strides, unless it is the whole
+    overlaps: bool = False  # whether two of its entries can be the same memory
+
+
+Ref = Any  # the slot of a scalar, the `Place` of an array, or None for what is not varied
+
+
+def slot_of(ref: Ref) -> int:
+    return ref.slot if type(ref) is Place else ref
+
+
+def root_of(array: Any) -> Any:
+    """The array that all views of this memory lead back to."""
+    root, base = array, array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            root, base = base, base.base
+        else:  # `as_strided` and the buffer protocol put an object of their own in between
+            below = base.obj if type(base) is memoryview else getattr(base, "base", None)
+            base = None if below is base else below  # Cython's arrays are their own base
+    return root
+
+
+def _address_by_interface(array: Any) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def _address_by_field(array: Any) -> int:
+    """Ten times faster: the data pointer is the first field of NumPy's array structure."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+_probe = np.empty(2)[1:]
+_has_field = _address_by_field(_probe) == _address_by_interface(_probe)
+address = _address_by_field if _has_field else _address_by_interface
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.table: dict[int, Ref] = {}  # by the id of a scalar, an object or a root array
+        self.values: list[Any] = [None]  # by slot; keeps the ids taken. Slot 0 is for constants
+        self.steps: list[Any] = []
+        self.depth = 0  # how many inner derivatives are recording
+        self.writes: dict[int, int] = {}  # how often each slot's memory has been overwritten
+        self.has_gaps = False  # whether some step lacks a derivative, in one direction or both
+        self.has_user_rules = False
+        self.offload: Any = None  # runs regions, where the back end allows them
+        self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
+
+        # What was learnt about the program. It lasts one call, so rebinding takes effect.
+        self.callees: dict[int, Any] = {}
+        self.pinned: list[Any] = []  # objects whose ids are keys here
+        self.readers: dict[type, dict[str, Any]] = {}
+        self.writers: dict[type, dict[str, Any]] = {}
+        self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
+        self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
+        self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
+        self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
+        self.exposed: list[Any] = []  # arrays whose address has been taken
+        self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
+        self.point: list[Any] = []  # the arrays that the outermost derivative is taken at
+        self.outside: list[Any] = []  # its function, and the arguments that can hold a cache
+        self.files: dict[str, int] = {}  # the slot of each file that holds varied values
+
+    def root(self, array: Any) -> Any:
+        """As `root_of`. But of two arrays made over one buffer, the one that was varied first."""
+        root = root_of(array)
+        for first in self.borrowed if root.base is not None else ():
+            if first is not root and np.may_share_memory(first, array):
+                (low, high), (start, end) = byte_bounds(first), byte_bounds(array)
+                if start < low or end > high:
+                    raise UnsupportedError(_ASTRIDE.at(here()))
+                return first
+        return root
+
+    def ref(self, value: Any) -> Ref:
+        """How steps refer to a scalar or array, or None if it is not varied."""
+        if not isinstance(value, np.ndarray) or value.base is None:
+            return self.table.get(id(value))
+        root = self.root(value)
+        whole = self.table.get(id(root))
+        if whole is None or value is root:
+            return whole
+        if value.dtype is not root.dtype and not _is_same_kind_of_number(value, root):
+            if root.dtype.names and value.dtype.kind not in "fc":
+                return None  # an integer field beside varied ones
+            disguise = self.mark(np.empty(value.shape))
+            self.obstruct([disguise], [whole], _DISGUISED)
+            return disguise
+        return _place_in(whole, root, value) if value.size else None
+
+    def mark(self, value: Any) -> Ref:
+        """Give a new slot to a scalar, an object, or an array that owns its memory."""
+        slot = len(self.values)
+        ref: Ref = slot
+        if isinstance(value, np.ndarray):
+            if not value.size:
+                return None
+            ref = _whole(slot, value)
+            if value.base is not None and (lender := _lender(value)) is not None:
+                self.borrowed.append(value)
+                self.table.setdefault(id(lender), slot)  # what is read through it is tainted
+            if value.nbytes > _LARGE_BYTES:  # let it go when the program does
+                self.table[id(value)] = ref
+                self.values.append(weakref.ref(value, functools.partial(self.table.pop, id(value))))
+                return ref
+        elif isinstance(value, complex | np.complexfloating):
+            ref = ComplexSlot(slot)
+        self.table[id(value)] = ref
+        self.values.append(value)
+        return ref
+
+    def result(self, value: Any) -> Ref:
+        """Make a new scalar or array varied. The array may be a view of a temporary."""
+        if not isinstance(value, np.ndarray) or value.base is None:
+            return self.mark(value)
+        return self.target(value)
+
+    def target(self, array: Any) -> Ref:
+        """The place of an array that is being overwritten. Its memory is varied from now on."""
+        if not array.size:
+            return None
+        root = array if array.base is None else self.root(array)
+        whole = self.table.get(id(root)) or self.mark(root)
+        self.writes[whole.slot] = self.writes.get(whole.slot, 0) + 1
+        if array is root:
+            return whole
+        place = _place_in(whole, root, array)
+        if array.dtype is not root.dtype and not _is_same_kind_of_number(array, root):
+            self.obstruct([whole], [whole], _DISGUISED)
+        return place
+
+    def relaid(self, root: Any) -> None:
+        """Follow an assignment to the `shape` of a root array."""
+        if (whole := self.table.get(id(root))) is not None:
+            self.table[id(root)] = _place_in(whole, root, root)
+
+    def obstruct(self, outs: list[Ref], ins: list[Ref], reason: Reason | None) -> None:
+        if outs := [ref for ref in outs if ref is not None]:
+            self.has_gaps = True
+            known = tuple(ref for ref in ins if ref is not None)
+            self.steps.append(Obstructed(tuple(outs), known, reason, here() if reason else ()))
+
+
+def _lender(root: Any) -> Any:
+    """The `bytearray`, C array or the like over whose buffer an array was made; or None."""
+    owner = root.base.obj if type(root.base) is memoryview else root.base
+    try:
+        with memoryview(owner) as buffer:
+            return None if buffer.readonly or isinstance(owner, np.ndarray) else owner
+    except (TypeError, ValueError, BufferError):
+        return None
+
+
+def _whole(slot: int, root: Any) -> Place:
+    shape, dtype = root.shape, root.dtype
+    if root.flags.c_contiguous:
+        return Place(slot, (shape, dtype), shape, dtype)
+    low, high = byte_bounds(root)
+    storage = (-((low - high) // root.itemsize),), dtype
+    window = address(root) - low, root.strides
+    return Place(slot, storage, shape, dtype, window, overlaps(root))
+
+
+def _place_in(whole: Place, root: Any, view: Any) -> Place:
+    offset = address(view) - address(root) + (whole.window[0] if whole.window else 0)
+    strides = view.strides
+    unusual = 0 in strides or view.base is not root or whole.overlaps
+    window = offset, strides
+    return Place(
+        whole.slot, whole.storage, view.shape, view.dtype, window, unusual and overlaps(view)
+    )
+
+
+def overlaps(view: Any) -> bool:
+    reach = view.itemsize
+    for stride, length in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
+
+
+def _is_same_kind_of_number(view: Any, root: Any) -> bool:
+    """Whether a view's entries are the root's floats, perhaps as complex pairs or as fields."""
+    ours, theirs = view.dtype, root.dtype
+    if ours == theirs or ours.names:
+        return True
+    if theirs.names:
+        return ours.kind in "fc"
+    return ours.kind in "fc" and ours.char.lower() == theirs.char.lower() and ours.isnative
+
+
+IDLE = Tape()  # current outside any derivative: nothing is ever varied on it
+_current: ContextVar[Tape] = ContextVar("adcompiler.tape", default=IDLE)  # noqa: B039
+current = _current.get
+switch, switch_back = _current.set, _current.reset
+
+
+def is_live() -> bool:
+    """Whether a derivative is recording the code that is running now."""
+    return current() is not IDLE
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Run code that can reach nothing varied as if no derivative were running."""
+    token = switch(IDLE)
+    try:
+        yield
+    finally:
+        switch_back(token)

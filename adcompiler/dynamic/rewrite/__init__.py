@@ -1,0 +1,1 @@
+"""Turns a function into one whose every operation goes through a helper."""

@@ -1,0 +1,1 @@
+"""What each of Python's operations records. These modules call each other."""

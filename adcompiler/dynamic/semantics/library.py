@@ -1,0 +1,207 @@
+"""Calls to library functions, by their rule or their definition in the registry."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic.record.obstacles import Reason
+from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds
+from adcompiler.dynamic.record.substitutes import Function
+from adcompiler.dynamic.record.tape import current
+from adcompiler.dynamic.semantics import (
+    calls,
+    entrywise,
+    indexing,
+    opaque,
+    pandas_objects,
+    primitives,
+    protocols,
+    rearranging,
+    values,
+)
+from adcompiler.rules.registry import (
+    Elementwise,
+    Inert,
+    Primitive,
+    Rearranges,
+    definition_of,
+    rule_of,
+)
+from adcompiler.runtime.errors import NonDifferentiableError, Obstacle, UnsupportedError
+from adcompiler.runtime.trees import is_labelled
+
+_UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
+
+_SUBCLASS_HELP = "convert it with `np.asarray` first; for a masked array, use a plain mask."
+
+
+def handler(fn: Any) -> Function:
+    rule = rule_of(fn)
+    if not isinstance(rule, Elementwise):
+        return lambda *args, **kwargs: call(fn, args, kwargs)
+    plan = entrywise.plan_of(rule)
+
+    def elementwise(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and len(args) == len(plan) and NUMERIC.issuperset(map(type, args)):
+            return entrywise.apply(fn, plan, args)
+        return call(fn, args, kwargs)
+
+    return elementwise
+
+
+def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(fn) is np.ufunc:
+        return call(fn, args, kwargs)
+    return opaque.run(fn, args, kwargs)
+
+
+def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`fn(*args, **kwargs)` by what the registry knows of it, or else as an opaque call."""
+    if type(fn) is not np.ufunc and len(args) > 1 and (names := _names_from_out(fn, len(args))):
+        args, kwargs = (
+            args[: -len(names)],
+            dict(zip(names, args[-len(names) :], strict=True)) | kwargs,
+        )
+    rule, given = rule_of(fn), (*args, *kwargs.values())
+    has_out = kwargs.get("out") is not None or (type(fn) is np.ufunc and len(args) > fn.nin)
+    if isinstance(rule, Inert) and not has_out:
+        return fn(*args, **kwargs)
+    if not holds(current(), given):
+        return opaque.run(fn, args, kwargs) if current().files else fn(*args, **kwargs)
+    for value in given:
+        if type(value) not in NUMERIC:
+            if is_labelled(value):
+                return pandas_objects.call(fn, args, kwargs)
+            if id(value) in current().table and not isinstance(value, np.ndarray):
+                return opaque.run(fn, args, kwargs)  # a tainted object: no rule knows its insides
+            if has_its_own_meaning(value):
+                cause = f"it is handed a {type(value).__name__}, which gives it another meaning."
+                return _refused(fn, args, kwargs, cause, _SUBCLASS_HELP)
+    if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
+        return _with_ufunc_options(fn, args, **kwargs)
+    if "out" in kwargs:
+        target, rest = kwargs["out"], {key: v for key, v in kwargs.items() if key != "out"}
+        result = calls.call(fn, *args, **rest)
+        return result if target is None else indexing.copy_into(target, result, casting="unsafe")
+    if isinstance(rule, Elementwise) and not kwargs and len(args) == len(rule.partials):
+        read = _as_python_number if opaque.module_of(fn) == "math" else values.as_operand
+        return entrywise.apply(fn, entrywise.plan_of(rule), tuple(map(read, args)))
+    if isinstance(rule, Rearranges):
+        return rearranging.apply(fn, rule.data, args, kwargs)
+    if isinstance(rule, Primitive) and (fitted := primitives.fit(rule, args, kwargs)):
+        return primitives.by_library_rule(fn, rule, *fitted)
+    if (definition := definition_of(fn)) is not None:
+        return _by_definition(fn, definition, args, kwargs)
+    if rule is None:
+        return opaque.run(fn, args, kwargs)
+    return _refused(fn, args, kwargs, _unsupported(kwargs))
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_from_out(fn: Any, count: int) -> tuple[str, ...]:
+    """The names of the last of `count` positional arguments, if `out` is the first of those."""
+    if fn is np.concatenate or fn is np.dot:  # which have no signature in older versions
+        return ("out",) if count == 3 else ()
+    try:
+        bound = inspect.signature(fn).bind_partial(*range(count))
+    except (TypeError, ValueError):
+        return ()
+    names = tuple(bound.arguments)
+    return names[names.index("out") :] if "out" in names and len(names) == count else ()
+
+
+def has_its_own_meaning(value: Any) -> bool:
+    """Whether NumPy's functions do something else for `value` than for the array of its entries."""
+    if type(value) in NUMERIC or type(value) is list:
+        return False
+    if isinstance(value, np.ndarray):
+        return not isinstance(value, np.memmap | np.recarray)
+    return any(protocols.lookup(type(value), f"__array_{kind}__") for kind in ("ufunc", "function"))
+
+
+def _as_python_number(value: Any) -> Any:
+    return value if type(value) in NUMBERS else calls.call(float, value)
+
+
+def _with_ufunc_options(
+    fn: Any,
+    args: tuple[Any, ...],
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    **_layout: Any,
+) -> Any:
+    operands, targets = args[: fn.nin], args[fn.nin :] or (out if type(out) is tuple else (out,))
+    if dtype is not None and np.dtype(dtype).kind in "fc":
+        operands = tuple(values.converted(np.asarray, v, dtype) for v in operands)
+    # Entries outside `where` are computed too, and may be invalid.
+    with np.errstate(all=None if where is True else "ignore"):
+        computed = calls.call(fn, *operands)
+    results = list(computed) if fn.nout > 1 else [computed]
+    for k, target in enumerate(targets):
+        if target is not None:
+            results[k] = indexing.copy_into(target, results[k], where, casting)
+    return tuple(results) if fn.nout > 1 else results[0]
+
+
+def _by_definition(fn: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not accepts(definition, len(args), tuple(kwargs)):
+        unknown = {key: v for key, v in kwargs.items() if not accepts(definition, 0, (key,), True)}
+        known = {key: v for key, v in kwargs.items() if key not in unknown}
+        if not _are_defaults(fn, unknown) or not accepts(definition, len(args), tuple(known)):
+            return _refused(fn, args, kwargs, _unsupported(unknown))
+        kwargs = known
+    try:
+        return calls.callee(definition)(*args, **kwargs)
+    except (UnsupportedError, NonDifferentiableError) as error:
+        if any(isinstance(part, Obstacle) and part.where for part in error.args):
+            raise
+        cause = " ".join(f"{getattr(part, 'what', part)}." for part in error.args)
+    return _refused(fn, args, kwargs, cause)
+
+
+@functools.lru_cache(maxsize=4096)
+def accepts(fn: Any, count: int, keywords: tuple[str, ...], partly: bool = False) -> bool:
+    """Whether `fn` can be called with that many arguments by position, and those by keyword."""
+    signature = inspect.signature(fn, follow_wrapped=False)
+    try:
+        (signature.bind_partial if partly else signature.bind)(
+            *[0] * count, **dict.fromkeys(keywords)
+        )
+    except TypeError:
+        return False
+    return True
+
+
+def _are_defaults(fn: Any, options: dict[str, Any]) -> bool:
+    """Whether the options only spell out what the real function does anyway."""
+    try:
+        parameters = inspect.signature(fn).parameters
+    except (TypeError, ValueError):
+        return False
+    defaults = [parameters[key].default if key in parameters else ... for key in options]
+    return all(
+        type(v) is type(default) and (v is default or (np.isscalar(v) and v == default))
+        for v, default in zip(options.values(), defaults, strict=True)
+    )
+
+
+def _unsupported(options: dict[str, Any]) -> str:
+    shown = ", ".join(f"`{key}=`" for key in options) or "these arguments by position"
+    return f"its derivative does not support {shown}."
+
+
+def _refused(
+    fn: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    cause: str,
+    help: str = "write it another way, or give a function around it a rule with `pullback_of`.",
+) -> Any:
+    reason = Reason(f"cannot differentiate this call to `{opaque.name_of(fn)}`", cause, help)
+    return opaque.run(fn, args, kwargs, reason)

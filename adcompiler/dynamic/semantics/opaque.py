@@ -1,0 +1,258 @@
+"""Calls that cannot be seen into.
+
+With nothing varied in reach, such a call just runs. Otherwise all that it returns, keeps or may
+have written is tainted, which is an error only if the derivative's result comes to need it.
+"""
+
+from __future__ import annotations
+
+import enum
+import io
+import os
+import re
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler.dynamic.record.obstacles import Reason
+from adcompiler.dynamic.record.reach import NUMBERS, holds, reachable, varied_refs
+from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of
+from adcompiler.dynamic.semantics import values
+from adcompiler.runtime import trees
+
+_WRITES_BEHIND_OUR_BACK = {"ctypes", "_ctypes", "threading", "_thread", "concurrent", "numba"}
+_ONLY_READS = re.compile(r"_*(save|dump|write|assert|check|print|to_?[a-z]|update$|put_nowait$)")
+_STATELESS = (
+    *(type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, np.ufunc, np.dtype),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, enum.Enum, range, slice, bool),
+    *(np.bool_, type(None), type(...), type(NotImplemented), os.PathLike),
+)
+
+
+class _Effects(NamedTuple):
+    only_reads: bool
+    trusted: bool  # it writes only where the contents change
+    subject: tuple[Any, ...]  # what it has written all the same, if it returns nothing
+
+
+def name_of(fn: Any) -> str:
+    return getattr(fn, "__name__", None) or type(fn).__name__
+
+
+def call(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return run(fn, args, kwargs)
+
+
+def run(
+    fn: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    reason: Reason | None = None,
+    only_reads: bool = False,
+) -> Any:
+    tape, handed = current(), [fn, *args, *kwargs.values()]
+    if not tape.files and not holds(tape, handed):
+        return fn(*args, **kwargs)
+    is_for_effect = not only_reads and not _ONLY_READS.match(name_of(fn))
+    effects = _Effects(only_reads, only_reads or _is_trusted(fn, kwargs), args[:is_for_effect])
+    return _run(lambda: fn(*args, **kwargs), handed, reason, effects)
+
+
+def run_unseen(thunk: Any, handed: list[Any], reason: Reason) -> Any:
+    """Call `thunk`, which may do anything at all with what is `handed`."""
+    return _run(thunk, [None, *handed], reason, _Effects(False, False, ()))
+
+
+def _run(thunk: Any, handed: list[Any], reason: Reason | None, effects: _Effects) -> Any:
+    """`handed` begins with the function that is called."""
+    tape, (only_reads, trusted, subject) = current(), effects
+    files = (
+        [tape.files[path] for path in _files(handed) if path in tape.files] if tape.files else []
+    )
+    if not files and not holds(tape, handed):
+        return thunk()
+    if not trusted:
+        handed += tape.exposed
+    before = {id(found): found for found in reachable(handed)}
+    sources = files + [tape.table[key] for key in before if key in tape.table]
+    arrays = [v for v in before.values() if isinstance(v, np.ndarray) and root_of(v) is v]
+    arrays = [a for a in arrays if a.flags.writeable and not a.dtype.hasobject and not only_reads]
+    contents = [(a, a.tobytes()) for a in arrays]
+    reason = reason or _no_rule(handed[0])
+
+    def account_for(result: Any) -> Any:
+        written = [a for a, content in contents if a.tobytes() != content]
+        if not trusted:  # equal bytes prove nothing: it may have written what was there
+            written += [a for a, _ in contents if a.dtype.kind in "fc"]
+        elif result is None:
+            first = {id(found) for found in reachable(subject)}  # it was called for its effect
+            written += [a for a, _ in contents if id(a) in first and a.dtype.kind in "fc"]
+        outs = [tape.target(array) for array in written]
+        if not only_reads:
+            outs += _kept(tape, handed)
+        if len(sources) > 1:  # it may have chosen to return one operand because of another
+            outs += [tape.target(a) for a in _views(result) if id(root_of(a)) in before]
+        result = _taint(tape, result, handed, before, outs)
+        tape.obstruct(outs, sources, reason)
+        return result
+
+    try:
+        result = thunk()
+    except Exception as error:
+        account_for(error)
+        raise
+    return account_for(result)
+
+
+def overwrite(fn: Any, target: Any, /, *args: Any) -> Any:
+    """Call a library function that changes `target`, even if to the same values."""
+    tape = current()
+    sources = varied_refs(tape, (target, *args))
+    result = run(fn, (target, *args), {})
+    if sources:
+        arrays = [v for v in reachable((target,)) if isinstance(v, np.ndarray)]
+        floats = [root_of(a) for a in arrays if a.dtype.kind in "fcV"]
+        tape.obstruct([tape.target(a) for a in floats], sources, _no_rule(fn))
+    return result
+
+
+def tainted(result: Any, sources: Iterable[Any], reason: Reason | None) -> Any:
+    """`result`, which was made from the varied `sources` in a way that we could not follow."""
+    tape, outs = current(), list[Ref]()
+    refs = varied_refs(tape, sources)
+    result = _taint(tape, result, [], {}, outs)
+    tape.obstruct(outs, refs, reason)
+    return result
+
+
+def spoil(floats: list[Any], sources: list[Ref], reason: Reason) -> None:
+    """Taint these very scalars and arrays."""
+    tape = current()
+    plain = [v for v in floats if not trees.is_labelled(v)]
+    outs = [tape.target(v) if isinstance(v, np.ndarray) else tape.mark(v) for v in plain]
+    tape.obstruct(outs, sources, reason)
+
+
+def _no_rule(fn: Any) -> Reason:
+    module = module_of(fn)
+    name = name_of(fn) if module in ("", "builtins") else f"{module.lstrip('_')}.{name_of(fn)}"
+    return Reason(
+        f"cannot differentiate this call to `{name_of(fn)}`",
+        f"it is handed a varied value, and the result depends on what it returns or may write, "
+        f"but {name} has no derivative rule.",
+    )
+
+
+def module_of(fn: Any) -> str:
+    owner = getattr(fn, "__objclass__", None) or fn
+    if isinstance(fn, types.BuiltinMethodType) and not isinstance(fn.__self__, types.ModuleType):
+        owner = fn.__self__ if isinstance(fn.__self__, type) else type(fn.__self__)
+    module = getattr(owner, "__module__", None)
+    if isinstance(module, str) or type(fn) is not np.ufunc:
+        return module if isinstance(module, str) else ""
+    is_special = getattr(sys.modules.get("scipy.special"), fn.__name__, None) is fn
+    return "scipy.special" if is_special else "numpy"
+
+
+def _is_trusted(fn: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether it is a library function that leaves its operands alone unless they change."""
+    module = module_of(fn)
+    if not trees.is_foreign(module) or module.partition(".")[0] in _WRITES_BEHIND_OUR_BACK:
+        return False
+    return not any(
+        re.match("out|overwrite|inplace", key) and value is not None and value is not False
+        for key, value in kwargs.items()
+    )
+
+
+def _visible(value: Any) -> Iterator[Any]:
+    """The leaves of containers and records, sets and exceptions included."""
+    for leaf in trees.leaves(value, lambda _: True):
+        if isinstance(leaf, set | frozenset):
+            yield from _visible(list(leaf))
+        elif isinstance(leaf, BaseException):
+            yield from _visible(leaf.args)
+        else:
+            yield leaf
+
+
+def _views(result: Any) -> list[Any]:
+    return [v for v in _visible(result) if isinstance(v, np.ndarray) and v.dtype.kind in "fc"]
+
+
+def _has_hidden_state(value: Any) -> bool:
+    plain = type(value) in NUMBERS or isinstance(value, str | bytes | np.ndarray)
+    return not plain and not isinstance(value, _STATELESS) and not trees.is_labelled(value)
+
+
+def _kept(tape: Tape, handed: list[Any]) -> list[Ref]:
+    """Taint the objects and files in which the call may have left something."""
+    owner = getattr(handed[0], "__self__", None)
+    leaves = list(_visible([owner, handed[1:]]))
+    keepers = [v for v in leaves if _has_hidden_state(v) and not callable(v)]
+    if _has_hidden_state(handed[0]) and not trees.is_foreign(module_of(handed[0])):
+        keepers.append(handed[0])
+    refs = [tape.mark(keeper) for keeper in keepers]
+    for path in _files(handed):
+        refs.append(tape.mark(object()))
+        tape.files[path] = refs[-1]
+    return refs
+
+
+def _files(handed: list[Any]) -> Iterator[str]:
+    for value in handed:
+        path = getattr(value, "name", None) if isinstance(value, io.IOBase) else value
+        if isinstance(path, str | os.PathLike) and len(name := str(path)) < 1024:
+            for candidate in (name, name + ".npy", name + ".npz"):
+                if os.path.isfile(candidate):
+                    yield os.path.realpath(candidate)
+
+
+def _taint(tape: Tape, result: Any, handed: Any, before: dict[int, Any], outs: list[Ref]) -> Any:
+    """Mark the result, and whatever is new in what was handed. Their slots go to `outs`."""
+    result = _with_own_identity(result)
+    # Inside a library's object only floats are marked: the rest may be shared by all its kind.
+    hidden = [
+        v for v in reachable([result, handed]) if isinstance(v, np.ndarray) and _is_new(v, before)
+    ]
+    stored = [v for v in reachable(handed) if isinstance(v, float | complex | np.inexact)]
+    candidates = [
+        *_visible([result, handed]),
+        *stored,
+        *(a for a in hidden if a.dtype.kind in "fc"),
+    ]
+    for value in {id(v): v for v in candidates}.values():
+        if isinstance(value, np.ndarray):
+            if value.dtype.hasobject:
+                outs += [
+                    tape.mark(v) for v in value.flat if trees.is_float(v) and _is_new(v, before)
+                ]
+            elif value.dtype.kind != "b" and _is_new(value, before):
+                outs.append(tape.target(root_of(value)))
+        elif id(value) not in before and _can_carry_a_float(value):
+            outs.append(tape.mark(value))
+    return result
+
+
+def _is_new(value: Any, before: dict[int, Any]) -> bool:
+    return id(root_of(value) if isinstance(value, np.ndarray) else value) not in before
+
+
+def _can_carry_a_float(value: Any) -> bool:
+    if isinstance(value, int | np.integer):
+        return abs(int(value)) >= values.LARGE_INTEGER
+    if isinstance(value, str | bytes):
+        return bool(value)
+    return not isinstance(value, _STATELESS) and not trees.is_labelled(value)
+
+
+def _with_own_identity(result: Any) -> Any:
+    """A float that a call returns may be one of its operands, or a constant that others share."""
+    if type(result) in NUMBERS and trees.is_float(result):
+        return values.detached(result)
+    if isinstance(result, tuple):
+        return trees.rebuild(result, [_with_own_identity(part) for part in result])
+    return result

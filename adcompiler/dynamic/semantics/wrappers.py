@@ -1,0 +1,156 @@
+"""Callables that wrap a Python function, which we call rewritten in their place."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+import types
+import typing
+import weakref
+from typing import Any
+
+import numpy as np
+
+from adcompiler.dynamic.record.reach import (
+    behind_proxy,
+    holds,
+    is_numba_function,
+    python_function_of,
+)
+from adcompiler.dynamic.record.substitutes import Function, handles
+from adcompiler.dynamic.record.tape import current
+from adcompiler.dynamic.semantics import (
+    attributes,
+    calls,
+    entrywise,
+    indexing,
+    iteration,
+    mappings,
+    opaque,
+    values,
+)
+
+MEMOIZED = type(functools.cache(abs))
+_SUBSCRIPTED = type(typing.SupportsAbs[float])  # as `Box[float]` is, for a generic class
+
+
+def unwrapped(fn: Any) -> Function | None:
+    """What to call in place of `fn`, if it is such a wrapper."""
+    cls = type(fn)
+    if cls is functools.partial:
+        return lambda *args, **kwargs: calls.callee(fn.func)(
+            *fn.args, *args, **fn.keywords | kwargs
+        )
+    if cls is staticmethod:
+        return calls.callee(fn.__func__)
+    if cls is typing.NewType:
+        return fn
+    if cls is types.GenericAlias or cls is _SUBSCRIPTED:
+        return calls.callee(fn.__origin__)
+    if cls is weakref.CallableProxyType:
+        return calls.callee(behind_proxy(fn))
+    if cls is np.ufunc and (inner := python_function_of(fn)) is not None:
+        return _where_varied(fn, functools.partial(_on_objects, fn, inner))
+    if cls is MEMOIZED:
+        return _memoized(fn)
+    if cls in (operator.itemgetter, operator.attrgetter, operator.methodcaller):
+        return functools.partial(_getter, fn)
+    if cls is np.vectorize and fn.signature is None:
+        return _where_varied(fn, functools.partial(_vectorized, fn, fn.pyfunc, fn.excluded))
+    return _of_numba(fn) if "numba" in sys.modules else None
+
+
+def _of_numba(fn: Any) -> Function | None:
+    if fn is sys.modules["numba"].prange:
+        return range
+    if is_numba_function(fn):
+        return _where_varied(fn, lambda *args, **kwargs: calls.call(fn.py_func, *args, **kwargs))
+    if type(fn).__name__ == "DUFunc" and type(fn).__module__.startswith("numba."):
+        return _where_varied(fn, functools.partial(_vectorized, fn, fn._dispatcher.py_func, ()))
+    return None
+
+
+def _where_varied(fast: Any, recorded: Function) -> Function:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        is_varied = holds(current(), (*args, *kwargs.values(), fast))
+        return (recorded if is_varied else fast)(*args, **kwargs)
+
+    return run
+
+
+def _memoized(fn: Any) -> Function:
+    """The real cache must neither keep a varied result, nor hand back one that is not."""
+
+    def recorded(_slots: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.callee(fn.__wrapped__)(*args, **kwargs)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        tape = current()
+        if not holds(tape, (*args, *kwargs.values(), fn.__wrapped__)):
+            return fn(*args, **kwargs)
+        if fn not in tape.memos:
+            tape.memos[fn] = functools.lru_cache(**fn.cache_parameters())(recorded)
+        return tape.memos[fn](mappings.varied_in(tape, (*args, *kwargs.values())), *args, **kwargs)
+
+    return run
+
+
+@handles(MEMOIZED.cache_clear)
+def _forget(fn: Any) -> None:
+    fn.cache_clear()
+    current().memos.pop(fn, None)
+
+
+def _getter(getter: Any, owner: Any) -> Any:
+    make, keys = getter.__reduce__()[:2]
+    if type(getter) is operator.methodcaller:
+        name, *args = list(getattr(make, "args", [])) + list(keys)
+        return attributes.method(owner, name)(*args, **getattr(make, "keywords", {}))
+    if type(getter) is operator.itemgetter:
+        parts = [indexing.item(owner, key) for key in keys]
+    else:
+        parts = [functools.reduce(attributes.attribute, key.split("."), owner) for key in keys]
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def _on_objects(ufunc: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) != ufunc.nin:
+        return opaque.run(ufunc, args, kwargs)
+    return entrywise.on_objects(fn, args, ufunc.nout)
+
+
+def _vectorized(wrapper: Any, fn: Any, excluded: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_ufunc = type(wrapper) is not np.vectorize
+    if is_ufunc and (kwargs or len(args) != fn.__code__.co_argcount):
+        return opaque.run(wrapper, args, kwargs)
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    mapped = [key for key in given if key not in excluded]
+    arrays = np.broadcast_arrays(*[values.as_array(given[key]) for key in mapped])
+    if not arrays or not arrays[0].size:
+        return opaque.run(wrapper, args, kwargs)
+    recorded, results = calls.callee(fn), []
+    for index in np.ndindex(arrays[0].shape):
+        for key, array in zip(mapped, arrays, strict=True):
+            given[key] = calls.call(np.ndarray.item, array, index)
+        results.append(recorded(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs}))
+    columns = list(zip(*results, strict=True)) if type(results[0]) is tuple else [results]
+    # `np.vectorize` takes the type of its first result, even where that truncates the others.
+    kinds = [None] if is_ufunc else wrapper.otypes or [np.asarray(c[0]).dtype for c in columns]
+    outs = [
+        values.converted(np.array, column, kind).reshape(arrays[0].shape)
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
+    if is_ufunc:
+        return indexing.item(outs[0], ())
+    return tuple(outs) if type(results[0]) is tuple else outs[0]
+
+
+def progress_bar(cls: Any) -> Function:
+    def make(iterable: Any = None, *args: Any, **kwargs: Any) -> Any:
+        items = iterable if iterable is None else iteration.each(iterable)
+        if items is not iterable and hasattr(iterable, "__len__") and len(args) < 2:
+            kwargs.setdefault("total", len(iterable))
+        return cls(items, *args, **kwargs)
+
+    return make

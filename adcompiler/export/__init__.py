@@ -1,0 +1,1 @@
+"""Derivatives that leave the process or the compiler: saved modules, Numba functions, pickles."""

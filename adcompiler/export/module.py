@@ -1,0 +1,223 @@
+"""The text of a module that can be saved and imported: generated code, and a wrapper if need be."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import gast
+import numpy as np
+
+from adcompiler.emit.unparse import unparse
+from adcompiler.export import expressions
+from adcompiler.export.expressions import group
+from adcompiler.export.signature import RESERVED, Signature
+from adcompiler.export.spelling import Speller, tuple_of
+from adcompiler.frontend.state.forms import Leaf
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.ir.types import Array, Scalar, is_inexact
+from adcompiler.typed import pipeline
+from adcompiler.typed.pipeline import Request, Variant
+from adcompiler.typed.program import faults_as_refusals
+
+if TYPE_CHECKING:
+    from adcompiler.api.derivative import Derivative
+
+WIDTH = 100
+# No constant or imported module may hide a built-in, or a name of a standalone module's loader.
+TAKEN = {*dir(builtins), "_", "_module", "_runtime"}
+
+
+def text(
+    derivative: Derivative,
+    signature: Signature,
+    module: str,
+    path: str,
+    name: str,
+    standalone: bool,
+) -> str:
+    """It defines `{name}_grad`, or `{name}_jvp` for a pushforward. Raises `NotTyped`.
+
+    The function is at the attributes `path` of `module`; a closure or object has no other name.
+    """
+    program, is_forward = signature.program, "tangent" in derivative.keywords
+    request = Request("jvp" if is_forward else "grad", signature.wrt_leaves)
+    title = f"{name}_{request.mode}"
+    if standalone:
+        signature.require_no_python()
+        _require_globals_apart(signature)
+    with faults_as_refusals():
+        imports, body = pipeline.definitions(
+            program.function, name, request, Variant(cautious=True), program.target.native
+        )
+    head, flat = unparse(gast.Module(imports, [])), body[-1]
+    names = [parameter.id for parameter in flat.args.args]
+    taken = {*RESERVED, *TAKEN, *re.findall(r"\w+", head), *(p.name for p in signature.parameters)}
+    speller = Speller(taken | {definition.name for definition in body}, standalone)
+    speller.places[id(derivative.primal)] = module, path
+    wrapper = _Wrapper(signature, speller, isinstance(derivative.wrt, tuple), is_forward)
+    tail = []
+    if wrapper.is_needed(names):
+        flat.name = speller.fresh(f"{title}_flat")
+        tail = [wrapper.definition(title, flat.name, names)]
+    flat.decorator_list.append(gast.parse(_accepts(signature, names, is_forward)).body[0].value)
+    before, ours, after = head.partition("from adcompiler")
+    head = f"{before.rstrip()}\n\nfrom adcompiler.runtime import saved\n{ours}{after}"
+    head += "".join(f"\n{row}" for row in speller.imports())
+    parts = [head, "\n".join(wrapper.frozen), unparse(gast.Module(body, [])), *tail]
+    return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def _require_globals_apart(signature: Signature) -> None:
+    """Each global becomes a literal of its own, so a write to one would not show in its views."""
+    frozen = {k: x.value for k, x in enumerate(signature.leaves) if x.origin != "argument"}
+    for k in filter(frozen.__contains__, signature.program.written):
+        if any(np.may_share_memory(frozen[k], other) for j, other in frozen.items() if j != k):
+            name = signature.program.inputs[k].var.name
+            raise NotTyped(f"`{name}`, which is written, and shares memory with another global")
+
+
+def _kind(kind: Any) -> str:
+    if isinstance(kind, Array):
+        layout = "" if kind.layout == "contiguous" else " strided"
+        return f"{kind.dtype.name}[{', '.join(':' * len(kind.shape))}]{layout}"
+    return str(kind)
+
+
+def _accepts(signature: Signature, names: list[str], is_forward: bool) -> str:
+    program = signature.program
+    kinds = [_kind(leaf.var.type) for leaf in program.inputs]
+    kinds += [kinds[k] for k in signature.wrt_leaves if is_forward]
+    lists = {"apart": program.alone, "written": program.written}
+    options = [f"{key}={[names[k] for k in found]}" for key, found in lists.items() if found]
+    return f"saved.accepts({', '.join([*map(repr, kinds), *options])})"
+
+
+def _call(start: str, arguments: list[str], end: str = ")") -> list[str]:
+    """One row if it fits, and otherwise one for each argument."""
+    row = start + ", ".join(arguments) + end
+    return [row] if len(row) <= WIDTH - 4 else [start, *(f"    {a}," for a in arguments), end]
+
+
+class _Wrapper:
+    """Checks what types cannot say, takes the arguments apart, and puts the results together."""
+
+    def __init__(
+        self, signature: Signature, speller: Speller, several: bool, is_forward: bool
+    ) -> None:
+        self.signature, self.program, self.speller = signature, signature.program, speller
+        self.several, self.is_forward = several, is_forward
+        self.frozen: list[str] = []
+        self.leaves = [self._leaf(k) for k in range(len(self.program.inputs))]
+        self.conditions = list(dict.fromkeys(self._conditions()))
+
+    def _evaluated(self, text: str) -> Any:
+        """What the text gives for the sample, which proves that it was spelt right."""
+        scope = self.speller.scope() | {p.name: p.value for p in self.signature.parameters}
+        try:
+            return eval(text, scope)
+        except Exception:
+            raise NotTyped(f"the way to `{text}`") from None
+
+    def _leaf(self, k: int) -> str:
+        local, speller = self.signature.leaves[k], self.speller
+        if local.origin == "argument" or (local.origin == "global" and not speller.standalone):
+            text = expressions.written(self.signature, local.expression, speller.text)
+            found = self._evaluated(text)
+            if found is not local.value and not np.array_equal(found, local.value, equal_nan=True):
+                raise NotTyped(f"the way to `{text}`")
+            return text
+        name = speller.fresh(self.program.inputs[k].var.name or "")
+        row = f"{name} = {speller.text(local.value)}"
+        self.frozen += textwrap.wrap(
+            row, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+        ) if "[" in row else [row]  # fmt: skip
+        return name
+
+    def _conditions(self) -> Iterator[str]:
+        for guard in self.signature.conditions(frozen=self.speller.standalone):
+            try:
+                text = expressions.written(self.signature, guard, self.speller.text)
+            except NotTyped:
+                if (text := self._by_class_name(guard)) == "":
+                    raise
+            if not self._evaluated(text):
+                raise NotTyped(f"the condition `{text}`")
+            yield text
+        for parameter, leaves in self.signature.wrt.items():
+            for k in () if self.signature.is_leaf(parameter) else leaves:
+                kind = self.program.inputs[k].var.type
+                if isinstance(kind, Scalar) and kind.dtype == float:  # an int has no gradient
+                    yield f"isinstance({self.leaves[k]}, float)"
+
+    def _by_class_name(self, guard: Any) -> str:
+        """A test of an object's class, where that cannot be imported."""
+        if not re.fullmatch(r"type\(\w+\) is \w+", ast.unparse(guard)):
+            return ""
+        cls = self.signature.constants[guard.comparators[0].id]
+        left = expressions.written(self.signature, guard.left, self.speller.text)
+        return f"{left}.__qualname__ == {cls.__qualname__!r}"
+
+    def is_needed(self, names: list[str]) -> bool:
+        signature = self.signature
+        declared = expressions.parameter_list(signature.parameters, self.speller.text)
+        takes_the_same = declared == ", ".join(names) == ", ".join(self.leaves)
+        returns_the_same = all(map(signature.is_leaf, signature.wrt)) and self.several == (
+            len(signature.wrt) > 1
+        )
+        is_plain = not (self.is_forward or self.conditions or self.program.written_back)
+        has_lists = any(leaf.is_list for leaf in self.program.inputs)
+        return has_lists or not (takes_the_same and returns_the_same and is_plain)
+
+    def definition(self, title: str, flat: str, names: list[str]) -> str:
+        signature, program, speller = self.signature, self.program, self.speller
+        rows = [f"saved.require({text}, {text!r})" for text in self.conditions]
+        passed = [
+            f"np.array({text})" if leaf.is_list else text
+            for text, leaf in zip(self.leaves, program.inputs, strict=True)
+        ]
+        kinds = program.output_types
+        own = len(kinds) - len(program.written_back)
+        is_one = isinstance(program.form, Leaf)
+        outputs = [speller.fresh("value" if is_one else f"value{k}") for k in range(own)]
+        contents = [speller.fresh(f"new_{names[k]}") for k in program.written_back]
+        if self.is_forward:
+            passed.append(f"*{self._tangents(rows)}")
+            of = [y for y, kind in zip(outputs + contents, kinds, strict=True) if is_inexact(kind)]
+        else:
+            of = [names[k] for k in signature.wrt_leaves]
+        derivatives = [speller.fresh(f"d_{name}") for name in of]
+        rows += _call(f"{group(outputs + contents)}, {group(derivatives)} = {flat}(", passed)
+        back = zip(program.written_back, contents, strict=True)
+        rows += [f"{self.leaves[k]}[...] = {content}" for k, content in back]
+        value = expressions.rebuilt(program.form, iter(outputs), speller.text)
+        if self.is_forward:
+            result = expressions.tangent_of(program.form, value, iter(derivatives), speller.text)
+        else:
+            result = self._gradient(dict(zip(signature.wrt_leaves, derivatives, strict=True)))
+        rows.append(f"return {value}, {result}")
+        extra = ("tangent",) * self.is_forward
+        declared = expressions.parameter_list(signature.parameters, speller.text, extra)
+        return "\n    ".join([f"def {title}({declared}):", *rows])
+
+    def _tangents(self, rows: list[str]) -> str:
+        name, primals = self.speller.fresh("tangents"), [p.name for p in self.signature.wrt]
+        leaves = f"[{', '.join(self.leaves[k] for k in self.signature.wrt_leaves)}]"
+        given = [tuple_of(primals), leaves, "several=True"] if self.several else [*primals, leaves]
+        rows += _call(f"{name} = saved.along(", ["tangent", *given])
+        return name
+
+    def _gradient(self, derivatives: dict[int, str]) -> str:
+        parts = []
+        for parameter, leaves in self.signature.wrt.items():
+            flat = ", ".join(
+                f"*{derivatives[k]}.tolist()" if self.program.inputs[k].is_list else derivatives[k]
+                for k in leaves
+            )
+            is_leaf = self.signature.is_leaf(parameter)
+            parts.append(flat if is_leaf else f"saved.mirror({parameter.name}, [{flat}])")
+        return tuple_of(parts) if self.several else parts[0]

@@ -1,0 +1,194 @@
+"""A program for one call, with the way to its inputs and the conditions under which it holds.
+
+The front end writes both into `gather`. Here its rows become expressions that a person can read.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import re
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from adcompiler.driver.arguments import bind
+from adcompiler.export.spelling import is_literal, is_name
+from adcompiler.frontend.inputs.reading import Inputs
+from adcompiler.frontend.state.machine import Target
+from adcompiler.frontend.trace import Tracer
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.ir.types import is_inexact
+from adcompiler.typed import program
+from adcompiler.typed.program import Program, faults_as_refusals
+
+if TYPE_CHECKING:
+    from adcompiler.api.derivative import Derivative
+
+# The names that conditions and wrappers use, which a parameter must leave free.
+RESERVED = {"np", "saved", "tangent", "type", "len", "tuple", "min", "max", "abs", "set", "map"}
+RESERVED |= {"id", "float", "int", "str", "list", "dict", "isinstance", "vars"}
+
+# What is said again by the type of the leaf.
+_ABOUT_TYPE = re.compile(r"type\(v\d+\) is |v\d+\.(dtype|ndim|flags)|\(v\d+\.bit_length")
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    key: int | str  # its position, or its keyword
+    name: str
+    value: Any
+    default: Any  # `inspect.Parameter.empty`, unless it can be written as a literal
+
+
+@dataclass(frozen=True)
+class Local:
+    """Something that the function reads from outside."""
+
+    expression: ast.expr  # of parameters, constants and other locals
+    value: Any
+    origin: Literal["argument", "global", "library"]
+
+
+@dataclass(frozen=True)
+class Signature:
+    program: Program
+    parameters: list[Parameter]
+    wrt: dict[Parameter, list[int]]  # each with the positions of its leaves among the inputs
+    objects: list[str]  # the locals that are lists, dicts and records
+    locals: dict[str, Local]
+    constants: dict[str, Any]
+    guards: list[ast.expr]
+
+    @property
+    def wrt_leaves(self) -> tuple[int, ...]:
+        return tuple(k for leaves in self.wrt.values() for k in leaves)
+
+    @property
+    def leaves(self) -> list[Local]:
+        return [self.locals[leaf.local] for leaf in self.program.inputs]
+
+    def is_leaf(self, parameter: Parameter) -> bool:
+        """Whether it is one number or array."""
+        return isinstance(parameter.value, int | float | complex | np.generic | np.ndarray)
+
+    def conditions(self, frozen: bool) -> Iterator[ast.expr]:
+        """What must hold beside the types of the leaves. The user's code is taken as it is now."""
+        typed = {leaf.local for leaf in self.program.inputs if not leaf.is_list}
+        for guard in self.guards:
+            text, names = ast.unparse(guard), _names(guard) & self.locals.keys()
+            about = [self.locals[name] for name in names]
+            if names <= typed and _ABOUT_TYPE.match(text):
+                continue
+            if all(type(x.value) is types.FunctionType for x in about) and len(about) == 1:
+                matters = about[0].origin == "argument" and "__code__" in text
+            else:
+                matters = any(_can_change(local, frozen) for local in about)
+            if matters:
+                yield guard
+        ids = [f"id({name})" for name in self.objects if _can_change(self.locals[name], frozen)]
+        if len(ids) > 1:
+            yield ast.parse(f"len({{{', '.join(ids)}}}) == {len(ids)}", mode="eval").body
+
+    def require_no_python(self) -> None:
+        """Some inputs are results of library calls that the compiler makes from the arguments."""
+        for leaf, local in zip(self.program.inputs, self.leaves, strict=True):
+            if local.origin == "argument" and not leaf.path.is_argument:
+                raise NotTyped(f"`{leaf.path.name}`, which adcompiler works out before each call")
+
+
+def _can_change(local: Local, frozen: bool) -> bool:
+    if local.origin != "global":
+        return local.origin == "argument"
+    is_code = callable(local.value) or hasattr(local.value, "__get__")
+    return not (frozen or is_code or isinstance(local.value, types.ModuleType))
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def parameters_of(
+    derivative: Derivative, args: Any, kwargs: Any
+) -> tuple[list[Parameter], list[Parameter]]:
+    """Those of a call that spells out its plain defaults, and those in `wrt`."""
+    fn, declared = derivative.primal, {}
+    kwargs = {key: value for key, value in kwargs.items() if key not in derivative.keywords}
+    arguments = bind(fn, derivative.wrt, tuple(args), kwargs)
+    args, kwargs = arguments.with_chosen(derivative._inputs(arguments))
+    with contextlib.suppress(ValueError):  # it has no signature
+        signature = inspect.signature(fn)
+        declared, bound = dict(signature.parameters), signature.bind(*args, **kwargs)
+        for name, p in declared.items():
+            if is_literal(p.default):
+                bound.arguments.setdefault(name, p.default)
+        args, kwargs = list(bound.args), bound.kwargs
+    positional = [p for p in declared.values() if p.kind < p.VAR_POSITIONAL]
+    found: dict[int | str, Parameter] = {}
+    for key, value in (dict(enumerate(args)) | kwargs).items():
+        given = declared.get(key) if isinstance(key, str) else dict(enumerate(positional)).get(key)
+        name = given.name if given else key if is_name(key) else f"arg{len(found)}"
+        while name in RESERVED or any(name == other.name for other in found.values()):
+            name = f"{name}_"
+        has_default = given is not None and is_literal(given.default)
+        default = given.default if given and has_default else inspect.Parameter.empty
+        found[key] = Parameter(key, str(name), value, default)
+    keys = bind(fn, derivative.wrt, tuple(args), kwargs).keys
+    return list(found.values()), [found[key] for key in keys]
+
+
+def traced(derivative: Derivative, args: Any, kwargs: Any, native: bool) -> Signature:
+    """For arrays of any size. Raises `NotTyped`."""
+    parameters, wrt = parameters_of(derivative, args, kwargs)
+    args = [p.value for p in parameters if isinstance(p.key, int)]
+    kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
+    tracer = Tracer(Target(native=native, tiny=0), varied=[p.key for p in wrt])
+    name = derivative._compiler.name
+    with faults_as_refusals():
+        found = tracer.run(
+            derivative.primal,
+            args,
+            kwargs,
+            lambda m, value: program.finish(m, derivative._typed_result(m, value), name),
+        )
+    if not found.entangled.isdisjoint(p.key for p in wrt):
+        raise NotTyped("an argument that is reached in two ways, or holds unusual objects")
+    if tracer.inputs.last_rows:
+        raise NotTyped("random numbers, or memory from outside the call")
+    floats = {k: leaf.path for k, leaf in enumerate(found.inputs) if is_inexact(leaf.var.type)}
+    leaves = {p: [k for k, path in floats.items() if path.root == p.key] for p in wrt}
+    objects = [local for _, local in tracer.inputs.objects.values()]
+    scope = {"fn": derivative.primal, "args": args, "kwargs": kwargs}
+    return Signature(found, parameters, leaves, objects, *_parsed(tracer.inputs, scope, parameters))
+
+
+def _parsed(
+    inputs: Inputs, call: dict[str, Any], parameters: list[Parameter]
+) -> tuple[dict[str, Local], dict[str, Any], list[ast.expr]]:
+    constants = inputs.constants | {"fn": call["fn"]}
+    scope, by_key = constants | call, {p.key: p for p in parameters}
+    found: dict[str, Local] = {}
+    guards: list[ast.expr] = []
+    for row in inputs.rows:
+        node: Any = ast.parse(row).body[0]
+        if isinstance(node, ast.If):
+            test: Any = node.test
+            is_several = isinstance(getattr(test.operand, "op", None), ast.And)
+            guards += test.operand.values if is_several else [test.operand]
+            continue
+        exec(row, scope)
+        name, expression, names = node.targets[0].id, node.value, _names(node.value)
+        origins = {found[other].origin for other in names & found.keys()}
+        if names & {"args", "kwargs"}:
+            parameter = by_key[eval(ast.unparse(expression.slice), scope)]
+            # As a constant, no name of the user's can be mistaken for a local.
+            constants[f"p{name}"] = parameter
+            expression, origins = ast.Name(f"p{name}"), {"argument"}
+        elif isinstance(expression, ast.Name) and expression.id != "fn":
+            origins = {"library"}
+        found[name] = Local(expression, scope[name], min(origins, default="global"))
+    return found, constants, guards

@@ -1,0 +1,1 @@
+"""Python's statements and expressions. These modules call each other, as the grammar does."""

@@ -1,0 +1,160 @@
+"""Attributes of records, classes, modules, arrays and containers."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from adcompiler.frontend.evaluate import array_methods, calls, containers
+from adcompiler.frontend.inputs.reading import is_library, lookup
+from adcompiler.frontend.state import scopes
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Closure,
+    Maybe,
+    Missing,
+    Partial,
+    Ref,
+    Super,
+    Value,
+    is_constant,
+    is_numeric,
+    is_record,
+)
+
+IMMUTABLE = (str, slice, range, np.dtype, np.finfo, np.iinfo, np.ufunc)
+
+
+def load(m: Machine, owner: Value, name: str) -> Value:
+    return scopes.bound(m, find(m, owner, name), AttributeError, f"no attribute `{name}`")
+
+
+def find(m: Machine, owner: Value, name: str) -> Value:
+    """The attribute, which may be unbound."""
+    if is_numeric(owner):
+        return array_methods.attribute(m, owner, name)
+    if is_record(owner):
+        return _of_record(m, owner, name)
+    if isinstance(owner, Ref | tuple):
+        return _of_container(m, owner, name)
+    if isinstance(owner, Super):
+        cls = class_of(owner.instance)
+        member = m.inputs.member_of(cls, name, after=owner.cls)
+        if member is object.__init__:
+            return Builtin(lambda m: None)
+        return _described(m, member, owner.instance, cls)
+    if isinstance(owner, types.ModuleType):
+        return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, enum.Enum) or isinstance(owner, type) and issubclass(owner, enum.Enum):
+        return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, type) and not is_library(owner.__module__):
+        return _described(m, m.inputs.member_of(owner, name), None, owner)
+    if isinstance(owner, IMMUTABLE) or owner is None:
+        return getattr(owner, name, Missing.UNBOUND)
+    if (
+        is_constant(owner)
+        and is_library(getattr(owner, "__module__", None))
+        and callable(method := getattr(owner, name, None))
+    ):
+        return method
+    return m.refuse(f"the attribute `{name}` of this object")
+
+
+def class_of(value: Value) -> type:
+    if isinstance(value, type):
+        return value
+    return value.cls if isinstance(value, Ref) else type(value)
+
+
+def _described(m: Machine, member: Value, instance: Value, cls: type) -> Value:
+    """What a class's member gives when it is read from an instance, or with None from the class."""
+    if isinstance(member, staticmethod | classmethod):
+        function = m.inputs.attribute_of(member, "__func__")
+        return Partial(function, (cls,)) if isinstance(member, classmethod) else function
+    if instance is None or isinstance(instance, type):
+        return member
+    if isinstance(member, property):
+        return calls.call(m, m.inputs.attribute_of(member, "fget"), [instance])
+    if isinstance(member, types.FunctionType | Closure):
+        return Partial(member, (instance,))
+    if is_constant(member) and hasattr(type(member), "__get__") or _is_descriptor(member):
+        m.refuse("an attribute that a descriptor computes")
+    return member
+
+
+def _is_descriptor(member: Value) -> bool:
+    return isinstance(member, Ref) and hasattr(member.cls, "__get__")
+
+
+def _of_record(m: Machine, record: Ref, name: str) -> Value:
+    cls = record.cls
+    if isinstance(lookup(cls, "__getattribute__"), types.FunctionType) or name == "__dict__":
+        m.refuse("an object with `__getattribute__`, or its `__dict__`")
+    if name == "__class__":
+        return calls.call(m, type, [record])
+    member = lookup(cls, name)
+    if isinstance(member, types.MemberDescriptorType):
+        return m.read(record, name)
+    if not hasattr(type(member), "__set__"):
+        value = m.read(record, name)
+        shadows = member is not Missing.UNBOUND or hasattr(cls, "__getattr__")
+        if isinstance(value, Maybe) and value.absent is Missing.UNBOUND and shadows:
+            m.refuse("an attribute that only some paths set")
+        if value is not Missing.UNBOUND or not shadows:
+            return value
+    if member is Missing.UNBOUND:
+        return calls.call(m, m.inputs.member_of(cls, "__getattr__"), [record, name])
+    if type(member) is functools.cached_property:
+        function = m.inputs.attribute_of(m.inputs.member_of(cls, name), "func")
+        m.write(record, name, value := calls.call(m, function, [record]))
+        return value
+    return _described(m, m.inputs.member_of(cls, name), record, cls)
+
+
+def _of_container(m: Machine, owner: Value, name: str) -> Value:
+    cls: Any = class_of(owner)
+    if name in getattr(cls, "_fields", ()):
+        return owner[cls._fields.index(name)]
+    if method := containers.METHODS.get((tuple if isinstance(owner, tuple) else cls, name)):
+        return Partial(Builtin(method), (owner,))
+    if cls in (list, dict, tuple):
+        if hasattr(cls, name):
+            m.refuse(f"`{cls.__name__}.{name}`")
+        return Missing.UNBOUND
+    return _described(m, m.inputs.member_of(cls, name), owner, cls)
+
+
+def special(m: Machine, owner: Value, name: str) -> Value:
+    """The method that an operator calls on one of the user's classes, or None."""
+    if not isinstance(owner, Ref | tuple):
+        return None
+    cls = class_of(owner)
+    if not isinstance(lookup(cls, name), types.FunctionType):
+        return None
+    return Partial(m.inputs.member_of(cls, name), (owner,))
+
+
+def store(m: Machine, owner: Value, name: str, value: Value) -> None:
+    if not is_record(owner):
+        m.refuse(f"an assignment to the attribute `{name}` of this object")
+    cls = owner.cls
+    if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
+        m.fail(dataclasses.FrozenInstanceError, f"cannot assign to field `{name}`")
+    if special(m, owner, "__setattr__"):
+        m.refuse("an object with `__setattr__`")
+    member = lookup(cls, name)
+    if isinstance(member, property):
+        setter = m.inputs.attribute_of(m.inputs.member_of(cls, name), "fset")
+        calls.call(m, setter, [owner, value])
+    elif isinstance(member, types.MemberDescriptorType):
+        m.write(owner, name, value)
+    elif hasattr(type(member), "__set__") or not cls.__dictoffset__:
+        m.refuse(f"an assignment to the attribute `{name}`, which a descriptor handles")
+    else:
+        m.write(owner, name, value)

@@ -1,0 +1,319 @@
+"""Calls. A Python function is inlined; a library function is an operation, or its definition."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import math
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler.frontend.evaluate import arrays, attributes, iteration, precomputed, statements
+from adcompiler.frontend.inlined.models import Model
+from adcompiler.frontend.inputs.reading import is_jitted, is_library, lookup
+from adcompiler.frontend.source import source_of
+from adcompiler.frontend.state import scopes
+from adcompiler.frontend.state.machine import HOOKS, INTRINSICS, Machine, Unhandled
+from adcompiler.frontend.state.scopes import LEAVING, RETURNED, RUNNING
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Closure,
+    Iterator,
+    Missing,
+    Partial,
+    Ref,
+    Scope,
+    Stream,
+    Value,
+    is_constant,
+    is_record,
+)
+from adcompiler.ir.indexing import Mismatch
+from adcompiler.ir.nodes import NotTyped, is_number
+from adcompiler.ir.scalars import FLAT
+from adcompiler.rules import registry
+from adcompiler.runtime import trees
+from adcompiler.runtime.errors import SourceError
+
+MOST_CALLS = 48  # open at once
+NEVER_INLINED = tuple(
+    f"adcompiler.{part}" for part in "api driver inspection export dynamic runtime.memory".split()
+)
+
+
+def call(
+    m: Machine, fn: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None
+) -> Value:
+    fn, kwargs = m.definite(fn), kwargs or {}
+    if isinstance(fn, Partial):
+        return call(m, fn.function, [*fn.args, *args], fn.kwargs | kwargs)
+    if isinstance(fn, Closure):
+        return _inline(m, fn, args, kwargs)
+    if isinstance(fn, Builtin):
+        try:
+            return _carry_out(m, fn.run, args, kwargs)
+        except Unhandled:
+            m.refuse("a call with these arguments")
+    if is_record(fn):
+        return call(m, attributes.load(m, fn, "__call__"), args, kwargs)
+    m.check(is_constant(fn) and callable(fn), TypeError, "this value is not callable")
+    for hook in HOOKS:
+        if (special := hook(fn)) is not None:
+            return call(m, special, args, kwargs)
+    if isinstance(getattr(fn, "__self__", None), str):
+        args = m.constant(tuple(map(functools.partial(_as_tuple, m), args)), "text")
+    if (
+        _is_pure(fn)
+        and is_constant((*args, *kwargs.values()))
+        and (result := _folded(m, fn, args, kwargs)) is not Missing.UNBOUND
+    ):
+        return result
+    before = len(m.b.definitions)
+    result = _call_by_identity(m, fn, args, kwargs)
+    if not m.scope_is_library and is_library(getattr(fn, "__module__", "numpy")):
+        precomputed.note_origin(m, fn, args, kwargs, len(m.b.definitions) - before, result)
+    return result
+
+
+def _call_by_identity(
+    m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    if _is_hashable(fn) and fn in INTRINSICS:
+        try:
+            return _carry_out(m, INTRINSICS[fn], args, kwargs)
+        except Unhandled:
+            pass
+    try:
+        return call_declared(m, fn, args, kwargs)
+    except (NotTyped, Unhandled):
+        if (result := precomputed.called(m, fn, args, kwargs)) is Missing.UNBOUND:
+            raise
+        return result
+
+
+def call_declared(
+    m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value], ruled: bool = False
+) -> Value:
+    """With `ruled`, the caller has seen to the user's rule, and wants only the value."""
+    rule = None if ruled else registry.rule_of(fn)
+    body = registry.definition_of(fn)
+    if isinstance(rule, registry.Elementwise) or fn in FLAT:
+        if not m.target.native or arrays.has_native_form(fn) or body is None:
+            return _carry_out(m, functools.partial(arrays.elementwise, fn), args, kwargs)
+    elif body is None:
+        body = registry.loop_form_of(fn) if m.target.native else registry.array_form_of(fn)
+    if body is not None and all(body is not open_call for open_call, _ in m.calls[-1:]):
+        return _inline(m, body, args, kwargs)
+    if is_jitted(fn):
+        plain = m.inputs.attribute_of(fn, "py_func")
+        m.threaded += [plain] if fn.targetoptions.get("parallel") else []
+        return call(m, plain, args, kwargs)
+    if isinstance(fn, type) and _is_constructible(fn):
+        return _construct(m, fn, args, kwargs)
+    if (
+        isinstance(fn, types.FunctionType)
+        and _may_inline(fn.__globals__.get("__name__") or "")
+        and (rule is None or isinstance(rule, registry.Inert))
+    ):
+        return _inline(m, fn, args, kwargs)
+    return m.refuse(f"this call to `{getattr(fn, '__name__', type(fn).__name__)}`")
+
+
+def _is_constructible(cls: Any) -> bool:
+    return trees.is_record(cls) or hasattr(cls, "_fields") or issubclass(cls, Model)
+
+
+def _as_tuple(m: Machine, value: Value) -> Value:
+    return tuple(iteration.unpacked(m, value)) if isinstance(value, Iterator) else value
+
+
+def _may_inline(module: str) -> bool:
+    return not trees.is_foreign(module) and not module.startswith(NEVER_INLINED)
+
+
+def _is_hashable(fn: Any) -> bool:
+    return type(fn).__hash__ is not None
+
+
+def _is_pure(fn: Any) -> bool:
+    owner = getattr(fn, "__self__", None)
+    if isinstance(owner, str | tuple | range | int | float) or owner in (math, operator):
+        return True
+    pure = (abs, divmod, pow, round, int, float, complex, bool, str, ord, chr, np.dtype, np.finfo)
+    more = (np.iinfo, np.issubdtype, np.promote_types, np.can_cast, np.broadcast_shapes)
+    return isinstance(fn, np.ufunc) or any(fn is other for other in (*pure, *more))
+
+
+def _folded(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    try:
+        with np.errstate(all="ignore"):
+            result = fn(*args, **kwargs)
+    except Exception as error:
+        m.fail(type(error), str(error))
+    if isinstance(result, list):
+        return m.new_list(result)
+    return Missing.UNBOUND if isinstance(result, np.ndarray) and not is_number(result) else result
+
+
+@functools.cache
+def _signature(handler: Callable[..., Value]) -> inspect.Signature:
+    return inspect.signature(handler)
+
+
+def _carry_out(
+    m: Machine, handler: Callable[..., Value], args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    try:
+        return handler(m, *args, **kwargs)
+    except Mismatch as mismatch:
+        m.fail(ValueError, str(mismatch))
+    except NotTyped as refusal:
+        if refusal.obstacle.where is None:
+            m.refuse(refusal.obstacle.what)
+        raise
+    except TypeError as error:
+        # With no frame of the handler's own in the traceback, it did not take these arguments.
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:
+            raise Unhandled from None
+        raise
+
+
+def _bind(m: Machine, fn: Any, node: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Any:
+    spec = node.args
+    positional = [p.id for p in (*spec.posonlyargs, *spec.args)]
+    by_keyword = [p.id for p in (*spec.args, *spec.kwonlyargs)]
+    values = dict(zip(positional, args, strict=False))
+    extra: dict[str, Value] = {}
+    for name, value in kwargs.items():
+        m.check(name not in values or name not in by_keyword, TypeError, f"two values for `{name}`")
+        (values if name in by_keyword else extra)[name] = value
+    if not spec.vararg and len(args) > len(positional) or extra and not spec.kwarg:
+        if is_library(getattr(fn, "__module__", None)):
+            m.refuse(f"these arguments of `{getattr(node, 'name', 'this function')}`")
+        m.fail(TypeError, "the arguments do not fit the function")
+    for name in (*positional, *by_keyword):
+        if name not in values:
+            if isinstance(fn, Closure):
+                default = fn.defaults.get(name, Missing.UNBOUND)
+            else:
+                default = m.inputs.default_of(fn, name)
+            values[name] = scopes.bound(m, default, TypeError, f"no value for `{name}`")
+    if spec.vararg:
+        values[spec.vararg.id] = tuple(args[len(positional) :])
+    if spec.kwarg:
+        values[spec.kwarg.id] = m.new_dict(extra)
+    return values
+
+
+def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    if isinstance(fn, Closure):
+        node, parent = fn.node, fn.scope
+        function, source, in_library = parent.function, parent.source, parent.is_library
+    else:
+        try:
+            source = source_of(fn)
+        except SourceError:
+            m.refuse(f"this call to `{fn.__name__}`, whose source cannot be found")
+        node, parent, function = source.tree, None, fn
+        in_library = is_library(fn.__globals__.get("__name__"))
+    identity, depth = fn if parent is None else node, len(m.nested_since)
+    recurses = any(f is identity and since < depth for f, since in m.calls) and not in_library
+    if recurses or len(m.calls) > MOST_CALLS:
+        m.refuse("recursion whose depth shows only at run time")
+    values = _bind(m, fn, node, args, kwargs)
+    names, _, is_generator = scopes.facts(node)
+    caller, context = m.where, (*m.context, id(m.node), id(node))
+
+    def run(on_yield: Callable[[Value], None] | None = None) -> Value:
+        frame = m.new(object, {LEAVING: RUNNING, RETURNED: Missing.UNREAD})
+        m.calls.append((identity, depth))
+        try:
+            with m.restoring():
+                first = next(iter(values.values()), None)
+                m.scope = Scope(frame, names, parent, function, source, in_library, first, on_yield)
+                m.context = context
+                if not m.scope.is_library:
+                    m.caller, m.file, m.node = caller, m.scope.source.file, node
+                for name, value in values.items():
+                    scopes.store(m, name, value)
+                return _run_body(m, node)
+        finally:
+            m.calls.pop()
+
+    def stream(take: Callable[[Value], None]) -> None:
+        consumer = m.place()
+
+        def on_yield(value: Value) -> None:
+            with m.restoring():
+                m.go_to((*consumer[:4], m.context, consumer[5]))
+                take(value)
+
+        run(on_yield)
+
+    return iteration.once(m, Stream(stream)) if is_generator else run()
+
+
+def _run_body(m: Machine, node: Any) -> Value:
+    if isinstance(node, gast.Lambda):
+        statements.enter(m, node.body)
+        return m.evaluate(node.body)
+    if isinstance(node.body[-1], gast.Return):
+        statements.run(m, node.body)
+    else:
+        statements.run(m, [*node.body, gast.copy_location(gast.Return(None), node.body[-1])])
+    return scopes.state(m, RETURNED)
+
+
+def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    if issubclass(cls, tuple):
+        if lookup(cls, "__new__").__func__.__code__.co_filename != "<string>":
+            m.refuse("a named tuple with its own `__new__`")
+        return tuple.__new__(cls, _generated(m, cls.__new__, args, kwargs).values())
+    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
+        if cls is not types.SimpleNamespace or args:
+            m.refuse("a class with its own `__new__` or metaclass")
+        return m.new(cls, dict(kwargs))
+    m.check(not inspect.isabstract(cls), TypeError, "this class is abstract")
+    instance, init = m.new(cls, {}), m.inputs.member_of(cls, "__init__")
+    if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+        _initialise(m, instance, _generated(m, init, args, kwargs))
+    elif isinstance(init, types.FunctionType):
+        call(m, init, [instance, *args], kwargs)
+    else:
+        m.check(not args and not kwargs, TypeError, "this class takes no arguments")
+    return instance
+
+
+def _generated(
+    m: Machine, method: Any, args: Sequence[Value], kwargs: dict[str, Value]
+) -> dict[str, Value]:
+    """The arguments of a method that the standard library wrote for a class, in order."""
+    try:
+        given = _signature(method).bind(None, *args, **kwargs).arguments
+    except TypeError as error:
+        m.fail(TypeError, str(error))
+    names = list(_signature(method).parameters)[1:]
+    return {n: given[n] if n in given else m.inputs.default_of(method, n) for n in names}
+
+
+def _initialise(m: Machine, instance: Ref, given: dict[str, Value]) -> None:
+    """Do what a dataclass's `__init__` does."""
+    for field in dataclasses.fields(instance.cls):
+        value = given.pop(field.name, Missing.UNBOUND)
+        omitted = value is Missing.UNBOUND or "_HAS_DEFAULT_FACTORY" in getattr(value, "reason", "")
+        if omitted and field.default_factory is not dataclasses.MISSING:
+            value = call(m, m.inputs.attribute_of(field, "default_factory"), [])
+        elif omitted and field.default is not dataclasses.MISSING:
+            value = m.inputs.attribute_of(field, "default")
+        member = lookup(instance.cls, field.name)
+        if hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
+            m.refuse("a dataclass whose field is a descriptor")
+        m.write(instance, field.name, value)
+    if (after := m.inputs.member_of(instance.cls, "__post_init__")) is not Missing.UNBOUND:
+        call(m, after, [instance, *given.values()])

@@ -1,0 +1,329 @@
+"""Lists, tuples and dicts. They exist at run time only where a list's length or index varies."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from adcompiler.frontend.evaluate import calls, iteration
+from adcompiler.frontend.inlined import models, prelude
+from adcompiler.frontend.state import forms
+from adcompiler.frontend.state.machine import Machine, Restart, handles, intrinsic
+from adcompiler.frontend.state.values import (
+    Items,
+    Ref,
+    Rows,
+    Value,
+    is_constant,
+    is_dict,
+    is_list,
+    is_scalar,
+)
+from adcompiler.ir.nodes import Atom, Var, type_of
+from adcompiler.ir.types import FLOAT, INT, Array
+
+METHODS: dict[tuple[type, str], Callable[..., Value]] = {}
+LONGEST_REPEAT = 16  # a longer `[0.0] * n` is a list at run time
+
+
+def method(cls: type, *names: str) -> Any:
+    return handles(METHODS, *((cls, name) for name in names))
+
+
+def as_rows(m: Machine, items: Sequence[Value]) -> Rows:
+    seen = forms.form_of(Items(items))
+    table = forms.table_for(seen)
+    if isinstance(table, forms.Clash):
+        m.refuse(table.reason)
+    return forms.build(m, table, iter(forms.flatten(m, seen, table)))
+
+
+def row_count(m: Machine, rows: Rows) -> Atom:
+    return m.b.emit("length", rows.columns[:1], INT)
+
+
+def row(m: Machine, rows: Rows, index: Atom) -> Value:
+    return forms.build(m, rows.element, (m.b.getitem(column, [index]) for column in rows.columns))
+
+
+def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
+    """An index that will name the same item when the list has grown."""
+    if not isinstance(index, Var) and index >= 0:
+        return index
+    index = m.b.plus(index, m.b.product(m.b.map(operator.lt, index, 0), row_count(m, rows)))
+    m.check(m.b.map(operator.ge, index, 0), IndexError, "list index out of range")
+    return index
+
+
+def _as_row(m: Machine, rows: Rows, value: Value) -> list[Atom]:
+    seen = forms.form_of(value)
+    if forms.as_element(forms.join(rows.element, seen, -1)) != rows.element:
+        if rows.site is not None and rows.site not in m.hints:
+            m.hints[rows.site] = True
+            raise Restart
+        m.refuse("a list of unknown length whose items differ in kind")
+    return forms.stored(m, seen, rows.element)
+
+
+def _known_items(m: Machine, sequence: Value) -> Items:
+    content = m.definite(m.read(sequence))
+    if isinstance(content, Rows):
+        m.refuse("this operation on a list whose length shows only at run time")
+    return content
+
+
+def item(m: Machine, sequence: Value, index: Value) -> Value:
+    content = m.definite(m.read(sequence)) if is_list(sequence) else sequence
+    if isinstance(index, slice):
+        if isinstance(content, Rows) or is_list(sequence) and not is_constant(index):
+            step = m.constant(1 if index.step is None else index.step, "a step")
+            return calls.call(m, prelude.sliced, [sequence, index.start, index.stop, step])
+        part = content[slice(*m.constant((index.start, index.stop, index.step), "a slice"))]
+        return m.new_list(part) if is_list(sequence) else part
+    index = iteration.integer(m, index)
+    if isinstance(content, Rows):
+        return row(m, content, _from_front(m, content, index))
+    if isinstance(index, Var):
+        m.prefer_constant(index)
+        table = forms.table_for(forms.form_of(Items(content)))
+        if isinstance(table, forms.Table) and not forms.originals(table.element):
+            return _picked(m, content, table.element, index)
+        index = m.constant(index, "an index into items of different kinds")
+    m.check(-len(content) <= index < len(content), IndexError, "index out of range")
+    return content[index]
+
+
+def _picked(m: Machine, items: Sequence[Value], element: Any, index: Var) -> Value:
+    if not all(map(is_scalar, items)):
+        return row(m, rows := as_rows(m, items), _from_front(m, rows, index))
+    table = m.b.emit("pack", items, Array(element.type.dtype, (len(items),)))
+    in_python = all(type_of(value).origin == "python" for value in items)
+    origin = "python" if in_python else element.type.origin
+    return m.b.cast(m.b.getitem(table, [index]), type(element.type)(element.type.dtype, origin))
+
+
+def set_item(m: Machine, sequence: Ref, index: Value, value: Value) -> None:
+    if isinstance(index, slice):
+        items = list(_known_items(m, sequence))
+        span = slice(*m.constant((index.start, index.stop, index.step), "a slice"))
+        _edit(m, sequence, items, lambda: items.__setitem__(span, iteration.unpacked(m, value)))
+        return
+    index, content = iteration.integer(m, index), m.definite(m.read(sequence))
+    if not isinstance(content, Rows):
+        if not isinstance(index, Var):
+            items = list(content)
+            _edit(m, sequence, items, lambda: items.__setitem__(index, value))
+            return
+        m.prefer_constant(index)
+        seen = forms.form_of(content)
+        table = forms.table_for(seen, forms.form_of(Items([value])))
+        content = m.definite(forms.build(m, table, iter(forms.flatten(m, seen, table))))
+        m.write(sequence, "items", content)
+    index = _from_front(m, content, index)
+    for column, atom in zip(content.columns, _as_row(m, content, value), strict=True):
+        m.b.store(column, [index], atom)
+
+
+def _edit(m: Machine, container: Ref, content: Any, change: Callable[[], Value]) -> Value:
+    """Apply Python's own operation to a copy of the content, which then replaces it."""
+    try:
+        result = change()
+    except (LookupError, ValueError) as error:
+        m.fail(type(error), "no such item")
+    m.write(container, "items", Items(content) if is_list(container) else content)
+    return result
+
+
+@method(list, "append")
+def append(m: Machine, sequence: Ref, value: Value) -> None:
+    content = m.definite(m.read(sequence))
+    if isinstance(content, Rows):
+        for column, atom in zip(content.columns, _as_row(m, content, value), strict=True):
+            m.b.effect("append", [column, atom])
+    else:
+        m.write(sequence, "items", Items((*content, value)))
+
+
+@method(list, "extend")
+def extend(m: Machine, sequence: Ref, iterable: Value) -> None:
+    content = m.read(iterable) if is_list(iterable) else iterable
+    if isinstance(content, tuple):
+        iterable = iteration.of_values(content)
+
+    def add(value: Value) -> bool:
+        append(m, sequence, value)
+        return True
+
+    iteration.each(m, iterable, add, eager=True)
+
+
+def _edits_list(name: str, constants: int, body: Any = None) -> None:
+    @method(list, name)
+    def edit(m: Machine, sequence: Ref, *args: Value) -> Value:
+        if body and isinstance(m.read(sequence), Rows):  # the IR's lists only grow
+            changed, result = calls.call(m, body, [sequence, *args])
+            m.write(sequence, "items", m.read(changed))
+            return result
+        items = list(_known_items(m, sequence))
+        args = (*m.constant(args[:constants], "a position in a list"), *args[constants:])
+        return _edit(m, sequence, items, lambda: getattr(items, name)(*args))
+
+
+_edits_list("pop", 1, prelude.popped)
+_edits_list("insert", 1, prelude.inserted)
+_edits_list("reverse", 0)
+_edits_list("clear", 0)
+
+
+@method(list, "index")
+@method(tuple, "index")
+def _index(m: Machine, sequence: Value, wanted: Value) -> int:
+    items, wanted = m.constant(sequence, "an item"), m.constant(wanted, "an item")
+    if not is_constant((items, wanted)):
+        m.refuse("`index` among objects, or in a list whose length shows only at run time")
+    m.check(wanted in items, ValueError, "no such item")
+    return items.index(wanted)
+
+
+@method(tuple, "_replace")
+def _replace(m: Machine, record: Any, **changes: Value) -> Value:
+    m.check(set(changes) <= set(record._fields), ValueError, "no such field")
+    fields = dict(zip(record._fields, record, strict=True)) | changes
+    return tuple.__new__(type(record), fields.values())
+
+
+@intrinsic(list)
+@method(list, "copy")
+def to_list(m: Machine, iterable: Value = ()) -> Ref:
+    result = m.new_list()
+    if (
+        isinstance(iterable, iteration.Counted)
+        and is_constant((iterable.start, iterable.stop))
+        and iteration.length(m, iterable) <= LONGEST_REPEAT
+    ):
+        return m.new_list(iteration.unpacked(m, iterable))
+    extend(m, result, m.definite(iterable))
+    return result
+
+
+@intrinsic(tuple)
+def to_tuple(m: Machine, iterable: Value = ()) -> Value:
+    return tuple(iteration.unpacked(m, iterable))
+
+
+def concatenated(m: Machine, left: Value, right: Value) -> Value:
+    if isinstance(left, tuple):
+        m.check(isinstance(right, tuple), TypeError, "only a tuple can be added to a tuple")
+        return (*left, *right)
+    extend(m, result := to_list(m, left), right)
+    return result
+
+
+def repeated(m: Machine, sequence: Value, times: Value) -> Value:
+    if type_of(times := m.definite(times)).origin != "python":
+        m.refuse("a sequence times a NumPy number")
+    if isinstance(sequence, tuple):
+        return tuple(sequence) * m.constant(iteration.integer(m, times), "a number of repeats")
+    content, times = m.read(sequence), iteration.integer(m, times)
+    if isinstance(content, Items) and not isinstance(times, Var) and times <= LONGEST_REPEAT:
+        return m.new_list(tuple(content) * times)
+    site = id(m.node)
+    if site in m.hints and isinstance(content, Items) and all(map(is_scalar, content)):
+        sequence = tuple(m.b.cast(value, FLOAT) for value in content)
+    result = calls.call(m, prelude.repeated, [sequence, times])
+    if isinstance(rows := m.read(result), Rows):
+        rows.site = site
+    return result
+
+
+def _prefer_numbered(m: Machine, mapping: Ref, name: Value) -> None:
+    """Start again, with a model of the dict that takes integer keys at run time."""
+    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
+    if is_number and mapping.site and (dict, mapping.site) not in m.hints:
+        m.prefer_constant(name)
+        if name not in m.inputs.samples and all(type(k) is int for k in entries(m, mapping)):
+            m.hints[dict, mapping.site] = True
+            raise Restart
+
+
+def key(m: Machine, value: Value, mapping: Ref | None = None) -> Any:
+    if mapping is not None:
+        _prefer_numbered(m, mapping, value)
+    m.check(not is_list(value), TypeError, "a list cannot be a key")
+    found = m.constant(value, "a dict's key")
+    is_plain = isinstance(found, tuple | str | int | float | enum.Enum | None)
+    if not is_plain or not is_constant(found):
+        m.refuse("a dict with such keys")
+    return found
+
+
+def entries(m: Machine, mapping: Ref) -> dict[Any, Value]:
+    return m.definite(m.read(mapping))
+
+
+def entry(m: Machine, mapping: Ref, name: Value) -> Value:
+    name = key(m, name, mapping)
+    m.check(name in entries(m, mapping), KeyError, repr(name))
+    return entries(m, mapping)[name]
+
+
+def new_dict(m: Machine, content: dict[Any, Value]) -> Ref:
+    if m.hints.get((dict, id(m.node))):
+        return calls.call(m, models.Numbered, [m.new_list(content), m.new_list(content.values())])
+    return m.new_dict(content)
+
+
+def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
+    m.write(mapping, "items", entries(m, mapping) | {key(m, name, mapping): value})
+
+
+@method(dict, "update")
+def _update(m: Machine, mapping: Ref, source: Value = (), /, **more: Value) -> None:
+    def add(pair: Value) -> bool:
+        set_entry(m, mapping, *iteration.unpacked(m, pair, 2))
+        return True
+
+    source = m.definite(source)
+    iteration.each(m, _view("items", m, source) if is_dict(source) else source, add)
+    m.write(mapping, "items", entries(m, mapping) | more)
+
+
+@intrinsic(dict)
+@method(dict, "copy")
+def to_dict(m: Machine, source: Value = (), /, **more: Value) -> Ref:
+    _update(m, result := m.new_dict({}), source, **more)
+    return result
+
+
+@intrinsic(dict.fromkeys)
+def _from_keys(m: Machine, keys: Value, value: Value = None) -> Ref:
+    return m.new_dict({key(m, name): value for name in iteration.unpacked(m, keys)})
+
+
+@method(dict, "get")
+def _get(m: Machine, mapping: Ref, name: Value, default: Value = None) -> Value:
+    return entries(m, mapping).get(key(m, name, mapping), default)
+
+
+def _edits_dict(name: str, m: Machine, mapping: Ref, at: Value, *default: Value) -> Value:
+    content, at = dict(entries(m, mapping)), key(m, at)
+    return _edit(m, mapping, content, lambda: getattr(content, name)(at, *default))
+
+
+def _view(name: str, m: Machine, mapping: Ref) -> Value:
+    content = entries(m, mapping)
+    values = list(getattr(content, name)())
+
+    def item(k: int) -> Value:
+        if entries(m, mapping).keys() != content.keys():
+            m.refuse("a dict whose keys change while a view of it is in use")
+        return list(getattr(entries(m, mapping), name)())[k]
+
+    return iteration.Counted(0, len(values), 1, item, unroll=True)
+
+
+METHODS.update({(dict, n): functools.partial(_edits_dict, n) for n in ("pop", "setdefault")})
+METHODS.update({(dict, n): functools.partial(_view, n) for n in ("keys", "values", "items")})

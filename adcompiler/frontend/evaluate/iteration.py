@@ -1,0 +1,383 @@
+"""Iterables, and the choice between a loop in the IR and writing out each trip."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adcompiler.frontend.evaluate import attributes, calls, containers, subscripts
+from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.state import forms
+from adcompiler.frontend.state.control import ChangesKind, branch, repeat
+from adcompiler.frontend.state.machine import HOOKS, Machine, Raises, Unroll, intrinsic
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Counted,
+    Iterator,
+    Rows,
+    Stream,
+    Value,
+    is_array,
+    is_constant,
+    is_dict,
+    is_list,
+    is_scalar,
+)
+from adcompiler.ir.nodes import Atom, NotTyped, Trips, Var, type_of
+from adcompiler.ir.types import INT
+
+SHORT = 8  # so many items are written out, where that keeps a container out of the run time
+MOST_UNROLLED = 256
+
+
+def once(m: Machine, items: Counted | Stream) -> Iterator:
+    if isinstance(items, Counted):
+        items = replace(items, is_range=False)
+    return Iterator(items, next(m.clock))
+
+
+def of_values(values: Sequence[Value]) -> Counted:
+    return Counted(0, len(values), 1, values.__getitem__, unroll=True)
+
+
+def items_of(m: Machine, value: Value) -> Counted | Stream:
+    value = m.definite(value)
+    if isinstance(value, Iterator):
+        if value.used or (m.nested_since and value.age < m.nested_since[-1]):
+            m.refuse("an iterator that is used more than once, or on only some paths")
+        value.used = True
+        return value.items
+    if isinstance(value, Counted | Stream):
+        return value
+    if method := attributes.special(m, value, "__iter__"):
+        return items_of(m, calls.call(m, method, []))
+    if isinstance(value, range):
+        return _range(m, value.start, value.stop, value.step)
+    if isinstance(value, tuple | str):
+        return _of_sequence(m, value, value)
+    if is_list(value):
+        content = m.read(value)
+        if isinstance(content, Rows):
+            return _of_rows(m, content, value)
+        return _of_sequence(m, value, m.definite(content))
+    if is_dict(value):
+        return of_values(list(containers.entries(m, value)))
+    if is_array(value):
+        return Counted(0, length(m, value), 1, lambda i: subscripts.load(m, value, i))
+    return m.refuse("a loop over this kind of value")
+
+
+def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted:
+    element = (
+        forms.table_for(forms.form_of(containers.Items(items))) if len(items) > SHORT else None
+    )
+    if isinstance(element, forms.Table) and not forms.originals(element.element):
+        rows = containers.as_rows(m, items)
+    else:
+        rows = None
+
+    def item(i: Atom) -> Value:
+        if is_list(sequence) and m.read(sequence) is not items:
+            m.refuse("a list that changes while a loop runs over it")
+        return containers.row(m, rows, i) if rows and isinstance(i, Var) else items[i]
+
+    last = len(items) - 1
+    counted = Counted(0, len(items), 1, item, unroll=rows is None)
+    counted.after = lambda: item(last) if items else None
+    return counted
+
+
+def _of_rows(m: Machine, rows: Rows, sequence: Value = None) -> Counted:
+    count = containers.row_count(m, rows)
+
+    def after() -> None:
+        if sequence and getattr(m.read(sequence), "columns", None) != rows.columns:
+            m.refuse("a list that changes while a loop runs over it")
+        unchanged = m.b.map(operator.eq, containers.row_count(m, rows), count)
+        m.check(unchanged, NotImplementedError, "a list grew while a loop ran over it")
+
+    return Counted(0, count, 1, lambda i: containers.row(m, rows, i), after=after)
+
+
+def length(m: Machine, value: Value) -> Atom:
+    value = m.definite(value)
+    if method := attributes.special(m, value, "__len__"):
+        return calls.call(m, method, [])
+    if is_array(value):
+        m.check(bool(value.type.shape), TypeError, "an array of rank 0 has no length")
+        return m.b.dim(value, 0)
+    if is_list(value) or is_dict(value):
+        content = m.definite(m.read(value))
+        return containers.row_count(m, content) if isinstance(content, Rows) else len(content)
+    if isinstance(value, Counted):
+        return _count(m, value)
+    m.check(isinstance(value, tuple | str | range), TypeError, "this value has no length")
+    return len(value)
+
+
+def _count(m: Machine, items: Counted) -> Atom:
+    return m.b.trip_count(items.start, items.stop, items.step)
+
+
+def nth(m: Machine, items: Counted, k: Atom) -> Value:
+    return items.item(m.b.plus(items.start, m.b.product(k, items.step)))
+
+
+def expect_a_trip(m: Machine, going: Atom) -> None:
+    m.check(going, NotImplementedError, "a loop that changes a variable's type made no trip")
+
+
+def each(
+    m: Machine,
+    iterable: Value,
+    body: Callable[[Value], Atom],
+    stops: bool = False,
+    eager: bool = False,
+) -> None:
+    """Run `body` on each item. With `stops`, it returns whether to go on.
+
+    With `eager`, a short loop is written out, so that a list that it fills has a known length.
+    """
+    items = items_of(m, iterable)
+    if isinstance(items, Stream):
+        if stops:
+            m.refuse("`break` or `return` in a loop over a generator")
+        items.run(body)
+        return
+    count = _count(m, items)
+    if not isinstance(count, Var) and (items.unroll or count <= 1 or (eager and count <= SHORT)):
+        _unrolled(m, items, count, body)
+    elif items.unroll:
+        _unrolled(m, items, m.constant(count, "a number of trips"), body)
+    else:
+        try:
+            _rolled(m, items, count, body, stops)
+        except (NotTyped, Unroll) as refusal:
+            if isinstance(refusal, Unroll) and refusal.index is not None:
+                raise
+            if isinstance(count, Var) or count > (SHORT * 4 if items.is_range else MOST_UNROLLED):
+                raise
+            _unrolled(m, items, count, body)
+    items.after()
+
+
+def _unrolled(m: Machine, items: Counted, count: int, body: Callable[[Value], Atom]) -> None:
+    going, outer = True, m.context
+
+    def trip(k: int) -> Atom:
+        m.context = (*outer, k)
+        return body(nth(m, items, k))
+
+    for k in range(count):
+        m.step()
+        with m.restoring():
+            going = branch(m, going, functools.partial(trip, k), lambda: False)
+
+
+def _rolled(
+    m: Machine,
+    items: Counted,
+    count: Atom,
+    body: Callable[[Value], Atom],
+    stops: bool,
+    may_peel: bool = True,
+    going: Atom = True,
+) -> None:
+    indices: list[Var] = []
+
+    def trip(index: Var) -> Atom:
+        indices.append(index)
+        if not isinstance(count, Var) and count <= SHORT:
+            m.short_loops.add(index)
+        if not stops:
+            return body(items.item(index))
+        more = m.b.map(operator.lt, m.b.plus(index, 1), count)
+        return m.b.map(operator.and_, body(nth(m, items, index)), more)
+
+    any_trip = m.b.map(operator.gt, count, 0)
+    try:
+        if stops:
+            repeat(m, [m.b.map(operator.and_, any_trip, going)], None, trip, may_peel)
+        else:
+            trips = Trips(items.step, parallel=items.parallel)
+            repeat(m, [items.start, items.stop], trips, trip, may_peel)
+    except Unroll as wish:
+        raise Unroll(None if wish.index in indices else wish.index) from None
+    except Raises as raised:
+        m.check(m.b.map(operator.not_, any_trip), raised.failure.error, raised.failure.message)
+    except ChangesKind:
+        expect_a_trip(m, any_trip)
+        with m.restoring():
+            m.context = (*m.context, "first trip")
+            going = body(items.item(items.start))
+        rest = replace(items, start=m.b.plus(items.start, items.step))
+        _rolled(m, rest, _count(m, rest), body, stops, False, going)
+    finally:
+        m.short_loops.difference_update(indices)
+
+
+def unpacked(m: Machine, value: Value, count: int | None = None) -> list[Value]:
+    """The items of an iterable, whose number must be known if it is not given."""
+    value = m.definite(value)
+    if type(value) is tuple:
+        items = of_values(value)
+    elif isinstance(found := items_of(m, value), Stream):
+        content = m.read(containers.to_list(m, found))
+        items = (
+            _of_rows(m, content) if isinstance(content, Rows) else of_values(m.definite(content))
+        )
+    else:
+        items = found
+    if count is None:
+        count = m.constant(_count(m, items), "a number of items")
+        if count > MOST_UNROLLED:
+            m.refuse(f"unpacking more than {MOST_UNROLLED} items")
+    fits = m.b.map(operator.eq, _count(m, items), count)
+    m.check(fits, ValueError, f"there are not {count} values to unpack")
+    return [nth(m, items, k) for k in range(count)]
+
+
+def integer(m: Machine, value: Value) -> Atom:
+    """`operator.index(value)`."""
+    value = m.definite(value)
+    whole = (is_scalar(value) or is_array(value) and not value.type.shape) and (
+        type_of(value).dtype.kind in "iub"
+    )
+    if not whole:
+        m.refuse("a value that is not known to be an integer, where one is needed")
+    return m.b.cast(value, INT)
+
+
+@intrinsic(range)
+def _range(m: Machine, *bounds: Value) -> Counted:
+    m.check(1 <= len(bounds) <= 3, TypeError, "`range` takes one to three arguments")
+    given = [integer(m, bound) for bound in bounds]
+    start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
+    m.check(m.b.map(operator.ne, step, 0), ValueError, "the step of a range must not be zero")
+    if not isinstance(step, Var):
+        return Counted(start, stop, step, lambda i: i, is_range=True)
+    ceiling = m.b.map(operator.floordiv, m.b.minus(start, stop), step)
+    count = m.b.map(operator.neg, ceiling)
+    return Counted(0, count, 1, lambda k: m.b.plus(start, m.b.product(k, step)), is_range=True)
+
+
+def _parallel_range(fn: Any) -> Builtin | None:
+    if fn is not getattr(sys.modules.get("numba"), "prange", None):
+        return None
+    return Builtin(lambda m, *b: replace(_range(m, *b), parallel=m.scope.function in m.threaded))
+
+
+def _derived(m: Machine, sources: list[Counted], count: Atom, item: Callable[..., Value]) -> Value:
+    def after() -> None:
+        for source in sources:
+            source.after()
+
+    unroll = any(source.unroll for source in sources)
+    return once(m, Counted(0, count, 1, item, unroll=unroll, after=after))
+
+
+@intrinsic(zip)
+def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
+    found = [items_of(m, iterable) for iterable in iterables]
+    sources = [items for items in found if isinstance(items, Counted)]
+    if len(sources) == len(found) - 1 and strict is False:
+        return _zip_with_generator(m, found)
+    if len(sources) < len(found) or not found:
+        m.refuse("`zip` of several generators")
+    counts = [_count(m, items) for items in sources]
+    fixed = [n for n, items in zip(counts, sources, strict=True) if items.unroll]
+    count = min(fixed) if fixed else functools.reduce(functools.partial(m.b.map, min), counts)
+    for other in counts:
+        if m.constant(strict, "`strict`"):
+            m.check(m.b.map(operator.eq, other, count), ValueError, "`zip` of unequal lengths")
+        elif fixed and isinstance(other, Var):
+            m.check(m.b.map(operator.ge, other, count), NotImplementedError, "`zip` stops early")
+        elif fixed:
+            count = min(count, other)
+    return _derived(m, sources, count, lambda k: tuple(nth(m, items, k) for items in sources))
+
+
+def _zip_with_generator(m: Machine, found: list[Counted | Stream]) -> Value:
+    """The generator leads, and must be the first to end."""
+    stream = next(items for items in found if isinstance(items, Stream))
+    sources = [items for items in found if isinstance(items, Counted)]
+
+    def row(k: Atom, made: Value) -> Value:
+        for items in sources:
+            within = m.b.map(operator.lt, k, _count(m, items))
+            m.check(within, NotImplementedError, "`zip` stops before a generator does")
+        k = m.constant(k, "an index") if any(items.unroll for items in sources) else k
+        return tuple(made if isinstance(x, Stream) else nth(m, x, k) for x in found)
+
+    def run(take: Callable[[Value], None]) -> None:
+        numbered = items_of(m, calls.call(m, prelude.numbered, [stream, 0]))
+        assert isinstance(numbered, Stream)
+        numbered.run(lambda pair: take(row(*pair)))
+        for items in sources:
+            items.after()
+
+    return once(m, Stream(run))
+
+
+@intrinsic(enumerate)
+def _enumerate(m: Machine, iterable: Value, start: Value = 0) -> Value:
+    items, first = items_of(m, iterable), integer(m, start)
+    if isinstance(items, Stream):
+        return calls.call(m, prelude.numbered, [items, first])
+    return _derived(m, [items], _count(m, items), lambda k: (m.b.plus(first, k), nth(m, items, k)))
+
+
+@intrinsic(reversed)
+def _reversed(m: Machine, sequence: Value) -> Value:
+    m.check(not isinstance(sequence, Iterator), TypeError, "an iterator cannot be reversed")
+    items = items_of(m, sequence)
+    if isinstance(items, Stream):
+        m.refuse("`reversed` of this kind of value")
+    if items.step == 1:
+        start, stop = m.b.minus(items.stop, 1), m.b.minus(items.start, 1)
+        return once(m, replace(items, start=start, stop=stop, step=-1))
+    count = _count(m, items)
+    return _derived(m, [items], count, lambda k: nth(m, items, m.b.minus(m.b.minus(count, 1), k)))
+
+
+@intrinsic(map)
+def _map(m: Machine, function: Value, *iterables: Value) -> Value:
+    if len(iterables) == 1:
+        return calls.call(m, prelude.mapped, [function, iterables[0]])
+    return calls.call(m, prelude.starred, [function, _zip(m, *iterables)])
+
+
+@intrinsic(iter)
+def _iter(m: Machine, iterable: Value) -> Value:
+    return once(m, items_of(m, iterable))
+
+
+@intrinsic(itertools.product)
+def _product(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
+    pools = [
+        v if isinstance(v, Counted) or is_constant(v) else containers.to_list(m, v)
+        for v in iterables
+    ]
+    return calls.call(m, prelude.product, [tuple(pools) * m.constant(repeat, "`repeat`")])
+
+
+def _of_arrangements(fn: Any) -> None:
+    @intrinsic(fn)
+    def arranged(m: Machine, iterable: Value, *size: Value) -> Value:
+        found = fn(unpacked(m, iterable), *m.constant(size, "a size"))
+        chosen = list(itertools.islice(found, MOST_UNROLLED + 1))
+        if len(chosen) > MOST_UNROLLED:
+            m.refuse(f"more than {MOST_UNROLLED} combinations")
+        return once(m, of_values(chosen))
+
+
+for _name in ("combinations", "combinations_with_replacement", "permutations", "pairwise"):
+    _of_arrangements(getattr(itertools, _name))
+
+
+HOOKS.append(_parallel_range)

@@ -1,0 +1,244 @@
+"""Python's operators, and the truth of a value."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler.frontend.evaluate import (
+    arrays,
+    attributes,
+    calls,
+    containers,
+    iteration,
+    subscripts,
+)
+from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.state.control import branch
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Counted,
+    Maybe,
+    Ref,
+    Value,
+    is_array,
+    is_constant,
+    is_dict,
+    is_list,
+    is_numeric,
+    is_record,
+)
+from adcompiler.ir.nodes import Atom, Var
+from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
+from adcompiler.ir.types import BOOL
+
+REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def call(m: Machine, fn: Value, *args: Value) -> Value:
+    return calls.call(m, fn, args)
+
+
+def _numeric(m: Machine, fn: Any, *operands: Value) -> Value:
+    handler = arrays.matmul if fn is operator.matmul else functools.partial(arrays.mapped, fn)
+    return call(m, Builtin(handler), *operands)
+
+
+def _is_sequence(value: Value) -> bool:
+    return isinstance(value, tuple) or is_list(value)
+
+
+def _overloaded(m: Machine, name: str, reflected: str, left: Value, right: Value) -> Value:
+    """The result of the user's method for an operator, or NotImplemented."""
+    tries = [(left, name, right), (right, reflected, left)]
+    kinds = attributes.class_of(left), attributes.class_of(right)
+    if (
+        kinds[0] is not kinds[1]
+        and issubclass(kinds[1], kinds[0])
+        and attributes.special(m, right, f"__{reflected}__")
+    ):
+        m.refuse("an operator on a class and its subclass")
+    for owner, method, other in tries:
+        if bound := attributes.special(m, owner, f"__{method}__"):
+            if is_array(other) and owner is right:
+                m.refuse("an operator on an array and an object")
+            if (result := call(m, bound, other)) is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+def _constant(m: Machine, fn: Any, *operands: Any) -> Value:
+    try:
+        with np.errstate(all="ignore"):
+            return fn(*operands)
+    except Exception as error:
+        m.fail(type(error), str(error))
+
+
+def binary(m: Machine, symbol: type, left: Value, right: Value) -> Value:
+    fn = BINARY[symbol]
+    name = fn.__name__.rstrip("_")
+    if (result := _overloaded(m, name, f"r{name}", left, right)) is not NotImplemented:
+        return result
+    if is_constant(left) and is_constant(right):
+        return _constant(m, fn, left, right)
+    if is_numeric(left) and is_numeric(right) or is_array(left) or is_array(right):
+        return _numeric(m, fn, left, right)
+    if fn is operator.add and _is_sequence(left) and is_list(left) == is_list(right):
+        return containers.concatenated(m, left, right)
+    if fn is operator.mul and _is_sequence(left) != _is_sequence(right):
+        return containers.repeated(m, *((left, right) if _is_sequence(left) else (right, left)))
+    if fn is operator.or_ and is_dict(left) and is_dict(right):
+        return m.new_dict(containers.entries(m, left) | containers.entries(m, right))
+    return m.refuse("this operator on such values")
+
+
+def in_place(m: Machine, symbol: type, target: Value, operand: Value) -> Value:
+    if is_array(target):
+        subscripts.update(m, target, Ellipsis, symbol, lambda: operand)
+        return target
+    if is_list(target) and symbol is gast.Add:
+        containers.extend(m, target, operand)
+        return target
+    if is_list(target) or is_dict(target):
+        m.refuse("this in-place operator on a container")
+    method = attributes.special(m, target, f"__i{BINARY[symbol].__name__.rstrip('_')}__")
+    if method and (result := call(m, method, operand)) is not NotImplemented:
+        return result
+    return binary(m, symbol, target, operand)
+
+
+def unary(m: Machine, symbol: type, operand: Value) -> Value:
+    fn = UNARY[symbol]
+    if method := attributes.special(m, operand, f"__{fn.__name__}__"):
+        return call(m, method)
+    if is_constant(operand):
+        return _constant(m, fn, operand)
+    if not is_numeric(operand):
+        m.refuse("this operator on such a value")
+    return _numeric(m, fn, operand)
+
+
+def negation(m: Machine, holds: Atom) -> Atom:
+    return m.b.map(operator.not_, holds)
+
+
+def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
+    if symbol in (gast.IsNot, gast.NotIn):
+        positive = gast.Is if symbol is gast.IsNot else gast.In
+        return negation(m, compare(m, positive, left, right))
+    if symbol is gast.Is:
+        return _identical(m, left, right)
+    if symbol in (gast.Eq, gast.NotEq) and isinstance(left, Maybe) != isinstance(right, Maybe):
+        maybe, other = (left, right) if isinstance(left, Maybe) else (right, left)
+        sides = [functools.partial(compare, m, symbol, v, other) for v in (maybe.value, None)]
+        return branch(m, maybe.flag, *sides)
+    left, right = m.definite(left), m.definite(right)
+    if symbol is gast.In:
+        return _contains(m, right, left)
+    fn = COMPARISONS[symbol]
+    name = fn.__name__
+    if (result := _overloaded(m, name, REFLECTED[name], left, right)) is not NotImplemented:
+        return result
+    if is_constant(left) and is_constant(right):
+        return _constant(m, fn, left, right)
+    is_text = any(side is None or isinstance(side, str) for side in (left, right))
+    if not is_text and (
+        is_numeric(left) and is_numeric(right) or is_array(left) or is_array(right)
+    ):
+        return _numeric(m, fn, left, right)
+    if symbol is gast.NotEq:
+        return negation(m, compare(m, gast.Eq, left, right))
+    if symbol is gast.Eq and isinstance(left, tuple) and isinstance(right, tuple):
+        if len(left) != len(right):
+            return False
+        tests = [truth(m, compare(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
+        return functools.reduce(functools.partial(m.b.map, operator.and_), tests, True)
+    if (
+        symbol is gast.Eq
+        and is_text
+        and not any(is_array(v) or is_record(v) for v in (left, right))
+    ):
+        return False
+    return m.refuse("this comparison")
+
+
+def _identical(m: Machine, left: Value, right: Value) -> Atom:
+    if left is None:
+        left, right = right, left
+    if isinstance(left, Maybe) and right is None:
+        return negation(m, left.flag)
+    left, right = m.definite(left), m.definite(right)
+    if left is right:
+        return True
+    for value, other in ((left, right), (right, left)):
+        if isinstance(value, Var) and isinstance(other, bool):
+            if is_array(value) or value.type.dtype.kind != "b" or value.type.origin == "numpy":
+                return False
+            if value.type == BOOL:
+                return m.b.map(operator.eq, value, other)
+    singletons = sum(
+        is_constant(v) and not isinstance(v, tuple | float | str) for v in (left, right)
+    )
+    if singletons == 2 or singletons == 1 and not is_numeric(left) & is_numeric(right):
+        return False
+    if (
+        isinstance(left, Ref)
+        and isinstance(right, Ref)
+        and not (left.frozen or right.frozen)
+        and (left.age >= 0 or right.age >= 0)
+    ):
+        return False
+    return m.refuse("this test of identity")
+
+
+def _contains(m: Machine, container: Value, item: Value) -> Atom:
+    if method := attributes.special(m, container, "__contains__"):
+        return truth(m, call(m, method, item))
+    if is_constant(container) and is_constant(item):
+        return _constant(m, operator.contains, container, item)
+    if is_dict(container):
+        return containers.key(m, item, container) in containers.entries(m, container)
+    if is_array(container):
+        return truth(m, call(m, np.any, compare(m, gast.Eq, container, item)))
+    return call(m, prelude.contains, container, item)
+
+
+def truth(m: Machine, value: Value) -> Atom:
+    """`bool(value)`."""
+    if isinstance(value, Maybe):
+        return branch(m, value.flag, lambda: truth(m, value.value), lambda: False)
+    value = m.definite(value)
+    if isinstance(value, Var):
+        value = arrays.only_entry(m, value)
+        if value.type.dtype.kind == "b":
+            return value
+        return m.b.map(operator.ne, value, 0)
+    if method := attributes.special(m, value, "__bool__"):
+        return truth(m, call(m, method))
+    if is_list(value) or is_dict(value) or isinstance(value, Counted | tuple):
+        return truth(m, iteration.length(m, value))
+    if method := attributes.special(m, value, "__len__"):
+        return truth(m, call(m, method))
+    return bool(value)
+
+
+def condition(m: Machine, node: Any) -> Atom:
+    """The truth of an expression. The operands of `and` and `or` then need no common type."""
+    if not isinstance(node, gast.BoolOp):
+        return truth(m, m.evaluate(node))
+
+    def from_operand(k: int) -> Atom:
+        holds = condition(m, node.values[k])
+        if k == len(node.values) - 1:
+            return holds
+        if isinstance(node.op, gast.And):
+            return branch(m, holds, lambda: from_operand(k + 1), lambda: False)
+        return branch(m, holds, lambda: True, lambda: from_operand(k + 1))
+
+    return from_operand(0)

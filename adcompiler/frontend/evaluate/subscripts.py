@@ -1,0 +1,222 @@
+"""Reading, writing and updating an item of any value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import gast
+import numpy as np
+
+from adcompiler.frontend.evaluate import arrays, attributes, calls, containers, iteration, operators
+from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.state.machine import Machine, intrinsic
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Counted,
+    Value,
+    is_array,
+    is_constant,
+    is_dict,
+    is_list,
+    is_numeric,
+    is_scalar,
+)
+from adcompiler.ir import indexing
+from adcompiler.ir.indexing import WHOLE
+from adcompiler.ir.nodes import WRITES, Atom, Block, Var, type_of, walk
+from adcompiler.ir.syntax import BINARY
+from adcompiler.ir.types import Array, shape_of
+from adcompiler.rules.axes import written_once
+
+
+@intrinsic(operator.getitem)
+def load(m: Machine, base: Value, index: Value) -> Value:
+    if method := attributes.special(m, base, "__getitem__"):
+        return calls.call(m, method, [index])
+    if is_numeric(base):
+        return calls.call(m, Builtin(_load_from_array), [base, index])
+    if is_dict(base):
+        return containers.entry(m, base, index)
+    if isinstance(base, tuple | str) or is_list(base):
+        return containers.item(m, base, m.definite(index))
+    if isinstance(base, Counted) and base.is_range and is_constant((base.start, base.stop)):
+        return containers.item(m, containers.to_tuple(m, base), m.definite(index))
+    if base is np.r_ or base is np.c_:
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, str) for part in parts):
+            m.refuse("a directive in `np.r_` or `np.c_`")
+        return calls.call(m, prelude.joined, [parts, base is np.c_])
+    if base is np.mgrid or base is np.ogrid:
+        return calls.call(m, prelude.grid, [index, base is np.ogrid])
+    if base is np.s_:
+        return index
+    return m.refuse("a subscript on this kind of value")
+
+
+def store(m: Machine, base: Value, index: Value, value: Value) -> None:
+    if method := attributes.special(m, base, "__setitem__"):
+        calls.call(m, method, [index, value])
+    elif is_array(base):
+        _store_in_array(m, base, _normalised(m, base, index), value)
+    elif is_dict(base):
+        containers.set_entry(m, base, index, value)
+    elif is_list(base):
+        containers.set_item(m, base, m.definite(index), value)
+    else:
+        m.refuse("an assignment to an item of this kind of value")
+
+
+def update(
+    m: Machine, base: Value, index: Value, symbol: type, operand: Callable[[], Value]
+) -> None:
+    """`base[index] += operand()`, or the like."""
+    if not is_array(base):
+        old = m.definite(load(m, base, index))
+        store(m, base, index, operators.in_place(m, symbol, old, operand()))
+        return
+    entries = _normalised(m, base, index)
+    whole = all(entry == WHOLE for entry in entries) and base.type.shape
+    old = base if whole else _read(m, base, entries)
+    mark = len(m.b.block.ops)
+    value = operand()
+    untouched = not any(op.name in WRITES for op in walk(Block(ops=m.b.block.ops[mark:])))
+    adds = symbol in (gast.Add, gast.Sub) and base.type.dtype == np.float64 and is_numeric(value)
+    if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in "if":
+        if old is not base:
+            m.b.definitions[old].derived = True  # the update itself checks the index
+        value = m.b.map(operator.neg, value) if symbol is gast.Sub else value
+        _store_in_array(m, base, entries, value, "accumulate")
+        return
+    new = operators.binary(m, symbol, old, value)
+    if is_array(old) or index is Ellipsis:
+        allowed = np.can_cast(type_of(new).dtype, base.type.dtype, "same_kind")
+        m.check(allowed, TypeError, f"`{BINARY[symbol].__name__}` cannot give {base.type.dtype}")
+    _store_in_array(m, base, entries, new)
+
+
+def _normalised(m: Machine, base: Var, index: Value) -> list[Any]:
+    """An index of the IR, with an entry for each axis."""
+    index = m.definite(index)
+    given = [_entry(m, e) for e in (index if isinstance(index, tuple) else (index,))]
+    masks = [e for e in given if is_array(e) and e.type.dtype.kind == "b"]
+    used = sum(e is not None and e is not Ellipsis for e in given)
+    used += sum(len(mask.type.shape) - 1 for mask in masks)
+    spare = len(base.type.shape) - used
+    m.check(spare >= 0 and given.count(Ellipsis) <= 1, IndexError, "too many indices")
+    entries: list[Any] = []
+    for entry in given if Ellipsis in given else [*given, Ellipsis]:
+        if entry is Ellipsis:
+            entries += [WHOLE] * spare
+        elif any(entry is mask for mask in masks):
+            first = sum(e is not None for e in entries)
+            for axis, length in enumerate(m.b.dims(entry), first):
+                fits = m.b.map(operator.eq, length, m.b.dim(base, axis))
+                m.check(fits, IndexError, "the mask does not match the array")
+            entries += arrays.nonzero(m, entry)
+        else:
+            entries.append(entry)
+    if Ellipsis in given[1:-1] and spare == 0 and indexing.is_fancy(entries):
+        m.refuse("an empty `...` between array indices")
+    return entries
+
+
+def _entry(m: Machine, entry: Value) -> Any:
+    entry = m.definite(entry)
+    if entry is None or entry is Ellipsis:
+        return entry
+    if isinstance(entry, slice):
+        start, stop, step = (
+            None if end is None else iteration.integer(m, end)
+            for end in (entry.start, entry.stop, entry.step)
+        )
+        if isinstance(step, Var):
+            m.check(m.b.map(operator.gt, step, 0), NotImplementedError, "a step below one")
+        m.check(step != 0, ValueError, "the step of a slice must not be zero")
+        return slice(start, stop, step or 1)
+    if not is_numeric(entry):
+        entry = arrays.as_array(m, entry)
+    kind = type_of(entry)
+    if not shape_of(kind):
+        if kind.dtype.kind == "b":
+            m.refuse("an index that is a single truth value")
+        return iteration.integer(m, entry)
+    m.check(kind.dtype.kind in "iub", IndexError, "an index array must hold integers or booleans")
+    return entry
+
+
+def _load_from_array(m: Machine, base: Value, index: Value) -> Value:
+    if is_scalar(base):
+        m.check(type_of(base).origin != "python", TypeError, "a number has no items")
+        if index == ():
+            return base
+        base = arrays.as_array(m, base)
+    entries = _normalised(m, base, index)
+    result = _read(m, base, entries)
+    if is_scalar(result) and Ellipsis in (index if isinstance(index, tuple) else (index,)):
+        if not entries:
+            return base
+        arrays.assume_unwritten(m, base, result := arrays.as_array(m, result))
+    return result
+
+
+def _read(m: Machine, base: Var, entries: list[Any]) -> Var:
+    result = m.b.getitem(base, entries)
+    if not m.target.tiny or not is_array(result) or indexing.is_fancy(entries):
+        return result
+    # `p[:3]` has three entries unless `p` is shorter, which is worth assuming.
+    shape, kept = list(result.type.shape), [e for e in entries if not is_numeric(e)]
+    for axis, span in enumerate(kept):
+        if shape[axis] is None and (count := _short_length(span, m.target.tiny)):
+            fits = m.b.map(operator.eq, m.b.dim(result, axis), count)
+            m.check(fits, NotImplementedError, "a slice is shorter than its bounds say")
+            shape[axis] = count
+    if tuple(shape) == result.type.shape:
+        return result
+    return m.b.emit("view", [result], Array(result.type.dtype, tuple(shape), result.type.layout))
+
+
+def _short_length(span: slice, most: int) -> int | None:
+    if not is_constant(span) or span.step != 1:
+        return None
+    start, stop = span.start or 0, span.stop
+    if stop is None:
+        count = -start if start < 0 else 0
+    else:
+        count = stop - start if (start < 0) == (stop < 0) else 0
+    return count if 0 < count <= most else None
+
+
+def _store_in_array(
+    m: Machine, base: Var, entries: list[Any], value: Value, how: str = "setitem"
+) -> None:
+    value = m.definite(value)
+    if not is_numeric(value):
+        value = arrays.as_array(m, value)
+    if type_of(value).dtype.kind == "c" and base.type.dtype.kind != "c":
+        m.refuse("a complex number stored in a real array")
+    try:
+        target = shape_of(indexing.indexed_type(base.type, entries))
+        if len(shape_of(type_of(value))) > len(target):
+            m.refuse("a store of an array into fewer axes than it has")
+        indexing.broadcast(target, shape_of(type_of(value)))
+    except indexing.Mismatch as mismatch:
+        m.fail(ValueError, str(mismatch))
+    if is_array(value) and not value.type.shape:
+        value = m.b.getitem(value, [])
+    m.b.store(base, entries, value, how)
+    m.b.block.ops[-1].initialises = base in m.written_once
+
+
+@intrinsic(written_once)
+def _written_once(m: Machine, a: Var) -> Var:
+    m.written_once.add(a)
+    return a
+
+
+@intrinsic(np.add.at)
+def _add_at(m: Machine, base: Value, index: Value, value: Atom) -> None:
+    if not is_array(base) or base.type.dtype.kind != "f":
+        m.refuse("`np.add.at` on something other than an array of floats")
+    _store_in_array(m, base, _normalised(m, base, index), value, "accumulate")

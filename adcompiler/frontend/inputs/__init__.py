@@ -1,0 +1,1 @@
+"""What a function reads from outside, and the guards under which its program holds."""

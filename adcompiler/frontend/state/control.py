@@ -1,0 +1,181 @@
+"""Branches and loops on run-time conditions: each side is evaluated, and their effects merged."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from adcompiler.frontend.state import forms
+from adcompiler.frontend.state.forms import Form, Leaf, form_of
+from adcompiler.frontend.state.machine import Machine, Raises
+from adcompiler.frontend.state.values import Missing, Ref, Value
+from adcompiler.ir.nodes import Atom, Block, Trips, Var
+from adcompiler.ir.types import BOOL, INT
+
+Place = tuple[Ref, Any]
+RESULT: Any = (None, None)  # the place of a conditional expression's value
+
+
+class ChangesKind(Exception):
+    """A loop's first trip changes the kind of a variable, as when a float becomes an array."""
+
+
+@dataclass
+class Arm:
+    """What evaluating a block did. Its changes to older objects have been undone."""
+
+    block: Block
+    values: dict[Place, Value]
+    seen: dict[Place, Form]
+
+    def form_at(self, place: Place) -> Form:
+        return self.seen.get(place) or _now(place)
+
+
+def speculate(m: Machine, run: Callable[[], Value], born: int) -> Arm:
+    mark = len(m.journal)
+    m.nested_since.append(born)
+    try:
+        with m.b.inside() as block, m.restoring():
+            result = run()
+        values = {(r, key): r.fields[key] for r, key, _ in m.journal[mark:] if r.age < born}
+        values[RESULT] = result
+        return Arm(block, values, {place: form_of(value) for place, value in values.items()})
+    finally:
+        m.nested_since.pop()
+        for ref, key, old in reversed(m.journal[mark:]):
+            if ref.age < born:
+                ref.fields[key] = old
+        del m.journal[mark:]
+
+
+def _now(place: Place) -> Form:
+    ref, key = place
+    return form_of(ref.fields.get(key, Missing.UNBOUND))
+
+
+def _variables(joined: dict[Place, Form]) -> list[Var]:
+    def name(ref: Ref, key: Any) -> str | None:
+        if key == "items":
+            return ref.name
+        return key.lstrip("$") if isinstance(key, str) else None
+
+    return [
+        Var(kind, name(*place), "test" if kind.dtype.kind == "b" else "chosen")
+        for place, form in joined.items()
+        for kind in forms.leaf_types(form)
+    ]
+
+
+def _yields(m: Machine, seen: dict[Place, Form], joined: dict[Place, Form]) -> list[Atom]:
+    pairs = ((seen.get(place) or _now(place), form) for place, form in joined.items())
+    return [atom for pair in pairs for atom in forms.flatten(m, *pair)]
+
+
+def _enter(m: Machine, joined: dict[Place, Form], atoms: list[Var], born: int) -> Value:
+    """Give each place its merged value, and return the one that has no place."""
+    counts = Counter(ref for form in joined.values() for ref in forms.originals(form))
+    private = {r for r, n in counts.items() if n == 1 and r.age >= born and not r.frozen}
+    rest = iter(atoms)
+    return _commit(m, {p: forms.build(m, form, rest, private) for p, form in joined.items()})
+
+
+def _commit(m: Machine, values: dict[Place, Value]) -> Value:
+    for (ref, key), value in values.items():
+        if ref is not None:
+            m.write(ref, key, value)
+    return values.get(RESULT)
+
+
+def branch(
+    m: Machine, condition: Atom, then: Callable[[], Value], otherwise: Callable[[], Value]
+) -> Value:
+    if not isinstance(condition, Var):
+        return then() if condition else otherwise()
+    born = next(m.clock)
+    try:
+        first = speculate(m, then, born)
+    except Raises as raised:
+        m.b.check(m.b.map(operator.not_, condition), raised.failure.error, raised.failure.message)
+        return otherwise()
+    try:
+        second = speculate(m, otherwise, born)
+    except Raises as raised:
+        m.b.check(condition, raised.failure.error, raised.failure.message)
+        m.b.block.ops += first.block.ops
+        return _commit(m, first.values)
+    joined = {
+        place: forms.join(first.form_at(place), second.form_at(place), born)
+        for place in first.seen | second.seen
+    }
+    for arm in (first, second):
+        with m.b.inside(arm.block):
+            arm.block.yields = _yields(m, arm.seen, joined)
+    results = _variables(joined)
+    m.b.structure("if", [condition], results, [first.block, second.block])
+    return _enter(m, joined, results, born)
+
+
+def repeat(
+    m: Machine,
+    head: list[Atom],
+    trips: Trips | None,
+    body: Callable[[Var], Atom],
+    may_peel: bool = False,
+) -> None:
+    """A `for` loop over `head = [start, stop]`, or with no `trips` a `while` loop on `head[0]`.
+
+    The body is evaluated until the forms of what it changes stop widening. It takes the index,
+    or the number of the trip; in a `while` loop it returns whether to go on.
+    """
+    born, frame, key = next(m.clock), m.scope.frame, (m.context, id(m.node), id(m.scope.names))
+    # What an earlier pass over an enclosing loop found saves going through all the passes again.
+    joined = {
+        (frame, name): forms.join(_now((frame, name)), form, born)
+        for name, form in m.loop_forms.get(key, {}).items()
+    }
+    while True:
+        index, params = Var(INT, hint="i"), _variables(joined)
+
+        def trip(index: Var = index, params: list[Var] = params, joined: Any = joined) -> Atom:
+            _enter(m, joined, params, born)
+            return body(index)
+
+        arm = speculate(m, trip, born)
+        going = arm.values.pop(RESULT)
+        widened = {
+            place: forms.join(joined.get(place) or _now(place), arm.seen[place], born)
+            for place in arm.values
+        }
+        if may_peel and any(_changes_rank(_now(place), arm.seen[place]) for place in widened):
+            raise ChangesKind
+        if all(form == (joined.get(place) or _now(place)) for place, form in widened.items()):
+            break
+        joined = widened
+    m.loop_forms[key] = {
+        name: form for (ref, name), form in joined.items() if ref is frame and _is_plain(form)
+    }
+    with m.b.inside(arm.block):
+        arm.block.params = [index, *params]
+        arm.block.yields = [going] * (trips is None) + _yields(m, arm.seen, joined)
+    results = _variables(joined)
+    count = [] if trips else [Var(INT, "trips")]
+    args = [*head, *_yields(m, {}, joined)]
+    m.b.structure("for" if trips else "while", args, [*count, *results], [arm.block], trips)
+    m.has_loop |= not m.scope.is_library
+    _enter(m, joined, results, born)
+
+
+def _is_plain(form: Form) -> bool:
+    """Whether `form` mentions no variable or object of the pass that found it."""
+    if isinstance(form, forms.Optional):
+        return form.flag == Leaf(BOOL) and _is_plain(form.inner)
+    return isinstance(form, Leaf) and form.atom is None
+
+
+def _changes_rank(before: Form, after: Form) -> bool:
+    both = isinstance(before, Leaf) and isinstance(after, Leaf)
+    return both and isinstance(forms.join(before, after, -1), forms.Clash)

@@ -1,0 +1,293 @@
+"""Where paths meet, each value is split into what they agree on and IR variables for the rest.
+
+A form describes a value. Parts that it still knows (`atom`, `ref`, `columns`) are the same on
+every path; each other leaf becomes a variable of the branch or loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.values import (
+    Items,
+    Maybe,
+    Missing,
+    Poison,
+    Ref,
+    Rows,
+    Value,
+    is_constant,
+    is_numeric,
+)
+from adcompiler.ir import types
+from adcompiler.ir.nodes import Atom, Var, same, type_of
+from adcompiler.ir.types import BOOL, Array, ListOf, Scalar, Type
+
+DEEPEST = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    type: Type
+    atom: Atom = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Leaf) and self.type == other.type and same(self.atom, other.atom)
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """A value with no parts that could vary: a string, a function, None."""
+
+    value: Value
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Fixed) or type(self.value) is not type(other.value):
+            return False
+        plain = isinstance(self.value, str | np.dtype)
+        return self.value is other.value or (plain and self.value == other.value)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A tuple, slice or content of a container; with `is_object`, the fields of a `Ref`."""
+
+    cls: type
+    keys: tuple[Any, ...]
+    parts: tuple[Form, ...]
+    is_object: bool = False
+    ref: Ref | None = None
+    originals: tuple[Ref, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class Optional:
+    flag: Leaf
+    inner: Form
+    absent: Any
+
+
+@dataclass(frozen=True)
+class Table:
+    element: Form
+    columns: tuple[Var, ...] | None = None
+    site: Any = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Clash:
+    reason: str = field(compare=False)
+
+
+Form = Leaf | Fixed | Group | Optional | Table | Clash
+UNREAD = Fixed(Missing.UNREAD)
+
+
+def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
+    """A snapshot of `value`."""
+    if is_numeric(value):
+        return Leaf(type_of(value), value)
+    if isinstance(value, Maybe):
+        return Optional(Leaf(BOOL, value.flag), form_of(value.value, inside), value.absent)
+    if isinstance(value, Rows):
+        return Table(value.element, value.columns, value.site)
+    if isinstance(value, Poison):
+        return Clash(value.reason)
+    if isinstance(value, Ref):
+        if value in inside or len(inside) > DEEPEST or value.stale:
+            return Fixed(value)
+        fields = {k: v for k, v in value.fields.items() if v is not Missing.UNBOUND}
+        parts = tuple(form_of(part, (*inside, value)) for part in fields.values())
+        return Group(value.cls, tuple(fields), parts, True, value, (value, *value.originals))
+    if isinstance(value, slice):
+        items: Any = dict(enumerate((value.start, value.stop, value.step)))
+    elif isinstance(value, tuple | dict):
+        items = value if isinstance(value, dict) else dict(enumerate(value))
+    else:
+        return Fixed(value)
+    return Group(type(value), tuple(items), tuple(form_of(v, inside) for v in items.values()))
+
+
+def general(form: Form, born: int) -> Form:
+    """`form` without what belongs to a block that began at time `born`."""
+    match form:
+        case Leaf(kind, Var()):
+            return Leaf(kind)
+        case Fixed(value) if not is_constant(value) and getattr(value, "age", born) >= born:
+            return Clash("a function or iterator that only some paths define")
+        case Group(ref=ref) if ref is None or ref.age >= born:
+            return replace(form, parts=tuple(general(p, born) for p in form.parts), ref=None)
+        case Optional(_, inner, absent):
+            return Optional(Leaf(BOOL), general(inner, born), absent)
+        case Table():
+            return replace(form, columns=None)
+    return form
+
+
+def as_element(form: Form) -> Form:
+    """The form that a list gives its items, wide enough for those that follow."""
+    match form:
+        case Leaf(Scalar(dtype, _)):
+            return Leaf(Scalar(dtype, "either" if dtype.itemsize >= 8 else "numpy"))
+        case Leaf(Array(dtype, shape, _)):
+            return Leaf(Array(dtype, (None,) * len(shape), "any"))
+        case Group():
+            return replace(form, parts=tuple(map(as_element, form.parts)), ref=None)
+        case Optional(_, inner, absent):
+            return Optional(Leaf(BOOL), as_element(inner), absent)
+    return general(form, -1)
+
+
+def _present(form: Form, absent: Any) -> tuple[Form | None, bool]:
+    """What `form` holds where it is not `absent`, and whether it can be absent."""
+    if isinstance(form, Fixed) and form.value is absent:
+        return None, True
+    if isinstance(form, Optional) and form.absent is absent:
+        return form.inner, True
+    return form, False
+
+
+def join(a: Form, b: Form, born: int) -> Form:
+    if isinstance(a, Group) and isinstance(b, Group) and a.ref is not None and a.ref is b.ref:
+        return a
+    if not isinstance(a, Group) and a == b:
+        return a
+    for absent in (Missing.UNREAD, Missing.UNBOUND, None):
+        (x, a_lacks), (y, b_lacks) = _present(a, absent), _present(b, absent)
+        if a_lacks or b_lacks:
+            inner = join(x, y, born) if x and y else general(x or y or UNREAD, born)
+            return inner if absent is Missing.UNREAD else Optional(Leaf(BOOL), inner, absent)
+    if isinstance(a, Leaf) and isinstance(b, Leaf):
+        kind = types.join(a.type, b.type) or _absorbing(a, b) or _absorbing(b, a)
+        return Leaf(kind) if kind else Clash(f"a variable that is a {a.type} or a {b.type}")
+    if isinstance(a, Group) and isinstance(b, Group) and (a.cls, a.keys) == (b.cls, b.keys):
+        parts = tuple(join(x, y, born) for x, y in zip(a.parts, b.parts, strict=True))
+        return Group(a.cls, a.keys, parts, a.is_object, None, (*a.originals, *b.originals))
+    if _is_list_content(a) and _is_list_content(b):
+        return table_for(a, b)
+    return next(
+        (form for form in (a, b) if isinstance(form, Clash)),
+        Clash("a variable whose kind differs from path to path"),
+    )
+
+
+def _absorbing(narrow: Leaf, other: Leaf) -> Type | None:
+    """A Python constant, as in `total = 0.0`, takes a narrower type that holds it exactly."""
+    kind, number = narrow.type, other.atom
+    if isinstance(kind, Scalar) and kind.dtype.kind in "if" and type(number) in (int, float):
+        with np.errstate(all="ignore"):
+            return kind if float(np.array(number).astype(kind.dtype)) == number else None
+    return None
+
+
+def _is_list_content(form: Form) -> bool:
+    return isinstance(form, Table) or (isinstance(form, Group) and form.cls is Items)
+
+
+def table_for(*contents: Form) -> Form:
+    """The form of a list of unknown length that could hold any of these contents."""
+    tables = [form for form in contents if isinstance(form, Table)]
+    element = tables[0].element if tables else UNREAD
+    for form in contents:
+        for part in [form.element] if isinstance(form, Table) else form.parts:  # type: ignore[union-attr]
+            element = as_element(join(element, as_element(part), -1))
+    if any(table.element != element for table in tables) or not is_storable(element):
+        return Clash("a list of unknown length whose items differ in kind")
+    return Table(element, None, tables[0].site if tables else None)
+
+
+def is_storable(element: Form) -> bool:
+    return bool(leaf_types(element)) and not any(isinstance(f, Clash) for f in _within(element))
+
+
+def _within(form: Form) -> Iterator[Form]:
+    """`form`, and those of its parts that differ from path to path."""
+    yield form
+    if isinstance(form, Group) and form.ref is None:
+        for part in form.parts:
+            yield from _within(part)
+    elif isinstance(form, Optional):
+        yield form.flag
+        yield from _within(form.inner)
+
+
+def leaf_types(form: Form) -> list[Type]:
+    found: list[Type] = []
+    for part in _within(form):
+        if isinstance(part, Leaf) and part.atom is None:
+            found.append(part.type)
+        elif isinstance(part, Table) and part.columns is None:
+            found += map(ListOf, leaf_types(part.element))
+    return found
+
+
+def originals(form: Form) -> list[Ref]:
+    """The objects that a value of this form stands in for."""
+    groups = (f for f in _within(form) if isinstance(f, Group) and f.ref is None)
+    return [ref for group in groups for ref in group.originals]
+
+
+def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
+    """The atoms of the snapshot `seen` for the leaves of `form`, which is at least as wide."""
+    if not (kinds := leaf_types(form)):
+        return []
+    if seen == UNREAD:
+        return [m.b.undefined(kind) for kind in kinds]
+    if isinstance(form, Optional):
+        inner, lacks = _present(seen, form.absent)
+        flag = seen.flag.atom if lacks and isinstance(seen, Optional) else not lacks
+        return [flag] * (form.flag.atom is None) + flatten(m, inner or UNREAD, form.inner)
+    if isinstance(form, Leaf):
+        assert isinstance(seen, Leaf)
+        if isinstance(form.type, Scalar) and seen.type.dtype != form.type.dtype:
+            return [m.b.cast(seen.atom, form.type)]
+        return [seen.atom]
+    if isinstance(seen, Table):
+        return list(seen.columns or ())
+    assert isinstance(seen, Group) and isinstance(form, Group | Table)
+    if isinstance(form, Table):
+        rows = [stored(m, part, form.element) for part in seen.parts]
+        columns = enumerate(leaf_types(form.element))
+        return [m.b.new_list(kind, [row[k] for row in rows]) for k, kind in columns]
+    pairs = zip(seen.parts, form.parts, strict=True)
+    return [atom for part, wide in pairs for atom in flatten(m, part, wide)]
+
+
+def stored(m: Machine, seen: Form, element: Form) -> list[Atom]:
+    """The atoms of a list's new item. It holds a copy of any object, which must not change."""
+    for ref in originals(as_element(seen)):
+        ref.frozen = True
+    return flatten(m, seen, element)
+
+
+def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> Value:
+    """This form with these leaves. Only a stand-in for `private` objects may change."""
+    match form:
+        case Leaf(_, atom):
+            return next(atoms) if atom is None else atom
+        case Fixed(value):
+            return value
+        case Clash(reason):
+            return Poison(reason)
+        case Optional(flag, inner, absent):
+            return Maybe(build(m, flag, atoms), build(m, inner, atoms, private), absent)
+        case Table(element, columns, site):
+            return Rows(element, columns or tuple(next(atoms) for _ in leaf_types(element)), site)
+    if form.ref is not None:
+        return form.ref
+    parts = [build(m, part, atoms, private) for part in form.parts]
+    if form.is_object:
+        ref = m.new(form.cls, dict(zip(form.keys, parts, strict=True)))
+        if not form.originals or not all(original in private for original in form.originals):
+            ref.frozen, ref.originals = True, tuple(dict.fromkeys(form.originals))
+            for original in ref.originals:
+                original.stand_ins.append(ref)
+        return ref
+    if form.cls is dict:
+        return dict(zip(form.keys, parts, strict=True))
+    return slice(*parts) if form.cls is slice else tuple.__new__(form.cls, parts)

@@ -1,0 +1,235 @@
+"""The state of partial evaluation: the IR so far, the objects, and the place in the user's code.
+
+Evaluation inlines every call and takes containers, records and closures apart, so the IR holds
+only numbers, arrays and lists of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from adcompiler.frontend.state.values import Items, Maybe, Missing, Poison, Ref, Scope, Value
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.indexing import completed, index_of
+from adcompiler.ir.nodes import Atom, Failure, NotTyped, Var, variables
+from adcompiler.ir.types import Array
+from adcompiler.runtime.errors import Location
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MOST_STEPS = 60_000  # statements evaluated; beyond this, inlining would not pay
+MOST_NESTING = 40  # Python allows 100 levels of indentation, and the adjoint adds some
+
+
+class Raises(Exception):
+    """Whenever this point is reached, the plain call raises."""
+
+    def __init__(self, failure: Failure, where: Location | None) -> None:
+        self.failure, self.where = failure, where
+
+
+class Unroll(Exception):
+    """The loop with this index should be written out, so that its index is a constant."""
+
+    def __init__(self, index: Var | None) -> None:
+        self.index = index
+
+
+class Unhandled(Exception):
+    """An intrinsic leaves this use of its function to the library's definition."""
+
+
+class Restart(Exception):
+    """Something was learnt that changes what has been evaluated already."""
+
+
+@dataclass(frozen=True)
+class Target:
+    native: bool = False
+    tiny: int = 0  # axes of the arguments up to this length are part of their types
+
+
+# Handlers, by the class of a syntax node or the identity of a function.
+EXPRESSIONS: dict[type, Callable[..., Value]] = {}
+STATEMENTS: dict[type, Callable[..., None]] = {}
+INTRINSICS: dict[Any, Callable[..., Value]] = {}
+# Each gives what to call in place of some kind of object, or None. They are tried first.
+HOOKS: list[Callable[[Any], Value]] = []
+
+
+def handles(table: dict[Any, Any], *keys: Any) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        table.update(dict.fromkeys(keys, handler))
+        return handler
+
+    return register
+
+
+def intrinsic(*functions: Any) -> Callable[[F], F]:
+    return handles(INTRINSICS, *functions)
+
+
+class Machine:
+    def __init__(self, builder: Builder, target: Target, inputs: Any) -> None:
+        self.b, self.target, self.inputs = builder, target, inputs
+        self.scope: Scope = None  # type: ignore[assignment]
+        self.node: Any = None  # the user's expression or statement at hand
+        self.file = ""
+        self.caller: Location | None = None
+        self.context: tuple[Any, ...] = ()  # tells apart the inlined copies of one statement
+        self.calls: list[tuple[Any, int]] = []  # each open call, and the nesting at its start
+        self.journal: list[tuple[Ref, Any, Value]] = []
+        self.clock = itertools.count()
+        self.nested_since: list[int] = []  # when each open branch or loop began
+        self.written_once: set[Var] = set()
+        self.short_loops: set[Var] = set()
+        self.loop_forms: dict[Any, dict[Any, Any]] = {}
+        self.hints: dict[Any, bool] = {}  # what earlier tries learnt of a list, dict or call
+        self.state = Ref(object, {"drawn": 0, "buffers": 0}, age=-1)  # of generators and the heap
+        self.origins: dict[Var, Any] = {}  # the call in the user's code that gave each value
+        self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
+        self.steps = 0
+        self.has_loop = False
+
+    @property
+    def where(self) -> Location | None:
+        if (node := self.node) is None:
+            return self.caller
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        return Location(self.file, node.lineno, node.col_offset, end, self.caller)
+
+    @property
+    def scope_is_library(self) -> bool:
+        return self.scope is None or self.scope.is_library
+
+    def refuse(self, what: str) -> NoReturn:
+        raise NotTyped(what, self.where)
+
+    def fail(self, error: type[BaseException], message: str) -> NoReturn:
+        raise Raises(Failure(error, message), self.where)
+
+    def check(self, holds: Atom, error: type[BaseException], message: str) -> None:
+        if not isinstance(holds, Var) and not holds:
+            self.fail(error, message)
+        self.b.check(holds, error, message)
+
+    def evaluate(self, node: Any) -> Value:
+        outer = self.node
+        if not self.scope.is_library:
+            self.node = node
+        if (handler := EXPRESSIONS.get(type(node))) is None:
+            self.refuse(f"this kind of expression ({type(node).__name__})")
+        value = handler(self, node)
+        self.node = outer
+        return value
+
+    def execute(self, node: Any) -> None:
+        if (handler := STATEMENTS.get(type(node))) is None:
+            self.refuse(f"this kind of statement ({type(node).__name__})")
+        handler(self, node)
+
+    def use(self, node: Any) -> Value:
+        return self.definite(self.evaluate(node))
+
+    def definite(self, value: Value) -> Value:
+        """`value` as an operand, which None or a value of no single type cannot be."""
+        while isinstance(value, Maybe):
+            self.check(value.flag, TypeError, "this value is None")
+            value = value.value
+        if isinstance(value, Poison):
+            self.refuse(value.reason)
+        return value
+
+    def constant(self, value: Value, what: str) -> Any:
+        """`value`, which must be known now. An integer argument becomes part of the signature."""
+        value = self.definite(value)
+        if isinstance(value, tuple):
+            return tuple(self.constant(part, what) for part in value)
+        if isinstance(value, Ref) and isinstance(items := value.fields.get("items"), Items):
+            return self.constant(tuple(items), what)
+        if not isinstance(value, Var):
+            return value
+        self.prefer_constant(value)
+        if (op := self.b.definitions.get(value)) and op.name == "map":
+            return op.attr(*(self.constant(arg, what) for arg in op.args))
+        if op and op.name == "dim" and (length := self._length(op.args[0], op.attr)) is not None:
+            return length
+        if op is None and (number := self.inputs.specialised(value)) is not None:
+            return number
+        return self.refuse(f"{what} that is known only at run time")
+
+    def _length(self, array: Var, axis: int) -> int | None:
+        """A length that follows from a short argument's, which becomes part of the signature."""
+        if (op := self.b.definitions.get(array)) is None:
+            return self.inputs.specialised_length(array, axis)
+        sources = [x for x in variables(op.args) if isinstance(x.type, Array)]
+        if op.name in ("map", "cast") and len(sources) == 1:
+            return self.constant(self.b.dim(sources[0], axis), "a length")
+        if op.name == "getitem" and len(sources) == 1 and sources[0] is op.args[0]:
+            index = completed(index_of(op), len(sources[0].type.shape))
+            k = [k for k, entry in enumerate(index) if not isinstance(entry, Var | int)][axis]
+            whole = self.b.dim(sources[0], sum(entry is not None for entry in index[:k]))
+            ends = self.constant((whole, index[k].start, index[k].stop, index[k].step), "a length")
+            return len(range(ends[0])[slice(*ends[1:])])
+        return None
+
+    def prefer_constant(self, value: Atom) -> None:
+        """Unroll a short loop, if `value` depends on its index."""
+        pending, seen = variables([value]), set()
+        while pending and self.short_loops:
+            if (var := pending.pop()) in self.short_loops:
+                raise Unroll(var)
+            if var not in seen and (op := self.b.definitions.get(var)) and op.name == "map":
+                seen.add(var)
+                pending += variables(op.args)
+
+    def new(self, cls: type, fields: dict[Any, Value]) -> Ref:
+        return Ref(cls, fields, next(self.clock))
+
+    def new_list(self, items: Any = ()) -> Ref:
+        return self.new(list, {"items": Items(items)})
+
+    def new_dict(self, entries: dict[Any, Value]) -> Ref:
+        made = self.new(dict, {"items": entries})
+        made.site = id(self.node)
+        return made
+
+    def read(self, ref: Ref, key: Any = "items") -> Value:
+        if ref.stale:
+            self.refuse("a change to an object that only some paths share")
+        ref.was_read = True
+        return ref.fields.get(key, Missing.UNBOUND)
+
+    def write(self, ref: Ref, key: Any, value: Value) -> None:
+        if ref.frozen or any(stand_in.was_read for stand_in in ref.stand_ins):
+            self.refuse("a change to an object that only some paths share")
+        for stand_in in ref.stand_ins:
+            stand_in.stale = True
+        self.journal.append((ref, key, ref.fields.get(key, Missing.UNBOUND)))
+        ref.fields[key] = value
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            self.refuse(f"code that inlines to more than {MOST_STEPS:,} statements")
+        if len(self.nested_since) > MOST_NESTING:
+            self.refuse(f"branches and loops nested more than {MOST_NESTING} deep")
+
+    @contextlib.contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Come back to the present place in the code afterwards."""
+        place = self.place()
+        try:
+            yield
+        finally:
+            self.go_to(place)
+
+    def place(self) -> tuple[Any, ...]:
+        return self.scope, self.node, self.file, self.caller, self.context, self.b.source
+
+    def go_to(self, place: tuple[Any, ...]) -> None:
+        self.scope, self.node, self.file, self.caller, self.context, self.b.source = place

@@ -1,0 +1,1 @@
+"""What a derivative can say about itself: `source`, `explain` and `find_nan`."""
