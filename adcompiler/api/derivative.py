@@ -58,7 +58,7 @@ class Derivative(pickling.Wrapper):
     @as_is
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (tape := current()) is IDLE:
-            result, refusals = self._compiler.attempt(self, args, kwargs, self._typed)
+            result, refusals = self.compiler.attempt(self, args, kwargs, self.by_program)
             return self._otherwise(refusals, args, kwargs) if result is None else result[0]
         self._refuse_own_name()
         if holds(tape, (*args, *kwargs.values(), self.primal)):
@@ -67,14 +67,14 @@ class Derivative(pickling.Wrapper):
             return self(*args, **kwargs)
 
     @functools.cached_property
-    def _compiler(self) -> Compiler:
+    def compiler(self) -> Compiler:
         return Compiler(self)
 
-    def _typed_result(self, m: Machine, value: Any) -> Any:
+    def typed_result(self, m: Machine, value: Any) -> Any:
         """What the typed program returns, given what the primal does."""
         return value
 
-    def _typed(self, call: Call, kwargs: dict[str, Any]) -> Any:
+    def by_program(self, call: Call, kwargs: dict[str, Any]) -> Any:
         """The result by the typed path."""
         raise NotImplementedError
 
@@ -102,29 +102,29 @@ class Derivative(pickling.Wrapper):
         what = f"`{self.name}` returned a {type(result).__name__}{shape}"
         return ArgumentError(Obstacle(what, definition_site(self.primal), cause, help))
 
-    def _inputs(self, arguments: Arguments) -> list[Any]:
+    def inputs_of(self, arguments: Arguments) -> list[Any]:
         return list(map(as_floats, arguments.chosen(), arguments.keys))
 
     def _function(self) -> Any:
         """What is recorded."""
         return self.primal
 
-    def _record(
+    def record(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], tape: Tape | None = None
     ) -> Run:
         kwargs = {key: value for key, value in kwargs.items() if key not in self.keywords}
         arguments = bind(self.primal, self.wrt, args, kwargs)
         token = _running.set((*_running.get(), self))
         try:
-            return record(self._function(), arguments, self._inputs(arguments), self._split, tape)
+            return record(self._function(), arguments, self.inputs_of(arguments), self._split, tape)
         finally:
             _running.reset(token)
 
-    def _per_wrt(self, results: tuple[Any, ...]) -> Any:
+    def per_wrt(self, results: tuple[Any, ...]) -> Any:
         return results if isinstance(self.wrt, tuple) else results[0]
 
     def _refuse_own_name(self) -> None:
-        if any(self is other for other in _running.get()) and self._has_taken_the_name():
+        if any(self is other for other in _running.get()) and self.has_taken_the_name():
             raise UnsupportedError(
                 Obstacle(
                     f"`{self.name}` reaches its own name",
@@ -134,7 +134,7 @@ class Derivative(pickling.Wrapper):
                 )
             )
 
-    def _has_taken_the_name(self) -> bool:
+    def has_taken_the_name(self) -> bool:
         fn = self.primal
         if type(fn) is not types.FunctionType:
             return False

@@ -182,7 +182,7 @@ def _derivative(d: Derivative, m: Machine, *args: Value, **kwargs: Value) -> Val
     value, *derivatives = renamed(inner.yields, names)
     if d.keywords:
         return value, derivatives[0] if derivatives else 0.0
-    gradient = d._per_wrt(_mirror(m, tuple(chosen), derivatives))
+    gradient = d.per_wrt(_mirror(m, tuple(chosen), derivatives))
     return gradient if d.transform == "gradient" else (value, gradient)
 
 

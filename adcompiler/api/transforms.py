@@ -56,7 +56,7 @@ class _Mixed(Derivative):
 
     def _remember(self, call: Call, request: Request, finish: Finish) -> None:
         others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
-        run = shortcut(self._compiler, call, request, finish)
+        run = shortcut(self.compiler, call, request, finish)
         self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
 
     @property
@@ -64,13 +64,13 @@ class _Mixed(Derivative):
         """What each region must be able to do."""
         return ("vjp",)
 
-    def _record(self, args: Args, kwargs: Kwargs, tape: Tape | None = None) -> Run:
+    def record(self, args: Args, kwargs: Kwargs, tape: Tape | None = None) -> Run:
         if current() is not IDLE:
-            return super()._record(args, kwargs, tape)
+            return super().record(args, kwargs, tape)
         tape = tape or Tape()
-        if (compiled := self._compiler.regions) and not isinstance(tape.steps, Watch):
+        if (compiled := self.compiler.regions) and not isinstance(tape.steps, Watch):
             tape.offload = Offload(compiled)
-        run = super()._record(args, kwargs, tape)
+        run = super().record(args, kwargs, tape)
         limit = self.memory_limit
         if limit and (taken := run.recording.saved_bytes() + STEP_BYTES * len(tape.steps)) > limit:
             message = (
@@ -92,14 +92,14 @@ class ValueAndGradient(_Mixed):
         return value, aux
 
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
-        run = self._record(args, kwargs)
-        gradient = self._per_wrt(run.gradients([1.0] * trees.is_float(run.value)))
+        run = self.record(args, kwargs)
+        gradient = self.per_wrt(run.gradients([1.0] * trees.is_float(run.value)))
         return self._result(run.value, run.aux, gradient)
 
-    def _typed_result(self, m: Machine, value: Any) -> Any:
+    def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.scalar(m, value, self.has_aux)
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
         found = actions.gradient(call)
         result_of, mirror = result_builder(call.program), call.plan.mirror
         is_single = len(call.wrt) == 1
@@ -113,7 +113,7 @@ class ValueAndGradient(_Mixed):
 
     def _arranged(self, result: Any, gradients: tuple[Any, ...]) -> Any:
         value, aux = result if self.has_aux else (result, None)
-        return self._result(value, aux, self._per_wrt(gradients))
+        return self._result(value, aux, self.per_wrt(gradients))
 
     def _result(self, value: Any, aux: Any, gradient: Any) -> Any:
         return (value, aux) if self.has_aux else value, gradient
@@ -137,12 +137,12 @@ class ValueAndPullback(_Mixed):
         return super().options() | {"persistent": self.persistent}
 
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
-        run = self._record(args, kwargs)
+        run = self.record(args, kwargs)
         sweep, nbytes = run.recording.pullback, run.recording.saved_bytes() if is_tracking() else 0
         pullback = Pullback(sweep, run.value, run.inputs, self.wrt, self.persistent, nbytes)
         return run.value, pullback
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
         return actions.pullback(call, self.wrt, self.persistent, definition_site(self.primal))
 
 
@@ -159,7 +159,7 @@ class _AlongTangent(_Mixed):
 
     def _run_along(self, args: Args, kwargs: Kwargs) -> tuple[Run, list[Any]]:
         self._tangent(kwargs)
-        run = self._record(args, kwargs)
+        run = self.record(args, kwargs)
         return run, self._leaves_along(run.inputs, kwargs)
 
 
@@ -174,7 +174,7 @@ class ValueAndPushforward(_AlongTangent):
             return run.value, run.value * 0.0
         return run.value, shaped_like(run.value, iter(results))
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
         return actions.pushforward(call, self._leaves_along(call.inputs, kwargs))
 
 
@@ -188,7 +188,7 @@ class _OfGradient(_Mixed):
     def _function(self) -> Any:
         return self._gradient
 
-    def _typed_result(self, m: Machine, value: Any) -> Any:
+    def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.scalar(m, value)
 
 
@@ -198,11 +198,11 @@ class HessianVectorProduct(_AlongTangent, _OfGradient):
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
         run, tangents = self._run_along(args, kwargs)
         if not run.recording.has_rules_for("forward"):  # a Hessian is its own transpose
-            return self._per_wrt(run.gradients(tangents))
+            return self.per_wrt(run.gradients(tangents))
         return shaped_like(run.value, iter(run.recording.pushforward(tangents)))
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        return self._per_wrt(actions.hessian_product(call, self._leaves_along(call.inputs, kwargs)))
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+        return self.per_wrt(actions.hessian_product(call, self._leaves_along(call.inputs, kwargs)))
 
     @as_is
     def hessp(self, x: Any, v: Any, /, *rest: Any) -> Any:
@@ -224,8 +224,8 @@ class Jacobian(_Mixed):
     def options(self) -> Kwargs:
         return super().options() | {"mode": self.mode}
 
-    def _inputs(self, arguments: Arguments) -> list[Any]:
-        return list(map(all_floats, super()._inputs(arguments)))
+    def inputs_of(self, arguments: Arguments) -> list[Any]:
+        return list(map(all_floats, super().inputs_of(arguments)))
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         value = jacobians.as_one_array(result)
@@ -234,15 +234,15 @@ class Jacobian(_Mixed):
         return value, None
 
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
-        return jacobians.jacobian(self._record(args, kwargs), self.mode, self._per_wrt)
+        return jacobians.jacobian(self.record(args, kwargs), self.mode, self.per_wrt)
 
-    def _typed_result(self, m: Machine, value: Any) -> Any:
+    def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.one_array(m, value)
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        found = actions.jacobian(call, self.mode, self._per_wrt)
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+        found = actions.jacobian(call, self.mode, self.per_wrt)
         if request := actions.whole_jacobian(call, self.mode):
-            self._remember(call, request, lambda _, matrix, leaves: self._per_wrt((matrix,)))
+            self._remember(call, request, lambda _, matrix, leaves: self.per_wrt((matrix,)))
         return found
 
 
@@ -254,7 +254,7 @@ class Hessian(_OfGradient, Jacobian):
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         parts = result if isinstance(self.wrt, tuple) else (result,)
-        return self._per_wrt(tuple(map(jacobians.as_one_array, parts))), None
+        return self.per_wrt(tuple(map(jacobians.as_one_array, parts))), None
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
-        return actions.jacobian(call, self.mode, self._per_wrt, of_gradient=True)
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+        return actions.jacobian(call, self.mode, self.per_wrt, of_gradient=True)

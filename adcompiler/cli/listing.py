@@ -130,7 +130,7 @@ def rows(derivative: Derivative, sample: Sample) -> Iterator[str]:
         sources, tags = _analysed(derivative, sample)
     except NotTyped as refusal:
         if isinstance(refusal, AlwaysRaises):
-            derivative._record(tuple(sample.args), sample.kwargs)
+            derivative.record(tuple(sample.args), sample.kwargs)
         wrt = parameters_of(derivative, sample.args, sample.kwargs)[1]
         source, tags = by_name.analysed(derivative.primal, {p.name for p in wrt})
         sources, where = [source], refusal.obstacle.where

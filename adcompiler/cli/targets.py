@@ -125,7 +125,7 @@ def loaded(text: str) -> Iterator[Target]:
                 hint = f"; did you mean `{near[0]}`?" if near else ""
                 raise ArgumentError(f"{place} has no `{path}`{hint}")
             found = getattr(found, name)
-        if isinstance(found, Derivative) and found._has_taken_the_name():
+        if isinstance(found, Derivative) and found.has_taken_the_name():
             found, path = found.primal, f"{path}.primal"
         if not callable(found):
             raise ArgumentError(f"`{path}` in {place} is a {type(found).__name__}, not a function")

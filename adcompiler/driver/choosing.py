@@ -102,7 +102,7 @@ class Compiler:
         self.limit, self.keywords = derivative.memory_limit, derivative.keywords
         name = re.sub(r"\W", "", derivative.name)
         self.name = name if name.isidentifier() and name != "lambda" else "function"
-        self.shaped = derivative._typed_result
+        self.shaped = derivative.typed_result
         self.programs = dispatch.Programs(self._finish)
         typed, self.optimised = _paths.get()
         self.targets = tuple(dispatch.targets(self.backend)) if typed else ()
@@ -155,7 +155,7 @@ class Compiler:
         refusals: list[Exception] = []
         passed_over: list[Callable[..., Any]] = []
         for target in self.targets:
-            call, guard = self.prepared(target, args, kwargs, derivative._inputs)
+            call, guard = self.prepared(target, args, kwargs, derivative.inputs_of)
             if isinstance(call, NotTyped):
                 refusals.append(call)
             elif (
@@ -191,7 +191,7 @@ class Compiler:
             if (whole := work.estimate(call.program.function, call.leaves)) < WORTH_MIXING:
                 return False
             try:
-                steps = len(derivative._record(args, kwargs).recording.steps)
+                steps = len(derivative.record(args, kwargs).recording.steps)
             except ADError:
                 steps = whole
             call.plan.is_better_mixed = steps * STEP_COST < whole

@@ -59,7 +59,7 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
         flat = signature.program.compiled(request, Variant(cautious=True))
     except NotTyped as error:
         if isinstance(error, AlwaysRaises):
-            derivative._record(args, kwargs)
+            derivative.record(args, kwargs)
         raise obstacles.unsupported(derivative, error, args, kwargs) from None
     if signature.program.written_back:
         raise refusal("write to a global array", "pass that array as an argument.")

@@ -119,7 +119,7 @@ def parameters_of(
     fn, declared = derivative.primal, {}
     kwargs = {key: value for key, value in kwargs.items() if key not in derivative.keywords}
     arguments = bind(fn, derivative.wrt, tuple(args), kwargs)
-    args, kwargs = arguments.with_chosen(derivative._inputs(arguments))
+    args, kwargs = arguments.with_chosen(derivative.inputs_of(arguments))
     with contextlib.suppress(ValueError):  # it has no signature
         signature = inspect.signature(fn)
         declared, bound = dict(signature.parameters), signature.bind(*args, **kwargs)
@@ -147,13 +147,13 @@ def traced(derivative: Derivative, args: Any, kwargs: Any, native: bool) -> Sign
     args = [p.value for p in parameters if isinstance(p.key, int)]
     kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
     tracer = Tracer(Target(native=native, tiny=0), varied=[p.key for p in wrt])
-    name = derivative._compiler.name
+    name = derivative.compiler.name
     with faults_as_refusals():
         found = tracer.run(
             derivative.primal,
             args,
             kwargs,
-            lambda m, value: program.finish(m, derivative._typed_result(m, value), name),
+            lambda m, value: program.finish(m, derivative.typed_result(m, value), name),
         )
     if not found.entangled.isdisjoint(p.key for p in wrt):
         raise NotTyped("an argument that is reached in two ways, or holds unusual objects")

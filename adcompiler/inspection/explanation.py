@@ -61,7 +61,7 @@ def _refusals(refusals: list[Exception]) -> Iterator[str]:
 
 def _dynamic(derivative: Derivative, args: Args, kwargs: Kwargs) -> Iterator[str]:
     with suspended():
-        recording = derivative._record(args, kwargs, tape := Tape()).recording
+        recording = derivative.record(args, kwargs, tape := Tape()).recording
     if tape.regions:
         yield "Its loops:"
     for region in {(str(r.where), r.program is None): r for r in tape.regions}.values():

@@ -56,7 +56,7 @@ def all_from(derivative: Derivative, first: Exception, args: Any, kwargs: Any) -
     with contextlib.suppress(Exception):
         kwargs = {key: value for key, value in kwargs.items() if key not in derivative.keywords}
         arguments = bind(derivative.primal, derivative.wrt, tuple(args), kwargs)
-        args, kwargs = arguments.with_chosen(derivative._inputs(arguments))
+        args, kwargs = arguments.with_chosen(derivative.inputs_of(arguments))
         Tracer(NATIVE, _surveyor(found)).run(derivative.primal, args, kwargs, lambda m, value: None)
     by_line: dict[str, Exception] = {}
     for refusal in found:
@@ -68,5 +68,5 @@ def all_from(derivative: Derivative, first: Exception, args: Any, kwargs: Any) -
 def unsupported(
     derivative: Derivative, first: Exception, args: Any, kwargs: Any
 ) -> UnsupportedError:
-    errors = map(derivative._compiler.unsupported, all_from(derivative, first, args, kwargs))
+    errors = map(derivative.compiler.unsupported, all_from(derivative, first, args, kwargs))
     return UnsupportedError(*(obstacle for error in errors for obstacle in error.args))

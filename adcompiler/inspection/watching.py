@@ -76,15 +76,15 @@ def typed_run(
     def action(call: Call, kwargs: Kwargs) -> TypedRun:
         run = TypedRun(call.program)
         if derivative.keywords and "tangent" not in kwargs:  # the code is the same for any
-            kwargs = kwargs | {"tangent": derivative._per_wrt((None,) * len(call.inputs))}
-        derivative._typed(dataclasses.replace(call, program=run.watched(), guards=None), kwargs)
+            kwargs = kwargs | {"tangent": derivative.per_wrt((None,) * len(call.inputs))}
+        derivative.by_program(dataclasses.replace(call, program=run.watched(), guards=None), kwargs)
         return run
 
     with suspended():
-        result, refusals = derivative._compiler.attempt(derivative, args, kwargs, action)
+        result, refusals = derivative.compiler.attempt(derivative, args, kwargs, action)
         if result is None and derivative.backend == "numba":
             if may_be_an_error(refusals[-1]):
-                derivative._record(args, kwargs)
+                derivative.record(args, kwargs)
             raise obstacles.unsupported(derivative, refusals[-1], args, kwargs)
     return result and result[0], refusals
 
@@ -92,8 +92,8 @@ def typed_run(
 def source(derivative: Derivative, args: Args, kwargs: Kwargs) -> Code:
     if (run := typed_run(derivative, args, kwargs)[0]) is not None:
         return Code(run.program.text(*run.main))
-    name = derivative._compiler.name
-    path = getattr(derivative, "__qualname__", name) + ".primal" * derivative._has_taken_the_name()
+    name = derivative.compiler.name
+    path = getattr(derivative, "__qualname__", name) + ".primal" * derivative.has_taken_the_name()
     text = dynamic_source(derivative, args, kwargs, derivative.__module__, path, name)
     return Code(f'"""{textwrap.fill(DYNAMIC, 96)}\n"""\n\n{text}')
 
@@ -115,7 +115,7 @@ def dynamic_source(
 ) -> str:
     """A module, less its docstring, for the function at the attributes `path` of `module`."""
     with suspended():
-        derivative._record(args, kwargs, tape := Tape())
+        derivative.record(args, kwargs, tape := Tape())
     frees = any(fn is memory.free for fn in tape.pinned)
     imports = "import functools\nimport importlib\nimport operator\n\nimport adcompiler\n"
     imports += "from adcompiler.runtime.memory import dealloc_list\n" * frees
@@ -140,7 +140,7 @@ def find_nan(derivative: Derivative, args: tuple[Any, ...], kwargs: dict[str, An
     tape = Tape()
     tape.steps = watch = watching.Watch(tape)
     with suspended(), np.errstate(all="ignore"):
-        run = derivative._record(args, kwargs, tape)
+        run = derivative.record(args, kwargs, tape)
         is_finite = all(np.isfinite(leaf).all() for leaf in bare_leaves(run.value))
         # A finite value may well have passed over a NaN, in the untaken side of `np.where`.
         if is_finite:

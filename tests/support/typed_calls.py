@@ -8,7 +8,7 @@ from adcompiler.ir.nodes import NotTyped
 
 def typed_call(f, args, backend, wrt=0):
     d = ad.value_and_gradient(f, wrt, backend=backend)
-    call = d._compiler.prepared(d._compiler.targets[0], args, {}, d._inputs)[0]
+    call = d.compiler.prepared(d.compiler.targets[0], args, {}, d.inputs_of)[0]
     if isinstance(call, NotTyped):
         raise call
     return call

@@ -26,7 +26,7 @@ def untyped():
 
 def ran(d, *args):
     """The regions that ran, and the obstacles of the others."""
-    d._record(args, {}, tape := Tape())
+    d.record(args, {}, tape := Tape())
     return [r for r in tape.regions if r.program], [
         r.obstacle.what for r in tape.regions if r.obstacle
     ]
@@ -384,5 +384,5 @@ def test_a_call_that_only_numpy_has_does_not_slow_the_loop_beside_it():
         return np.linalg.svd(np.outer(x, x) + y * np.diag(V))[1][0]
 
     d = agrees(f)
-    chosen, _ = d._compiler.attempt(d, (X,), {}, lambda call, _: call.program)
+    chosen, _ = d.compiler.attempt(d, (X,), {}, lambda call, _: call.program)
     assert chosen[0].target.native if chosen else ran(d, X)[0]

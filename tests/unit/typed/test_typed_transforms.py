@@ -182,4 +182,4 @@ def test_programs_are_bounded(monkeypatch):
     d = ad.gradient(lambda x, text: x * len(text), backend="numpy")
     assert [d(1.0, "a" * k) for k in range(12)] == [*range(12)]
     gc.collect()
-    assert len(d._compiler.plans) == 5
+    assert len(d.compiler.plans) == 5
