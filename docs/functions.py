@@ -53,44 +53,7 @@ functions are part of the compiler, and are not listed.
 A function runs natively unless it is marked †. That is found by compiling the calls that the tests
 make to it, of which one must succeed. Some keywords or values may still leave a call to NumPy.
 
-## Beside these, in native code
-
-| What | Condition |
-|---|---|
-| Any pure function of NumPy or SciPy, such as `get_window` or `leggauss` | Its arguments follow from constants and from inputs that are neither varied nor written, and it returns numbers or arrays. It runs in Python, once for each call of the derivative. |
-| Draws from `default_rng(seed)`, from `RandomState(seed)` or after `np.random.seed(seed)` | The function seeds the generator itself, and no draw is inside a `while` loop, a loop with `break` or a branch on a varied value. NumPy makes all the draws first, so they take 8 bytes each. |
-| `malloc`, `calloc`, `realloc`, `free` | Every buffer is freed before the function returns. `track_allocations` does not count these buffers in `peak_bytes`. A buffer that is passed in is only read. |
-| Structured arrays of one axis | They are only read. |
-| Sparse matrices that are built outside | `A @ x`, `A.dot(x)`, `A.T` and `A.shape`. |
-| `CubicSpline`, `PchipInterpolator` and other `PPoly` objects that are built outside | They are only called. |
-| `sorted`, `list.sort` | The keys are finite numbers. |
-| `set` | It holds integers and never changes. A loop over it needs them small and not negative. |
-| `deque`, and a dict keyed by a loop's integer | It is made inside the function, and is not returned. |
-
-## Conventions and limits
-
-| Where | What happens |
-|---|---|
-| `abs`, `norm`, `std`, `hypot` and distances, at zero | The slope is 0. |
-| Ties in `max`, `min`, `maximum`, `minimum` and `clip` | The derivative is split evenly. |
-| Ties in `sort`, `median` and quantiles | Equal entries keep their order. |
-| `prod` and `cumprod` with zeros, `det` of a singular matrix, zero weights in `logsumexp` | The derivative is exact. |
-| Vectors of a repeated eigenvalue or singular value, and null-space bases of more than one vector | They have no derivative, so a result that uses them gets NaN. Other results are not affected. |
-| `pinv`, `lstsq` | The rank is taken to be constant. |
-| `cholesky`, `eigh` and solves that assume symmetry | Only the triangle that is read has a derivative. |
-| `polymul`, `roots`, `coeffs` of a `poly1d` | A leading coefficient of zero is refused, since NumPy drops it. |
-| `pdf` and `pmf`, where they are zero | The slope is 0, also at the edge of the support. |
-| Bessel, hypergeometric and orthogonal functions | The order or degree must be constant. |
-| Root finders | The root is differentiated through its equation, up to third order. The function is called four more times than in the plain call. |
-| `minimize_scalar`, `fminbound` | The minimum is differentiated as a root of the slope, or follows the bound that it lies on, and is as accurate as the solver's tolerance. A kink or no curvature there is refused. The result has `x`, `fun` and `success`. |
-| A `Rotation` built from varied values | It has `as_quat`, `as_rotvec`, `as_matrix`, `as_euler`, `apply`, `inv`, `magnitude`, `*`, indexing and `len`, but is not an instance of SciPy's class. `as_euler` is refused in gimbal lock. `from_matrix` has the derivative of the nearest rotation, also where SciPy finds the matrix orthogonal enough to take as it is. |
-| `quad` | The integrand must be smooth, and is called again on SciPy's panels. One that jumps, or needs a panel below a thousandth of the range, is refused: name its jumps in `points`. |
-| `odeint`, `solve_ivp` | The value is SciPy's, and the derivative is that of the exact solution, from a second, explicit pass. Stiff equations, events and dense output are refused. The time of a jump in the right side counts as fixed. |
-| `cg`, `bicgstab`, `gmres` | The value is SciPy's, and the derivative is that of the exact solution, from a direct solve. The matrix may not be a `LinearOperator`. |
-| Random draws | A draw is a function of its location and scale, and takes the same numbers from the generator. |
-| Sparse matrices with varied entries | They can be built, added, scaled, multiplied, sliced and solved with, but not assigned to. Where SciPy gives an `np.matrix`, convert it with `np.asarray`. |
-| Distributions, interpolants and polynomials built from varied values | They can be evaluated, but are not instances of SciPy's or NumPy's classes, and their other attributes are refused. |
-| The same built from constants, `RectBivariateSpline` and `special.legendre(n)` among them | They can be evaluated at varied points. |
+[Conventions](conventions.md) says what happens at kinks and ties, and gives each function's limits.
 """  # noqa: E501
 
 
@@ -111,7 +74,7 @@ def listed(names: list[str]) -> str:
 
 @functools.cache
 def _harness() -> Any:
-    sys.path.insert(0, str(PAGE.parents[1] / "tests"))
+    sys.path[:0] = [str(PAGE.parents[1] / "tests" / part) for part in ("support", "unit/rules")]
     return importlib.import_module("test_rules")
 
 
