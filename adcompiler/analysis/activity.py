@@ -8,40 +8,66 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from adcompiler.analysis.aliases import Aliases, is_memory, is_view, loads_reference
+from adcompiler.analysis.aliases import (
+    Aliases,
+    is_memory,
+    is_view,
+    loads_reference,
+    stored_references,
+)
+from adcompiler.ir.attributes import DeterminantPart, Python
 from adcompiler.ir.indexing import WHOLE, index_of
-from adcompiler.ir.nodes import WRITES, Atom, Block, NotTyped, Op, Var, merges, variables, walk
-from adcompiler.ir.types import Array, is_inexact
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, merges, variables, walk
+from adcompiler.ir.operations import Derivative, Effect
+from adcompiler.ir.types import OBJECT, Array, is_inexact, may_vary
 from adcompiler.rules import registry
+
+WORLD = Var(OBJECT, "world")  # files, streams and all else that one call may leave for another
+
+
+def _partials(op: Op) -> tuple[object, ...] | None:
+    rule = registry.rule_of(op.attr)
+    return rule.partials if isinstance(rule, registry.Elementwise) else None
 
 
 def partials_of(op: Op) -> tuple[object, ...]:
     """A function with no rule passes activity on, and is refused only if that reaches it."""
-    if not isinstance(rule := registry.rule_of(op.attr), registry.Elementwise):
+    if (partials := _partials(op)) is None:
         raise NotTyped(f"`{op.attr.__name__}` of a varied value", op.where)
-    return rule.partials
+    return partials
 
 
-def _lacks_a_rule(op: Op) -> bool:
-    return op.name == "map" and not isinstance(registry.rule_of(op.attr), registry.Elementwise)
+def without_derivative(op: Op) -> NotTyped:
+    """For an operation that has none, and whose result is active."""
+    if isinstance(op.attr, Python):
+        return NotTyped("a varied value that passes through a call to Python", op.where)
+    return NotTyped(f"an inner derivative of a {op.name}", op.where)
 
 
 def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
     """Each (source, destination) along which a derivative passes, other than by aliasing."""
+    declared = op.declared
+    if declared.derivative is Derivative.NONE or op.attr is DeterminantPart.SIGN:
+        return
     if op.name == "rule":
         inputs, outputs = op.args[: op.attr], [*op.args[op.attr :], *op.results]
         yield from ((x, y) for x in inputs for y in outputs)
     elif op.blocks:
         yield from ((value, var) for var, value in merges(op) if not is_memory(var))
-    elif op.name == "map" and not _lacks_a_rule(op):
-        yield from ((x, op.result) for x, p in zip(op.args, partials_of(op), strict=True) if p)
-    elif op.name in ("product", "solve_into"):
-        yield from ((op.args[1], op.args[0]), (op.args[2], op.args[0]))
-    elif op.name in WRITES:
-        if len(op.args) > 1 and (isinstance(op.args[0].type, Array) or not is_memory(op.args[1])):
-            yield op.args[1], op.args[0]
-    elif op.results and op.attr != "sign" and not is_view(op) and not loads_reference(op):
-        yield from ((x, op.result) for x in op.args if op.name != "list" or not is_memory(x))
+    elif op.name == "map" and (partials := _partials(op)) is not None:
+        yield from ((x, op.result) for x, p in zip(op.args, partials, strict=True) if p)
+    elif isinstance(op.attr, Python):
+        sources = (*op.args, *[WORLD] * op.attr.receives)
+        yield from ((x, y) for x in sources for y in (*op.results, *[WORLD] * op.attr.sends))
+    elif not is_view(op) and not loads_reference(op):
+        targets = op.args[:1] if declared.effect is Effect.WRITES else op.results
+        references = stored_references(op)
+        sources = op.args[declared.sources or slice(None)]
+        yield from ((x, y) for x in sources if not _is_among(x, references) for y in targets)
+
+
+def _is_among(atom: Atom, found: list[Var]) -> bool:
+    return isinstance(atom, Var) and atom in found
 
 
 def _reached(starts: Iterable[Var], edges: dict[Var, list[Var]]) -> set[Var]:
@@ -70,11 +96,11 @@ class Activity:
                         behind[b].append(a)
         self._varied = _reached((n for var in inputs for n in self._nodes(var)), ahead)
         self._useful = _reached((n for var in outputs for n in self._nodes(var)), behind)
-        self._active = self._varied & self._useful
+        self._active = {node for node in self._varied & self._useful if is_inexact(node.type)}
         self._classify(function)
 
     def _nodes(self, atom: Atom) -> Iterable[Var]:
-        if not isinstance(atom, Var) or not is_inexact(atom.type):
+        if not isinstance(atom, Var) or not may_vary(atom.type):
             return ()
         return self.aliases.sites(atom) if is_memory(atom) else (atom,)
 

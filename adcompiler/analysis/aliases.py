@@ -11,8 +11,6 @@ from collections.abc import Iterable
 
 from adcompiler.ir import indexing
 from adcompiler.ir.nodes import (
-    LOOPS,
-    WRITES,
     Atom,
     Block,
     Carried,
@@ -24,6 +22,7 @@ from adcompiler.ir.nodes import (
     variables,
     walk,
 )
+from adcompiler.ir.operations import LOOPS, WRITES, Result
 from adcompiler.ir.types import Array, Scalar
 
 NOTHING: frozenset[Var] = frozenset()
@@ -35,9 +34,9 @@ def is_memory(atom: Atom) -> bool:
 
 def is_view(op: Op) -> bool:
     """Whether the result is (a part of) the memory of the first argument."""
-    if op.name == "getitem" and isinstance(op.result.type, Array):
+    if op.declared.result is Result.PART and isinstance(op.result.type, Array):
         return isinstance(op.args[0].type, Array) and not indexing.is_fancy(op.args[1:])
-    return op.name in ("transpose", "reshape", "view", "data")
+    return op.declared.result is Result.VIEW
 
 
 def loads_reference(op: Op) -> bool:

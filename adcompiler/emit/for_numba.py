@@ -14,7 +14,9 @@ from adcompiler.emit.for_numpy import NumpyWriter
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
 from adcompiler.emit.writer import Writer
+from adcompiler.ir.attributes import Store
 from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables, vectorises, walk
+from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import Array, ListOf, Pointer, Scalar, Type
 
@@ -152,9 +154,11 @@ class NumbaWriter(Writer):
                 )
             case "list" | "tape":
                 return call(self.word("new_list"), self._type(kind.element))
-        if isinstance(kind, Scalar):
-            return constant(kind.dtype.type().item())
-        return call(self.word("null"), self._type(kind))
+            case "undefined" | "unset" if isinstance(kind, Scalar):
+                return constant(kind.dtype.type().item())
+            case "undefined" | "unset":
+                return call(self.word("null"), self._type(kind))
+        raise InvalidIR(f"`{op.name}` cannot be written in a kernel")
 
     def _applied(self, op: Op, operands: list[Node]) -> Node:
         fn = NATIVE[op.attr]
@@ -190,5 +194,7 @@ class NumbaWriter(Writer):
         if op.name == "solve_into":
             x, _, side, lu, n, m = args[:6]
             return [gast.Expr(call(self.word("solve"), x, side, lu, n, m, constant(op.attr)))]
-        more = [constant(op.attr == "accumulate")] if op.name == "product" else []
+        if op.name not in ("product", "factor", "append", "release"):
+            raise InvalidIR(f"`{op.name}` cannot be written in a kernel")
+        more = [constant(op.attr is Store.ADD)] if op.name == "product" else []
         return [gast.Expr(call(self.word(op.name), *args, *more))]

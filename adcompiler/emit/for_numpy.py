@@ -13,15 +13,17 @@ import gast
 import numpy as np
 
 from adcompiler.analysis.aliases import is_memory, stored_references
-from adcompiler.emit import syntax
+from adcompiler.emit import python, syntax
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
 from adcompiler.emit.writer import Writer
+from adcompiler.ir.attributes import Python
 from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
-from adcompiler.ir.types import Array, ListOf, Scalar
+from adcompiler.ir.operations import InvalidIR
+from adcompiler.ir.types import OBJECT, Array, ListOf, Scalar
 from adcompiler.rules.gamma import digamma
-from adcompiler.runtime import budget
+from adcompiler.runtime import budget, effects
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
 RESERVED = "np math special range len float int bool abs max min bounds".split()
@@ -54,6 +56,12 @@ class NumpyWriter(Writer):
             *RESERVED,
             *helpers,
             *taken,
+            *(
+                n
+                for op in walk(function)
+                if isinstance(op.attr, Python)
+                for n in python.names_in(op.attr)
+            ),
             title,
             "unbroadcast",
             "times_matrix",
@@ -66,7 +74,7 @@ class NumpyWriter(Writer):
 
     def expression(self, op: Op) -> Node:
         kind, args = op.result.type, op.args
-        typed = {} if kind.dtype == np.float64 else {"dtype": _dtype(kind.dtype)}
+        typed = {} if kind.dtype in (np.float64, object) else {"dtype": _dtype(kind.dtype)}
         match op.name:
             case "map":
                 return self._applied(op)
@@ -136,7 +144,17 @@ class NumpyWriter(Writer):
                 return call(self.imported(budget.spent))
             case "undefined" if isinstance(kind, Array):
                 return call("np.empty", constant(tuple(n or 0 for n in kind.shape)), **typed)
-        return constant(kind.dtype.type().item() if isinstance(kind, Scalar) else None)
+            case "undefined" | "unset":
+                is_number = isinstance(kind, Scalar) and kind != OBJECT
+                return constant(kind.dtype.type().item() if is_number else None)
+            case "evaluate" | "call":
+                return self._in_python(op)
+        raise InvalidIR(f"`{op.name}` cannot be written for NumPy")
+
+    def _in_python(self, op: Op) -> Node:
+        for word in python.names_in(op.attr) & {*effects.__all__}:
+            self.imported(getattr(effects, word))
+        return python.filled(op.attr, self.values(op.args))
 
     def _applied(self, op: Op) -> Node:
         fn, operands = operator.add if op.attr is unordered_add else op.attr, self.values(op.args)
@@ -208,6 +226,8 @@ class NumpyWriter(Writer):
         return syntax.bare_or_tuple([entry(part) for part in index])
 
     def effect(self, op: Op) -> list[Node]:
+        if op.name in ("evaluate", "call"):
+            return [gast.Expr(self._in_python(op))]
         first, *rest = self.values(op.args[:2])
         if op.name == "check":
             error, message = self.failure(op)
@@ -218,6 +238,8 @@ class NumpyWriter(Writer):
             return [gast.Expr(call(self.imported(budget.refund), first))]
         if op.name == "append":
             return [gast.Expr(call(attribute(first, "append"), *rest))]
+        if op.name not in ("setitem", "accumulate"):
+            raise InvalidIR(f"`{op.name}` cannot be written for NumPy")
         index = self._index(op)
         if op.name == "setitem":
             counts = (

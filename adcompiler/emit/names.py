@@ -14,26 +14,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.ir.nodes import (
-    LOOPS,
-    WRITES,
-    Atom,
-    Block,
-    Op,
-    Var,
-    carried,
-    free,
-    reads,
-    variables,
-)
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, free, reads, variables
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import BOOL
 
-EXPRESSIONS = frozenset(
-    (
-        "map cast getitem dim length transpose reshape view broadcast unbroadcast reduce "
-        "matmul pack iota nonzero full undefined unset export"
-    ).split()
-)
 DEEPEST = 12
 MOST_RIVALS = 12  # beyond this, versions are simply numbered, which keeps the work linear
 
@@ -84,13 +68,13 @@ class Names:
                 self._same.update(
                     {op.results[0]: op.blocks[0].params[0]} if op.name == "while" else {}
                 )
-            if op.blocks or op.name in WRITES or op.name == "release":
+            if op.blocks or op.name in (*WRITES, "release", "call"):
                 waiting = {
                     var: entry for var, entry in waiting.items() if not entry[2] and not op.blocks
                 }
             elif op.results and op.result.name is None and not depth and self._is_trivial(op):
                 self.inlined[op.result] = op
-            elif op.name in EXPRESSIONS and (op.result.name is None or op.name == "unset"):
+            elif op.declared.is_expression and (op.result.name is None or op.name == "unset"):
                 if self.uses[op.result] == 1 and depth < DEEPEST:
                     waiting[op.result] = op, depth + 1, reading or any(map(is_memory, op.args))
         absorb(block.yields)

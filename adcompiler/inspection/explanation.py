@@ -13,7 +13,8 @@ from adcompiler.dynamic.record.tape import Tape, suspended
 from adcompiler.inspection import obstacles, watching
 from adcompiler.inspection.display import Report, size
 from adcompiler.inspection.watching import Args, Kwargs, TypedRun
-from adcompiler.ir.nodes import LOOPS, Block, NotTyped, Op, Var, walk
+from adcompiler.ir.nodes import Block, NotTyped, Op, Var, walk
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Scalar
 from adcompiler.runtime.errors import Location
 from adcompiler.typed import pipeline

@@ -11,22 +11,21 @@ from typing import Any
 import numpy as np
 
 from adcompiler.ir import indexing
+from adcompiler.ir.attributes import Failure, Products, Reduction, Trips
 from adcompiler.ir.folding import folded
 from adcompiler.ir.indexing import Index
 from adcompiler.ir.nodes import (
-    ACCESSES,
     Atom,
     Block,
-    Failure,
     NotTyped,
     Op,
     Statement,
-    Trips,
     Var,
     description,
     like,
     type_of,
 )
+from adcompiler.ir.operations import ACCESSES
 from adcompiler.ir.types import (
     INT,
     Array,
@@ -254,14 +253,14 @@ class Builder:
             raise NotTyped(f"a sum of {array.type.dtype}")
         shape = tuple(n for axis, n in enumerate(array.type.shape) if axis not in axes)
         kind = Array(dtype, shape, fresh_layout(array.type)) if shape else Scalar(dtype)
-        return self.emit("reduce", [array], kind, (fn, tuple(sorted(axes))))
+        return self.emit("reduce", [array], kind, Reduction(fn, tuple(sorted(axes))))
 
     def matmul(self, a: Var, b: Var, careful: bool = False) -> Var:
         """With `careful`, zero times infinity or NaN is zero."""
         dtype = np.result_type(a.type.dtype, b.type.dtype)
         shape = a.type.shape[:-1] + b.type.shape[1:]
         kind = Array(dtype, shape) if shape else Scalar(dtype)
-        return self.emit("matmul", [a, b], kind, "careful" if careful else None)
+        return self.emit("matmul", [a, b], kind, Products.CAREFUL if careful else None)
 
     def solve(self, a: Var, b: Var) -> Var:
         return self.emit("solve", [a, b], Array(b.type.dtype, b.type.shape))

@@ -1,4 +1,4 @@
-"""Values, operations and blocks. `docs/architecture.md` lists the operations."""
+"""Values, operations and blocks. `operations` says what each operation means."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.ir.operations import LOOPS, Effect, Operation, operation
 from adcompiler.ir.types import PYTHON_SCALARS, Scalar, Type
 from adcompiler.runtime.errors import Location, Obstacle
 
@@ -56,14 +57,6 @@ class Statement:
     in_adjoint: bool = False
 
 
-@dataclass(frozen=True)
-class Failure:
-    """What a failed `check` raises."""
-
-    error: type[BaseException]
-    message: str
-
-
 @dataclass(eq=False, slots=True)
 class Op:
     name: str
@@ -80,6 +73,10 @@ class Op:
         return self.results[0]
 
     @property
+    def declared(self) -> Operation:
+        return operation(self.name)
+
+    @property
     def where(self) -> Location | None:
         return self.source.where if self.source else None
 
@@ -94,24 +91,6 @@ class Block:
 # for:   args (start, stop, *inits), params (index, *carried), yields carried; attr is a Trips.
 # while: args (going, *inits), params (trip, *carried), yields (going, *carried);
 #        the results are (number of trips, *carried).
-LOOPS = ("for", "while")
-ACCESSES = ("getitem", "setitem", "accumulate")
-WRITES = ("setitem", "accumulate", "append", "product", "factor", "solve_into")  # to args[0]
-
-
-@dataclass(frozen=True)
-class Trips:
-    step: int = 1
-    independent: bool = False  # no trip touches memory that another writes
-    unordered: bool = False  # trips meet only in sums, so they may run in any order
-    checkpointed: bool = False  # the reverse sweep runs each trip again, rather than record it
-    parallel: bool = False  # the user wrote `prange`
-    in_threads: bool = False  # each trip may run in a thread of its own
-
-
-ALONE = Trips(independent=True)
-
-
 @dataclass(frozen=True)
 class Carried:
     """One variable of a loop: its value before, in, at the end of a trip, and after."""
@@ -163,6 +142,11 @@ def walk(block: Block) -> Iterator[Op]:
                 break
         else:
             pending.pop()
+
+
+def acts_outside(block: Block) -> bool:
+    """Whether running it again, later or in another thread would show."""
+    return any(op.declared.effect is Effect.OUTSIDE for op in walk(block))
 
 
 def variables(atoms: Iterable[Atom]) -> list[Var]:
@@ -251,5 +235,5 @@ def description(op: Op) -> str | None:
         return "test" if op.result.type.dtype.kind == "b" else _WORDS.get(op.name, "k")
     if op.name not in ("map", "reduce"):
         return _WORDS.get(op.name)
-    fn = op.attr if op.name == "map" else op.attr[0]
+    fn = op.attr if op.name == "map" else op.attr.fn
     return _WORDS.get(fn.__name__, fn.__name__)

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from adcompiler.ir.nodes import Atom, Block, Failure, Trips, Var
+from adcompiler.ir.attributes import Failure, Python, Trips
+from adcompiler.ir.nodes import Atom, Block, Var
 
 
 def _attribute(attr: Any) -> str:
@@ -14,6 +15,8 @@ def _attribute(attr: Any) -> str:
         return " ".join(map(_attribute, attr))
     if isinstance(attr, Trips):
         return " ".join(f"{k}={v}" for k, v in vars(attr).items() if v != getattr(Trips, k))
+    if isinstance(attr, Python):
+        return attr.text
     if isinstance(attr, Failure):
         return attr.error.__name__
     return getattr(attr, "__name__", str(attr))

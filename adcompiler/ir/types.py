@@ -20,6 +20,8 @@ class Scalar:
     origin: Origin = "numpy"
 
     def __str__(self) -> str:
+        if self.dtype.kind == "O":
+            return "object"
         if self.origin == "python":
             return type(self.dtype.type().item()).__name__
         return self.dtype.name + ("?" if self.origin == "either" else "")
@@ -75,6 +77,7 @@ BOOL = Scalar(np.dtype(bool), "python")
 INT = Scalar(np.dtype(np.int64), "python")
 FLOAT = Scalar(np.dtype(np.float64), "python")
 COMPLEX = Scalar(np.dtype(np.complex128), "python")
+OBJECT = Scalar(np.dtype(object), "python")  # any other Python object, which only Python reads
 PYTHON_SCALARS: dict[type, Scalar] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 
@@ -85,6 +88,11 @@ def is_supported(dtype: np.dtype[Any]) -> bool:
 def is_inexact(kind: Type) -> bool:
     """Whether values of this type, or what they hold, can have a derivative."""
     return kind.dtype.kind in "fc"
+
+
+def may_vary(kind: Type) -> bool:
+    """An object has no derivative, but it can carry a varied value, as text does."""
+    return kind.dtype.kind in "fcO"
 
 
 def shape_of(kind: Type) -> tuple[int | None, ...]:
@@ -105,6 +113,8 @@ def join(a: Type, b: Type) -> Type | None:
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         if a.dtype == b.dtype:
             return Scalar(a.dtype, "either")
+        if OBJECT in (a, b):
+            return None
         narrow, wide = sorted((a, b), key=lambda kind: "buifc".index(kind.dtype.kind))
         if narrow.dtype.kind == "b" or wide.dtype.itemsize < 8:
             return None

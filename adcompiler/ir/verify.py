@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from adcompiler.ir.nodes import Block, Var, is_number, merges, type_of
+from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.types import fits
-
-
-class InvalidIR(AssertionError):
-    """A fault in the compiler, never in the user's code."""
 
 
 def verify(function: Block) -> Block:
@@ -31,6 +28,8 @@ def verify(function: Block) -> Block:
         define(block.params)
         for op in block.ops:
             use(op.args, op.name)
+            if not isinstance(op.attr, op.declared.attr):
+                raise InvalidIR(f"`{op.name}` cannot have the attribute {op.attr!r}")
             for inner in op.blocks:
                 visit(inner)
             for var, value in merges(op):

@@ -8,12 +8,8 @@ from typing import Any
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
-from adcompiler.ir.nodes import (
-    Atom,
-    Op,
-    Trips,
-    Var,
-)
+from adcompiler.ir.attributes import Trips
+from adcompiler.ir.nodes import Atom, Op, Var
 from adcompiler.ir.types import INT, Array, ListOf
 from adcompiler.lower.arrays import EACH_ALONE, Lazy, Place, Strided
 from adcompiler.lower.state import OPERATIONS, Lowered, Lowering

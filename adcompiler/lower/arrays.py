@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.ir.attributes import Trips
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Trips, Var, same
+from adcompiler.ir.nodes import Atom, Var, same
 from adcompiler.ir.types import FLOAT, INT, Scalar
 from adcompiler.lower.numbers import Number, Numbers, native_type
 from adcompiler.runtime.failures import Speculation

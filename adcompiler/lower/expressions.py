@@ -11,14 +11,8 @@ import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.frontend.state.machine import handles
-from adcompiler.ir.nodes import (
-    Atom,
-    Op,
-    Trips,
-    Var,
-    type_of,
-    variables,
-)
+from adcompiler.ir.attributes import Trips
+from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, Scalar
 from adcompiler.lower import reductions, solves
 from adcompiler.lower.arrays import Lazy, Place, Strided, is_tiny

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.ir.nodes import Atom, Trips
+from adcompiler.ir.attributes import Store, Trips
+from adcompiler.ir.nodes import Atom
 from adcompiler.ir.types import FLOAT, INT
 from adcompiler.lower import complexes
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided, is_tiny
@@ -113,7 +114,7 @@ def matmul(a: Arrays, left: Any, right: Any, dtype: Any, careful: bool) -> Strid
         b.effect(
             "product",
             [result.pointer, left.pointer, right.pointer, *sizes, *layouts],
-            "accumulate" if careful else "setitem",
+            Store.ADD if careful else Store.SET,
         )
         return result
 

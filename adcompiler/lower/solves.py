@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcompiler.ir.nodes import Atom, Trips
+from adcompiler.ir.attributes import DeterminantPart, Trips
+from adcompiler.ir.nodes import Atom
 from adcompiler.ir.types import FLOAT
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
 from adcompiler.runtime.arithmetic import with_slope, with_slope_of
@@ -40,11 +41,10 @@ def solved(
     return result
 
 
-def determinant(a: Arrays, matrix: Strided, lu: Strided, part: str) -> Atom:
-    """Its "sign", the "log" of its size, or its "value"."""
+def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) -> Atom:
     b, (n, _) = a.b, lu.shape
     sign = b.getitem(lu.pointer, [b.plus(b.product(n, n), n)])
-    if part == "sign":
+    if part is DeterminantPart.SIGN:
         return sign
     pivots = replace(lu, shape=(n,), strides=(b.plus(n, 1),))
 
@@ -62,7 +62,7 @@ def determinant(a: Arrays, matrix: Strided, lu: Strided, part: str) -> Atom:
         return [b.map(with_slope, total, a.entry(matrix, at), a.entry(slopes, at))]
 
     (log,) = a.fold(lu.shape, attach, [over_pivots(0.0, operator.add, np.log)], Trips())
-    if part == "log":
+    if part is DeterminantPart.LOG:
         return log
     size = over_pivots(1.0, operator.mul, operator.pos)
     return b.product(sign, b.map(with_slope_of, size, b.map(np.exp, log)))

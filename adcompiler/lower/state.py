@@ -11,18 +11,8 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import (
-    WRITES,
-    Atom,
-    Block,
-    NotTyped,
-    Op,
-    Var,
-    like,
-    type_of,
-    variables,
-    walk,
-)
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, like, type_of, variables, walk
+from adcompiler.ir.operations import WRITES, handler
 from adcompiler.ir.types import INT, Array, ListOf, Pointer, Scalar, Type
 from adcompiler.lower.arrays import Arrays, Lazy, Strided, is_tiny, storage
 from adcompiler.lower.numbers import Number, native_type
@@ -118,7 +108,7 @@ class Lowering:
             self.b.source = op.source
             self._settle(op)
             try:
-                value = OPERATIONS[op.name](self, op)
+                value = handler(OPERATIONS, op.name, "native form")(self, op)
             except NotTyped as refusal:
                 raise NotTyped(refusal.obstacle.what, refusal.obstacle.where or op.where) from None
             if op.results and not op.blocks:

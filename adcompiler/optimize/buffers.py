@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, Block, Carried, Op, Var, carried, defined, with_carried
+from adcompiler.ir.nodes import Block, Carried, Op, Var, carried, defined, with_carried
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Array
 from adcompiler.runtime.failures import Speculation
 

@@ -6,17 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from adcompiler.analysis.aliases import Aliases, is_view, stored_references
-from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, carried, merges, with_carried
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, merges, with_carried
+from adcompiler.ir.operations import LOOPS, WRITES, Effect
 from adcompiler.ir.types import ListOf, Scalar
-
-CANNOT_RAISE = "dim length undefined unset pack list transpose view iota nonzero".split()
 
 
 def must_run(op: Op) -> bool:
     """The user's own code runs even where it is useless, as it may raise."""
-    if op.name in ("check", "nonnegative", "while", "release", "unwritten", "distinct", "unvaried"):
+    if (effect := op.declared.effect) in (Effect.STAYS, Effect.OUTSIDE):
         return True
-    if op.derived or op.blocks or op.name in CANNOT_RAISE:
+    if op.derived or effect is Effect.NONE:
         return False
     is_flag = (
         op.name == "map" and isinstance(op.result.type, Scalar) and op.result.type.dtype.kind == "b"
@@ -58,7 +57,6 @@ class _Liveness:
             if op.name == "while":
                 self._needs[op].append(op.blocks[0].yields[0])
             elif op.name == "rule":
-                self._pending.append(op)
                 for rule in op.blocks:
                     self._pending += [*rule.yields, *rule.params]
                     self._reads(rule.params)

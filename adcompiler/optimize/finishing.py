@@ -10,6 +10,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.frontend.trace import inline
+from adcompiler.ir.attributes import Reuse
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, vectorises, walk
 from adcompiler.ir.scalars import NATIVE, near_cos, near_sin
@@ -58,7 +59,7 @@ def reuse_scratch(function: Block) -> Block:
     for op in walk(function):
         if op.name in ("alloc", "zeros") and op.result not in lasting:
             is_reused = aliases.loops_around(op) or isinstance(op.args[0], int)
-            op.attr = "scratch" if is_reused else None
+            op.attr = Reuse.SCRATCH if is_reused else None
     return function
 
 

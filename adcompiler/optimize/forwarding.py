@@ -12,7 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
-from adcompiler.ir.nodes import LOOPS, WRITES, Atom, Block, Op, Var, walk
+from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import Pointer, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import Rewriter

@@ -12,7 +12,8 @@ from dataclasses import replace
 from adcompiler.analysis.affine import Affine, affine, built
 from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, WRITES, Block, Op, Var, variables, walk
+from adcompiler.ir.nodes import Block, Op, Var, variables, walk
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import Pointer
 from adcompiler.runtime.failures import Speculation
 

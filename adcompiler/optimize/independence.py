@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from adcompiler.analysis.affine import affine
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.ir.nodes import ACCESSES, Block, Carried, Op, Var, carried, defined, reads, walk
+from adcompiler.ir.nodes import Block, Carried, Op, Var, carried, defined, reads, walk
+from adcompiler.ir.operations import ACCESSES
 from adcompiler.ir.types import Pointer, Scalar
 from adcompiler.runtime.arithmetic import unordered_add
 

@@ -15,21 +15,10 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.sums import only_sums
+from adcompiler.ir.attributes import ALONE, Store, Trips
 from adcompiler.ir.builder import Builder, redirect
-from adcompiler.ir.nodes import (
-    ALONE,
-    LOOPS,
-    WRITES,
-    Atom,
-    Block,
-    Op,
-    Trips,
-    Var,
-    carried,
-    defined,
-    like,
-    walk,
-)
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, like, walk
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import FLOAT, INT, ListOf
 
 PIECES = 8
@@ -70,7 +59,7 @@ def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
     shared = {}
     for site, found in accesses.items():
         writes = [op for op, is_write, _ in found if is_write]
-        adds = [op for op in writes if "accumulate" in (op.name, op.attr)]
+        adds = [op for op in writes if op.name == "accumulate" or op.attr is Store.ADD]
         fixed = [op for op in writes if varying.isdisjoint((op.args[0], op.args[-1]))]
         if writes and isinstance(site.type, ListOf) or fixed and len(adds) < len(found):
             return None

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections import Counter
 
 from adcompiler.analysis.aliases import stored_references
-from adcompiler.ir.nodes import ACCESSES, LOOPS, Block, Op, Var, free, reads, same, variables, walk
+from adcompiler.ir.nodes import Block, Op, Var, free, reads, same, variables, walk
+from adcompiler.ir.operations import ACCESSES, LOOPS
 
 
 def privatise(block: Block) -> Block:

@@ -11,8 +11,10 @@ from dataclasses import replace
 
 from adcompiler.analysis.affine import Affine, affine, built
 from adcompiler.analysis.aliases import Aliases
+from adcompiler.ir.attributes import ALONE, Trips
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import ALONE, WRITES, Atom, Block, Op, Trips, Var, carried, defined, like
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, like
+from adcompiler.ir.operations import WRITES
 from adcompiler.ir.types import FLOAT, INT
 
 STRIP = 512  # entries at a time, so that the buffers stay in the nearest cache

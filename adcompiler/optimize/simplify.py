@@ -15,7 +15,6 @@ from adcompiler.analysis.affine import affine, built
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
-    LOOPS,
     Atom,
     Block,
     Carried,
@@ -30,6 +29,7 @@ from adcompiler.ir.nodes import (
     walk,
     with_carried,
 )
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Scalar
 from adcompiler.optimize.dead import drop_dead
 

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adcompiler.analysis.activity import partials_of
-from adcompiler.analysis.aliases import is_memory, loads_reference, stored_references
+from adcompiler.analysis.activity import partials_of, without_derivative
+from adcompiler.analysis.aliases import is_memory, is_view, loads_reference, stored_references
 from adcompiler.analysis.shapes import Shape
 from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
+from adcompiler.ir.attributes import Store
 from adcompiler.ir.builder import known
 from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.operations import Derivative, Effect, handler
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, shape_of
 from adcompiler.transforms import partials
 
@@ -29,8 +31,18 @@ I64 = np.dtype(np.int64)
 
 
 def apply(r: Reverse, op: Op) -> None:
-    if not loads_reference(op) and (d := r.take(op.result)) is not None:
-        RESULTS[op.name](r, op, d)
+    derivative = op.declared.derivative
+    if derivative in (Derivative.NONE, Derivative.BLANK):
+        return
+    if derivative is Derivative.REFUSED:
+        if r.activity.active(op.results):
+            raise without_derivative(op)
+    elif op.declared.effect is Effect.WRITES:
+        if r.activity.is_active(op.args[0]):
+            handler(WRITES, op.name, "adjoint")(r, op)
+    elif not loads_reference(op) and not (is_view(op) and r.shadow(op.result)):
+        if (d := r.take(op.result)) is not None:
+            handler(RESULTS, op.name, "adjoint")(r, op, d)
 
 
 def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, wide: Shape | None = None) -> Atom:
@@ -208,10 +220,10 @@ def _product(r: Reverse, op: Op) -> None:
 
     if r.activity.is_active(a):
         args = r.shadows.of[a], r.shadows.of[c], b, m, k, n, *at_a, *at_c, *flipped(at_b)
-        r.b.effect("product", args, "accumulate")
+        r.b.effect("product", args, Store.ADD)
     if r.activity.is_active(b):
         args = r.shadows.of[b], a, r.shadows.of[c], k, n, m, *at_b, *flipped(at_a), *at_c
-        r.b.effect("product", args, "accumulate")
+        r.b.effect("product", args, Store.ADD)
 
 
 @handles(WRITES, "solve_into")
@@ -226,7 +238,7 @@ def _solve_into(r: Reverse, op: Op) -> None:
     if r.activity.is_active(a):
         layouts = *(offset, down, across), *(0, m, 1), *(0, 1, m)
         negated = partials.negated(b, d_side, b.product(n, m))
-        b.effect("product", [r.shadows.of[a], negated, x, n, n, m, *layouts], "accumulate")
+        b.effect("product", [r.shadows.of[a], negated, x, n, n, m, *layouts], Store.ADD)
 
 
 @handles(RESULTS, "solve")

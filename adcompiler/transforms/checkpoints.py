@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
+from adcompiler.ir.attributes import ALONE, Trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
-    ALONE,
-    LOOPS,
-    WRITES,
     Atom,
     Block,
     Op,
-    Trips,
     Var,
     carried,
     cloned,
@@ -26,6 +23,7 @@ from adcompiler.ir.nodes import (
     substitute,
     walk,
 )
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import BOOL, FLOAT, INT, Array
 
 FEWEST_TRIPS = 16  # a shorter loop is left whole, and the loops inside it are split

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from adcompiler.analysis.activity import Activity, partials_of
-from adcompiler.analysis.aliases import is_memory, is_view, loads_reference
+from adcompiler.analysis.activity import Activity, partials_of, without_derivative
+from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.shapes import Shapes
+from adcompiler.frontend.state.machine import handles
+from adcompiler.ir.attributes import Store
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
-    LOOPS,
-    WRITES,
     Atom,
     Block,
     Carried,
@@ -27,13 +27,11 @@ from adcompiler.ir.nodes import (
     type_of,
     with_carried,
 )
-from adcompiler.ir.types import FLOAT, Array, Scalar, is_inexact, shape_of
+from adcompiler.ir.operations import LOOPS, WRITES, Derivative, handler
+from adcompiler.ir.types import FLOAT, Scalar, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.transforms import partials
-
-# Linear in their first argument: the tangent is the same operation on that argument's tangent.
-LINEAR = "cast getitem transpose reshape view data export full broadcast unbroadcast".split()
 
 
 def forward(
@@ -56,6 +54,7 @@ def forward(
 
 
 Lane = dict[Var, Atom]
+TANGENTS: dict[str, Callable[[Forward, Op, Lane], Atom]] = {}  # of results, other than a `map`'s
 
 
 class Forward:
@@ -131,7 +130,11 @@ class Forward:
 
     def _simple(self, op: Op) -> None:
         self.b.add(op)
-        if op.name in WRITES and self.needs(op.args[0]):
+        if (
+            op.name in WRITES
+            and self.needs(op.args[0])
+            and op.declared.derivative is Derivative.OWN
+        ):
             for lane in self.lanes:
                 self._write(op, lane)
         elif op.results and self.needs(op.result):
@@ -158,7 +161,7 @@ class Forward:
         c, a, b = op.args[:3]
         for left, right in ((lane.get(a), b), (a, lane.get(b))):
             if left is not None and right is not None:
-                self.b.effect("product", [lane[c], left, right, *op.args[3:]], "accumulate")
+                self.b.effect("product", [lane[c], left, right, *op.args[3:]], Store.ADD)
 
     def _solve(self, op: Op, lane: Lane) -> None:
         """d_x = inv(a) @ (d_b - d_a @ x)"""
@@ -168,7 +171,7 @@ class Forward:
             partials.add_entries(b, rest, lane[side], count)
         if a in lane:
             factors = rest, lane[a], partials.negated(b, x, count)
-            b.effect("product", [*factors, n, m, n, 0, m, 1, *layout, 0, m, 1], "accumulate")
+            b.effect("product", [*factors, n, m, n, 0, m, 1, *layout, 0, m, 1], Store.ADD)
         b.effect("solve_into", [lane[x], a, rest, *op.args[3:]], op.attr)
 
     def _slopes(self, op: Op) -> list[tuple[Var, Atom]]:
@@ -187,7 +190,7 @@ class Forward:
         d = functools.reduce(add, terms)
         if not any(self.shapes.same(x, op.result) for x, _ in slopes):
             d = self.b.broadcast(d, self.b.dims(op.result))
-        return self._owned(d, op.result)
+        return self.owned(d, op.result)
 
     def _scaled(self, d: Atom, slope: Atom) -> Atom:
         """Along a chain the slopes are multiplied first, since all the lanes share that product."""
@@ -196,7 +199,7 @@ class Forward:
             d, slope = made.args[0], self.b.map(times, made.args[1], slope)
         return partials.scaled(self.b, d, slope, careful=True)
 
-    def _owned(self, d: Atom, var: Var) -> Atom:
+    def owned(self, d: Atom, var: Var) -> Atom:
         """`d` in the type of `var`, and in memory of its own if that will be written."""
         if not is_memory(var):
             d = self.b.getitem(d, []) if is_memory(d) else d
@@ -218,38 +221,71 @@ class Forward:
         )
 
     def _tangent(self, op: Op, lane: Lane) -> Atom:
-        b, var = self.b, op.result
-        if op.name in ("pack", "list"):
-            return b.emit(op.name, [self.of(x, lane) for x in op.args], var.type)
-        if op.name in ("alloc", "zeros"):
-            # Only a product adds to its tangent where it sets its value.
-            fills = any(w.name == "product" for w in self.activity.aliases.writes.get(var, ()))
-            return b.emit("zeros" if fills else op.name, op.args, var.type)
-        if op.name in ("tape", "undefined", "unset"):
-            return b.emit(op.name, [], var.type)
-        if op.name == "solve":
-            a, side = op.args
-            rest = lane[side] if side in lane else b.zeros_like(side)
-            return b.solve(a, b.minus(rest, b.matmul(lane[a], var)) if a in lane else rest)
-        if op.name == "determinant" and self.activity.is_active(var):
-            raise NotTyped("an inner derivative of a determinant", op.where)
-        if op.name == "matmul":
-            left, right = op.args
-            terms = [b.matmul(lane[left], right, careful=True)] if left in lane else []
-            terms += [b.matmul(left, lane[right], careful=True)] if right in lane else []
-            return self._owned(functools.reduce(b.plus, terms), var) if terms else b.zeros_like(var)
-        source = op.args[0] if op.args else None
-        if not isinstance(source, Var) or source not in lane or op.name not in (*LINEAR, "reduce"):
+        derivative = op.declared.derivative
+        if derivative is Derivative.REFUSED and self.activity.is_active(op.result):
+            raise without_derivative(op)
+        if derivative is Derivative.LINEAR:
+            return self._linear(op, lane)
+        if derivative in (Derivative.NONE, Derivative.REFUSED):
+            return self.b.zeros_like(op.result)
+        return handler(TANGENTS, op.name, "tangent")(self, op, lane)
+
+    def _linear(self, op: Op, lane: Lane) -> Atom:
+        b, var, source = self.b, op.result, op.args[0]
+        if not isinstance(source, Var) or source not in lane:
             return b.zeros_like(var)
-        if op.name == "reduce":
-            (fn, axes), d = op.attr, lane[source]
-            if fn is not np.sum:
-                d = partials.scaled(b, d, partials.tie_shares(b, source, var, axes), careful=True)
-            return self._owned(b.reduce(np.sum, d, axes), var)
         if not is_memory(var) and not is_memory(source):
-            return self._owned(lane[source], var)
+            return self.owned(lane[source], var)
         d = b.emit(op.name, [lane[source], *op.args[1:]], var.type, op.attr)
-        fresh = not is_view(op) and not loads_reference(op) and isinstance(var.type, Array)
-        if fresh and op.name in ("broadcast", "unbroadcast") and shape_of(var.type):
-            return self._owned(d, var)
-        return d
+        spreads = op.name in ("broadcast", "unbroadcast") and shape_of(var.type)
+        return self.owned(d, var) if spreads else d
+
+
+@handles(TANGENTS, "pack", "list")
+def _literal(f: Forward, op: Op, lane: Lane) -> Atom:
+    return f.b.emit(op.name, [f.of(x, lane) for x in op.args], op.result.type)
+
+
+@handles(TANGENTS, "empty")
+def _empty(f: Forward, op: Op, lane: Lane) -> Atom:
+    return f.b.zeros_like(op.result)
+
+
+@handles(TANGENTS, "alloc", "zeros")
+def _memory(f: Forward, op: Op, lane: Lane) -> Atom:
+    # Only a product adds to its tangent where it sets its value.
+    fills = any(w.name == "product" for w in f.activity.aliases.writes.get(op.result, ()))
+    return f.b.emit("zeros" if fills else op.name, op.args, op.result.type)
+
+
+@handles(TANGENTS, "tape", "undefined", "unset")
+def _blank(f: Forward, op: Op, lane: Lane) -> Atom:
+    return f.b.emit(op.name, [], op.result.type)
+
+
+@handles(TANGENTS, "solve")
+def _solution(f: Forward, op: Op, lane: Lane) -> Atom:
+    b, (a, side) = f.b, op.args
+    rest = lane[side] if side in lane else b.zeros_like(side)
+    return b.solve(a, b.minus(rest, b.matmul(lane[a], op.result)) if a in lane else rest)
+
+
+@handles(TANGENTS, "matmul")
+def _matmul(f: Forward, op: Op, lane: Lane) -> Atom:
+    b, (left, right) = f.b, op.args
+    terms = [b.matmul(lane[left], right, careful=True)] if left in lane else []
+    terms += [b.matmul(left, lane[right], careful=True)] if right in lane else []
+    if not terms:
+        return b.zeros_like(op.result)
+    return f.owned(functools.reduce(b.plus, terms), op.result)
+
+
+@handles(TANGENTS, "reduce")
+def _reduce(f: Forward, op: Op, lane: Lane) -> Atom:
+    b, (source,), (fn, axes) = f.b, op.args, op.attr
+    if source not in lane:
+        return b.zeros_like(op.result)
+    d = lane[source]
+    if fn is not np.sum:
+        d = partials.scaled(b, d, partials.tie_shares(b, source, op.result, axes), careful=True)
+    return f.owned(b.reduce(np.sum, d, axes), op.result)

@@ -12,7 +12,6 @@ from dataclasses import replace
 from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
 from adcompiler.analysis.sums import only_sums
 from adcompiler.ir.nodes import (
-    WRITES,
     Block,
     Op,
     Var,
@@ -24,6 +23,7 @@ from adcompiler.ir.nodes import (
     walk,
     with_carried,
 )
+from adcompiler.ir.operations import WRITES, Effect
 
 
 def fuse_sweeps(
@@ -52,7 +52,7 @@ def _stands_alone(loop: Op, aliases: Aliases) -> bool:
     (body,) = loop.blocks
     inside = defined(body)
     for op in walk(body):
-        if op.name in ("rule", "unvaried"):
+        if op.name in ("rule", "unvaried") or op.declared.effect is Effect.OUTSIDE:
             return False
         if op.name in WRITES and not aliases.sites(op.args[0]) <= inside:
             return False

@@ -9,16 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.ir.attributes import ALONE, Trips
 from adcompiler.ir.builder import Builder, known, redirect
 from adcompiler.ir.nodes import (
-    ACCESSES,
-    ALONE,
-    WRITES,
     Atom,
     Block,
     NotTyped,
     Op,
-    Trips,
     Var,
     reads,
     substitute,
@@ -26,6 +23,7 @@ from adcompiler.ir.nodes import (
     variables,
     walk,
 )
+from adcompiler.ir.operations import ACCESSES, WRITES
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, is_inexact
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms.forward import forward

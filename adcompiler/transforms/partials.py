@@ -9,8 +9,9 @@ import numpy as np
 
 from adcompiler.analysis.activity import partials_of
 from adcompiler.frontend.trace import inline
+from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import ALONE, Atom, Op, Var, type_of
+from adcompiler.ir.nodes import Atom, Op, Var, type_of
 from adcompiler.ir.types import Array, Scalar
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times

@@ -14,18 +14,16 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler.analysis.activity import Activity
-from adcompiler.analysis.aliases import is_memory, is_view
+from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.shapes import Length, Shapes
+from adcompiler.ir.attributes import Trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
-    LOOPS,
-    WRITES,
     Atom,
     Block,
     Carried,
     NotTyped,
     Op,
-    Trips,
     Var,
     carried,
     cloned,
@@ -37,6 +35,7 @@ from adcompiler.ir.nodes import (
     type_of,
     walk,
 )
+from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import FLOAT, Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import unordered_add
@@ -186,16 +185,10 @@ class Reverse:
                 raise NotTyped(
                     "a function with a rule that reads a varied value from outside", op.where
                 )
-            elif op.name == "determinant" and self.activity.is_active(op.result):
-                raise NotTyped("an inner derivative of a determinant", op.where)
             elif op.name == "rule":
                 self._rule(op)
-            elif op.name in WRITES:
-                if self.activity.is_active(op.args[0]):
-                    adjoints.WRITES[op.name](self, op)
-            elif op.results and op.name in adjoints.RESULTS:
-                if not (is_view(op) and self.shadow(op.result)):
-                    adjoints.apply(self, op)
+            else:
+                adjoints.apply(self, op)
         self.b.source = None
 
     def _by_value(self, atoms: Sequence[Atom]) -> list[Var]:

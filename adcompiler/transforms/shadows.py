@@ -7,7 +7,8 @@ from dataclasses import replace
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory, is_view, loads_reference, stored_references
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, Atom, Block, Carried, Op, Var, carried, like, with_carried
+from adcompiler.ir.nodes import Atom, Block, Carried, Op, Var, carried, like, with_carried
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Array, ListOf, Pointer
 
 

@@ -14,17 +14,8 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import (
-    LOOPS,
-    Atom,
-    Block,
-    Op,
-    Var,
-    like,
-    reads,
-    variables,
-    walk,
-)
+from adcompiler.ir.nodes import Atom, Block, Op, Var, like, reads, variables, walk
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
 from adcompiler.transforms import checkpoints, fusion

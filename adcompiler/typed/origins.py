@@ -14,7 +14,8 @@ from typing import Any
 
 from adcompiler.analysis.aliases import Aliases, is_view, loads_reference, stored_references
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, Var, walk
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, walk
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import INT
 
 _SITES = 1 << 18  # tag = view + 2 * site + _SITES * trip. The parameters are the first sites

@@ -28,7 +28,8 @@ from adcompiler.frontend.state.values import (
     is_list,
     is_scalar,
 )
-from adcompiler.ir.nodes import Atom, NotTyped, Trips, Var, type_of
+from adcompiler.ir.attributes import Trips
+from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of
 from adcompiler.ir.types import INT
 
 SHORT = 8  # so many items are written out, where that keeps a container out of the run time

@@ -25,7 +25,8 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir import indexing
 from adcompiler.ir.indexing import WHOLE
-from adcompiler.ir.nodes import WRITES, Atom, Block, Var, type_of, walk
+from adcompiler.ir.nodes import Atom, Block, Var, type_of, walk
+from adcompiler.ir.operations import WRITES
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
 from adcompiler.rules.axes import written_once

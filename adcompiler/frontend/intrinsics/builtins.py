@@ -49,7 +49,8 @@ from adcompiler.frontend.state.values import (
     is_record,
     is_scalar,
 )
-from adcompiler.ir.nodes import WRITES, Block, Var, type_of, walk
+from adcompiler.ir.nodes import Block, Var, type_of, walk
+from adcompiler.ir.operations import WRITES
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
 

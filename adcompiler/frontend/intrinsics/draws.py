@@ -18,7 +18,9 @@ from adcompiler.frontend.evaluate.precomputed import Recipe, Unknown
 from adcompiler.frontend.inlined import models
 from adcompiler.frontend.state.machine import HOOKS, Machine, intrinsic
 from adcompiler.frontend.state.values import Builtin, Missing, Ref, Value, is_array, is_record
-from adcompiler.ir.nodes import LOOPS, Atom, Block, NotTyped, Op, Var, carried, walk
+from adcompiler.ir.attributes import Draw, Seed
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, carried, walk
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import FLOAT, INT
 
 MARKS = ("seed", "draw")  # operations that last only until the schedule is written
@@ -35,7 +37,7 @@ def _seeded(m: Machine, make: Any, cls: type, seed: Value) -> Ref:
     if (seed := m.definite(seed)) is None:
         m.refuse("a random generator with no seed")
     name = f"generator{next(m.clock)}"
-    m.b.effect("seed", [], (name, make, _frozen(m, seed)))
+    m.b.effect("seed", [], Seed(name, make, _frozen(m, seed)))
     m.write(m.state, "drawn", m.read(m.state, "drawn"))  # an effect, for those who watch for any
     return m.new(cls, {"_name": name})
 
@@ -83,7 +85,7 @@ HOOKS.append(_of_the_global_generator)
 def _drawn(m: Machine, name: Value, method: str, size: Value, *args: Value, **named: Value) -> Atom:
     dims = [] if size is None else arrays.lengths(m, size)
     given = _frozen(m, args), {key: _frozen(m, value) for key, value in named.items()}
-    m.b.effect("draw", [], (m.constant(name, "a generator"), method, tuple(dims), *given))
+    m.b.effect("draw", [], Draw(m.constant(name, "a generator"), method, tuple(dims), *given))
     numbers, start = m.inputs.random_numbers(), m.read(m.state, "drawn")
     m.write(m.state, "drawn", stop := m.b.plus(start, m.b.product(*dims)))
     m.check(m.b.map(operator.le, stop, m.b.dim(numbers, 0)), ValueError, "a draw failed")

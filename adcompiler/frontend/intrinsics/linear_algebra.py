@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import arrays, calls
 from adcompiler.frontend.state.machine import Machine, Unhandled, intrinsic
 from adcompiler.frontend.state.values import Value
+from adcompiler.ir.attributes import DeterminantPart
 from adcompiler.ir.nodes import Var
 from adcompiler.ir.types import Scalar
 
@@ -42,7 +43,7 @@ def _inverse(m: Machine, a: Value) -> Value:
     return m.b.solve(matrix, calls.call(m, np.eye, [m.b.dim(matrix, 0)]))
 
 
-def _determinant(m: Machine, a: Value, part: str) -> Var:
+def _determinant(m: Machine, a: Value, part: DeterminantPart) -> Var:
     if not m.target.native:
         raise Unhandled
     return m.b.emit("determinant", [_square(m, a)], Scalar(F64), part)
@@ -50,9 +51,11 @@ def _determinant(m: Machine, a: Value, part: str) -> Var:
 
 @intrinsic(np.linalg.det)
 def _det(m: Machine, a: Value) -> Value:
-    return _determinant(m, a, "value")
+    return _determinant(m, a, DeterminantPart.VALUE)
 
 
 @intrinsic(np.linalg.slogdet)
 def _slogdet(m: Machine, a: Value) -> Value:
-    return SlogdetResult(_determinant(m, a, "sign"), _determinant(m, a, "log"))
+    return SlogdetResult(
+        _determinant(m, a, DeterminantPart.SIGN), _determinant(m, a, DeterminantPart.LOG)
+    )

@@ -12,7 +12,8 @@ from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.forms import Form, Leaf, form_of
 from adcompiler.frontend.state.machine import Machine, Raises
 from adcompiler.frontend.state.values import Missing, Ref, Value
-from adcompiler.ir.nodes import Atom, Block, Trips, Var
+from adcompiler.ir.attributes import Trips
+from adcompiler.ir.nodes import Atom, Block, Var
 from adcompiler.ir.types import BOOL, INT
 
 Place = tuple[Ref, Any]

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from adcompiler.frontend.state.values import Items, Maybe, Missing, Poison, Ref, Scope, Value
+from adcompiler.ir.attributes import Failure
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import completed, index_of
-from adcompiler.ir.nodes import Atom, Failure, NotTyped, Var, variables
+from adcompiler.ir.nodes import Atom, NotTyped, Var, variables
 from adcompiler.ir.types import Array
 from adcompiler.runtime.errors import Location
 

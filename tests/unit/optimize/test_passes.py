@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import adcompiler as ad
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Var
+from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.printer import printed
 from adcompiler.ir.types import FLOAT, INT, Array
-from adcompiler.ir.verify import InvalidIR, verify
+from adcompiler.ir.verify import verify
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.native import launch
 
