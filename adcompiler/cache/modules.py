@@ -5,18 +5,18 @@ from __future__ import annotations
 import importlib.machinery
 import linecache
 import sys
-import threading
 from types import ModuleType
 
 from adcompiler.cache.storage import entry_name, store
+from adcompiler.runtime import forking
 
-_importing = threading.RLock()
+_importing = forking.Lock()
 
 
 def load(text: str, name: str) -> ModuleType:
     """The module whose source is `text`. Its `__cached_on_disk__` says whether it has a file."""
     key = entry_name(text, name)
-    with _importing:
+    with forking.postponed(), _importing:
         if key in sys.modules:
             return sys.modules[key]
         file = store(text, name)

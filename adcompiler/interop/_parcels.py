@@ -8,15 +8,15 @@ import pickle
 import site
 import sys
 import sysconfig
-import threading
 import types
 from typing import Any
 
 import cloudpickle
 
 from adcompiler.dynamic.record.obstacles import is_users
+from adcompiler.runtime import forking
 
-_registering = threading.Lock()
+_registering = forking.Lock()
 
 
 def local_modules() -> list[types.ModuleType]:

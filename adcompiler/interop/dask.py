@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from typing import Any
@@ -13,6 +12,7 @@ from adcompiler.driver.arguments import as_floats
 from adcompiler.driver.recorded import bare_leaves, shaped_like
 from adcompiler.export import pickling
 from adcompiler.interop._extras import needing
+from adcompiler.runtime import forking
 from adcompiler.runtime.errors import ArgumentError
 
 with needing("dask", "dask", "distributed", "cloudpickle"):
@@ -51,7 +51,7 @@ class _Sum:
         if not (shards := list(shards)):
             raise ArgumentError("`sum_over` needs at least one shard")
         self._client, self._modules = client, local_modules()
-        self._lock = threading.Lock()
+        self._lock = forking.Lock()
         # The shards, then the derivative. They are kept here as well, in case a worker is lost.
         self._parts = [s if isinstance(s, Future) else self._packed(s) for s in shards]
         self._parts.append(self._packed(derivative))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import operator
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.runtime import forking
 from adcompiler.runtime.errors import (
     ArgumentError,
     DeallocatedError,
@@ -92,7 +92,7 @@ class Heap:
             self._bytes -= allocation.nbytes
 
 
-_lock = threading.RLock()  # a pullback's finalizer may run while it is held
+_lock = forking.Lock()  # a pullback's finalizer may run while it is held
 _heaps: list[Heap] = []
 _dealloc: ContextVar[list[Allocation] | None] = ContextVar("adcompiler.dealloc", default=None)
 
