@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
+
+from adcompiler.runtime import forking
 
 _FACTOR = 8
 
@@ -13,7 +14,7 @@ class _DeepRecursion:
     """Raises the recursion limit, which all threads share, until the last of them leaves."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = forking.Lock()
         self._users = 0
         self._usual = 0
 
