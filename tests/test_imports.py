@@ -21,7 +21,7 @@ LAYERS = [
     {"dynamic"},
     {"api", "driver", "inspection", "export"},
     {"__init__"},
-    {"cli", "interop"},
+    {"cli", "interop", "solvers"},
     {"__main__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}

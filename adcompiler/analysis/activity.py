@@ -57,7 +57,7 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
     elif op.name == "map" and (partials := _partials(op)) is not None:
         yield from ((x, op.result) for x, p in zip(op.args, partials, strict=True) if p)
     elif isinstance(op.attr, Python):
-        sources = (*op.args, *[WORLD] * op.attr.receives)
+        sources = () if op.attr.inert else (*op.args, *[WORLD] * op.attr.receives)
         yield from ((x, y) for x in sources for y in (*op.results, *[WORLD] * op.attr.sends))
     elif not is_view(op) and not loads_reference(op):
         targets = op.args[:1] if declared.effect is Effect.WRITES else op.results

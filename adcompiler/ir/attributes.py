@@ -63,6 +63,7 @@ class Python:
     text: str
     sends: bool = False  # what it is given may come back through another call
     receives: bool = False  # its result may hold what another call has sent
+    inert: bool = False  # its result is a count, an index or a truth value, with no derivative
 
 
 class Seed(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry
+from adcompiler.runtime import forking
 from adcompiler.typed.program import Program, faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
@@ -39,7 +39,7 @@ class Programs:
     def __init__(self, finish: Callable[[Machine, Value], Any], most: int | None = None) -> None:
         self.finish, self.most, self.revision = finish, most, registry.revision
         self.entries: dict[Target, tuple[Entry, ...]] = {}
-        self.lock = threading.RLock()
+        self.lock = forking.Lock()
 
     def known(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """The entry for this call, and what it has gathered, if it has been traced."""

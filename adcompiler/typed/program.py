@@ -22,7 +22,7 @@ from adcompiler.frontend.state.values import Ref, Value
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
 from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
-from adcompiler.runtime import budget
+from adcompiler.runtime import budget, forking
 from adcompiler.runtime.failures import OverBudget, Speculation
 from adcompiler.runtime.recursion import deep_recursion
 from adcompiler.typed import notices, pipeline, results
@@ -39,7 +39,7 @@ class Declined(Exception):
 def faults_as_refusals() -> Iterator[None]:
     """A fault of ours costs speed, not the result. `ADCOMPILER_DEBUG=1` lets it through."""
     try:
-        with deep_recursion:
+        with forking.postponed(), deep_recursion:
             yield
     except (NotTyped, MemoryError):
         raise

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import array_methods, calls, containers
+from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import is_library, lookup
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import Machine
@@ -27,6 +28,7 @@ from adcompiler.frontend.state.values import (
     is_numeric,
     is_record,
 )
+from adcompiler.library.stand_ins import StandIn
 
 IMMUTABLE = (str, slice, range, np.dtype, np.finfo, np.iinfo, np.ufunc)
 
@@ -146,9 +148,12 @@ def store(m: Machine, owner: Value, name: str, value: Value) -> None:
     cls = owner.cls
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         m.fail(dataclasses.FrozenInstanceError, f"cannot assign to field `{name}`")
-    if special(m, owner, "__setattr__"):
-        m.refuse("an object with `__setattr__`")
     member = lookup(cls, name)
+    if issubclass(cls, Model | StandIn):
+        if not m.scope_is_library and not getattr(member, "fset", None):
+            m.refuse(f"an assignment to `.{name}` of a library's object")
+    elif special(m, owner, "__setattr__"):
+        m.refuse("an object with `__setattr__`")
     if isinstance(member, property):
         setter = m.inputs.attribute_of(m.inputs.member_of(cls, name), "fset")
         calls.call(m, setter, [owner, value])

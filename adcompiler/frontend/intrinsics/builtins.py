@@ -53,6 +53,7 @@ from adcompiler.ir.nodes import Block, Var, type_of, walk
 from adcompiler.ir.operations import WRITES
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
+from adcompiler.library.stand_ins import StandIn
 
 for _fn, _body in {
     sum: prelude.total,
@@ -194,6 +195,8 @@ def _classes(m: Machine, value: Value) -> list[type]:
         if not hasattr(value.cls, "original"):
             m.refuse("a test of the class of this object")
         return [value.cls.original]
+    if isinstance(value, Ref) and issubclass(value.cls, StandIn) and not m.scope_is_library:
+        m.refuse("a test of the class of this object")
     if isinstance(value, Closure):
         return [types.FunctionType]
     if not isinstance(value, Ref | tuple | slice) and not is_constant(value):
