@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import importlib
 import sys
-import threading
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from adcompiler.runtime import forking
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -71,7 +72,7 @@ _array_forms: dict[Any, tuple[Any, Function]] = {}
 
 # Rules for a package are loaded once the user has imported it: SciPy is slow to import whole.
 _waiting: dict[str, list[str]] = {"numpy": ["adcompiler.rules.elementwise", "adcompiler.library"]}
-_loading = threading.RLock()
+_loading = forking.Lock()
 _modules_seen = 0
 
 revision = 0  # rises whenever a user registers a rule, so that compiled code is dropped
@@ -94,7 +95,7 @@ def load_with(package: str, *modules: str) -> None:
 def _find(table: dict[Any, tuple[Any, Any]], fn: Any) -> Any:
     global _modules_seen
     if len(sys.modules) != _modules_seen:
-        with _loading:
+        with forking.postponed(), _loading:
             while ready := [package for package in _waiting if package in sys.modules]:
                 for module in _waiting.pop(ready[0]):
                     importlib.import_module(module)
