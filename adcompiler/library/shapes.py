@@ -193,18 +193,18 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     return entries_of(arr)[indices] if axis is None else arr[_paired_with(arr, indices, axis)]
 
 
-@defines(np.put_along_axis)
+@defines(np.put_along_axis, once=True)
 def put_along_axis(arr: Array, indices: Array, values: Array, axis: int) -> None:
     arr[_paired_with(arr, indices, axis)] = values
 
 
-@defines(np.putmask)
+@defines(np.putmask, once=True)
 def putmask(a: Array, mask: Array, values: Array) -> None:
     mask = np.asarray(mask, dtype=bool).reshape(a.shape)
     a[mask] = np.resize(values, a.shape)[mask]
 
 
-@defines(np.place)
+@defines(np.place, once=True)
 def place(arr: Array, mask: Array, vals: Array) -> None:
     mask = np.asarray(mask, dtype=bool).reshape(arr.shape)
     arr[mask] = np.resize(vals, np.count_nonzero(mask))
@@ -249,7 +249,7 @@ def diagflat(v: Array, k: int = 0) -> Array:
     return diag(entries_of(v), k)
 
 
-@defines(np.fill_diagonal)
+@defines(np.fill_diagonal, once=True)
 def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     if wrap:
         raise UnsupportedError("`fill_diagonal` is supported only with wrap=False")

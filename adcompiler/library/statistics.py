@@ -142,9 +142,10 @@ def uniform(rng: Any, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> 
 
 def _define_draw(draw: Any) -> None:
     name = draw.__name__
-    defines(getattr(np.random.Generator, name), getattr(np.random.RandomState, name))(draw)
+    methods = getattr(np.random.Generator, name), getattr(np.random.RandomState, name)
+    defines(*methods, once=True)(draw)
 
-    @defines(getattr(np.random, name))
+    @defines(getattr(np.random, name), once=True)
     def from_global_state(*args: Any, **kwargs: Any) -> Array:
         return draw(np.random, *args, **kwargs)
 

@@ -51,7 +51,7 @@ def _define_accumulate(ufunc: Any) -> None:
 
 
 def _define_at(ufunc: Any) -> None:
-    @defines(ufunc.at)
+    @defines(ufunc.at, once=True)
     def at(a: Array, indices: Any, b: Array) -> None:
         places = np.arange(a.size).reshape(a.shape)[indices]
         values = np.broadcast_to(b, np.shape(places)).flatten()
@@ -70,7 +70,7 @@ def _multiply_accumulate(array: Array, axis: int = 0) -> Array:
     return np.cumprod(array, axis)
 
 
-@defines(np.subtract.at)
+@defines(np.subtract.at, once=True)
 def _subtract_at(a: Array, indices: Any, b: Array) -> None:
     np.add.at(a, indices, np.negative(b))
 

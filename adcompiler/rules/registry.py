@@ -69,6 +69,7 @@ _rules: dict[Any, tuple[Any, Rule]] = {}
 _definitions: dict[Any, tuple[Any, Function]] = {}
 _loop_forms: dict[Any, tuple[Any, Function]] = {}
 _array_forms: dict[Any, tuple[Any, Function]] = {}
+_run_once: set[Any] = set()
 
 # Rules for a package are loaded once the user has imported it: SciPy is slow to import whole.
 _waiting: dict[str, list[str]] = {"numpy": ["adcompiler.rules.elementwise", "adcompiler.library"]}
@@ -112,6 +113,10 @@ def definition_of(fn: Any) -> Function | None:
     return _find(_definitions, fn)
 
 
+def runs_once(fn: Any) -> bool:
+    return _key(fn) in _run_once
+
+
 def loop_form_of(fn: Any) -> Function | None:
     return _find(_loop_forms, fn)
 
@@ -148,12 +153,16 @@ def inert(*fns: Any) -> None:
         declare(fn, Inert())
 
 
-def defines(*fns: Any) -> Callable[[F], F]:
+def defines(*fns: Any, once: bool = False) -> Callable[[F], F]:
     """The decorated function is `fns` in whole-array Python. It takes the keywords it supports.
 
     Dynamic code prefers a function's rule to its definition. Typed code needs the definition,
     unless the function is one of the IR's own operations.
+
+    Dynamic code also calls the real function, for the value. With `once` it does not: that is for
+    a function that has effects, or whose definition makes the real call itself.
     """
+    _run_once.update(map(_key, fns) if once else ())
     return _registering(_definitions, fns)
 
 

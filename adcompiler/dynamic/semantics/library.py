@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import (
     calls,
+    definitions,
     entrywise,
     indexing,
     opaque,
@@ -31,7 +31,7 @@ from adcompiler.rules.registry import (
     definition_of,
     rule_of,
 )
-from adcompiler.runtime.errors import NonDifferentiableError, Obstacle, UnsupportedError
+from adcompiler.runtime.errors import ADError
 from adcompiler.runtime.trees import is_labelled
 
 _UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
@@ -56,7 +56,17 @@ def handler(fn: Any) -> Function:
 def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(fn) is np.ufunc:
         return call(fn, args, kwargs)
-    return opaque.run(fn, args, kwargs)
+    return _with_no_rule(fn, args, kwargs)
+
+
+def _with_no_rule(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return opaque.run(fn, args, kwargs)
+    except Exception as error:
+        if isinstance(error, ADError) or not definitions.has_stand_in(args, kwargs):
+            raise
+    cause = "it has no derivative rule, and is handed an object that was built from varied values."
+    return definitions.refused(fn, args, kwargs, cause)
 
 
 def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -80,7 +90,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
                 return opaque.run(fn, args, kwargs)  # a tainted object: no rule knows its insides
             if has_its_own_meaning(value):
                 cause = f"it is handed a {type(value).__name__}, which gives it another meaning."
-                return _refused(fn, args, kwargs, cause, _SUBCLASS_HELP)
+                return definitions.refused(fn, args, kwargs, cause, _SUBCLASS_HELP)
     if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
         return _with_ufunc_options(fn, args, **kwargs)
     if "out" in kwargs:
@@ -95,10 +105,10 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(rule, Primitive) and (fitted := primitives.fit(rule, args, kwargs)):
         return primitives.by_library_rule(fn, rule, *fitted)
     if (definition := definition_of(fn)) is not None:
-        return _by_definition(fn, definition, args, kwargs)
+        return definitions.apply(fn, definition, args, kwargs)
     if rule is None:
-        return opaque.run(fn, args, kwargs)
-    return _refused(fn, args, kwargs, _unsupported(kwargs))
+        return _with_no_rule(fn, args, kwargs)
+    return definitions.refused(fn, args, kwargs, definitions.unsupported(kwargs))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -149,22 +159,6 @@ def _with_ufunc_options(
     return tuple(results) if fn.nout > 1 else results[0]
 
 
-def _by_definition(fn: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not accepts(definition, len(args), tuple(kwargs)):
-        unknown = {key: v for key, v in kwargs.items() if not accepts(definition, 0, (key,), True)}
-        known = {key: v for key, v in kwargs.items() if key not in unknown}
-        if not _are_defaults(fn, unknown) or not accepts(definition, len(args), tuple(known)):
-            return _refused(fn, args, kwargs, _unsupported(unknown))
-        kwargs = known
-    try:
-        return calls.callee(definition)(*args, **kwargs)
-    except (UnsupportedError, NonDifferentiableError) as error:
-        if any(isinstance(part, Obstacle) and part.where for part in error.args):
-            raise
-        cause = " ".join(f"{getattr(part, 'what', part)}." for part in error.args)
-    return _refused(fn, args, kwargs, cause)
-
-
 @functools.lru_cache(maxsize=4096)
 def accepts(fn: Any, count: int, keywords: tuple[str, ...], partly: bool = False) -> bool:
     """Whether `fn` can be called with that many arguments by position, and those by keyword."""
@@ -176,32 +170,3 @@ def accepts(fn: Any, count: int, keywords: tuple[str, ...], partly: bool = False
     except TypeError:
         return False
     return True
-
-
-def _are_defaults(fn: Any, options: dict[str, Any]) -> bool:
-    """Whether the options only spell out what the real function does anyway."""
-    try:
-        parameters = inspect.signature(fn).parameters
-    except (TypeError, ValueError):
-        return False
-    defaults = [parameters[key].default if key in parameters else ... for key in options]
-    return all(
-        type(v) is type(default) and (v is default or (np.isscalar(v) and v == default))
-        for v, default in zip(options.values(), defaults, strict=True)
-    )
-
-
-def _unsupported(options: dict[str, Any]) -> str:
-    shown = ", ".join(f"`{key}=`" for key in options) or "these arguments by position"
-    return f"its derivative does not support {shown}."
-
-
-def _refused(
-    fn: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    cause: str,
-    help: str = "write it another way, or give a function around it a rule with `pullback_of`.",
-) -> Any:
-    reason = Reason(f"cannot differentiate this call to `{opaque.name_of(fn)}`", cause, help)
-    return opaque.run(fn, args, kwargs, reason)

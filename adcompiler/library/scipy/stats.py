@@ -108,7 +108,7 @@ def multinomial_logpmf(x: Array, n: Array, p: Array) -> Array:
     return np.where(possible, sp.gammaln(np.add(n, 1.0)) + np.sum(terms, axis=-1), -np.inf)[()]
 
 
-@defines(stats.norm.rvs)
+@defines(stats.norm.rvs, once=True)
 def normal_draws(
     loc: Array = 0.0, scale: Array = 1.0, size: Any = None, random_state: Any = None
 ) -> Array:
@@ -180,7 +180,7 @@ class Correlation(NamedTuple):
     pvalue: Any
 
     def __getattr__(self, name: str) -> Any:
-        raise lacking(name)
+        raise AttributeError(name) if name.startswith("_") else lacking(name)
 
 
 @defines(stats.pearsonr)
@@ -199,7 +199,7 @@ class Regression(NamedTuple):
     stderr: Any
 
     def __getattr__(self, name: str) -> Any:
-        raise lacking(name)
+        raise AttributeError(name) if name.startswith("_") else lacking(name)
 
 
 @defines(stats.linregress)
