@@ -22,8 +22,8 @@ _load_with("scipy.linalg", "scipy.linalg", "scipy.linalg")
 _load_with("scipy.signal", "scipy.signal", "scipy.signal")
 _load_with("scipy.sparse", "scipy.sparse", "scipy.sparse")
 _load_with("scipy.stats", library="scipy.continuous scipy.extremes scipy.discrete scipy.stats")
-_load_with("scipy.optimize", library="scipy.roots")
 _load_with("scipy.spatial", library="scipy.distance scipy.rotations")
-_load_with("scipy.integrate", library="scipy.integrate scipy.ode")
+_load_with("scipy.integrate", library="scipy.integrate")
 for part in ("fft", "fftpack", "ndimage", "interpolate"):
     _load_with(f"scipy.{part}", library=f"scipy.{part}")
+load_with("scipy", "adcompiler.solvers")  # which names its own modules

@@ -6,7 +6,7 @@ from scipy.sparse import linalg
 from scipy.spatial import distance
 
 from adcompiler.library.scipy.interpolate import evaluated
-from adcompiler.library.scipy.roots import order_limit
+from adcompiler.solvers.roots import order_limit
 from adcompiler.library.scipy.sparse import OPERATORS
 from adcompiler.rules.scipy import sparse as sparse_rules
 from adcompiler.rules.scipy.signal import convolved, filtered
