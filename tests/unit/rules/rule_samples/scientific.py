@@ -6,10 +6,10 @@ from scipy.sparse import linalg
 from scipy.spatial import distance
 
 from adcompiler.library.scipy.interpolate import evaluated
-from adcompiler.solvers.roots import order_limit
 from adcompiler.library.scipy.sparse import OPERATORS
 from adcompiler.rules.scipy import sparse as sparse_rules
 from adcompiler.rules.scipy.signal import convolved, filtered
+from adcompiler.solvers.roots import order_limit
 
 from .sample import dominant, fraction, imaginary, increasing, named, positive, real, sample
 
