@@ -101,7 +101,7 @@ def record(
         }
         args, kwargs = arguments.with_chosen(copies)
         try:
-            value, aux = split(calls.callee(fn)(*args, **kwargs))
+            value, aux = split(_called(fn, args, kwargs))
             changed = {key: snapshot.changed() for key, snapshot in before.items()}
             _require_independence(fn, before, private, changed)
             if any(changed.values()):  # the results may be among what is about to be restored
@@ -122,6 +122,19 @@ def record(
             for key, snapshot in before.items():
                 snapshot.restore(changed[key])
     return Run(recording, inputs, value, aux)
+
+
+def _called(fn: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """What `fn` returns or raises, unless it has swallowed a refusal on the way."""
+    tape = current()
+    try:
+        result = calls.callee(fn)(*args, **kwargs)
+    except Exception as error:
+        if tape.refusal is None or tape.refusal is error:
+            raise
+    if tape.refusal is not None:
+        raise tape.refusal
+    return result
 
 
 def _note_outside(tape: Tape, fn: Any, arguments: Arguments, inputs: list[Any]) -> None:

@@ -74,6 +74,10 @@ class Recording:
         self._first_step = len(tape.steps)
         return copies
 
+    def adopt(self, leaves: list[Leaf]) -> None:
+        """Further inputs: these very scalars and root arrays, which the function reaches itself."""
+        self.inputs += [(current().mark(leaf), _form(leaf)) for leaf in leaves]
+
     def finish(self, leaves: list[Leaf]) -> None:
         """Name the outputs. Raises if one of them depends on an input by way of an obstacle."""
         tape = current()

@@ -56,6 +56,9 @@ def _underlined(where: Location) -> list[str]:
 class ADError(Exception):
     """Base of all our errors. Each argument is a message or an `Obstacle`."""
 
+    # It came from code with nothing varied in it, so the function around that may catch it.
+    is_in_plain_call = False
+
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.args))
 

@@ -11,7 +11,7 @@ import numpy as np
 from adcompiler.dynamic.record.shadows import ZERO, Shadows
 from adcompiler.dynamic.record.steps import Step
 from adcompiler.dynamic.record.substitutes import as_is
-from adcompiler.dynamic.record.tape import Place, Ref, current, suspended
+from adcompiler.dynamic.record.tape import IDLE, Place, Ref, current, switch, switch_back
 from adcompiler.dynamic.semantics import values
 
 Map = Callable[[Sequence[Any]], Sequence[Any]]  # from floats and arrays, where None is zero
@@ -22,8 +22,11 @@ def applied(there: Map, back: Map, given: Sequence[Any]) -> Sequence[Any]:
     """A linear map, recorded if it is given something varied. `back` is its transpose."""
     tape = current()
     sources = [tape.ref(value) for value in given]
-    with suspended():
+    token = switch(IDLE)
+    try:
         results = there([None if value is ZERO else value for value in given])
+    finally:
+        switch_back(token)
     if any(sources):
         results = list(map(values.detached, results))
         tape.steps.append(Linear(sources, list(map(tape.result, results)), there, back))

@@ -22,8 +22,12 @@ USE_A_RULE = (
 )
 
 
+def is_ours(module: str | None) -> bool:
+    return (module or "").partition(".")[0] == "adcompiler"
+
+
 def is_users(module: str | None) -> bool:
-    return not is_foreign(module) and (module or "").partition(".")[0] != "adcompiler"
+    return not is_foreign(module) and not is_ours(module)
 
 
 def is_rewritten(code: CodeType) -> bool:

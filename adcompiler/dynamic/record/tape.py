@@ -20,7 +20,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from adcompiler.dynamic.record.obstacles import Obstructed, Reason, here
-from adcompiler.runtime.errors import UnsupportedError
+from adcompiler.runtime.errors import ADError, UnsupportedError
 
 _LARGE_BYTES = 4096
 
@@ -94,6 +94,7 @@ class Tape:
         self.writes: dict[int, int] = {}  # how often each slot's memory has been overwritten
         self.has_gaps = False  # whether some step lacks a derivative, in one direction or both
         self.has_user_rules = False
+        self.refusal: ADError | None = None  # the first that the function might have caught
         self.offload: Any = None  # runs regions, where the back end allows them
         self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
 
@@ -258,5 +259,8 @@ def suspended() -> Iterator[None]:
     token = switch(IDLE)
     try:
         yield
+    except ADError as error:
+        error.is_in_plain_call = True
+        raise
     finally:
         switch_back(token)

@@ -12,7 +12,7 @@ from typing import Any
 import gast
 
 from adcompiler import cache
-from adcompiler.dynamic.record.obstacles import is_users
+from adcompiler.dynamic.record.obstacles import is_ours, is_users
 from adcompiler.dynamic.rewrite.syntax import rewrite
 from adcompiler.emit.unparse import Comment, to_python, unparse
 from adcompiler.frontend.source import nested_codes, source_of
@@ -62,8 +62,9 @@ def entry_of(fn: types.FunctionType) -> Rewritten:
 
 def _compile(fn: types.FunctionType) -> Rewritten:
     original, source = fn.__code__, source_of(fn)
-    is_own = is_users(fn.__globals__.get("__name__"))
-    binder, helpers_name, found = rewrite(source, original.co_freevars, is_own)
+    home = fn.__globals__.get("__name__") or ""
+    is_own = is_users(home)
+    binder, helpers_name, found = rewrite(source, original.co_freevars, is_own, not is_ours(home))
     place = f"{os.path.basename(source.file)}:{original.co_firstlineno}"
     heading = Comment(f"`{original.co_qualname}`, from {place}")
     module = gast.Module([heading, binder], [])

@@ -34,10 +34,11 @@ _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 
 def rewrite(
-    source: Source, free_names: tuple[str, ...], has_regions: bool
+    source: Source, free_names: tuple[str, ...], has_regions: bool, is_guarded: bool
 ) -> tuple[Node, str, list[Outline]]:
     """`def bind_f(helpers, *free_names)` around the rewritten function.
 
+    If it `is_guarded`, it cannot catch a refusal.
     Also returns the name of the helpers, and the outlines by the numbers that the code gives them.
     """
     tree = source.tree
@@ -47,7 +48,7 @@ def rewrite(
     is_lambda = isinstance(tree, gast.Lambda)
     body = [_at(tree.body, gast.Return(tree.body))] if is_lambda else tree.body
     found = outlines(source, body, free_names) if has_regions else {}
-    rewriter = _Rewriter(source, helpers, found)
+    rewriter = _Rewriter(source, helpers, found, is_guarded)
     body = rewriter.block(body)
     if tree in found:
         result = gast.Subscript(_name(f"{helpers}done"), _constant(RETURNED), gast.Load())
@@ -117,7 +118,10 @@ def _pattern(target: Node) -> Any:
 class _Rewriter:
     """Each `visit_Name` method returns a new node: the source's tree is shared."""
 
-    def __init__(self, source: Source, helpers: str, found: dict[Node, Outline]) -> None:
+    def __init__(
+        self, source: Source, helpers: str, found: dict[Node, Outline], is_guarded: bool
+    ) -> None:
+        self.is_guarded = is_guarded
         self.outlines, self.numbers = found, {node: k for k, node in enumerate(found)}
         self.lines = source.lines
         self.class_name = source.class_name
@@ -369,6 +373,27 @@ class _Rewriter:
         place = self.call(f"{kind}_at", target, self.visit(target.value), key)
         update = self.call(f"update_{kind}", node, place, self.helper(name, node), value)
         return _at(node, gast.Expr(update))
+
+    def passing_refusals(self, at: Node) -> list[Node]:
+        """`except helpers.refusal(): raise`."""
+        handler = gast.ExceptHandler(self.call("refusal", at), None, [gast.Raise(None, None)])
+        return [_at(at, handler)] if self.is_guarded else []
+
+    def visit_Try(self, node: Node) -> Node:
+        result = self.visit_parts(node)
+        if node.handlers:
+            result.handlers = self.passing_refusals(node) + result.handlers
+        if node.finalbody and self.is_guarded:  # which may return, and so drop the exception
+            result.finalbody.insert(0, _at(node, gast.Expr(self.call("refusal", node))))
+        return result
+
+    def visit_With(self, node: Node) -> Node:
+        result = self.visit_parts(node)
+        if self.is_guarded:
+            result.body = [_at(node, gast.Try(result.body, self.passing_refusals(node), [], []))]
+        return result
+
+    visit_TryStar = visit_With
 
     def visit_withitem(self, node: Node) -> Node:
         manager, target = node.context_expr, node.optional_vars

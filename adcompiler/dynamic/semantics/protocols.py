@@ -9,6 +9,7 @@ from typing import Any
 
 from adcompiler.dynamic.record.obstacles import Reason, here, is_users
 from adcompiler.dynamic.record.reach import CONTAINERS, holds
+from adcompiler.dynamic.record.refusals import is_refusal
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, iteration
 from adcompiler.rules.registry import definition_of, rule_of
@@ -77,7 +78,8 @@ class _Managed:
         return value if self.pattern is None else iteration.unpacked(value, self.pattern)
 
     def __exit__(self, *error: Any) -> Any:
-        return calls.callee(self.manager.__exit__)(*error)
+        is_handled = calls.callee(self.manager.__exit__)(*error)
+        return is_handled and not is_refusal(error[1])
 
 
 def managed(manager: Any, pattern: Any) -> Any:
