@@ -144,15 +144,23 @@ def _with_ufunc_options(
     where: Any = True,
     dtype: Any = None,
     casting: str = "same_kind",
-    **_layout: Any,
+    order: Any = "K",
+    subok: bool = True,
 ) -> Any:
     operands, targets = args[: fn.nin], args[fn.nin :] or (out if type(out) is tuple else (out,))
-    if dtype is not None and np.dtype(dtype).kind in "fc":
-        operands = tuple(values.converted(np.asarray, v, dtype) for v in operands)
+    if dtype is not None:
+        with np.errstate(all="ignore"):
+            fn(*operands, dtype=dtype, casting=casting)  # which raises if it may not cast them
+        if not isinstance(rule_of(fn), Inert):
+            operands = tuple(values.converted(np.asarray, v, dtype) for v in operands)
     # Entries outside `where` are computed too, and may be invalid.
     with np.errstate(all=None if where is True else "ignore"):
         computed = calls.call(fn, *operands)
     results = list(computed) if fn.nout > 1 else [computed]
+    if order != "K":
+        results = [
+            values.converted(np.asarray, v, order=order) if np.ndim(v) else v for v in results
+        ]
     for k, target in enumerate(targets):
         if target is not None:
             results[k] = indexing.copy_into(target, results[k], where, casting)
