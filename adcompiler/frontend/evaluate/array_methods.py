@@ -13,13 +13,9 @@ from adcompiler.frontend.state.machine import Machine, handles
 from adcompiler.frontend.state.values import Builtin, Missing, Partial, Value, is_scalar
 from adcompiler.ir.nodes import Atom, type_of
 from adcompiler.ir.types import PYTHON_SCALARS
+from adcompiler.rules.methods import LIKE_THE_FUNCTION, REARRANGING
 
 METHODS: dict[str, Callable[..., Value]] = {}
-FUNCTIONS = (
-    "all any argmax argmin argsort astype clip conj conjugate cumprod cumsum diagonal dot "
-    "max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes "
-    "take trace var"
-).split()
 PROPERTIES = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "real": np.real, "imag": np.imag}
 
 
@@ -36,7 +32,7 @@ def attribute(m: Machine, owner: Atom, name: str) -> Value:
         return calls.call(m, PROPERTIES[name], [owner])
     if name in METHODS:
         return Partial(Builtin(METHODS[name]), (owner,))
-    if name in FUNCTIONS:
+    if name in LIKE_THE_FUNCTION or name in REARRANGING:
         return Partial(getattr(np, name), (owner,))
     if hasattr(np.ndarray, name) or hasattr(kind.dtype.type, name):
         m.refuse(f"`.{name}` of an array or number")
@@ -56,6 +52,27 @@ def _reshape(m: Machine, a: Atom, *shape: Value, order: Value = "C") -> Value:
 @handles(METHODS, "transpose")
 def _transpose(m: Machine, a: Atom, *axes: Value) -> Value:
     return arrays.transpose(m, a, _gathered(axes) if axes else None)
+
+
+@handles(METHODS, "astype")
+def _astype(m: Machine, a: Atom, dtype: Value, *, copy: Value = True) -> Value:
+    return arrays.astype(m, a, dtype, copy=copy)
+
+
+@handles(METHODS, "conj", "conjugate")
+def _conjugate(m: Machine, a: Atom) -> Value:
+    """Unlike the function, it gives real numbers back as they are, and not a copy."""
+    return arrays.conjugate(m, a) if type_of(a).dtype.kind == "c" else a
+
+
+@handles(METHODS, "compress")
+def _compress(m: Machine, a: Atom, condition: Value, axis: Value = None) -> Value:
+    return calls.call(m, np.compress, [condition, a, axis])
+
+
+@handles(METHODS, "clip")
+def _clip(m: Machine, a: Atom, min: Value = None, max: Value = None, out: Value = None) -> Value:
+    return calls.call(m, np.clip, [a, min, max, out])
 
 
 @handles(METHODS, "copy")
