@@ -177,6 +177,8 @@ _expression("export", "pointer, *lengths", E.RAISES, D.LINEAR, Stage.NATIVE)
 _declare("product", "c, a, b, m, n, k, *layouts", E.WRITES, D.OWN, Stage.NATIVE, Store, sources=FACTORS)  # noqa: E501
 _declare("factor", "matrix, n", E.WRITES, D.NONE, Stage.NATIVE)
 _declare("solve_into", "x, a, b, factors, n, m, *layout", E.WRITES, D.OWN, Stage.NATIVE, bool, sources=FACTORS)  # noqa: E501
+# A function of the run time, such as one of LAPACK's, whose attribute is its name.
+_declare("routine", "target, *operands", E.WRITES, D.NONE, Stage.NATIVE, str)
 _declare("launch", "*parameters", E.RAISES, D.NONE, Stage.PASSING)
 # fmt: on
 
