@@ -19,13 +19,16 @@ from adcompiler.ir.attributes import DeterminantPart, Python
 from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, merges, variables, walk
 from adcompiler.ir.operations import Derivative, Effect
-from adcompiler.ir.types import OBJECT, Array, is_inexact, may_vary
+from adcompiler.ir.types import OBJECT, Array, is_complex, is_inexact, may_vary
 from adcompiler.rules import registry
+from adcompiler.rules.complex_parts import OF_PARTS
 
 WORLD = Var(OBJECT, "world")  # files, streams and all else that one call may leave for another
 
 
 def _partials(op: Op) -> tuple[object, ...] | None:
+    if op.attr in OF_PARTS and any(is_complex(x.type) for x in variables((*op.args, op.result))):
+        return OF_PARTS[op.attr]
     rule = registry.rule_of(op.attr)
     return rule.partials if isinstance(rule, registry.Elementwise) else None
 

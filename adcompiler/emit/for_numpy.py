@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import operator
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.analysis.aliases import is_memory, stored_references
+from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
 from adcompiler.emit import python, syntax
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
@@ -26,7 +27,7 @@ from adcompiler.rules.gamma import digamma
 from adcompiler.runtime import budget, effects
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
-RESERVED = "np math special range len float int bool abs max min bounds".split()
+RESERVED = "np math special range len float complex int bool abs max min bounds".split()
 
 
 def module(
@@ -50,6 +51,7 @@ class NumpyWriter(Writer):
         self, function: Block, title: str, has_budget: bool, taken: Sequence[str] = ()
     ) -> None:
         super().__init__()
+        self.function = function
         helpers = [getattr(op.attr, "__name__", "") for op in walk(function) if op.name == "map"]
         helpers = [n for n in helpers if not any(hasattr(home, n) for home in (np, math, operator))]
         reserved = [
@@ -71,6 +73,10 @@ class NumpyWriter(Writer):
             "Speculation",
         ]
         self.names, self.has_budget = Names(function, reserved, lambda var: None, False), has_budget
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.function)
 
     def expression(self, op: Op) -> Node:
         kind, args = op.result.type, op.args
@@ -162,6 +168,9 @@ class NumpyWriter(Writer):
             fn = operator.truediv
         if node := self.operation(fn, operands):
             return node
+        if fn in (np.real, np.imag) and isinstance(op.args[0], Var):
+            part = attribute(operands[0], fn.__name__)  # a view, where the IR has new memory
+            return call(attribute(part, "copy")) if self.aliases.is_written(op.args[0]) else part
         node = call(self._spelling(fn, op), *operands)
         return (
             subscript(node, constant(())) if fn is np.where and not is_memory(op.result) else node
@@ -171,6 +180,8 @@ class NumpyWriter(Writer):
         text = fn.__name__
         if getattr(builtins, text, None) is fn or fn is operator.abs:
             return str(text)
+        if fn is np.conj:
+            return "np.conj"
         if getattr(np, text, None) is fn:
             return f"np.{text}"
         if getattr(math, text, None) is fn:

@@ -30,10 +30,20 @@ def constant(value: Any) -> Node:
         return tuple_of([constant(part) for part in value])
     if isinstance(value, np.generic):
         return call(f"np.{type(value).__name__}", constant(value.item()))
+    if isinstance(value, complex):
+        return _complex(value)
     if isinstance(value, float) and not math.isfinite(value):
         node = name("np.nan" if math.isnan(value) else "np.inf")
         return gast.UnaryOp(gast.USub(), node) if value < 0 else node
     return gast.Constant(value, None)
+
+
+def _complex(z: complex) -> Node:
+    """A literal would lose the sign of a zero part, which decides the side of a branch cut."""
+    size = gast.Constant(complex(0.0, abs(z.imag)), None)
+    if math.isfinite(z.imag) and repr(z) in (repr(size.value), repr(-size.value)):
+        return size if repr(z) == repr(size.value) else gast.UnaryOp(gast.USub(), size)
+    return call("complex", constant(z.real), constant(z.imag))
 
 
 def call(function: str | Node, *args: Node, **keywords: Node) -> Node:

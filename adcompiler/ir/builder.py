@@ -34,6 +34,7 @@ from adcompiler.ir.types import (
     Pointer,
     Scalar,
     Type,
+    is_complex,
     is_supported,
     shape_of,
 )
@@ -213,7 +214,7 @@ class Builder:
     def zeros_like(self, value: Atom) -> Atom:
         kind = type_of(value)
         if isinstance(kind, Scalar):
-            return 0.0
+            return 0j if is_complex(kind) else 0.0
         return self.emit("full", [0.0, *self.dims(value)], Array(kind.dtype, kind.shape))
 
     def getitem(self, base: Var, index: Index) -> Var:

@@ -90,6 +90,10 @@ def is_inexact(kind: Type) -> bool:
     return kind.dtype.kind in "fc"
 
 
+def is_complex(kind: Type) -> bool:
+    return kind.dtype.kind == "c"
+
+
 def may_vary(kind: Type) -> bool:
     """An object has no derivative, but it can carry a varied value, as text does."""
     return kind.dtype.kind in "fcO"

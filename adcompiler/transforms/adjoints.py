@@ -66,10 +66,13 @@ def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, wide: Shape | None = None
 @handles(RESULTS, "map")
 def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
     values = [r.value(atom, op) for atom in (op.result, *op.args)]
+    if op.attr is np.conj:
+        d = r.mark(partials.conjugated(r.b, d), r.is_wild(d))
     careful = r.is_wild(d) or partials.is_delicate(op)
     for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
         if partial and r.activity.is_active(x):
-            part = _scaled(r, op, d, partials.slope(r.b, op, k, values, r.native), careful)
+            slope = partials.conjugated(r.b, partials.slope(r.b, op, k, values, r.native))
+            part = partials.projected(r.b, _scaled(r, op, d, slope, careful), x)
             r.contribute(x, _summed_to(r, part, x, op), careful)
 
 
@@ -150,7 +153,7 @@ def _matmul(r: Reverse, op: Op, d: Atom) -> None:
     b, (left, right) = r.b, op.args
 
     def flipped(a: Var) -> Var:
-        return b.transpose(r.value(a, op), range(len(a.type.shape))[::-1])
+        return b.transpose(partials.conjugated(b, r.value(a, op)), range(len(a.type.shape))[::-1])
 
     def product(u: Atom, v: Atom, is_outer: bool) -> Atom:
         if not is_outer:
@@ -243,8 +246,8 @@ def _solve_into(r: Reverse, op: Op) -> None:
 
 @handles(RESULTS, "solve")
 def _solve(r: Reverse, op: Op, d: Atom) -> None:
-    b, (a, side), x = r.b, op.args, r.value(op.result, op)
-    d_side = b.solve(b.transpose(r.value(a, op), (1, 0)), d)
+    b, (a, side), x = r.b, op.args, partials.conjugated(r.b, r.value(op.result, op))
+    d_side = b.solve(b.transpose(partials.conjugated(b, r.value(a, op)), (1, 0)), d)
     if r.activity.is_active(a):
         if len(x.type.shape) == 1:
             outer = b.map(operator.mul, b.getitem(d_side, [WHOLE, None]), x)

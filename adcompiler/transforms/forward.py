@@ -74,7 +74,7 @@ class Forward:
 
     def result(self, atom: Atom, lane: Lane) -> Atom:
         if not is_memory(atom):
-            return self.of(atom, lane)
+            return lane[atom] if atom in lane else self.b.zeros_like(atom)
         export = self.activity.aliases.definitions.get(atom)
         if atom not in lane and export and export.name == "export":
             lengths = export.args[1:]
@@ -187,7 +187,8 @@ class Forward:
         if not terms:
             return self.b.zeros_like(op.result)
         add = functools.partial(self.b.map, unordered_add) if self.native else self.b.plus
-        d = functools.reduce(add, terms)
+        d = partials.projected(self.b, functools.reduce(add, terms), op.result)
+        d = partials.conjugated(self.b, d) if op.attr is np.conj else d
         if not any(self.shapes.same(x, op.result) for x, _ in slopes):
             d = self.b.broadcast(d, self.b.dims(op.result))
         return self.owned(d, op.result)
@@ -211,7 +212,7 @@ class Forward:
         made = self.b.definitions.get(d)
         borrowed = (
             made is None or made.name not in ("map", "matmul", "reduce") or d.name is not None
-        )
+        ) or made.attr is np.real  # which is a view
         shares = borrowed and bool(self.activity.aliases.writes)
         unordered = var.type.layout == "contiguous" != d.type.layout
         return (

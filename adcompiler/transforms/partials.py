@@ -12,7 +12,7 @@ from adcompiler.frontend.trace import inline
 from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Op, Var, type_of
-from adcompiler.ir.types import Array, Scalar
+from adcompiler.ir.types import Array, Scalar, is_complex
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
 
@@ -44,8 +44,22 @@ def scaled(b: Builder, d: Atom, factor: Atom, careful: bool) -> Atom:
             return b.map(np.where, factor, d, 0.0)
         return b.map(np.where, factor, d, 0.0) if b.native else b.map(times, d, factor)
     if not isinstance(factor, Var):
-        factor = float(factor)
+        factor = complex(factor) if is_complex(type_of(factor)) else float(factor)
     return b.map(times if careful else operator.mul, d, factor)
+
+
+def conjugated(b: Builder, z: Atom) -> Atom:
+    """The adjoint of `z` is d/d re + 1j * d/d im, so it passes through conjugate slopes."""
+    if not is_complex(type_of(z)):
+        return z
+    made = b.definitions.get(z) if isinstance(z, Var) else None
+    is_number = made and made.attr is np.conj and isinstance(z.type, Scalar)
+    return made.args[0] if made and is_number else b.map(np.conj, z)
+
+
+def projected(b: Builder, d: Atom, var: Var) -> Atom:
+    """A real value keeps only the real part of a derivative."""
+    return b.map(np.real, d) if is_complex(type_of(d)) and not is_complex(var.type) else d
 
 
 def tie_shares(b: Builder, array: Var, extreme: Var, axes: Any) -> Var:

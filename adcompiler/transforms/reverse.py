@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.shapes import Length, Shapes
@@ -36,7 +38,7 @@ from adcompiler.ir.nodes import (
     walk,
 )
 from adcompiler.ir.operations import LOOPS, WRITES
-from adcompiler.ir.types import FLOAT, Array, Scalar
+from adcompiler.ir.types import Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import adjoints, partials, tape
@@ -96,6 +98,7 @@ class Reverse:
         """Add `d`, which has the shape of `var`, to its adjoint."""
         if not self.activity.is_active(var):
             return
+        d = self.mark(partials.projected(self.b, d, var), self.is_wild(d))
         if (shadow := self.shadow(var)) is not None:
             self.b.store(shadow, [], d, "accumulate")
             return
@@ -338,10 +341,10 @@ class Reverse:
         for var in wrt:
             d = self.shadow(var) or self.adjoints.get(var)
             if d is None:
-                d = self.b.zeros_like(var) if is_memory(var) else self.b.cast(0.0, FLOAT)
+                d = self.b.zeros_like(var)
             elif is_memory(d):
                 made = self.b.definitions.get(d) or self.forward.definitions.get(d)
-                if d in found or made is None or made.name not in FRESH:
+                if d in found or made is None or made.name not in FRESH or made.attr is np.real:
                     d = self.b.copy(d)
             if isinstance(d, Var) and d.name is None:
                 name_after(d, var)

@@ -14,8 +14,8 @@ from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.frontend.intrinsics import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of, walk
-from adcompiler.ir.types import FLOAT, Array, is_inexact, shape_of
+from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of
+from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
 from adcompiler.lower import lower
 from adcompiler.lower.arrays import is_tiny
@@ -36,6 +36,7 @@ from adcompiler.transforms.forward import forward
 from adcompiler.transforms.reverse import reverse
 
 Mode = Literal["value", "grad", "vjp", "jvp", "hvp", "columns", "rows"]
+PARTS = np.real, np.imag
 MEANINGS = {
     "value": "The value of `{}`.",
     "grad": "The value and gradient of `{}`.",
@@ -78,9 +79,6 @@ def transformed(
     """The function for a request, and how many of its results are outputs."""
     function = cloned(Op("function", blocks=(traced,)), {}).blocks[0]
     mode = request.mode
-    values = [*function.params, *(v for op in walk(function) for v in op.results)]
-    if not native and any(v.type.dtype.kind == "c" for v in values):
-        raise NotTyped("complex numbers, which only native code takes apart")
     if mode == "vjp":
         _weigh_outputs(function)
     if mode == "rows":
@@ -136,11 +134,14 @@ def _weigh_outputs(function: Block) -> None:
     with b.inside(function):
         for output in filter(lambda atom: is_inexact(type_of(atom)), function.yields):
             kind = type_of(output)
-            if kind.dtype.kind == "c":
-                raise NotTyped("a result that is complex")
-            seed = Var(Array(kind.dtype, kind.shape) if is_memory(output) else FLOAT, "d_value")
+            number = COMPLEX if is_complex(kind) else FLOAT
+            seed = Var(Array(kind.dtype, kind.shape) if is_memory(output) else number, "d_value")
             function.params.append(seed)
-            term = b.map(times, seed, output)
+            if is_complex(kind):
+                parts = (b.map(times, b.map(fn, seed), b.map(fn, output)) for fn in PARTS)
+                term = b.plus(*parts)
+            else:
+                term = b.map(times, seed, output)
             rank = len(shape_of(type_of(term)))
             total = b.plus(total, b.reduce(np.sum, term, range(rank)) if rank else term)
     function.yields = [total]
