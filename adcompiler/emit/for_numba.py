@@ -10,6 +10,7 @@ import gast
 import numpy as np
 
 from adcompiler.emit import syntax
+from adcompiler.emit.callbacks import Callbacks
 from adcompiler.emit.for_numpy import NumpyWriter
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
@@ -18,14 +19,16 @@ from adcompiler.ir.attributes import Store
 from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables, vectorises, walk
 from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.scalars import NATIVE
-from adcompiler.ir.types import Array, ListOf, Pointer, Scalar, Type
+from adcompiler.ir.types import OBJECT, Array, ListOf, Pointer, Scalar, Type
+from adcompiler.runtime import effects
 
 RUNTIME = "adcompiler.runtime.native"
 VOCABULARY = (
-    "near_sin near_cos power expect "
+    "near_sin near_cos power expect callback library_call receive "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
     "independent in_threads product factor solve mark release pointer listof times unordered_add"
 ).split()
+IN_PYTHON = "evaluate", "call"
 RESERVED = [*VOCABULARY, *"np math range len float int abs max min Speculation".split()]
 
 
@@ -74,7 +77,9 @@ def module(
     )
     nodes = iter(caller.values(yields))
     steps.append(caller.returned([([next(nodes) for _ in range(n)], bare) for n, bare in groups]))
+    callbacks = native.callbacks.definitions(native.word)
     return native.import_statements(), [
+        *callbacks,
         syntax.function(kernel_name, params, body, [decorator], returns),
         syntax.function(title, [syntax.parameter(caller.names[p]) for p in function.params], steps),
     ]
@@ -82,7 +87,7 @@ def module(
 
 def _annotation(kind: Type) -> Node:
     if isinstance(kind, Scalar):
-        return name({"f": "float", "b": "bool"}.get(kind.dtype.kind, "int"))
+        return name({"f": "float", "b": "bool", "O": "object"}.get(kind.dtype.kind, "int"))
     return constant(f"{kind.dtype.name}[{', '.join(':' * len(kind.shape))}]")  # type: ignore[union-attr]
 
 
@@ -96,7 +101,14 @@ def _kind_of(var: Var) -> object:
 class NumbaWriter(Writer):
     def __init__(self, kernel: Block, title: str) -> None:
         super().__init__()
-        self.names = Names(kernel, [*RESERVED, "bool", title], _kind_of, True)
+        self.callbacks = Callbacks(kernel)
+        for text in self.callbacks.needed & {*effects.__all__}:
+            self.imported(getattr(effects, text))
+        reserved = [*RESERVED, "bool", "object", title, *self.callbacks.names.values()]
+        self.names = Names(kernel, reserved, _kind_of, True)
+        self._others = {
+            op.result: op.results for op in walk(kernel) if op.name in IN_PYTHON and op.results
+        }
         self._vector_loops = {op.blocks[0] for op in walk(kernel) if vectorises(op)}
         self._vectorises = False
 
@@ -109,6 +121,11 @@ class NumbaWriter(Writer):
 
     def moved(self, var: Var, atom: Atom) -> Node:
         return self.value(atom if isinstance(atom, Var) else var.type.dtype.type(atom))
+
+    def assignment(self, var: Var, value: Node) -> Node:
+        if len(results := self._others.get(var, ())) > 1:
+            return assign(syntax.tuple_of(self.values(results)), value)
+        return super().assignment(var, value)
 
     def iterable(self, loop: Op, bounds: list[Node]) -> Node:
         if loop.attr.in_threads:
@@ -145,6 +162,10 @@ class NumbaWriter(Writer):
                 return call("len", *args)
             case "data" | "mark":
                 return call(self.word(op.name), *args)
+            case "evaluate" | "call":
+                return call(self.callbacks.names[op.attr], *args)
+            case "export" if kind == OBJECT:
+                return args[0]
             case "export":
                 return call(self.word("export"), *args)
             case "alloc" | "zeros":
@@ -185,6 +206,10 @@ class NumbaWriter(Writer):
             )
             word = self.word("expect" if op.name == "check" and self._vectorises else "require")
             return [gast.Expr(call(word, holds, name(error), constant(message)))]
+        if op.name in IN_PYTHON:
+            return [gast.Expr(call(self.callbacks.names[op.attr], *args))]
+        if op.name == "routine":
+            return [gast.Expr(call(self.word(op.attr), *args))]
         if op.name == "accumulate":
             return [self.added(subscript(args[0], args[2]), op.args[1])]
         if op.name == "setitem" and not (op.initialises and isinstance(op.args[0].type, ListOf)):

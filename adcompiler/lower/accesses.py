@@ -6,13 +6,12 @@ import operator
 from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, Op, Var
 from adcompiler.ir.types import INT, Array, ListOf
 from adcompiler.lower.arrays import EACH_ALONE, Lazy, Place, Strided
-from adcompiler.lower.state import OPERATIONS, Lowered, Lowering
+from adcompiler.lower.state import Lowered, Lowering
 from adcompiler.lower.subscripts import OUT_OF_BOUNDS
 
 
@@ -48,8 +47,7 @@ def _slot(lo: Lowering, op: Op, columns: list[Var]) -> Atom:
     return index
 
 
-@handles(OPERATIONS, "getitem")
-def _getitem(lo: Lowering, op: Op) -> Lowered:
+def getitem(lo: Lowering, op: Op) -> Lowered:
     base = op.args[0]
     if not isinstance(base.type, Array):
         index = _slot(lo, op, columns := lo.values[base])
@@ -61,8 +59,7 @@ def _getitem(lo: Lowering, op: Op) -> Lowered:
     return Lazy(shape, view.dtype, lambda at: lo.arrays.entry(view, located(at)), reads)  # type: ignore[arg-type]
 
 
-@handles(OPERATIONS, "setitem", "accumulate")
-def _store(lo: Lowering, op: Op) -> None:
+def store(lo: Lowering, op: Op) -> None:
     base, value = op.args[:2]
     if not isinstance(base.type, Array):
         index = _slot(lo, op, columns := lo.values[base])
@@ -86,8 +83,7 @@ def _store(lo: Lowering, op: Op) -> None:
     lo.arrays.fold(shape, put, trips=Trips() if located else EACH_ALONE)
 
 
-@handles(OPERATIONS, "list", "tape", "alloc", "zeros")
-def _sequence(lo: Lowering, op: Op) -> Lowered:
+def sequence(lo: Lowering, op: Op) -> Lowered:
     kind, counted = op.result.type, op.name in ("alloc", "zeros")
     sizes = lo.all(op.args) if counted else []
     columns = [lo.b.emit(op.name, sizes, column) for column in lo.low_types(kind)]
@@ -99,14 +95,12 @@ def _sequence(lo: Lowering, op: Op) -> Lowered:
     return columns
 
 
-@handles(OPERATIONS, "append")
-def _append(lo: Lowering, op: Op) -> None:
+def append(lo: Lowering, op: Op) -> None:
     sequence, item = op.args
     for pair in zip(lo.values[sequence], lo.packed(item, sequence.type.element), strict=True):
         lo.b.effect("append", pair)
 
 
-@handles(OPERATIONS, "length")
-def _length(lo: Lowering, op: Op) -> Lowered:
+def list_length(lo: Lowering, op: Op) -> Lowered:
     lo.numbers.small.add(length := lo.b.emit("length", lo.values[op.args[0]][:1], INT))
     return length

@@ -135,6 +135,14 @@ class Arrays:
         )
         return result
 
+    def compact(self, array: Strided | Lazy) -> Strided:
+        """`array` in C order from the start of its memory; a copy, unless it is known to be so."""
+        if isinstance(array, Strided):
+            plain = self.contiguous(array.pointer, 0, array.shape, array.dtype)
+            if plain.is_same_view(array):
+                return array
+        return self.copied(array)
+
     def broadcast_shape(self, shapes: Sequence[Sequence[Atom]]) -> tuple[Atom, ...]:
         b, rank, result = self.b, max(map(len, shapes)), []
         for axis in range(-rank, 0):

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.state.machine import handles
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, Scalar
 from adcompiler.lower import reductions, solves
 from adcompiler.lower.arrays import Lazy, Place, Strided, is_tiny
 from adcompiler.lower.numbers import Number
-from adcompiler.lower.state import OPERATIONS, Lowered, Lowering
+from adcompiler.lower.state import Lowered, Lowering
 
 
 def _combined(lo: Lowering, op: Op, compute: Callable[[list[Number]], Number]) -> Lazy:
@@ -39,14 +38,12 @@ def _entry_type(atom: Atom) -> Scalar:
     return Scalar(atom.type.dtype) if is_memory(atom) else type_of(atom)
 
 
-@handles(OPERATIONS, "map")
-def _map(lo: Lowering, op: Op) -> Lowered:
+def elementwise(lo: Lowering, op: Op) -> Lowered:
     kinds, result = list(map(_entry_type, op.args)), _entry_type(op.result)
     return _combined(lo, op, lambda entries: lo.numbers.apply(op.attr, entries, kinds, result))
 
 
-@handles(OPERATIONS, "cast")
-def _cast(lo: Lowering, op: Op) -> Lowered:
+def converted(lo: Lowering, op: Op) -> Lowered:
     have, want = type_of(op.args[0]).dtype, op.result.type.dtype
     return _combined(
         lo, op, lambda xs: xs[0] if have == want else lo.numbers.converted(xs[0], want)
@@ -64,13 +61,11 @@ def _shape(lo: Lowering, lengths: Sequence[Atom]) -> tuple[Atom, ...]:
     return shape
 
 
-@handles(OPERATIONS, "empty")
-def _empty(lo: Lowering, op: Op) -> Lowered:
+def empty(lo: Lowering, op: Op) -> Lowered:
     return lo.arrays.new(_shape(lo, op.args), op.result.type.dtype)
 
 
-@handles(OPERATIONS, "full")
-def _full(lo: Lowering, op: Op) -> Lowered:
+def full(lo: Lowering, op: Op) -> Lowered:
     shape, dtype = _shape(lo, op.args[1:]), op.result.type.dtype
     if repr(op.args[0]) in ("0.0", "0") and lo.aliases.is_written(op.result):
         return lo.arrays.new(shape, dtype, zeroed=True)
@@ -78,20 +73,17 @@ def _full(lo: Lowering, op: Op) -> Lowered:
     return Lazy(shape, dtype, lambda place: value)
 
 
-@handles(OPERATIONS, "iota")
-def _iota(lo: Lowering, op: Op) -> Lowered:
+def iota(lo: Lowering, op: Op) -> Lowered:
     return Lazy(tuple(lo.all(op.args)), INT.dtype, lambda place: place[0])
 
 
-@handles(OPERATIONS, "pack")
-def _pack(lo: Lowering, op: Op) -> Lowered:
+def pack(lo: Lowering, op: Op) -> Lowered:
     kind = op.result.type
     parts = [part for x in op.args for part in lo.packed(x, Scalar(kind.dtype))]
     return lo.unpacked(iter(parts), kind, cells=True)
 
 
-@handles(OPERATIONS, "undefined", "unset")
-def _undefined(lo: Lowering, op: Op) -> Lowered:
+def undefined(lo: Lowering, op: Op) -> Lowered:
     """Real memory, so that a load may be hoisted above the check that guards it."""
     kind = op.result.type
     if isinstance(kind, Array):
@@ -103,38 +95,32 @@ def _undefined(lo: Lowering, op: Op) -> Lowered:
     ]
 
 
-@handles(OPERATIONS, "dim")
-def _dim(lo: Lowering, op: Op) -> Lowered:
+def dim(lo: Lowering, op: Op) -> Lowered:
     return lo.values[op.args[0]].shape[op.attr]
 
 
-@handles(OPERATIONS, "view")
-def _view(lo: Lowering, op: Op) -> Lowered:
+def viewed(lo: Lowering, op: Op) -> Lowered:
     view = lo.view(op.args[0])
     pairs = zip(view.shape, op.result.type.shape, strict=True)
     return replace(view, shape=tuple(n if fixed is None else fixed for n, fixed in pairs))
 
 
-@handles(OPERATIONS, "transpose")
-def _transpose(lo: Lowering, op: Op) -> Lowered:
+def transpose(lo: Lowering, op: Op) -> Lowered:
     view = lo.view(op.args[0])
     shape, strides = (tuple(part[k] for k in op.attr) for part in (view.shape, view.strides))
     return replace(view, shape=shape, strides=strides)
 
 
-@handles(OPERATIONS, "reshape")
-def _reshape(lo: Lowering, op: Op) -> Lowered:
+def reshape(lo: Lowering, op: Op) -> Lowered:
     view = lo.view(op.args[0])
     return lo.arrays.contiguous(view.pointer, view.offset, _shape(lo, op.args[1:]), view.dtype)
 
 
-@handles(OPERATIONS, "broadcast")
-def _broadcast(lo: Lowering, op: Op) -> Lowered:
+def broadcast(lo: Lowering, op: Op) -> Lowered:
     return lo.expression(op.args[0], _shape(lo, op.args[1:]))
 
 
-@handles(OPERATIONS, "unbroadcast")
-def _unbroadcast(lo: Lowering, op: Op) -> Lowered:
+def unbroadcast(lo: Lowering, op: Op) -> Lowered:
     d = lo.view(op.args[0])
     result = lo.arrays.new(lo.all(op.args[1:]), d.dtype, zeroed=True)
     wide: Any = lo.arrays.stretched(result, d.shape)
@@ -143,8 +129,7 @@ def _unbroadcast(lo: Lowering, op: Op) -> Lowered:
     return result
 
 
-@handles(OPERATIONS, "nonzero")
-def _nonzero(lo: Lowering, op: Op) -> Lowered:
+def nonzero(lo: Lowering, op: Op) -> Lowered:
     mask, b = lo.view(op.args[0]), lo.b
     found = lo.arrays.new([b.plus(mask.shape[0], 1)], INT.dtype)
 
@@ -157,8 +142,7 @@ def _nonzero(lo: Lowering, op: Op) -> Lowered:
     return replace(found, shape=(count,))
 
 
-@handles(OPERATIONS, "reduce")
-def _reduce(lo: Lowering, op: Op) -> Lowered:
+def reduced(lo: Lowering, op: Op) -> Lowered:
     (fn, axes), (source,) = op.attr, op.args
     array = lo.expression(source) if fn is np.sum else lo.view(source)
     return _computed(lo, op, reductions.reduced(lo.arrays, fn, array, axes, op.result.type.dtype))
@@ -168,8 +152,7 @@ def _computed(lo: Lowering, op: Op, array: Strided | Lazy) -> Lowered:
     return lo.arrays.copied(array) if isinstance(array, Lazy) and array.shape else array
 
 
-@handles(OPERATIONS, "matmul")
-def _matmul(lo: Lowering, op: Op) -> Lowered:
+def product(lo: Lowering, op: Op) -> Lowered:
     def operand(var: Var) -> Strided | Lazy:
         if isinstance(op.result.type, Scalar):
             return lo.expression(var)
@@ -184,8 +167,7 @@ def _matmul(lo: Lowering, op: Op) -> Lowered:
     )
 
 
-@handles(OPERATIONS, "solve", "determinant")
-def _from_factors(lo: Lowering, op: Op) -> Lowered:
+def from_factors(lo: Lowering, op: Op) -> Lowered:
     source, matrix = op.args[0], lo.view(op.args[0])
     if lo.aliases.overwritten(source, op):  # a second derivative reads its tangent later on
         matrix = lo.arrays.copied(matrix)

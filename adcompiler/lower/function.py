@@ -1,21 +1,50 @@
-"""Lowers a function, and the operations that hold blocks."""
+"""Lowers a function, with one handler for each operation."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from adcompiler.ir.nodes import Block
+from adcompiler.lower import accesses, blocks, expressions, python
+from adcompiler.lower.state import Handlers, Lowering
 
-from adcompiler.analysis.aliases import is_memory
-from adcompiler.frontend.state.machine import handles
-from adcompiler.ir.nodes import (
-    Block,
-    Op,
-    Var,
-    carried,
-    like,
-)
-from adcompiler.ir.types import FLOAT, INT
-from adcompiler.lower import accesses, expressions, reductions, solves  # noqa: F401 (they register handlers)
-from adcompiler.lower.state import OPERATIONS, Lowering
+HANDLERS: Handlers = {
+    "getitem": accesses.getitem,
+    "setitem": accesses.store,
+    "accumulate": accesses.store,
+    "list": accesses.sequence,
+    "tape": accesses.sequence,
+    "alloc": accesses.sequence,
+    "zeros": accesses.sequence,
+    "append": accesses.append,
+    "length": accesses.list_length,
+    "map": expressions.elementwise,
+    "cast": expressions.converted,
+    "empty": expressions.empty,
+    "full": expressions.full,
+    "iota": expressions.iota,
+    "pack": expressions.pack,
+    "undefined": expressions.undefined,
+    "unset": expressions.undefined,
+    "dim": expressions.dim,
+    "view": expressions.viewed,
+    "transpose": expressions.transpose,
+    "reshape": expressions.reshape,
+    "broadcast": expressions.broadcast,
+    "unbroadcast": expressions.unbroadcast,
+    "nonzero": expressions.nonzero,
+    "reduce": expressions.reduced,
+    "matmul": expressions.product,
+    "solve": expressions.from_factors,
+    "determinant": expressions.from_factors,
+    "if": blocks.branch,
+    "for": blocks.loop,
+    "while": blocks.loop,
+    "rule": blocks.rule,
+    "check": blocks.check,
+    "turn": blocks.turn,
+    "unvaried": blocks.unvaried,
+    "evaluate": python.in_python,
+    "call": python.in_python,
+}
 
 
 def lower(function: Block, cautious: bool) -> Block:
@@ -24,83 +53,9 @@ def lower(function: Block, cautious: bool) -> Block:
     Unless `cautious`, it assumes that indices are not negative, slices fit, and only axes
     known to have length one are broadcast; it raises `Speculation` where they are not so.
     """
-    lowering = Lowering(function, cautious)
+    lowering = Lowering(function, cautious, HANDLERS)
     with lowering.b.inside() as result:
         result.params = [lowering.enter(param) for param in function.params]
         lowering.run(function)
         result.yields = [lowering.leave(atom) for atom in function.yields]
     return result
-
-
-@handles(OPERATIONS, "if")
-def _branch(lo: Lowering, op: Op) -> None:
-    cells, arms = [lo.as_cells(result, op) for result in op.results], []
-    for block in op.blocks:
-        with lo.b.inside() as arm:
-            lo.nested(block)
-            arm.yields = lo.passed(block.yields, op.results, cells)
-        arms.append(arm)
-    results = lo.variables_for(op.results, cells)
-    lo.b.structure("if", lo.all(op.args), results, arms)
-    lo.bind(op.results, cells, results)
-
-
-@handles(OPERATIONS, "for", "while")
-def _loop(lo: Lowering, op: Op) -> None:
-    (body,), skip, olds = op.blocks, op.name == "while", carried(op)
-    params, cells = [v.param for v in olds], [lo.as_cells(v.param, op) for v in olds]
-    head = lo.all(op.args[: 2 - skip])
-    inits = lo.passed([v.init for v in olds], params, cells)
-    index = lo.values[body.params[0]] = like(body.params[0], "", INT)
-    lo.numbers.small.update([index] * bool(skip or lo.numbers.is_small(head[0])))
-    falls = not skip and op.attr.step < 0
-    bound = 0 if skip else head[falls]
-    floor = lo.subscripts.floor(bound)
-    lo.subscripts.floors[index] = None if floor is None else floor + falls
-    if not isinstance(bound, Var):
-        lo.subscripts.least[index] = bound + falls
-    with lo.b.inside() as block:
-        block.params = [index, *lo.variables_for(params, cells)]
-        lo.bind(params, cells, block.params[1:])
-        lo.nested(body)
-        block.yields = lo.all(body.yields[:skip]) + lo.passed([v.next for v in olds], params, cells)
-    counts = [lo.values.setdefault(var, like(var, "")) for var in op.results[:skip]]
-    results = lo.variables_for([v.result for v in olds], cells)
-    lo.b.structure(op.name, [*head, *inits], [*counts, *results], [block], op.attr)
-    lo.bind([v.result for v in olds], cells, results)
-
-
-@handles(OPERATIONS, "rule")
-def _rule(lo: Lowering, op: Op) -> None:
-    """The arrays here are fresh copies, so each is all of its memory."""
-    args = [lo.view(x).pointer if is_memory(x) else lo.number(x) for x in op.args]
-    results = [lo.values.setdefault(var, like(var, "", FLOAT)) for var in op.results]
-    owners = iter(filter(is_memory, (*op.args[op.attr :], *op.args[: op.attr])))
-    blocks = []
-    for rule in op.blocks:
-        with lo.b.inside() as block:
-            for param in rule.params:
-                view = lo.view(next(owners)) if is_memory(param) else None
-                block.params.append(like(param, "", view.pointer.type if view else FLOAT))
-                lo.values[param] = (
-                    replace(view, pointer=block.params[-1]) if view else block.params[-1]
-                )
-            lo.nested(rule)
-            block.yields = lo.all(rule.yields)
-        blocks.append(block)
-    lo.b.structure("rule", args, results, blocks, op.attr)
-
-
-@handles(OPERATIONS, "check")
-def _check(lo: Lowering, op: Op) -> None:
-    lo.b.check(lo.number(op.args[0]), op.attr.error, op.attr.message)
-
-
-@handles(OPERATIONS, "turn")
-def _turn(lo: Lowering, op: Op) -> None:
-    """That of an inner derivative means nothing to the outer one."""
-
-
-@handles(OPERATIONS, "unvaried")
-def _unvaried(lo: Lowering, op: Op) -> None:
-    lo.b.effect("unvaried", [lo.view(x).pointer if is_memory(x) else lo.number(x) for x in op.args])

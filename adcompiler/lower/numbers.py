@@ -37,7 +37,7 @@ elementwise(np.float32, lambda out, x: 1.0)
 
 
 def native_type(dtype: np.dtype[Any]) -> Scalar:
-    return {"b": BOOL, "i": INT, "u": INT}.get(dtype.kind, FLOAT)
+    return {"b": BOOL, "i": INT, "u": INT, "O": INT}.get(dtype.kind, FLOAT)
 
 
 class Numbers:

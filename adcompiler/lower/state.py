@@ -13,18 +13,19 @@ from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, like, type_of, variables, walk
 from adcompiler.ir.operations import WRITES, handler
-from adcompiler.ir.types import INT, Array, ListOf, Pointer, Scalar, Type
+from adcompiler.ir.types import INT, OBJECT, Array, ListOf, Pointer, Scalar, Type
 from adcompiler.lower.arrays import Arrays, Lazy, Strided, is_tiny, storage
 from adcompiler.lower.numbers import Number, native_type
 from adcompiler.lower.subscripts import Subscripts
 
 Lowered = Any  # a number, a Strided or Lazy array, or a list's columns
-OPERATIONS: dict[str, Callable[[Lowering, Op], Lowered]] = {}
+Handlers = dict[str, Callable[["Lowering", Op], Lowered]]
 FUSING = "map", "cast", "reduce", "setitem", "accumulate", "matmul"
 
 
 class Lowering:
-    def __init__(self, function: Block, cautious: bool) -> None:
+    def __init__(self, function: Block, cautious: bool, handlers: Handlers) -> None:
+        self.handlers = handlers
         self.b, self.aliases = Builder(native=True), Aliases(function)
         self.arrays = Arrays(self.b, cautious)
         self.numbers, self.subscripts = self.arrays.numbers, Subscripts(self.arrays)
@@ -41,6 +42,9 @@ class Lowering:
         if isinstance(param.type, Scalar):
             if param.type.dtype.kind == "c":
                 raise NotTyped(f"the complex argument `{param.name}`")
+            if param.type == OBJECT:  # inside, it is a handle
+                self.values[param] = self._named(self.b.cast(given := like(param, ""), INT), param)
+                return given
             self.values[param] = like(param, "", native_type(param.type.dtype))
             return self.values[param]
         whole = given = like(param, "")
@@ -57,7 +61,7 @@ class Lowering:
         if not is_memory(atom):
             if isinstance(value := self.number(atom), tuple):
                 raise NotTyped("a result that is a complex number")
-            return value
+            return self.b.emit("export", [value], OBJECT) if type_of(atom) == OBJECT else value
         view = self.view(atom)
         if (
             self.aliases.sites(atom) != {atom}
@@ -108,7 +112,7 @@ class Lowering:
             self.b.source = op.source
             self._settle(op)
             try:
-                value = handler(OPERATIONS, op.name, "native form")(self, op)
+                value = handler(self.handlers, op.name, "native form")(self, op)
             except NotTyped as refusal:
                 raise NotTyped(refusal.obstacle.what, refusal.obstacle.where or op.where) from None
             if op.results and not op.blocks:

@@ -15,7 +15,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.sums import only_sums
-from adcompiler.ir.attributes import ALONE, Store, Trips
+from adcompiler.ir.attributes import ALONE, Python, Store, Trips
 from adcompiler.ir.builder import Builder, redirect
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, like, walk
 from adcompiler.ir.operations import LOOPS, WRITES
@@ -35,6 +35,7 @@ def split_parallel(function: Block) -> Block:
         with b.inside(block):
             for op in ops:
                 is_wanted = op.name == "for" and op.attr.parallel and abs(op.attr.step) == 1
+                is_wanted = is_wanted and not _needs_python(op)
                 if is_wanted and only_sums(op) and (shared := _shared(op, aliases)) is not None:
                     b.source = op.source
                     _split(b, op, shared)
@@ -45,6 +46,10 @@ def split_parallel(function: Block) -> Block:
 
     visit(function)
     return function
+
+
+def _needs_python(loop: Op) -> bool:
+    return any(isinstance(op.attr, Python) for op in walk(loop.blocks[0]))
 
 
 def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:

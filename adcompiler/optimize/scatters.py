@@ -49,7 +49,7 @@ def _clashing(loop: Op, aliases: Aliases) -> dict[Op, Affine] | None:
     kept: list[tuple[Var, Affine]] = []
     moved = {}
     for op in body.ops:
-        if op.blocks or op.name in ("alloc", "zeros"):
+        if op.blocks or op.name in ("alloc", "zeros", "evaluate", "call"):
             return None
         if op.name not in WRITES:
             continue

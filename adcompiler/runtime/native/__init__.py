@@ -5,15 +5,18 @@ Numba's code generator, so most of these names only have a meaning inside `@kern
 """
 
 from adcompiler.runtime.arithmetic import times, unordered_add
+from adcompiler.runtime.native.callbacks import callback, library_call, receive
 from adcompiler.runtime.native.functions import near_cos, near_sin, power
 from adcompiler.runtime.native.launch import kernel
 from adcompiler.runtime.native.matrices import factor, product, solve
+from adcompiler.runtime.native.subroutines import inner
 from adcompiler.runtime.native.words import (
     alloc,
     append,
     data,
     expect,
     export,
+    fields,
     in_threads,
     independent,
     listof,
@@ -22,6 +25,7 @@ from adcompiler.runtime.native.words import (
     null,
     pointer,
     put,
+    record,
     release,
     require,
     scratch,
@@ -32,13 +36,17 @@ from adcompiler.runtime.native.words import (
 __all__ = [
     "alloc",
     "append",
+    "callback",
     "data",
     "expect",
     "export",
     "factor",
+    "fields",
     "in_threads",
     "independent",
+    "inner",
     "kernel",
+    "library_call",
     "listof",
     "mark",
     "near_cos",
@@ -49,6 +57,8 @@ __all__ = [
     "power",
     "product",
     "put",
+    "receive",
+    "record",
     "release",
     "require",
     "scratch",

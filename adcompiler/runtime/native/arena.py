@@ -14,7 +14,10 @@ from adcompiler.runtime.native.words import at_address, external
 
 # The words at the start of the buffer.
 CURSOR, END, CHUNKS, EXTRA, PEAK, BUDGET, THREADS = range(7)
-HEADER_WORDS = 8
+RUN = 7  # the Python object that answers callbacks
+LOOKED, ASKED, STOPPED, PARENT = range(8, 12)  # for `interrupts`
+LEFT, COUNT, STACK = range(12, 15)  # the countdown of inner functions, and where their stack starts
+HEADER_WORDS = 16
 LINE = 64  # bytes in a cache line
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.core.cgutils import get_or_insert_function, ir
 
 from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.runtime.native import functions, words
+from adcompiler.runtime.native.internals import declared, ir
 
 F64, I64, I8, I1 = ir.DoubleType(), ir.IntType(64), ir.IntType(8), ir.IntType(1)
 REGISTERS = {float: F64, int: I64, bool: I1}
@@ -45,7 +45,7 @@ def converted(b: Any, value: Value, kind: Any) -> Value:
 
 
 def c_call(b: Any, name: str, result: Any, *args: Any, pure: bool = False) -> Any:
-    callee = get_or_insert_function(b.module, ir.FunctionType(result, [a.type for a in args]), name)
+    callee = declared(b.module, name, ir.FunctionType(result, [a.type for a in args]))
     if pure:
         callee.attributes.add("readnone")
         callee.attributes.add("nounwind")

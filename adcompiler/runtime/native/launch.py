@@ -7,6 +7,7 @@ import builtins
 import contextlib
 import functools
 import inspect
+import os
 import threading
 import zlib
 from collections.abc import Iterator
@@ -15,25 +16,50 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import cgutils
-from numba.core.cgutils import ir
 from numba.extending import intrinsic
 
 from adcompiler.runtime.failures import OverBudget
-from adcompiler.runtime.native import arena, words
+from adcompiler.runtime.native import arena, internals, machine_code, words
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
-from adcompiler.runtime.native.storage import OUT_OF_MEMORY, WORDS, Array, stored_type
-from adcompiler.runtime.native.translate import Translator
+from adcompiler.runtime.native.callbacks import Callback, Run
+from adcompiler.runtime.native.internals import ir
+from adcompiler.runtime.native.storage import (
+    OUT_OF_MEMORY,
+    RAISED,
+    TOO_DEEP,
+    WORDS,
+    Array,
+    stored_type,
+)
+from adcompiler.runtime.native.subroutines import Inner
+from adcompiler.runtime.native.translate import Translator, tree_of
 
 SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 NO_LIMIT = 1 << 62
+FIRST_WORDS = 1 << 13
 MOST_KEPT = 1 << 29  # bytes that a thread keeps between calls, to save faulting them in again
-THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS = internals.thread_count()
+
+
+def _ceiling() -> int:
+    """The most that a run may take: three quarters of the machine's memory, or the container's.
+
+    A loop that never ends then raises `MemoryError`, before the system runs out.
+    """
+    sizes = [NO_LIMIT]
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(OSError, ValueError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(size for size in sizes if size > 0) // 4 * 3
+
+
+CEILING = _ceiling()
 
 
 class _Memory(threading.local):
     def __init__(self) -> None:
-        self.buffer = np.empty(1 << 13, np.int64)
+        self.buffer: Any = np.empty(FIRST_WORDS, np.int64)  # None while a kernel has it
         self.limit = NO_LIMIT
 
 
@@ -51,13 +77,16 @@ def limited(limit: int) -> Iterator[None]:
 
 
 class Kernel:
-    """Each parameter and result is annotated: `float`, `int`, `bool`, or as `"float64[:, :]"`."""
+    """Each parameter and result is annotated: `float`, `int`, `bool`, `object`, `"int8[:, :]"`."""
 
     def __init__(self, fn: Any) -> None:
         self.fn = fn
         *params, results = fn.__annotations__.values()
         self.params = [_numba_type(kind, readonly=True) for kind in params]
         self.results = numba.types.Tuple([_numba_type(kind, readonly=False) for kind in results])
+        self.objects = [[k for k, x in enumerate(xs) if x is object] for xs in (params, results)]
+        self.callbacks = [x for x in fn.__globals__.values() if isinstance(x, Callback)]
+        self.needs_python = bool(self.callbacks or any(self.objects))
         self.compiled = self._compile()
 
     @functools.cached_property
@@ -68,23 +97,42 @@ class Kernel:
     def failures(self) -> list[tuple[type[BaseException], str]]:
         """What each check raises. The kernel returns its position here, plus one."""
         scope = vars(builtins) | self.fn.__globals__
-        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        trees = self.tree, *(tree_of(x.fn) for x in scope.values() if isinstance(x, Inner))
+        calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
         checks: list[Any] = [
             c.args for c in calls if getattr(c.func, "id", "") in ("require", "expect")
         ]
         return list(dict.fromkeys((scope[error.id], text.value) for _, error, text in checks))
 
     def __call__(self, *args: Any) -> Any:
+        if not self.needs_python:
+            return self._launch(0, args)
+        run, (takes, gives) = Run(self.callbacks), self.objects
+        given = [run.handle(x) if k in takes else x for k, x in enumerate(args)]
+        results = self._launch(id(run), given)
+        return tuple(run.objects[x] if k in gives else x for k, x in enumerate(results))
+
+    def _launch(self, run: int, args: Any) -> Any:
         buffer, limit = memory.buffer, memory.limit
+        if buffer is None:  # this run is inside a callback of another
+            buffer = np.empty(FIRST_WORDS, np.int64)
+        header = buffer, min(limit, CEILING), THREADS, run
+        memory.buffer, memory.limit, buffer[arena.THREADS] = None, NO_LIMIT, 0
         try:
-            status, extra, results = self.compiled(buffer, limit, THREADS, *args)
+            status, extra, results = self.compiled(*header, *args)
         except TypeError:
+            if buffer[arena.THREADS]:
+                raise  # the kernel has started, so this is a callback's
             fitted = map(_fitted, args, self.params)
-            status, extra, results = self.compiled(buffer, limit, THREADS, *fitted)
+            status, extra, results = self.compiled(*header, *fitted)
+        finally:
+            memory.buffer, memory.limit = buffer, limit
         if not status:
             if extra and buffer.nbytes < (most := min(MOST_KEPT, limit)):
                 memory.buffer = np.empty(min(buffer.nbytes + extra, most) // 8, np.int64)
             return results
+        if status == TOO_DEEP:
+            raise RecursionError("the calls of a kernel nest too deeply")
         if status != OUT_OF_MEMORY:
             error, message = self.failures[status - 1]
             raise error(message)
@@ -92,12 +140,16 @@ class Kernel:
 
     def jitted(self) -> Any:
         """The kernel as a function that other Numba code can call."""
+        if any(self.objects):
+            raise TypeError("Numba code cannot pass Python objects to a kernel")
         scope = {"compiled": self.compiled, "np": np, "NO_LIMIT": NO_LIMIT, "THREADS": THREADS}
+        scope["RUN"] = id(scope.setdefault("kept", Run(self.callbacks)))
         rows = [
             "def run(*args):",
             "    buffer = np.empty(1 << 10, np.int64)",
-            "    status, _, results = compiled(buffer, NO_LIMIT, THREADS, *args)",
+            "    status, _, results = compiled(buffer, NO_LIMIT, THREADS, RUN, *args)",
             f"    if status == {OUT_OF_MEMORY}: raise MemoryError",
+            f"    if status == {TOO_DEEP}: raise RecursionError",
         ]
         for k, (error, message) in enumerate(self.failures, 1):
             scope[f"error{k}"], scope[f"message{k}"] = error, message
@@ -108,29 +160,19 @@ class Kernel:
     def _compile(self) -> Any:
         """Numba sees a one-line function, filed under the kernel's own name for its cache."""
 
-        def body(typing_context: Any, buffer: Any, limit: Any, threads: Any, args: Any) -> Any:
+        def body(typing_context: Any, buffer: Any, header: Any, args: Any) -> Any:
             returns = numba.types.Tuple([numba.int64, numba.int64, self.results])
-            return returns(buffer, limit, threads, args), self._generate
+            return returns(buffer, header, args), self._generate
 
         name = f"{self.fn.__name__}_{_edition():08x}"
         args = "".join(f"a{k}, " for k in range(len(self.params)))
-        text = f"def {name}(b, limit, threads, {args}): return body(b, limit, threads, ({args}))"
+        header = "limit, threads, run"
+        text = f"def {name}(buffer, {header}, {args}): return body(buffer, ({header}), ({args}))"
         scope: dict[str, Any] = {"__name__": self.fn.__module__, "body": intrinsic(body)}
         exec(compile(text, self.fn.__code__.co_filename, "exec"), scope)
-        signature = (numba.int64[::1], numba.int64, numba.int64, *self.params)
-        options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "no_rewrites": True}
-        # A damaged cache is emptied and tried again; an unwritable one is done without.
-        for _ in range(2 if self.fn.__globals__.get("__cached_on_disk__", True) else 0):
-            with contextlib.suppress(Exception):
-                cached = numba.njit(cache=True, **options)(scope[name])
-                try:
-                    cached.compile(signature)
-                except Exception:
-                    cached._cache.flush()
-                    raise
-                cached.disable_compile()
-                return cached
-        return numba.njit([signature], **options)(scope[name])
+        signature = (numba.int64[::1], *[numba.int64] * 3, *self.params)
+        may_cache = self.fn.__globals__.get("__cached_on_disk__", True)
+        return machine_code.compiled(scope[name], signature, internals.OPTIONS, may_cache)
 
     def _body(self, module: Any) -> Any:
         """`status = body(arena, results, *arguments)`, which writes its results as words."""
@@ -152,6 +194,7 @@ class Kernel:
             else:
                 given[name] = Value(next(args), _scalar(param))
         t.statuses = {failure: k for k, failure in enumerate(self.failures, 1)}
+        t.callbacks = self.callbacks
         t.translate(self.tree.body, self.fn.__globals__, given)
         values = []
         for result, kind in zip(t.returned, self.results, strict=True):
@@ -168,19 +211,24 @@ class Kernel:
         return function
 
     def _generate(self, context: Any, b: Any, signature: Any, args: Any) -> Any:
-        state = _opened(b, context.make_array(signature.args[0])(context, b, args[0]), *args[1:3])
+        buffer = internals.array_fields(context, b, signature.args[0], args[0])
+        state = _opened(b, buffer, *internals.unpacked(b, args[1]))
         given = []
-        for value, kind in zip(cgutils.unpack_tuple(b, args[3]), self.params, strict=True):
+        for value, kind in zip(internals.unpacked(b, args[2]), self.params, strict=True):
             if isinstance(kind, numba.types.Array):
-                array = context.make_array(kind)(context, b, value)
+                array = internals.array_fields(context, b, kind, value)
                 given += [b.bitcast(array.data, _word_types(kind)[0])]
-                given += cgutils.unpack_tuple(b, array.shape)
+                given += internals.unpacked(b, array.shape)
             else:
                 given.append(value)
         kinds = [kind for result in self.results for kind in _word_types(result)]
-        out = cgutils.alloca_once(b, ir.ArrayType(I64, len(kinds)), zfill=True)
+        out = internals.zeroed_slot(b, ir.ArrayType(I64, len(kinds)))
         out = b.bitcast(out, I64.as_pointer())
         status = b.call(self._body(b.module), [state, out, *given])
+        close = _closing(b.module)
+        with b.if_then(b.icmp_signed("==", status, I64(RAISED)), likely=False):
+            b.call(close, [state])
+            internals.return_raised(context, b)
         places = (
             b.bitcast(b.gep(out, [I64(k)]), kind.as_pointer()) for k, kind in enumerate(kinds)
         )
@@ -192,9 +240,9 @@ class Kernel:
             for kind in self.results
         ]
         peak = b.load(b.gep(state, [I64(arena.PEAK)]))
-        b.call(_closing(b.module), [state])
-        results = context.make_tuple(b, self.results, values)
-        return context.make_tuple(b, signature.return_type, [status, peak, results])
+        b.call(close, [state])
+        results = internals.packed(context, b, self.results, values)
+        return internals.packed(context, b, signature.return_type, [status, peak, results])
 
 
 def kernel(fn: Any) -> Kernel:
@@ -209,7 +257,7 @@ def _edition() -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
-def _opened(b: Any, buffer: Any, limit: Any, threads: Any) -> Any:
+def _opened(b: Any, buffer: Any, limit: Any, threads: Any, run: Any) -> Any:
     """An empty arena in a buffer."""
     start, size = b.ptrtoint(buffer.data, I64), b.mul(buffer.nitems, I64(8))
     size = b.select(b.icmp_signed("<", limit, size), limit, size)
@@ -218,6 +266,10 @@ def _opened(b: Any, buffer: Any, limit: Any, threads: Any) -> Any:
         arena.END: b.add(start, size),
         arena.BUDGET: b.sub(limit, size),
         arena.THREADS: threads,
+        arena.RUN: run,
+        arena.LEFT: I64(1),
+        arena.COUNT: I64(1),
+        arena.STACK: b.ptrtoint(internals.zeroed_slot(b, I64), I64),
     }
     for k in range(arena.HEADER_WORDS):
         b.store(header.get(k, I64(0)), b.gep(buffer.data, [I64(k)]))
@@ -238,17 +290,17 @@ def _closing(module: Any) -> Any:
 
 def _exported(context: Any, b: Any, kind: Any, read: Any, status: Any) -> Any:
     """A new array with a copy of a result. After a failure its lengths are zero."""
-    source, shape, dtype = next(read), [next(read) for _ in range(kind.ndim)], kind.dtype
-    shape_type = numba.types.Tuple([numba.intp] * kind.ndim)
-    lengths = context.make_tuple(b, shape_type, shape)
-    value = context.compile_internal(b, lambda n: np.empty(n, dtype), kind(shape_type), [lengths])
-    array = context.make_array(kind)(context, b, value)
+    source, shape = next(read), [next(read) for _ in range(kind.ndim)]
+    value = internals.new_array(context, b, kind, shape)
+    array = internals.array_fields(context, b, kind, value)
     with b.if_then(b.icmp_signed("==", status, I64(0))):
-        cgutils.raw_memcpy(b, array.data, source, array.nitems, array.itemsize)
+        internals.copy_into(b, array, source)
     return value
 
 
 def _numba_type(annotation: Any, readonly: bool) -> Any:
+    if annotation is object:
+        return numba.int64  # its handle
     for in_python, in_numba in SCALARS.items():
         if annotation in (in_python, in_python.__name__):
             return in_numba
@@ -268,13 +320,13 @@ def _scalar(kind: Any) -> type:
 
 
 def _element(kind: Any) -> Any:
-    dtype = numba.np.numpy_support.as_dtype(kind.dtype)
+    dtype = internals.dtype_of(kind.dtype)
     return np.float64 if dtype.kind == "c" else dtype.type
 
 
 def _fitted(value: Any, kind: Any) -> Any:
     """An argument of a saved module, in the layout and type that its kernel was written for."""
     if isinstance(kind, numba.types.Array):
-        dtype = numba.np.numpy_support.as_dtype(kind.dtype)
+        dtype = internals.dtype_of(kind.dtype)
         return np.asarray(value).astype(dtype, order="C", casting="safe", copy=False)
     return _scalar(kind)(value)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba.core.cgutils import ir
 
 from adcompiler.runtime.native import arena, words
 from adcompiler.runtime.native.arithmetic import (
@@ -19,8 +19,9 @@ from adcompiler.runtime.native.arithmetic import (
     as_value,
     converted,
 )
+from adcompiler.runtime.native.internals import declared, ir
 
-OUT_OF_MEMORY = -1
+OUT_OF_MEMORY, RAISED, TOO_DEEP = -1, -2, -3  # after RAISED the interpreter holds an exception
 LARGEST_ON_STACK = 256  # entries
 WORDS = words.pointer(np.int64)
 
@@ -59,6 +60,7 @@ class Storage:
         self.entry = ir.IRBuilder(function.append_basic_block("entry"))
         self.b = ir.IRBuilder(function.append_basic_block("start"))
         self.arena: Any = None
+        self.callbacks: list[Any] = []
         self.statuses: dict[Any, int] = {}  # for each class and message that a check may raise
         self.accesses: list[Any] = []
         self._capacities: list[Any] = []
@@ -176,6 +178,24 @@ class Storage:
         for capacity in self._capacities[mark[0] :]:
             self.b.store(I64(-1), capacity)
 
+    def put_words(self, address: Any, items: Sequence[Value]) -> None:
+        for k, item in enumerate(items):
+            self.b.store(item.ir, self._word(address, k, item.type))
+
+    def words_at(self, address: Any, kinds: Sequence[Any]) -> tuple[Value, ...]:
+        return tuple(Value(self.b.load(self._word(address, k, t)), t) for k, t in enumerate(kinds))
+
+    def _word(self, address: Any, k: int, kind: Any) -> Any:
+        return self.b.bitcast(self.b.gep(address, [I64(k)]), register_type(kind).as_pointer())
+
+    def word_record(self, *items: Any) -> Value:
+        memory = self.word_alloc(np.int64, len(items))
+        self.put_words(memory.ir, list(map(as_value, items)))
+        return memory
+
+    def word_fields(self, memory: Value, *kinds: Any) -> tuple[Value, ...]:
+        return self.words_at(memory.ir, kinds)
+
     def word_new_list(self, element: Any) -> Value:
         return Value(self.word_zeros(np.int64, 3).ir, words.listof(element))
 
@@ -218,7 +238,6 @@ class Storage:
         if isinstance(name, Value):
             callee = b.inttoptr(name.ir, kind.as_pointer())
         else:
-            known = b.module.globals.get(name) or ir.Function(b.module, kind, name)
-            callee = b.bitcast(known, kind.as_pointer())
+            callee = b.bitcast(declared(b.module, name, kind), kind.as_pointer())
         value = b.call(callee, raw)
         return Value(b.sext(value, I64) if result else value, int)

@@ -29,6 +29,7 @@ def run(arena: Any, worker: int, shared: int, count: int) -> int:
         task = at_address(np.int64, address_of(tasks, t * TASK_WORDS))
         task[SHARED], task[FIRST], task[STRIDE], task[COUNT] = shared, t, threads, count
         task[ARENA] = address_of(task, OWN_ARENA) if t > 0 else address_of(arena, 0)
+        task[OWN_ARENA + layout.PARENT] = address_of(arena, 0)
         task[OWN_ARENA + layout.BUDGET] = (arena[layout.BUDGET] - arena[layout.EXTRA]) // threads
         if HAS_THREADS and t > 0:
             handle, argument = address_of(task, HANDLE), address_of(task, 0)

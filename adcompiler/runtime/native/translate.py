@@ -17,11 +17,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core.cgutils import ir
 
-from adcompiler.runtime.native import arithmetic, threads, words
+from adcompiler.runtime.native import arena, arithmetic, callbacks, interrupts, threads, words
 from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, as_value, converted
-from adcompiler.runtime.native.storage import WORDS, Array, Storage, register_type
+from adcompiler.runtime.native.internals import Distinct, ir
+from adcompiler.runtime.native.storage import RAISED, TOO_DEEP, WORDS, Array, Storage, register_type
+from adcompiler.runtime.native.subroutines import STACK_BYTES, Inner
 
 OPERATORS: dict[Any, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -34,7 +35,7 @@ FOLDED = (min, max, float, *(getattr(operator, name) for name in OPERATORS.value
 
 
 @functools.cache
-def _tree(fn: Any) -> Any:
+def tree_of(fn: Any) -> Any:
     return ast.parse(textwrap.dedent(inspect.getsource(fn))).body[0]
 
 
@@ -53,10 +54,12 @@ class Translator(Storage):
         super().__init__(function)
         self.scope: dict[str, Any] = {}
         self.is_kernel = False  # rather than one of the run time's own functions
+        self.is_inner = False
         self.values: dict[str, Any] = {}  # of the names that are assigned once
         self.slots: dict[str, Value] = {}
         self.returned: Any = None
         self._expected: list[tuple[Any, int]] = []
+        self._long_steps = 0  # loops and calls so far, whose time has no small bound
         self._assignments: Counter[str] = Counter()
 
     def translate(self, body: list[Any], scope: dict[str, Any], given: dict[str, Any]) -> None:
@@ -131,6 +134,7 @@ class Translator(Storage):
         self.b.cbranch(self.scalar(node.test, bool), body, after)
         self.b.position_at_end(body)
         self.run(node.body)
+        self._look_for_interrupts()
         self._describe(self.b.branch(test), None)
         self.b.position_at_end(after)
 
@@ -144,9 +148,13 @@ class Translator(Storage):
 
         def trip(index: Value) -> None:
             self.bind(node.target.id, index)
+            before = self._long_steps
             self.run(node.body)
+            if self._long_steps > before:
+                self._look_for_interrupts()
 
         self._loop(start, stop, step, trip, word is words.independent)
+        self._long_steps += 1
         while self._expected:
             failed, status = self._expected.pop(0)
             self.stop_if(self.b.load(failed), I64(status))
@@ -184,13 +192,28 @@ class Translator(Storage):
             module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(1)]),
         ]
         if independent is not None:
-            group = _Distinct(module, [], name=str(len(module.metadata)))
+            group = Distinct(module, [])
             for access in independent:
                 access.set_metadata("llvm.access.group", group)
             hints.append(module.add_metadata(["llvm.loop.parallel_accesses", group]))
-        loop = _Distinct(module, hints, name=str(len(module.metadata)))
-        loop.operands = (loop, *loop.operands)
-        latch.set_metadata("llvm.loop", loop)
+        latch.set_metadata("llvm.loop", Distinct(module, hints, is_loop=True))
+
+    def _look_for_interrupts(self) -> None:
+        """At the end of a trip of a loop that may be long."""
+        if not self.is_kernel:
+            return
+        b = self.b
+        if self.is_inner:  # its own slots would start afresh at each call
+            left, count = (self.item(self.arena, k)[0] for k in (arena.LEFT, arena.COUNT))
+        else:
+            left, count = (self.slot(I64, I64(interrupts.FIRST_COUNT)) for _ in range(2))
+        b.store(rest := b.sub(b.load(left), I64(1)), left)
+        with b.if_then(b.icmp_signed("==", rest, I64(0)), likely=False):
+            more = self.call(interrupts.next_count, [self.arena, Value(b.load(count), int)]).ir
+            more.callee.attributes.add("argmemonly")  # so that values may stay in registers
+            self.stop_if(b.icmp_signed("==", more, I64(0)), I64(RAISED))
+            b.store(more, left)
+            b.store(more, count)
 
     def _in_threads(self, node: Any) -> None:
         """The body becomes a function, which reads this one's variables from a block of words."""
@@ -278,6 +301,10 @@ class Translator(Storage):
     def apply(self, fn: Any, args: list[Any]) -> Any:
         if isinstance(fn, words.Word) and hasattr(self, method := f"word_{fn.name}"):
             return getattr(self, method)(*args)
+        if isinstance(fn, callbacks.Callback):
+            return self._called_back(fn, args)
+        if isinstance(fn, Inner):
+            return self._invoked(fn, args)
         if fn is len:
             return self.length(*args)
         if fn is np.int8:
@@ -290,12 +317,64 @@ class Translator(Storage):
         fn = np.power if fn is operator.pow else fn
         body = arithmetic.written_form(fn, args) or fn
         if inspect.isfunction(body) and body not in arithmetic.INSTRUCTION_LIKE:
+            self._long_steps += body not in arithmetic.INLINED
             return self.call(body, args)
         return arithmetic.applied(self.b, fn, list(map(as_value, args)))
 
+    def _invoked(self, fn: Inner, args: list[Any]) -> tuple[Value, ...]:
+        out = self.b.bitcast(self.slot(ir.ArrayType(I64, len(fn.results))), I64.as_pointer())
+        given = [converted(self.b, as_value(x), t).ir for x, t in zip(args, fn.params, strict=True)]
+        status = self.b.call(self._inner_function(fn), [self.arena.ir, out, *given])
+        self.stop_if(self.b.icmp_signed("!=", status, I64(0)), status)
+        self._long_steps += 1
+        return self.words_at(out, fn.results)
+
+    def _inner_function(self, fn: Inner) -> Any:
+        """`status = function(arena, results, *arguments)`"""
+        module, name = self.function.module, f"inner.{fn.fn.__name__}"
+        if name in module.globals:
+            return module.globals[name]
+        kinds = [I64.as_pointer(), I64.as_pointer(), *map(register_type, fn.params)]
+        function = ir.Function(module, ir.FunctionType(I64, kinds), name)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        t, (state, out, *args) = Translator(function), function.args
+        t.is_kernel, t.is_inner, t.arena = True, True, Value(state, WORDS)
+        t.statuses, t.callbacks = self.statuses, self.callbacks
+        used = t.b.sub(t.load(*t.item(t.arena, arena.STACK)).ir, t.b.ptrtoint(out, I64))
+        t.stop_if(t.b.icmp_signed(">", used, I64(STACK_BYTES)), I64(TOO_DEEP))
+        t._look_for_interrupts()
+        given = dict(zip(fn.names, map(Value, args, fn.params), strict=True))
+        t.translate(tree_of(fn.fn).body, fn.fn.__globals__, given)
+        pairs = zip(t.returned or (), fn.results, strict=True)
+        t.put_words(out, [converted(t.b, as_value(x), kind) for x, kind in pairs])
+        t.b.ret(I64(0))
+        t.finish()
+        return function
+
+    def _called_back(self, fn: callbacks.Callback, args: list[Any]) -> Any:
+        sent = [self.callbacks.index(fn), self.arena, *args]
+        frame = self.word_scratch(np.int64, max(len(sent), len(fn.gives)))
+
+        def word(k: int, code: str) -> tuple[Any, Any]:
+            element = np.float64 if code == "d" else np.int64
+            return self.item(self.word_at_address(element, self.word_address_of(frame, k)), 0)
+
+        for k, (code, arg) in enumerate(zip(callbacks.HEAD + fn.takes, sent, strict=True)):
+            is_pointer = isinstance(as_value(arg).type, words.pointer)
+            self.store(*word(k, code), self.word_address_of(arg, 0) if is_pointer else arg)
+        answered = self.call(callbacks.ask, [self.arena, frame, len(sent), len(fn.gives)])
+        self.stop_if(self.b.not_(answered.ir), I64(RAISED))
+        got = (self.load(*word(k, code)) for k, code in enumerate(fn.gives))
+        is_flag = [k.dtype == bool and k.rank is None for k in fn.results for _ in k.codes]
+        results = [
+            converted(self.b, x, bool) if f else x for x, f in zip(got, is_flag, strict=True)
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
     def call(self, fn: Any, args: list[Any]) -> Value:
         """Call one of the run time's functions, translating it for the constants that it wants."""
-        tree, module = _tree(fn), self.function.module
+        tree, module = tree_of(fn), self.function.module
         given, passed = {}, {}
         for param, arg in zip(tree.args.args, args, strict=True):
             if getattr(param.annotation, "id", "") == "Known" and not isinstance(arg, Value):
@@ -321,13 +400,3 @@ class Translator(Storage):
                 inner.b.unreachable() if result else inner.b.ret_void()
             inner.finish()
         return Value(self.b.call(module.globals[name], [v.ir for v in passed.values()]), result)
-
-
-class _Distinct(ir.MDValue):
-    """Metadata that LLVM must not merge with its equals."""
-
-    def descr(self, buf: list[str]) -> None:
-        buf.append("distinct ")
-        super().descr(buf)
-
-    __hash__, __eq__ = object.__hash__, object.__eq__

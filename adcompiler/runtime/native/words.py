@@ -48,6 +48,9 @@ zeroed_scratch = Word("zeroed_scratch(element, count)")
 mark = Word("mark()")
 release = Word("release(mark)")
 
+record = Word("record(*items)")  # new memory, with a word for each
+fields = Word("fields(record, *types)")  # its items, as a tuple
+
 new_list = Word("new_list(element)")
 append = Word("append(list, item)")
 put = Word("put(list, index, item)")  # grows the list to hold that index

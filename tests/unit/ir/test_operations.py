@@ -9,7 +9,8 @@ from adcompiler.ir.nodes import Block, Op, Var
 from adcompiler.ir.operations import Derivative, Effect, InvalidIR, Operation, Stage, named
 from adcompiler.ir.types import FLOAT
 from adcompiler.ir.verify import verify
-from adcompiler.lower import lower, state
+from adcompiler.lower import lower
+from adcompiler.lower.function import HANDLERS
 from adcompiler.transforms import adjoints
 from adcompiler.transforms.forward import TANGENTS, forward
 from adcompiler.transforms.reverse import reverse
@@ -28,9 +29,7 @@ def test_every_derivative_has_its_handlers():
 
 
 def test_every_traced_operation_is_lowered():
-    assert set(named(lambda op: Stage.TRACED in op.stages)) - {"evaluate", "call"} <= set(
-        state.OPERATIONS
-    )
+    assert set(named(lambda op: Stage.TRACED in op.stages)) <= set(HANDLERS)
 
 
 def applying(name, attr=None):
