@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcompiler.api.flattening import flatten
+from adcompiler.api.flattening import flatten, flattened
 from adcompiler.api.transforms import ValueAndPullback
 from adcompiler.driver.arguments import as_floats, bind
 from adcompiler.driver.options import Wrt
@@ -51,7 +51,7 @@ def comparisons(
     rng = np.random.default_rng(0)
 
     value, pullback = derivative(*args, **kwargs)
-    outputs, like_value = flatten(value)
+    outputs, like_value = flattened(value, trees.substituted)
     weights = rng.uniform(0.5, 1.5, outputs.size) if outputs.size > 1 else np.ones(outputs.size)
     gradient = flatten(pullback(like_value(weights)))[0]
 

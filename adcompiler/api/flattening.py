@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.driver.objects import relinked, with_floats
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 
@@ -15,10 +16,15 @@ def flatten(tree: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
     """The floats of `tree` as a vector of float64, and the function that puts such a vector back.
 
     A gradient flattens in the same order as its argument. A complex leaf gives its real parts,
-    then its imaginary parts. What is not a float is carried along unchanged.
+    then its imaginary parts. What is not a float is carried along, and what an object has
+    made from its own floats, as in `__post_init__` or a closure, is made from the new ones.
     """
+    return flattened(tree, with_floats)
+
+
+def flattened(tree: Any, rebuilt: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
     leaves = list(trees.leaves(tree))
-    template = trees.substituted(tree, leaves)
+    template = relinked(tree, leaves)
     parts = [_real_entries(leaf) for leaf in leaves]
     ends = np.cumsum([0, *map(len, parts)]).tolist()
 
@@ -27,7 +33,7 @@ def flatten(tree: Any) -> tuple[np.ndarray, Callable[[Any], Any]]:
         if vector.shape != (ends[-1],):
             raise ArgumentError(f"the vector must have shape ({ends[-1]},), not {vector.shape}")
         spans = zip(leaves, ends, ends[1:], strict=False)
-        return trees.substituted(template, [_like(leaf, vector[i:j]) for leaf, i, j in spans])
+        return rebuilt(template, [_like(leaf, vector[i:j]) for leaf, i, j in spans])
 
     return np.concatenate([np.zeros(0), *parts]), unflatten
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.driver.arguments import Arguments
+from adcompiler.driver.objects import as_input
 from adcompiler.driver.snapshot import Snapshot, share_memory, sharing
 from adcompiler.dynamic import Recording
 from adcompiler.dynamic.record.obstacles import here, is_users, locate, located
@@ -91,7 +92,7 @@ def record(
     with dealloc_list() as freed, Recording().running(tape) as recording:
         before = {key: Snapshot(value) for key, value in arguments.given.items()}
         varied = iter(recording.start([leaf for value in inputs for leaf in bare_leaves(value)]))
-        copies = [trees.substituted(value, _labelled_like(value, varied)) for value in inputs]
+        copies = [as_input(value, _labelled_like(value, varied)) for value in inputs]
         if not current().point:
             _note_outside(current(), fn, arguments, inputs)
         shared = sharing(before)

@@ -21,26 +21,33 @@ from adcompiler.runtime.errors import ArgumentError
 Path = tuple[Any, ...]
 Items = list[tuple[Any, Any]]
 
-# Packages whose objects and code are never looked into.
-_FOREIGN = frozenset(sys.stdlib_module_names) | {
-    *("numpy", "scipy", "numba", "llvmlite", "pandas", "xarray", "polars", "pyarrow", "h5py"),
-    *("torch", "jax", "jaxlib", "tensorflow", "cupy", "dask", "distributed", "joblib", "sklearn"),
-    *("matplotlib", "tqdm", "rich", "IPython", "sympy", "mpmath", "pytest", "_pytest"),
-    *("seaborn", "plotly", "wandb", "statsmodels", "pluggy", "cffi", "PIL"),
-}
+_MISSING = object()
+_LONGEST_NAME = 200  # of a place in a structure, in a message
+
+# Their functions are known by their rules, or show things and compute nothing. Any other package
+# is plain Python to us, as far as it has source.
+WITH_RULES = frozenset({"numpy", "scipy", "pandas", "numba", "llvmlite"})
+DISPLAYS = frozenset({"matplotlib", "seaborn", "plotly", "wandb", "IPython", "rich", "tqdm"})
+_FOREIGN = frozenset(sys.stdlib_module_names) | WITH_RULES | DISPLAYS
+_STANDARD = str(functools.__file__).removesuffix("functools.py")
 
 
 def is_foreign(module: str | None) -> bool:
-    """Whether a module belongs to Python or to a large library, and not to the user."""
+    """Whether a module belongs to Python, to a library that has rules, or to a display."""
     package = (module or "").partition(".")[0]
     if package not in _FOREIGN:
         return False
     # The user's own `code.py` or `wave.py` hides the standard one.
     file = getattr(sys.modules.get(package), "__file__", None)
-    standard = str(functools.__file__).removesuffix("functools.py")
     if package in sys.stdlib_module_names and file and file.endswith(".py"):
-        return file.startswith(standard)
+        return file.startswith(_STANDARD)
     return True
+
+
+def is_installed(module: str | None) -> bool:
+    """Whether a module came from a published package."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return "site-packages" in file or "dist-packages" in file
 
 
 def is_labelled(value: Any) -> bool:
@@ -79,6 +86,8 @@ def is_record(cls: Any) -> bool:
         return False
     if issubclass(cls, types.SimpleNamespace) or cls.__module__ == "argparse":
         return True
+    if is_installed(cls.__module__) and any(hasattr(cls, name) for name in ("__del__", "close")):
+        return False  # a connection or the like, whose state is neither to be copied nor put back
     bases = [base for base in cls.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
     return bool(bases) and cls.__basicsize__ <= _python_size(cls) and not is_foreign(cls.__module__)
 
@@ -194,28 +203,50 @@ def _tuple_like(like: tuple[Any, ...], parts: list[Any]) -> Any:
     return rebuilt
 
 
-def mapped(value: Any, change: Callable[[Any], Any], only_floats: bool = False) -> Any:
+def mapped(
+    value: Any,
+    change: Callable[[Any], Any],
+    only_floats: bool = False,
+    made: dict[int, Any] | None = None,
+) -> Any:
     """A copy of the structure with `change` applied to each leaf, in the order of `leaves`.
 
-    With `only_floats`, other leaves stay, and so do records in which nothing changes.
+    With `only_floats`, other leaves stay, and so do records in which nothing changes. `made`
+    collects the copy of each mutable container, by the id of its original.
     """
-    return _mapped(value, change, only_floats, {})
+    made = {} if made is None else made
+    # Each container that is being copied, with its items and the copies of the first of them.
+    unfinished: list[tuple[Any, Items, list[Any]]] = [(None, [(None, value)], [])]
+    while True:
+        container, items, parts = unfinished[-1]
+        if len(parts) == len(items):
+            unfinished.pop()
+            if not unfinished:
+                return parts[0]
+            if isinstance(container, tuple):
+                copy = _tuple_like(container, parts)
+            else:
+                copy = made[id(container)]
+                refill(copy, [(key, part) for (key, _), part in zip(items, parts, strict=True)])
+            unfinished[-1][2].append(copy)
+        elif is_float(part := items[len(parts)][1]):
+            parts.append(change(part))
+        elif id(part) in made:
+            parts.append(made[id(part)])
+        elif (inner := children(part)) is None:
+            parts.append(part if only_floats else change(part))
+        elif only_floats and _is_record_without_floats(part, inner):
+            parts.append(part)
+        else:
+            if not isinstance(part, tuple):
+                made[id(part)] = _blank(part)
+            unfinished.append((part, inner, []))
 
 
-def _mapped(value: Any, change: Callable[[Any], Any], only: bool, made: dict[int, Any]) -> Any:
-    if is_float(value):
-        return change(value)
-    if id(value) in made:
-        return made[id(value)]
-    if (items := children(value)) is None:
-        return value if only else change(value)
-    if isinstance(value, tuple):
-        return _tuple_like(value, [_mapped(part, change, only, made) for _, part in items])
-    if only and not isinstance(value, list | dict) and next(leaves(value), None) is None:
-        return value
-    blank = made[id(value)] = _blank(value)
-    refill(blank, [(key, _mapped(part, change, only, made)) for key, part in items])
-    return blank
+def _is_record_without_floats(value: Any, items: Items) -> bool:
+    if isinstance(value, list | dict | tuple) or any(is_float(part) for _, part in items):
+        return False
+    return next(leaves(value), None) is None
 
 
 def mirror(value: Any, parts: Any) -> Any:
@@ -250,31 +281,33 @@ def aligned(value: Any, other: Any, name: str, repeats: bool = False) -> list[tu
     twice is paired twice. A mismatch raises an `ArgumentError` that calls `other` by `name`.
     """
     pairs: list[tuple[Any, Any]] = []
-    _align(value, other, name, pairs, set(), repeats)
+    seen: set[int] = set()
+    waiting: list[tuple[Any, Any, str | None]] = [(value, other, name)]
+    while waiting:
+        value, other, place = waiting.pop()
+        if place is None:  # all of this container's parts are done
+            seen.discard(id(value))
+        elif other is _MISSING:
+            if next(leaves(value), None) is not None:
+                raise ArgumentError(f"{place} is missing")
+        elif is_float(value):
+            if other is not None:
+                _check_leaf(value, other, place)
+            pairs.append((value, other))
+        elif id(value) not in seen and (items := children(value)) is not None:
+            parts = _parts_by_key(value, items, other, place)
+            if not isinstance(value, tuple):
+                seen.add(id(value))
+            if repeats:
+                waiting.append((value, None, None))
+            is_indexed = isinstance(value, dict | list | tuple | collections.deque)
+            form, absent = (
+                "{}[{!r}]" if is_indexed else "{}.{}",
+                None if other is None else _MISSING,
+            )
+            place = place if len(place) < _LONGEST_NAME else f"{name}..."
+            waiting += [(v, parts.get(k, absent), form.format(place, k)) for k, v in items[::-1]]
     return pairs
-
-
-def _align(
-    value: Any, other: Any, name: str, pairs: list[Any], seen: set[int], repeats: bool
-) -> None:
-    if is_float(value):
-        if other is not None:
-            _check_leaf(value, other, name)
-        pairs.append((value, other))
-        return
-    if id(value) in seen or (items := children(value)) is None:
-        return
-    parts = _parts_by_key(value, items, other, name)
-    if not isinstance(value, tuple):
-        seen.add(id(value))
-    indexed = isinstance(value, dict | list | tuple | collections.deque)
-    for key, part in items:
-        place = f"{name}[{key!r}]" if indexed else f"{name}.{key}"
-        if other is not None and key not in parts and next(leaves(part), None) is not None:
-            raise ArgumentError(f"{place} is missing")
-        _align(part, parts.get(key), place, pairs, seen, repeats)
-    if repeats:
-        seen.discard(id(value))
 
 
 def _parts_by_key(value: Any, items: Items, other: Any, name: str) -> dict[Any, Any]:

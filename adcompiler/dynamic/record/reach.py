@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import gc
 import types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import is_users
-from adcompiler.dynamic.record.tape import Ref, Tape, root_of
+from adcompiler.dynamic.record.tape import IDLE, Ref, Tape, current, root_of
 from adcompiler.frontend.source import nested_codes
+from adcompiler.runtime.trees import is_installed
 
 NUMBERS = frozenset(
     {float, int, bool, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")}
@@ -23,6 +26,7 @@ NUMERIC = NUMBERS | {np.ndarray}
 ATOMS = NUMBERS | {str, bytes, type(None), type(...), range}
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _NUMPY_ITERATORS = {np.flatiter: "base", np.nditer: "operands", np.broadcast: "iters"}
+_METHODS = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property)
 _NEVER_ENTERED = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.CodeType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, np.dtype, Tape),
@@ -31,7 +35,7 @@ _NEVER_ENTERED = (
 
 def holds(tape: Tape, values: Iterable[Any]) -> bool:
     """Whether anything varied can be reached from `values`."""
-    table = tape.table
+    table, deep = tape.table, []
     for value in values:
         cls = type(value)
         if id(value) in table:
@@ -44,51 +48,127 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
         elif (cls is tuple or cls is list) and ATOMS.issuperset(map(type, value)):
             if not table.keys().isdisjoint(map(id, value)):
                 return True
-        elif table and any(id(found) in table for found in reachable((value,))):
-            return True
-    return False
+        elif _opener(cls) is not None:
+            deep.append(value)
+    if not deep or not table:
+        return False
+    return any(not table.keys().isdisjoint(ring) for ring in _rings(deep, _Scan(tape)))
+
+
+def is_soon_clear(tape: Tape, values: Iterable[Any], most: int) -> bool | None:
+    """Whether nothing varied can be reached; or None, after a look at `most` objects."""
+    for ring in _rings(values, _Scan(tape, enters_methods=True)):
+        if not tape.table.keys().isdisjoint(ring):
+            return False
+        if (most := most - len(ring)) < 0:
+            return None
+    return True
 
 
 def varied_refs(tape: Tape, values: Iterable[Any]) -> list[Ref]:
     """The slots of all the varied scalars, objects and memory that `values` lead to."""
-    return [tape.table[id(found)] for found in reachable(values) if id(found) in tape.table]
+    table = tape.table
+    return [table[key] for ring in _rings(values, _Scan(tape)) for key in ring if key in table]
 
 
 def reachable(values: Iterable[Any]) -> Iterator[Any]:
     """Each object that `values` lead to, through closures and globals too. Views lead to roots."""
-    waiting = list(values)
-    seen: dict[int, Any] = {}
-    while waiting:
-        value = waiting.pop()
-        if id(value) not in seen:
-            seen[id(value)] = value
-            yield value
-            if type(value) not in ATOMS:
-                waiting.extend(_referents(value))
+    return (value for ring in _rings(values, _Scan(current())) for value in ring.values())
 
 
-def _referents(value: Any) -> Iterable[Any]:
-    cls = type(value)  # `isinstance` would ask proxies for their `__class__`
+def held_by(value: Any, known: dict[int, Any]) -> Iterator[Any]:
+    """As `reachable`, but neither through classes and globals, nor to or through the `known`."""
+    rings = _rings([value], _Scan(IDLE, enters_code=False), dict(known))
+    return (found for ring in rings for found in ring.values())
+
+
+@dataclass(slots=True)
+class _Scan:
+    tape: Tape
+    enters_code: bool = True
+    enters_methods: bool | None = None  # of published classes; None until that is asked
+
+    def has_to_enter_methods(self) -> bool:
+        """They lead to all of their package. That can hold a varied value only in a global."""
+        if self.enters_methods is None:
+            written = [scope.get(name) for scope, name in self.tape.written_globals.values()]
+            rings = _rings(written, _Scan(self.tape, enters_code=False))
+            self.enters_methods = any(not self.tape.table.keys().isdisjoint(r) for r in rings)
+        return self.enters_methods
+
+
+def _rings(
+    values: Iterable[Any], scan: _Scan, seen: dict[int, Any] | None = None
+) -> Iterator[dict[int, Any]]:
+    """What `values` lead to, by id, nearest first: a varied value is seldom far away."""
+    seen, found = seen or {}, list(values)
+    while found:
+        ring = dict(zip(map(id, found), found, strict=True))
+        for key in ring.keys() & seen.keys():
+            del ring[key]
+        yield ring
+        seen |= ring
+        plain, found = [], []
+        for value in ring.values():
+            if (cls := type(value)) in ATOMS:
+                continue
+            if (inside := _opener(cls)) is gc.get_referents:
+                plain.append(value)
+            elif inside is not None:
+                found += inside(value, scan)
+        found += gc.get_referents(*plain)
+
+
+@functools.lru_cache(maxsize=4096)
+def _opener(cls: type) -> Any:
+    """What gives the parts of such an object; None if it has none that can be varied."""
     if issubclass(cls, np.ndarray | np.void):
-        found = [root_of(value), *getattr(value, "__dict__", {}).values()]
-        return [*found, *np.asarray(value).ravel().tolist()] if value.dtype.hasobject else found
+        return _in_array
     if cls is types.FunctionType:
-        return _seen_by(value)
+        return _in_function
     if issubclass(cls, type):
-        if not is_users(value.__module__):
-            return ()
-        return [*vars(value).values(), *value.__bases__]
+        return _in_class
     if issubclass(cls, _NEVER_ENTERED):
-        return ()
+        return None
     if cls in _NUMPY_ITERATORS:  # which the garbage collector cannot see into
-        return (getattr(value, _NUMPY_ITERATORS[cls], None),)
+        return lambda value, _: (getattr(value, _NUMPY_ITERATORS[cls], None),)
     if cls is np.ufunc:
-        return (python_function_of(value),)
+        return lambda value, _: (python_function_of(value),)
     if issubclass(cls, weakref.ref):
-        return (weakref.ref.__call__(value),)
+        return lambda value, _: (weakref.ref.__call__(value),)
     if cls in weakref.ProxyTypes:
-        with contextlib.suppress(ReferenceError):
-            return (behind_proxy(value),)
+        return _in_proxy
+    return _in_numba if str(cls.__module__).startswith("numba.") else gc.get_referents
+
+
+def _in_array(array: Any, _: _Scan) -> list[Any]:
+    found = [root_of(array), *getattr(array, "__dict__", {}).values()]
+    return [*found, *np.asarray(array).ravel().tolist()] if array.dtype.hasobject else found
+
+
+def _in_class(cls: type, scan: _Scan) -> list[Any]:
+    if not scan.enters_code or not is_users(cls.__module__):
+        return []
+    members = [*vars(cls).values(), *cls.__bases__]
+    if is_installed(cls.__module__) and not scan.has_to_enter_methods():
+        return [member for member in members if not isinstance(member, _METHODS)]
+    return members
+
+
+def _in_function(fn: types.FunctionType, scan: _Scan) -> list[Any]:
+    found = [*(fn.__closure__ or ()), fn.__defaults__, fn.__kwdefaults__]
+    if not scan.enters_code or not is_users(fn.__globals__.get("__name__")):
+        return found
+    return [*found, *vars(fn).values(), *named_in(fn.__globals__, names_in(fn.__code__))]
+
+
+def _in_proxy(proxy: Any, _: _Scan) -> list[Any]:
+    with contextlib.suppress(ReferenceError):
+        return [behind_proxy(proxy)]
+    return []
+
+
+def _in_numba(value: Any, _: _Scan) -> Iterable[Any]:
     if is_numba_function(value):
         return value.py_func.__closure__ or ()  # its globals were frozen when it was compiled
     return gc.get_referents(value)
@@ -110,16 +190,13 @@ def is_numba_function(value: Any) -> bool:
     return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
 
 
-def _seen_by(fn: types.FunctionType) -> list[Any]:
-    found = [*(fn.__closure__ or ()), fn.__defaults__, fn.__kwdefaults__]
-    if not is_users(fn.__globals__.get("__name__")):
-        return found
-    found.append(vars(fn))
-    names = {name for code in nested_codes(fn.__code__) for name in code.co_names}
-    return found + named_in(fn.__globals__, names)
+@functools.lru_cache(maxsize=4096)
+def names_in(code: types.CodeType) -> frozenset[str]:
+    """The globals and attributes that it names."""
+    return frozenset(name for part in nested_codes(code) for name in part.co_names)
 
 
-def named_in(namespace: Any, names: set[str]) -> list[Any]:
+def named_in(namespace: Any, names: Set[str]) -> list[Any]:
     """What code that uses `names` can get from a namespace, and from the user's modules in it."""
     found, waiting, seen = [], [namespace], set()
     while waiting:

@@ -107,6 +107,7 @@ class Tape:
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
         self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
+        self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`
         self.exposed: list[Any] = []  # arrays whose address has been taken
         self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
         self.point: list[Any] = []  # the arrays that the outermost derivative is taken at

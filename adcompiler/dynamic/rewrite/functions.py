@@ -13,6 +13,8 @@ import gast
 
 from adcompiler import cache
 from adcompiler.dynamic.record.obstacles import is_ours, is_users
+from adcompiler.dynamic.record.tape import IDLE, current
+from adcompiler.dynamic.rewrite import writes
 from adcompiler.dynamic.rewrite.syntax import rewrite
 from adcompiler.emit.unparse import Comment, to_python, unparse
 from adcompiler.frontend.source import nested_codes, source_of
@@ -27,6 +29,7 @@ class Rewritten:
     code: types.CodeType
     cells: tuple[int | None, ...]  # for each free variable its place in the original's closure
     text: str  # empty for code that is not the user's
+    written: set[writes.Dotted]
 
 
 _rewritten: dict[int, Rewritten] = {}  # by the id of the original code
@@ -37,6 +40,9 @@ outlines: dict[int, list[Outline]] = {}  # by the id of the rewritten code
 def rewritten(fn: types.FunctionType) -> types.FunctionType:
     """`fn`, recording its steps on the current tape. Raises `SourceError`."""
     entry = entry_of(fn)
+    if entry.written and (tape := current()) is not IDLE:
+        for scope, name in writes.places(fn.__globals__, entry.written):
+            tape.written_globals[id(scope), name] = scope, name
     closure: Any = fn.__closure__
     cells = tuple([HELPERS_CELL if k is None else closure[k] for k in entry.cells])
     result = types.FunctionType(entry.code, fn.__globals__, fn.__name__, fn.__defaults__, cells)
@@ -86,4 +92,6 @@ def _compile(fn: types.FunctionType) -> Rewritten:
     places = [
         None if n == helpers_name else original.co_freevars.index(n) for n in code.co_freevars
     ]
-    return Rewritten(code, tuple(places), text)
+    own = {*original.co_varnames, *original.co_cellvars, *original.co_freevars}
+    written = writes.written_names(source.tree, own) if is_own else set()
+    return Rewritten(code, tuple(places), text, written)

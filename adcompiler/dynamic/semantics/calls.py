@@ -26,6 +26,7 @@ from adcompiler.dynamic.semantics import (
 from adcompiler.rules import registry
 from adcompiler.rules.registry import Primitive, definition_of, rule_of
 from adcompiler.runtime.errors import SourceError
+from adcompiler.runtime.trees import DISPLAYS
 
 _BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -50,7 +51,7 @@ _AS_IS_MODULES = (
     "numba.core.decorators",
     "numba.np.ufunc.decorators",
 )
-_PLOTTING = ("matplotlib", "seaborn", "plotly", "wandb", "IPython", "rich", "pprint")
+_PLOTTING = (*DISPLAYS, "pprint")
 
 
 def call(fn: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,271 @@
+"""Copies an argument with other floats in it, so that what it has made from them follows suit.
+
+A bound method or closure among its fields is bound to the copy. What a `cached_property` or
+`__post_init__` has computed is computed again. Where neither can be done, the field is *stale*.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from adcompiler.driver.dependence import dependence_in
+from adcompiler.dynamic.record.obstacles import Reason
+from adcompiler.dynamic.record.reach import ATOMS, held_by, varied_refs
+from adcompiler.dynamic.record.substitutes import as_is
+from adcompiler.dynamic.record.tape import current, root_of
+from adcompiler.dynamic.semantics import calls, opaque
+from adcompiler.dynamic.semantics.protocols import lookup
+from adcompiler.runtime import trees
+
+_DEEPEST = 16  # closures within closures; what lies deeper is stale
+_ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinMethodType, functools.partial)
+
+
+def needs_care(value: Any) -> bool:
+    """Whether some part of an argument was made from its floats, and is not a float of its own."""
+    for _, _, items in (walk := list(_containers(value))):
+        if any(_is_hidden(part) for _, part in items):
+            copy = _Copy(value, map(_another, trees.leaves(value)))
+            if copy.has_rebound or any(copy.stale()):
+                return True
+            break
+    return any(_derived(record, items) for record, is_record, items in walk if is_record)
+
+
+def _another(leaf: Any) -> Any:
+    return leaf.view() if isinstance(leaf, np.ndarray) else leaf * 1
+
+
+@as_is
+def relinked(value: Any, floats: Iterable[Any]) -> Any:
+    """A copy with these floats, whose methods and closures lead to itself."""
+    return _Copy(value, floats).value
+
+
+@as_is
+def with_floats(value: Any, floats: Iterable[Any]) -> Any:
+    """`value` as it would be with these floats."""
+    copy = _Copy(value, floats)
+    for record, name, fresh in copy.recomputed():
+        if fresh is not None:
+            _put(record, name, fresh)
+    return copy.value
+
+
+def as_input(value: Any, floats: Iterable[Any]) -> Any:
+    """As `with_floats`, for varied copies of its own floats. What is stale is tainted."""
+    if trees.is_float(value):
+        return next(iter(floats))
+    copy, tape = _Copy(value, floats), current()
+    for container, key, part in list(copy.stale()):
+        sources = varied_refs(tape, [new for _, new in copy.pairs])
+        if isinstance(part, _ROUTINES) and not isinstance(container, tuple):
+            _put(container, key, part := functools.partial(part))  # the original may be shared
+        tape.obstruct([tape.mark(part)], sources, _stale(key))
+    for record, name, fresh in copy.recomputed():
+        stored = dict(trees.children(record) or ())[name]
+        if fresh is not None and _agree(stored, fresh):
+            _put(record, name, fresh)
+        else:
+            sources = varied_refs(tape, (record,))
+            opaque.spoil(list(trees.leaves(stored)), sources, _stale(name))
+    return copy.value
+
+
+def _stale(key: Any) -> Reason:
+    return Reason(
+        f"cannot differentiate through `{key}`, a part of this argument",
+        "it was computed from the argument's floats before the call, and the result needs it.",
+        "build the object inside the function that is differentiated, or make that a property.",
+    )
+
+
+def _containers(value: Any) -> Iterator[tuple[Any, bool, trees.Items]]:
+    """Each container in `value`, whether it is a record, and its items."""
+    waiting, seen = [value], set()
+    while waiting:
+        if id(part := waiting.pop()) not in seen and (items := trees.children(part)) is not None:
+            seen.add(id(part))
+            yield part, not isinstance(part, list | tuple | dict), items
+            waiting += [v for _, v in items if type(v) not in ATOMS and type(v) is not np.ndarray]
+
+
+def _is_hidden(part: Any) -> bool:
+    """Whether it may hold floats where the structure of a gradient has no place for them."""
+    if type(part) in ATOMS or isinstance(part, np.ndarray | type | types.ModuleType | np.ufunc):
+        return False
+    if type(part) is types.FunctionType:
+        return bool(part.__closure__ or part.__defaults__ or part.__kwdefaults__)
+    return not trees.is_float(part) and trees.children(part) is None
+
+
+def _with_floats_in(items: trees.Items) -> set[str]:
+    return {key for key, part in items if next(trees.leaves(part), None) is not None}
+
+
+def _derived(record: Any, items: trees.Items) -> dict[str, str]:
+    """Each attribute that holds what a method has computed from the others, with that method."""
+    cls = type(record)
+    made = {k: k for k, _ in items if isinstance(lookup(cls, k), functools.cached_property)}
+    if dataclasses.is_dataclass(cls) and hasattr(cls, "__post_init__"):
+        if extra := {key for key, _ in items} - {f.name for f in dataclasses.fields(cls)}:
+            written = dependence_in(cls).written_by("__post_init__")
+            made = {key: "__post_init__" for key, _ in items if key in extra & written} | made
+    if not made:
+        return {}
+    floats, dependence = _with_floats_in(items), dependence_in(cls)
+    given = floats - made.keys()
+    return {k: method for k, method in made.items() if k in floats and dependence.follows(k, given)}
+
+
+def _agree(stored: Any, fresh: Any) -> bool:
+    old, new = list(trees.leaves(stored)), list(trees.leaves(fresh))
+    return list(map(np.shape, old)) == list(map(np.shape, new)) and all(
+        np.allclose(b, a, 1e-12, 1e-14 * np.max(np.abs(np.nan_to_num(a)), initial=0), True)
+        for a, b in zip(map(np.asarray, old), map(np.asarray, new), strict=True)
+    )
+
+
+def _put(container: Any, key: Any, part: Any) -> None:
+    items = trees.children(container) or []
+    trees.refill(container, [(k, part if k is key or k == key else v) for k, v in items])
+
+
+class _Copy:
+    def __init__(self, original: Any, floats: Iterable[Any]) -> None:
+        self.pairs: list[tuple[Any, Any]] = []  # each float, and what takes its place
+        self.made: dict[int, Any] = {}
+        self.has_rebound, remaining = False, iter(floats)
+
+        def replace(leaf: Any) -> Any:
+            self.pairs.append((leaf, next(remaining)))
+            return self.pairs[-1][1]
+
+        self.value = trees.mapped(original, replace, only_floats=True, made=self.made)
+        self.walk = list(_containers(self.value))
+        self.has_hidden = any(_is_hidden(v) for _, _, items in self.walk for _, v in items)
+        if self.has_hidden:
+            self._rebind_all()
+
+    def _rebind_all(self) -> None:
+        copies = list(self.made.values())
+        arrays = {id(old): new for old, new in self.pairs if not np.isscalar(old)}
+        self.own = {id(part): part for part in (*copies, *(new for _, new in self.pairs))}
+        self._bound = arrays | self.made | self.own
+        for copy in copies:
+            items = trees.children(copy) or []
+            trees.refill(copy, [(key, self._rebound(part)) for key, part in items])
+        self.value = self._rebound(self.value)
+        self.walk = list(_containers(self.value))
+
+    def _rebound(self, value: Any, depth: int = 0) -> Any:
+        """`value`, or a twin that leads to the copy wherever it leads to the original."""
+        if id(value) in self._bound:
+            return self._bound[id(value)]
+        if type(value) in ATOMS or depth > _DEEPEST:
+            return value
+        self._bound[id(value)] = value  # for a function that refers to itself
+        old = _parts(value)
+        new = [self._rebound(part, depth + 1) for part in old]
+        if any(a is not b for a, b in zip(old, new, strict=True)):
+            self._bound[id(value)], self.has_rebound = _twin(value, new), True
+        return self._bound[id(value)]
+
+    def stale(self) -> Iterator[tuple[Any, Any, Any]]:
+        """The container, key and value of each part that hides what came from the floats."""
+        for container, is_record, items in self.walk if self.has_hidden else ():
+            for key, part in filter(lambda item: _is_hidden(item[1]), items):
+                inside = list(held_by(part, self.own))
+                floats = [v for v in inside if trees.is_float(v)]
+                is_computed = (
+                    floats
+                    and is_record
+                    and dependence_in(type(container)).follows(key, _with_floats_in(items))
+                )
+                if is_computed or self._are_originals(inside, floats):
+                    yield container, key, part
+
+    def _are_originals(self, inside: list[Any], floats: list[Any]) -> bool:
+        """Whether some are parts of the original, or have most of the entries of an array of it."""
+        olds = [old for old, _ in self.pairs]
+        arrays = [old for old in olds if isinstance(old, np.ndarray)]
+        telling = [old for old in olds if np.isscalar(old) and old not in (0, 1)]
+        originals = {*self.made, *map(id, telling), *(id(root_of(a)) for a in arrays)}
+        if not originals.isdisjoint(map(id, inside)):
+            return True
+        entries = np.concatenate([np.zeros(0), *(np.ravel(v) for v in floats if np.ndim(v))])
+        distinct = (np.setdiff1d(a, [0, 1]) for a in arrays if entries.size)
+        return any(a.size > 1 and np.isin(a, entries).mean() > 0.6 for a in distinct)
+
+    def recomputed(self) -> Iterator[tuple[Any, str, Any]]:
+        """Each derived attribute, innermost first, with its value now if that is safe to get."""
+        for record, is_record, items in reversed(self.walk):
+            derived = _derived(record, items) if is_record else {}
+            if not derived:
+                continue
+            kept = [(key, part) for key, part in trees.children(record) or () if key not in derived]
+            scratch, dependence = trees.new_record(type(record)), dependence_in(type(record))
+            trees.refill(scratch, kept)
+            for method in sorted(set(derived.values()), key=lambda m: (m != "__post_init__", m)):
+                if dependence.can_repeat(method, _with_floats_in(kept)):
+                    _run(scratch, method)
+            fresh = dict(trees.children(scratch) or ())
+            yield from ((record, name, fresh.get(name)) for name in derived)
+
+
+def _run(record: Any, method: str) -> None:
+    try:
+        if method == "__post_init__":
+            calls.call(record.__post_init__)
+        else:
+            calls.call(getattr, record, method)
+    except (ArithmeticError, AssertionError, AttributeError, TypeError, ValueError):
+        return  # what it has not computed is stale
+
+
+def _content(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
+
+
+def _parts(value: Any) -> list[Any]:
+    if type(value) is types.FunctionType:
+        return [value.__defaults__, value.__kwdefaults__, *map(_content, value.__closure__ or ())]
+    if type(value) is functools.partial:
+        return [value.func, value.args, value.keywords]
+    if type(value) in (types.MethodType, types.BuiltinMethodType):
+        return [value.__self__]
+    if type(value) is np.vectorize:
+        return [value.pyfunc]
+    return [part for _, part in trees.children(value) or ()]
+
+
+def _twin(value: Any, parts: list[Any]) -> Any:
+    """What is like `value`, but has these `_parts`."""
+    if type(value) is types.FunctionType:
+        cells = tuple(
+            cell if _content(cell) is part else types.CellType(part)
+            for cell, part in zip(value.__closure__ or (), parts[2:], strict=True)
+        )
+        twin = types.FunctionType(value.__code__, value.__globals__, None, parts[0], cells)
+        twin.__kwdefaults__ = parts[1]
+        vars(twin).update(vars(value))
+        return twin
+    if type(value) is functools.partial:
+        return functools.partial(parts[0], *parts[1], **parts[2])
+    if type(value) is types.MethodType:
+        return types.MethodType(value.__func__, parts[0])
+    if type(value) is types.BuiltinMethodType:
+        return getattr(parts[0], value.__name__)
+    if type(value) is np.vectorize:
+        options = {key: getattr(value, key) for key in ("otypes", "excluded", "signature")}
+        return np.vectorize(parts[0], **options)
+    return trees.rebuild(value, parts)
