@@ -14,6 +14,7 @@ from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import (
     classes,
+    definitions,
     implicit,
     library,
     mappings,
@@ -163,7 +164,7 @@ def _python_function(fn: Any, module: str) -> Function:
         return generated
     is_library = module.startswith(("adcompiler.rules.", "adcompiler.library."))
     if is_library and not fn.__closure__ and not fn.__code__.co_flags & _GENERATOR_FLAG:
-        return _if_varied(fn)
+        return definitions.of_stand_in(fn, _if_varied(fn))
     try:
         return functions.rewritten(fn)
     except SourceError as error:

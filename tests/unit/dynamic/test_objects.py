@@ -90,6 +90,10 @@ class Frozen:
         return stats.norm(self.k + 1).pdf
 
 
+def row_sums(matrix, x):
+    return matrix @ np.full(4, x)
+
+
 def with_a_spline_from_outside():
     spring = Spring(K.copy(), lambda s: None)
     spring.force = interpolate.CubicSpline(KNOTS, spring.k)
@@ -104,7 +108,7 @@ def with_a_spline_from_outside():
         lambda: Frozen(1.0),
         with_a_spline_from_outside,
         lambda: Spring(K.copy(), lambda s: lambda x, part=s.k[:2]: part * x),
-        lambda: Spring(K.copy(), lambda s: sparse.diags_array(s.k).tocsr().__mul__),
+        lambda: Spring(K.copy(), lambda s: functools.partial(row_sums, sparse.diags_array(s.k))),
     ],
 )
 def test_field_that_hides_a_copy_of_the_floats_is_refused_if_it_is_used(make):
