@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from adcompiler.api import transforms
+from adcompiler.api.sparse import SparseHessian, SparseJacobian
 from adcompiler.driver.options import Wrt
 from adcompiler.dynamic.record.substitutes import as_is
 
@@ -83,19 +84,32 @@ def jacobian(
     *,
     backend: str = "auto",
     mode: str = "auto",
+    sparse: bool = False,
     memory_limit: Limit = None,
 ) -> Any:
-    """An array of shape `value.shape + argument.shape`. `mode` may be "forward" or "reverse"."""
+    """An array of shape `value.shape + argument.shape`. `mode` may be "forward" or "reverse".
+
+    With `sparse`, a `scipy.sparse.csr_array` of shape `(value.size, argument.size)`.
+    """
     options = {"backend": backend, "mode": mode, "memory_limit": memory_limit}
-    return _make(transforms.Jacobian, fn, wrt, **options)
+    return _make(SparseJacobian if sparse else transforms.Jacobian, fn, wrt, **options)
 
 
 @as_is
 def hessian(
-    fn: Any = _DECORATING, wrt: Wrt = 0, *, backend: str = "auto", memory_limit: Limit = None
+    fn: Any = _DECORATING,
+    wrt: Wrt = 0,
+    *,
+    backend: str = "auto",
+    sparse: bool = False,
+    memory_limit: Limit = None,
 ) -> Any:
-    """An array of shape `argument.shape * 2`; for a tuple `wrt`, a tuple of tuples of blocks."""
-    return _make(transforms.Hessian, fn, wrt, backend=backend, memory_limit=memory_limit)
+    """An array of shape `argument.shape * 2`; for a tuple `wrt`, a tuple of tuples of blocks.
+
+    With `sparse`, a `scipy.sparse.csr_array` of shape `(argument.size, argument.size)`.
+    """
+    cls = SparseHessian if sparse else transforms.Hessian
+    return _make(cls, fn, wrt, backend=backend, memory_limit=memory_limit)
 
 
 @as_is

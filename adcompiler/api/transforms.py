@@ -250,7 +250,7 @@ class Hessian(_OfGradient, Jacobian):
     transform = "hessian"
 
     def options(self) -> Kwargs:
-        return Derivative.options(self)
+        return {key: value for key, value in super().options().items() if key != "mode"}
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         parts = result if isinstance(self.wrt, tuple) else (result,)

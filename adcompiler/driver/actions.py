@@ -78,11 +78,11 @@ def pushforward(call: Call, along: list[Any]) -> tuple[Any, Any]:
 
 
 def hessian_product(call: Call, along: list[Any]) -> tuple[Any, ...]:
-    _refuse_effects(call)
+    refuse_effects(call)
     return call.by_argument(call.run("hvp", call.gathered(along))[1])
 
 
-def _refuse_effects(call: Call) -> None:
+def refuse_effects(call: Call) -> None:
     if call.program.written_back:
         raise NotTyped("a write to a global or captured array, under this transform")
 
@@ -131,7 +131,7 @@ def _units(leaves: list[Any]) -> Iterator[list[Any]]:
             yield [*zeros[:k], one if isinstance(zero, np.ndarray) else 1.0, *zeros[k + 1 :]]
 
 
-def _width(program: Program, mode: Mode, count: int) -> int:
+def width_of(program: Program, mode: Mode, count: int) -> int:
     """How many of `count` directions one sweep takes. Each is a copy of the tangent code."""
     if not program.target.native:
         return 1
@@ -144,7 +144,7 @@ def _width(program: Program, mode: Mode, count: int) -> int:
 
 def _all_columns(call: Call, ins: list[Any]) -> Request | None:
     count = sum(sizes := tuple(map(np.size, ins)))
-    is_one_run = call.program.target.native and _width(call.program, "jvp", count) == count
+    is_one_run = call.program.target.native and width_of(call.program, "jvp", count) == count
     return Request("columns", call.wrt, sizes=sizes) if is_one_run else None
 
 
@@ -160,7 +160,7 @@ def whole_jacobian(call: Call, mode: str) -> Request | None:
 def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, Any]:
     """The outputs, and for each float one the matrix of its derivatives by all input entries."""
     count = sum(map(np.size, ins))
-    width = _width(call.program, mode, count)
+    width = width_of(call.program, mode, count)
     if mode == "jvp" and (request := _all_columns(call, ins)):
         outputs, arrays = call.program.run(request, call.leaves, (), call.limit)
         return outputs, [array.reshape(-1, count) for array in arrays]
@@ -190,7 +190,7 @@ def _rows(call: Call, outs: list[Any]) -> list[Any]:
 
 
 def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> Any:
-    _refuse_effects(call)
+    refuse_effects(call)
     ins = [call.leaves[k] for k in call.wrt]
     count = sum(map(np.size, ins))
     kinds = [*call.program.output_types, *(call.program.inputs[k].var.type for k in call.wrt)]

@@ -1,0 +1,117 @@
+"""Sparse Jacobians and Hessians: the products that each path offers to `sparsity`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler.driver import actions
+from adcompiler.driver.choosing import Call
+from adcompiler.driver.recorded import Run, bare_leaves
+from adcompiler.frontend.state.forms import Leaf
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.sparsity.matrices import Matrices
+from adcompiler.sparsity.products import Products, Sweep, Vector
+from adcompiler.typed.pipeline import Mode
+
+PROBING_LANES = 4
+REVERSE_COST = 4  # a native pull runs the whole function, where pushes share one run
+
+
+class Sparse:
+    """What a sparse derivative keeps between calls."""
+
+    def __init__(self, mode: str, is_symmetric: bool) -> None:
+        self.mode, self.is_symmetric = mode, is_symmetric
+        self.matrices = Matrices()
+        self._compiled: tuple[int, ...] = ()
+
+    def by_program(self, call: Call) -> Any:
+        actions.refuse_effects(call)
+        program, ins = call.program, [call.leaves[k] for k in call.wrt]
+        kinds = [program.output_types[k] for k in program.float_outputs]
+        if len(ins) != 1 or len(kinds) != 1 or not isinstance(program.form, Leaf):
+            raise NotTyped("a sparse Jacobian of something other than one array, by one array")
+        (x,), (kind,) = ins, kinds
+        if type(x) is not np.ndarray or not x.size or {x.dtype.kind, kind.dtype.kind} != {"f"}:
+            raise NotTyped("a sparse Jacobian of complex numbers, or by a number or nothing")
+        dtype = np.promote_types(x.dtype, kind.dtype)
+        sweep: Mode = "hvp" if self.is_symmetric else "jvp"
+
+        def push(seeds: Sequence[Vector], lanes: int | None = None) -> list[Vector]:
+            width, found = actions.width_of(program, sweep, lanes or self._lanes(len(seeds))), []
+            if x.ndim != 1 or x.dtype != dtype:
+                seeds = [seed.reshape(x.shape).astype(x.dtype, copy=False) for seed in seeds]
+            for first in range(0, len(seeds), width):
+                batch = list(seeds[first : first + width])
+                found += call.run(sweep, batch + batch[:1] * (width - len(batch)), width)[1]
+            return [np.asarray(d, dtype).ravel() for d in found[: len(seeds)]]
+
+        @functools.cache
+        def value() -> Any:
+            return np.asarray(call.run("value")[0][0])
+
+        def pull(seeds: Sequence[Vector]) -> list[Vector]:
+            y = value()
+            shaped = (seed.reshape(y.shape).astype(y.dtype)[()] for seed in seeds)
+            return [np.asarray(call.run("vjp", [d])[1][0], dtype).ravel() for d in shaped]
+
+        products = Products(
+            (None, x.size),
+            dtype,
+            push,
+            pull=push if self.is_symmetric else pull,
+            pull_cost=1 if self.is_symmetric else REVERSE_COST,
+            is_cheap_to_repeat=not program.target.native,
+            for_probing=functools.partial(push, lanes=PROBING_LANES),
+        )
+        return self._matrix(products, self.mode, lambda: value().size)
+
+    def _lanes(self, count: int) -> int:
+        """Each number of lanes is compiled anew, so one that is near enough is used again."""
+        for lanes in self._compiled:
+            if count <= 2 * lanes and lanes <= 2 * count:
+                return lanes
+        self._compiled = (*self._compiled, count)
+        return count
+
+    def by_record(self, run: Run) -> Any:
+        recording, ins, outs = run.recording, bare_leaves(run.inputs[0]), bare_leaves(run.value)
+        dtype = np.result_type(*ins, *outs) if ins else np.dtype(float)
+        push = _flat(recording.pushforward, ins, dtype)
+        pull = _flat(recording.pullback, outs, dtype)
+        can_push, can_pull = map(recording.has_rules_for, ("forward", "backward"))
+        mode = self.mode
+        if self.is_symmetric:
+            push = pull = push if can_push else pull
+        elif mode == "auto" and not (can_push and can_pull):
+            mode = "forward" if can_push else "reverse"
+        height, width = (sum(map(np.size, leaves)) for leaves in (outs, ins))
+        return self._matrix(Products((height, width), dtype, push, pull), mode, lambda: height)
+
+    def _matrix(self, products: Products, mode: str, height: Callable[[], int]) -> Any:
+        if mode == "forward":
+            return self.matrices(replace(products, pull=None))
+        if mode == "reverse":
+            assert products.pull is not None
+            transposed = Products(
+                (products.shape[1], height()), products.dtype, products.pull, None
+            )
+            return self.matrices(transposed).T.tocsr()
+        return self.matrices(products)
+
+
+def _flat(sweep: Callable[[list[Any]], list[Any]], starts: list[Any], dtype: Any) -> Sweep:
+    """A sweep between leaves, as one between vectors."""
+    ends = np.cumsum([np.size(leaf) for leaf in starts])[:-1]
+
+    def one(seed: Vector) -> Vector:
+        parts = zip(np.split(seed, ends), starts, strict=True)
+        found = sweep([part.reshape(np.shape(leaf))[()] for part, leaf in parts])
+        return np.concatenate([np.ravel(d) for d in found], dtype=dtype)
+
+    return lambda seeds: list(map(one, seeds))

@@ -1,0 +1,143 @@
+"""Reads a matrix of known pattern out of one product for each colour, and tests that pattern.
+
+A column enters its colour's seed as a power of two, so undoing that is exact. An entry that the
+pattern lacks either lands where nothing should, or is added to another entry and comes out scaled
+by a huge or tiny factor. One more product, with a random vector, shows both.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adcompiler.sparsity import colouring
+from adcompiler.sparsity.products import MOST_AT_ONCE, Products, Vector
+
+KEPT_SEEDS = 1 << 22  # entries
+
+
+@dataclass
+class Batch:
+    """Some colours of one direction, and where their entries go."""
+
+    is_pushed: bool
+    shape: tuple[int, int]  # of the seeds
+    lanes: Vector  # the seed of each of `lines`
+    lines: Vector  # the columns, or for a pull the rows
+    exponents: Vector  # of the weight of each of `lines`
+    sources: Vector  # of each entry, in the products laid end to end
+    places: Vector  # of each entry, in the matrix's data
+    line_of: Vector  # of each entry, in `lines`
+
+    def weighted(self, exponents: Vector, dtype: Any) -> tuple[list[Vector], Vector]:
+        """The seeds, and what undoes the weight of each entry."""
+        seeds, weights = np.zeros(self.shape, dtype), np.ldexp(1.0, exponents).astype(dtype)
+        seeds[self.lanes, self.lines] = weights
+        return list(seeds), 1 / weights[self.line_of]
+
+
+class Layout:
+    def __init__(self, rows: Vector, columns: Vector, shape: tuple[int, int], products: Products):
+        from scipy import sparse
+
+        order = np.lexsort((columns, rows))
+        self.rows, self.columns = rows, columns = rows[order], columns[order]
+        self.shape, self.dtype = shape, products.dtype
+        self.template = sparse.csr_array((np.ones(len(rows), self.dtype), (rows, columns)), shape)
+        # With no spread, the seeds are ones and the test is only to rounding error.
+        self.spread = np.finfo(self.dtype).maxexp // 5
+        self.random = np.random.default_rng(0)
+        self.probe = self.random.uniform(1.0, 2.0, shape[1]).astype(self.dtype)
+        is_crowded = np.zeros(shape[0], bool)
+        if products.pull is not None:
+            is_crowded = colouring.crowded_rows(rows, columns, shape[0], products.pull_cost)
+        self.crowded, is_pulled = np.flatnonzero(is_crowded), is_crowded[rows]
+        self.batches = [
+            *self._batches(True, np.flatnonzero(~is_pulled), np.arange(shape[1])),
+            *self._batches(False, np.flatnonzero(is_pulled), self.crowded),
+        ]
+        self._seeds: dict[tuple[int, int], tuple[list[Vector], Vector]] = {}
+        self._keeps_seeds = sum(np.prod(batch.shape) for batch in self.batches) <= KEPT_SEEDS
+
+    def _batches(self, is_pushed: bool, places: Vector, lines: Vector) -> Iterator[Batch]:
+        turn = 1 if is_pushed else -1
+        across, along = (self.rows[places], self.columns[places])[::turn]
+        height, width = self.shape[::turn]
+        colours = colouring.colours(across, along, (height, width))
+        for first in range(0, int(colours[lines].max(initial=-1)) + 1, MOST_AT_ONCE):
+            lane_of = colours - first
+            is_inside = (lane_of >= 0) & (lane_of < MOST_AT_ONCE)
+            mine, is_mine = lines[is_inside[lines]], is_inside[along]
+            yield Batch(
+                is_pushed,
+                (int(lane_of[mine].max()) + 1, width),
+                lane_of[mine],
+                mine,
+                self.random.integers(self.spread, size=len(mine), endpoint=True),
+                lane_of[along[is_mine]] * height + across[is_mine],
+                places[is_mine],
+                np.searchsorted(mine, along[is_mine]),
+            )
+
+    def _weighted(self, k: int, slant: int) -> tuple[list[Vector], Vector]:
+        if (found := self._seeds.get((k, slant))) is None:
+            batch = self.batches[k]
+            found = batch.weighted(slant * batch.exponents + self.spread * (slant < 0), self.dtype)
+            if self._keeps_seeds:
+                self._seeds[k, slant] = found
+        return found
+
+    def read(self, products: Products, slant: int) -> tuple[Vector, Vector] | None:
+        """The entries and the product with `probe`; or None, if there plainly are other entries.
+
+        The weights are ones for a `slant` of 0, and for -1 in the opposite order to those for 1.
+        """
+        parts, probed = [], None
+        for k, batch in enumerate(self.batches):
+            seeds, undo = self._weighted(k, slant)
+            if k == 0:  # the first batch always pushes
+                *found, probed = products.push([*seeds, self.probe])
+                if probed.size != self.shape[0]:
+                    return None
+            else:
+                sweep = products.push if batch.is_pushed else products.pull
+                assert sweep is not None
+                found = list(sweep(seeds))
+            whole = np.concatenate(found)
+            if batch.is_pushed and self.crowded.size:
+                whole.reshape(len(found), -1)[:, self.crowded] = 0
+            parts.append(entries := whole.take(batch.sources))
+            if slant and np.count_nonzero(whole != 0) != np.count_nonzero(entries != 0):
+                return None
+            entries *= undo
+        assert probed is not None
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._order], probed
+
+    @functools.cached_property
+    def _order(self) -> Vector:
+        return np.argsort(np.concatenate([batch.places for batch in self.batches]))
+
+    def explains(self, entries: Vector, probed: Vector, tolerance: float) -> bool:
+        """Whether these entries give that product with `probe`, row by row."""
+        gap = np.abs(self._around(entries) @ self.probe - probed)
+        room = self._around(np.abs(entries)) @ self.probe
+        return bool((gap <= tolerance * room).all() and np.isfinite(room).all())
+
+    def _around(self, entries: Vector) -> Any:
+        """The constructor's checks take longer than a small Jacobian does."""
+        matrix = object.__new__(type(self.template))
+        vars(matrix).update(vars(self.template))
+        matrix.data = entries
+        return matrix
+
+    def matrix(self, entries: Vector) -> Any:
+        """Without zeros, so that the result does not depend on the calls before."""
+        matrix = self._around(entries)
+        matrix.indices, matrix.indptr = matrix.indices.copy(), matrix.indptr.copy()
+        if not entries.all():
+            matrix.eliminate_zeros()
+        return matrix

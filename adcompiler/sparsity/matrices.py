@@ -1,0 +1,78 @@
+"""The sparse matrices of one derivative, whose patterns are kept for as long as they hold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adcompiler.sparsity import probing
+from adcompiler.sparsity.layout import Layout
+from adcompiler.sparsity.products import Products, Vector
+
+MOST_LAYOUTS = 8
+ROUNDING = 32  # units in the last place
+MOST_ZEROS = 2  # for each entry, in a pattern that is kept from earlier calls
+
+
+class Matrices:
+    def __init__(self) -> None:
+        self._layouts: dict[Any, Layout] = {}
+
+    def __call__(self, products: Products) -> Any:
+        """The matrix, as a `csr_array`."""
+        key = products.shape, products.dtype, products.pull is None
+        if 0 in products.shape:
+            from scipy import sparse
+
+            return sparse.csr_array(products.shape, dtype=products.dtype)
+        with np.errstate(all="ignore"):
+            old = self._layouts.get(key)
+            if old is not None and (entries := _tested(old, products)) is not None:
+                return old.matrix(entries)
+            layout = _laid_out(products, old)
+            self._layouts = dict([*self._layouts.items()][1 - MOST_LAYOUTS :]) | {key: layout}
+            found = layout.read(products, 0)
+        assert found is not None
+        return layout.matrix(found[0])
+
+
+def _tested(layout: Layout, products: Products) -> Vector | None:
+    """The entries, unless the matrix has others than those of this pattern."""
+    eps = float(np.finfo(layout.dtype).eps)
+    if (found := layout.read(products, 1 if layout.spread else 0)) is None:
+        return None
+    entries, probed = found
+    if not layout.spread:
+        return entries if layout.explains(entries, probed, eps**0.75) else None
+    if not products.is_cheap_to_repeat and layout.explains(entries, probed, ROUNDING * eps):
+        return entries
+    # Each entry that stands alone has the same bits under other weights, however noisy it is.
+    again = layout.read(products, -1)
+    if again is None or not np.array_equal(again[0], entries, equal_nan=True):
+        return None
+    is_finite = np.isfinite(entries).all()
+    if not is_finite and (plain := layout.read(products, 0)) is not None:  # did weights overflow?
+        return entries if np.array_equal(plain[0], entries, equal_nan=True) else None
+    return entries if layout.explains(entries, probed, eps**0.5) else None
+
+
+def _laid_out(products: Products, old: Layout | None) -> Layout:
+    height, width = products.shape
+    if products.for_probing is not None:
+        pull = products.for_probing if products.pull is products.push else products.pull
+        products = replace(products, push=products.for_probing, pull=pull)
+    if height is None:
+        height = products.push([np.zeros(width, products.dtype)])[0].size
+    rows, columns = probing.pattern(products, height)
+    if old is not None and old.shape == (height, width):
+        known = old.rows * width + old.columns
+        both = np.union1d(known, rows * width + columns)
+        if len(both) == len(known):
+            # The test failed on a pattern that held: sweeps here do not scale exactly.
+            old.spread = 0
+            return old
+        if len(both) <= (1 + MOST_ZEROS) * len(rows):  # the branches may well turn back
+            rows, columns = np.divmod(both, width)
+    return Layout(rows, columns, (height, width), products)
