@@ -12,7 +12,7 @@ from adcompiler.sparsity.layout import Layout
 from adcompiler.sparsity.products import Products, Vector
 
 MOST_LAYOUTS = 8
-ROUNDING = 32  # units in the last place
+ROUNDING = 1024  # units in the last place
 MOST_ZEROS = 2  # for each entry, in a pattern that is kept from earlier calls
 
 
@@ -66,6 +66,11 @@ def _laid_out(products: Products, old: Layout | None) -> Layout:
     if height is None:
         height = products.push([np.zeros(width, products.dtype)])[0].size
     rows, columns = probing.pattern(products, height)
+    layout = Layout(rows, columns, (height, width), products)
+    found = layout.read(products, 0)
+    assert found is not None
+    is_entry = found[0] != 0  # the zeros that probing leaves would take colours
+    rows, columns = layout.rows[is_entry], layout.columns[is_entry]
     if old is not None and old.shape == (height, width):
         known = old.rows * width + old.columns
         both = np.union1d(known, rows * width + columns)
@@ -75,4 +80,6 @@ def _laid_out(products: Products, old: Layout | None) -> Layout:
             return old
         if len(both) <= (1 + MOST_ZEROS) * len(rows):  # the branches may well turn back
             rows, columns = np.divmod(both, width)
+    if len(rows) == len(layout.rows) and is_entry.all():
+        return layout
     return Layout(rows, columns, (height, width), products)

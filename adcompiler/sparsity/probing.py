@@ -54,7 +54,8 @@ class _Tester:
             rows, blocks = rows[is_kept], blocks[is_kept]
             if not rows.size:
                 break
-            is_left, is_exact = self._sifted(rows, blocks, shift, max(most, FEWEST_GROUPS))
+            groups = max(most if shift else 2 * most, FEWEST_GROUPS)
+            is_left, is_exact = self._sifted(rows, blocks, shift, groups)
             rows, blocks = rows[is_left], blocks[is_left]
             if is_exact or 1 - is_left.mean() < (SETTLED if shift else SETTLED / 100):
                 if not shift:
