@@ -21,6 +21,8 @@ _FLATTEN = "join the parts into one real array, as `adcompiler.flatten` does."
 
 
 class SparseJacobian(Jacobian):
+    repeats = 16  # about how many sweeps a call takes, which makes compiling pay sooner
+
     def __init__(self, primal: Any, wrt: Wrt = 0, *, sparse: bool = True, **options: Any):
         super().__init__(primal, wrt, **options)
         if isinstance(self.wrt, tuple):

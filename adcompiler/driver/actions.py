@@ -171,6 +171,7 @@ def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, Any]:
         outputs, tangents = call.run(mode, [d for direction in batch for d in direction], width)
         each = len(tangents) // width
         if matrices is None:
+            jacobians.require_room(sum(map(np.size, tangents[:each])), count)
             matrices = [np.empty((count, np.size(t)), np.result_type(t)) for t in tangents[:each]]
         for k, t in enumerate(tangents[: each * (count - first)]):
             matrices[k % each][first + k // each] = np.ravel(t)
@@ -209,6 +210,7 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
     else:
         outputs = call.run("value")[0]
         value, _, outs = _built(call, outputs)
+        jacobians.require_room(sum(map(np.size, outs)), count)
         is_tall = mode == "auto" and count <= sum(map(np.size, outs))
         if not sum(map(np.size, outs)):
             raise Declined("the value has no floats")

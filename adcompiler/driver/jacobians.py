@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,25 @@ def as_one_array(value: Any) -> Any:
     return value * 1.0 if values.kind_of(value) in "iu" else value
 
 
+def require_room(rows: int, columns: int) -> None:
+    """Pages are handed out lazily, so a matrix that cannot fit would fail only much later."""
+    if (nbytes := 8 * rows * columns) > _MEMORY:
+        raise MemoryError(
+            f"a dense {rows} by {columns} matrix of derivatives takes {nbytes / 1e9:.0f} GB, which "
+            "is more than this machine has. If most entries are zero, pass `sparse=True`."
+        )
+
+
+def _physical_memory() -> int:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 1 << 36
+
+
+_MEMORY = _physical_memory()
+
+
 def jacobian(run: Run, mode: str, per_wrt: Callable[[tuple[Any, ...]], Any]) -> Any:
     """The structure of the value, around that of the arguments, around blocks of the matrix."""
     recording, outs = run.recording, bare_leaves(run.value)
@@ -31,6 +51,7 @@ def jacobian(run: Run, mode: str, per_wrt: Callable[[tuple[Any, ...]], Any]) -> 
             "a Jacobian from complex numbers to complex numbers is not one array: "
             "return the real and imaginary parts"
         )
+    require_room(sum(map(np.size, outs)), sum(map(np.size, ins)))
     if mode == "auto":
         is_tall = sum(map(np.size, ins)) <= sum(map(np.size, outs))
         can_go_forward, can_go_back = map(recording.has_rules_for, ("forward", "backward"))
