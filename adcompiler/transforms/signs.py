@@ -1,0 +1,239 @@
+"""Checks for the signs that a program's own steps may have lost the slope.
+
+A sign stops the run, unless its bit is set in one more parameter. The caller then sets that bit,
+runs again, and confirms the derivative at neighbouring points: see `adcompiler.singular`.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS, Decisions
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
+from adcompiler.ir.types import FLOAT, INT
+from adcompiler.rules.elementwise import constant
+from adcompiler.runtime.errors import Location
+
+TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
+NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances takes too few steps
+# A search has closed in once two gaps in a row are this share of the first, and all those between
+# have stayed under an envelope that starts wider and shrinks at each trial.
+CLOSED, WIDER, SHRINKING = 1e-3, 8.0, 0.8
+BITS = 62
+
+
+class Kind(enum.Enum):
+    TIE = "a comparison of equal values"
+    SMALL = "a value within a tiny threshold, at its first test"
+    NEAR = "an iteration that starts almost converged"
+    SEARCH = "a bracketing search"
+    CORNER = "a function at a point where it has no slope of its own"
+    KEY = "a value that is rounded finely, or turned into a key"
+    BASIS = "a decomposition whose vectors are not unique"
+    NAN = "a NaN under a finite value"
+
+
+class Sign(NamedTuple):
+    kind: Kind
+    where: Location | None
+
+
+ABSOLUTE = frozenset({abs, operator.abs, math.fabs, np.abs, np.fabs})
+POWERS = frozenset({operator.pow, np.power, math.pow, np.float_power})
+AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the first operand
+TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
+AT_ONE = frozenset({math.asin, np.arcsin})
+EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
+_DIVISIONS = frozenset({operator.truediv, np.divide})
+_MESSAGE = re.compile(r"sign (\d+) of a lost slope")
+
+Found = tuple[Kind, Callable[[], Atom]]  # and what builds its condition
+
+
+def bit_in(message: str) -> int | None:
+    """The bit of the sign that stopped a run with this message, if one did."""
+    return int(match[1]) if (match := _MESSAGE.search(message)) else None
+
+
+class Watch:
+    """The signs of one function. Making it adds the parameter, and the checks on searches."""
+
+    def __init__(self, function: Block, wrt: Sequence[int], mode: str) -> None:
+        self.wrt, self.mode, self.b = wrt, mode, Builder()
+        self.bits: dict[Sign, int] = {}
+        decisions = self._decisions(function)
+        searches = dict(decisions.searches())
+        signs = [Sign(Kind.SEARCH, test.where) for test in searches]
+        for op in walk(function):
+            signs += [Sign(kind, op.where) for kind, _ in self._found(op, decisions)]
+        self.bits = {sign: k % BITS for k, sign in enumerate(dict.fromkeys(signs))}
+        self.position = len(function.params)
+        function.params.append(Var(INT, "muted"))
+        self._histories: dict[Op, Var] = {}
+        self._insert(function, lambda op: self._of_searches(op, searches))
+
+    def check_points(self, function: Block) -> None:
+        """Add the other checks. For native code this follows lowering, so that they are fused."""
+        decisions = self._decisions(function)
+
+        def checked(op: Op) -> None:
+            self.b.add(op)
+            self.b.source = op.source
+            for kind, condition in self._found(op, decisions):
+                self._check(Sign(kind, op.where), condition)
+
+        self.b = Builder(native=any(op.name == "data" for op in function.ops))
+        self._insert(function, checked)
+
+    def _decisions(self, function: Block) -> Decisions:
+        return Decisions(function, [function.params[k] for k in self.wrt])
+
+    def _insert(self, function: Block, handle: Callable[[Op], None]) -> None:
+        def visit(block: Block) -> None:
+            ops, block.ops = block.ops, []
+            with self.b.inside(block):
+                for op in ops:
+                    handle(op)
+                    for inner in op.blocks if op.name != "rule" else ():
+                        visit(inner)
+
+        self._watching: dict[int, Atom] = {}
+        self._muted, self._start = function.params[self.position], Block()
+        visit(function)
+        function.ops[:0] = self._start.ops
+
+    def _check(self, sign: Sign, condition: Callable[[], Atom]) -> None:
+        if (bit := self.bits.get(sign)) is None:  # lowering made this operation
+            return
+        b = self.b
+        if bit not in self._watching:
+            with b.inside(self._start):
+                self._watching[bit] = b.map(
+                    operator.eq, b.map(operator.and_, self._muted, 1 << bit), 0
+                )
+        watching, message = self._watching[bit], f"sign {bit} of a lost slope"
+        with b.inside() as block:
+            if is_memory(shows := condition()):
+                shows = b.reduce(np.any, shows, range(len(shows.type.shape)))
+            if is_whole := any(is_memory(op.result) for op in block.ops):
+                b.check(b.map(operator.not_, shows), FloatingPointError, message)
+        if is_whole:  # a sign that is muted costs nothing
+            b.structure("if", [watching], [], [block, Block()])
+            return
+        for op in block.ops:
+            b.add(op)
+        shows = b.map(operator.and_, shows, watching)
+        b.check(b.map(operator.not_, shows), FloatingPointError, message)
+
+    def _found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        if op.name != "map" or not any(map(decisions.is_influenced, op.args)):
+            return
+        if any(type_of(x).dtype.kind not in "fiub" for x in op.args):
+            return
+        b, fn, x = self.b, op.attr, op.args[0]
+        if fn in EQUALITIES or fn in ORDERS:
+            if op.result in decisions.deciding:
+                yield from self._of_comparison(op, decisions)
+        elif fn in (np.isnan, math.isnan):
+            yield Kind.TIE, lambda: op.result
+        elif fn in (np.isfinite, math.isfinite):
+            if op.result in decisions.deciding:
+                yield Kind.TIE, lambda: b.map(operator.ne, x, x)
+        elif fn is np.ceil:
+            yield Kind.TIE, lambda: b.map(operator.eq, x, op.result)
+        elif fn in SIGNS:
+            yield Kind.CORNER, lambda: b.map(operator.eq, op.args[-1], 0.0)
+        elif decisions.activity.is_active(op.result):
+            yield from self._of_corner(op, decisions)
+
+    def _of_corner(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        b, fn, x, y = self.b, op.attr, op.args[0], op.args[-1]
+        is_polynomial = fn in POWERS and (
+            type_of(y).dtype.kind != "f" or not isinstance(y, Var) and y % 1 == 0
+        )
+        if fn in AT_ZERO and not is_polynomial and decisions.is_influenced(x):
+            yield Kind.CORNER, lambda: b.map(operator.eq, x, 0.0)
+        elif fn in TO_ZERO:
+            yield Kind.CORNER, lambda: b.map(operator.eq, op.result, 0.0)
+        elif fn in AT_ONE:
+            yield Kind.CORNER, lambda: b.map(operator.eq, b.map(abs, x), 1.0)
+        elif fn in EXTREMES and self.mode == "hvp":
+            yield Kind.CORNER, lambda: b.map(operator.eq, x, y)
+        elif fn in _DIVISIONS and self.mode in ("jvp", "columns", "hvp"):
+            if decisions.is_influenced(y):  # a tangent takes zero times infinity for zero
+                yield Kind.CORNER, lambda: b.map(operator.eq, y, 0.0)
+
+    def _of_comparison(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        b, (x, y) = self.b, op.args
+        if not decisions.is_influenced(x) or _is_size(y, decisions) > _is_size(x, decisions):
+            x, y = (y, x) if decisions.is_influenced(y) else (x, y)
+        is_mutual = decisions.is_influenced(y)
+        if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
+            if op.attr in EQUALITIES and isinstance(y, Var) and not is_mutual:
+                yield Kind.TIE, lambda: b.map(operator.eq, x, y)
+            return
+        loop = decisions.exits.get(op.result)
+
+        def at_first(holds: Atom) -> Atom:
+            """An iteration is meant to meet its tolerance, but not at once."""
+            if loop is None:
+                return holds
+            return b.map(operator.and_, holds, b.map(operator.eq, loop.blocks[0].params[0], 0))
+
+        def is_within(size: Callable[[Atom], Atom]) -> Atom:
+            is_tiny = b.map(operator.le, bound := b.map(abs, y), TINY)
+            is_inside = b.map(operator.le, b.map(abs, x), size(bound))
+            return at_first(b.map(operator.and_, is_inside, is_tiny))
+
+        is_tolerance = isinstance(y, Var) or 0 < abs(y) <= TINY
+        if op.attr in EQUALITIES or not is_tolerance:
+            yield Kind.TIE, lambda: b.map(operator.eq, x, y)
+            return
+        if is_mutual and _is_size(x, decisions):  # a tolerance that grows with the values
+            yield Kind.SMALL, lambda: at_first(b.map(operator.eq, x, 0.0))
+        if isinstance(y, Var):
+            yield Kind.TIE, lambda: at_first(b.map(operator.eq, x, y))
+        if not is_mutual or not is_memory(op.result) or _is_size(x, decisions):
+            yield Kind.SMALL, lambda: is_within(lambda bound: bound)
+            if loop is not None or op.result in decisions.entries:
+                near = lambda bound: b.map(min, b.map(operator.mul, bound, NEAR), MOST_NEAR)  # noqa: E731
+                yield Kind.NEAR, lambda: is_within(near)
+
+    def _of_searches(self, op: Op, searches: dict[Op, Op]) -> None:
+        b = self.b
+        b.source = op.source
+        for test in (test for test, loop in searches.items() if loop is op):
+            self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
+        b.add(op)
+        if op in searches:
+            closed = _has_closed_in(b, op, self._histories[op])
+            self._check(Sign(Kind.SEARCH, op.where), lambda: closed)
+
+
+def _is_size(atom: Any, decisions: Decisions) -> bool:
+    made = decisions.aliases.definitions.get(atom) if isinstance(atom, Var) else None
+    return made is not None and made.name == "map" and made.attr in ABSOLUTE
+
+
+def _has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
+    gap = b.map(abs, test.args[-1] if test.attr in SIGNS else b.minus(*test.args))
+    if is_memory(gap):
+        gap = b.reduce(np.sum, gap, range(len(gap.type.shape)))
+    gap = b.cast(b.map(constant, gap), FLOAT)
+    envelope, first, last = (b.getitem(history, [k]) for k in range(3))
+    envelope = b.product(envelope, SHRINKING)
+    is_under = b.map(operator.le, gap, envelope)
+    for k, (kept, fresh) in enumerate([(envelope, b.product(gap, WIDER)), (first, gap)]):
+        b.store(history, [k], b.cast(b.map(np.where, is_under, kept, fresh), FLOAT))
+    b.store(history, [2], gap)
+    is_closed = b.map(operator.lt, b.map(max, gap, last), b.product(first, CLOSED))
+    return b.map(operator.and_, is_under, is_closed)
