@@ -191,7 +191,7 @@ class Watch:
 
         def is_within(size: Callable[[Atom], Atom]) -> Atom:
             is_tiny = b.map(operator.le, bound := b.map(abs, y), TINY)
-            is_inside = b.map(operator.le, b.map(abs, x), size(bound))
+            is_inside = b.map(operator.le, b.map(abs, x), TINY if is_mutual else size(bound))
             return at_first(b.map(operator.and_, is_inside, is_tiny))
 
         is_tolerance = isinstance(y, Var) or 0 < abs(y) <= TINY
@@ -204,7 +204,7 @@ class Watch:
             yield Kind.TIE, lambda: at_first(b.map(operator.eq, x, y))
         if not is_mutual or not is_memory(op.result) or _is_size(x, decisions):
             yield Kind.SMALL, lambda: is_within(lambda bound: bound)
-            if loop is not None or op.result in decisions.entries:
+            if not is_mutual and (loop is not None or op.result in decisions.entries):
                 near = lambda bound: b.map(min, b.map(operator.mul, bound, NEAR), MOST_NEAR)  # noqa: E731
                 yield Kind.NEAR, lambda: is_within(near)
 
