@@ -43,6 +43,8 @@ class _Candidate:
 # By identity: code objects from different files can be equal.
 _sources: dict[int, Source] = {}
 _shipped: dict[str, list[Lines]] = {}
+# Functions inside a rewritten one, by file, name and first line, each under the code that it is in.
+_variants: dict[tuple[str, str, int], dict[int, list[tuple[_Candidate, Source]]]] = {}
 _NAMELESS = "<dynamic-code>"  # the file of a function that cloudpickle has carried
 
 
@@ -63,9 +65,23 @@ def remember(file: str, lines: Lines) -> None:
         linecache.cache[file] = (sum(map(len, lines)), None, list(lines), file)
 
 
+def accept_variant(original: types.CodeType, module: ast.Module, source: Source) -> None:
+    """Accept the functions of `module`, a rewritten form of `original` with the same positions."""
+    nodes = list(_definitions(module))[1:]  # the first only gives the others their closure
+    for (node, _), code in zip(nodes, _compiled(module, [n for n, _ in nodes], 0), strict=True):
+        if code is not None:
+            known = _variants.setdefault((source.file, code.co_name, _first(node).lineno), {})
+            known.setdefault(id(original), []).append((_Candidate(node, code, None), source))
+            weakref.finalize(original, known.pop, id(original), None)
+
+
 def _find(fn: types.FunctionType) -> Source:
     code = fn.__code__
     flags = code.co_flags & __future__.annotations.compiler_flag
+    variants = _variants.get((code.co_filename, code.co_name, code.co_firstlineno), {})
+    for candidate, source in [pair for pairs in list(variants.values()) for pair in pairs]:
+        if _is_compiled_from(code, candidate):
+            return Source(gast.ast_to_gast(candidate.node), source.file, source.lines)
     has_text = False
     for file, lines in _texts(fn):
         has_text |= bool(lines) and file == code.co_filename

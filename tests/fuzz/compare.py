@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
-import linecache
-import os
-import sys
 import traceback
-import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +20,7 @@ from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.regions import Offload
 
 from . import oracle
+from .loading import loaded, quiet
 
 EXTRAS = "dynamic unoptimised forward second checkpoints pullback regions columns rows".split()
 POINTS = 3  # one compilation serves them all, and each takes other branches
@@ -55,7 +51,7 @@ def extras_by_lot(text: str, one_in: int) -> list[str]:
 
 def judge(text: str, backend: str = "numpy", extras: Sequence[str] = EXTRAS) -> Verdict:
     verdict = Verdict()
-    with _loaded(text) as module, _quiet():
+    with loaded(text) as module, quiet():
         points = [Point(module, seed) for seed in range(POINTS)]
         verdict.compared = sum(point.has_slope for point in points)
         for name in ("gradient", *extras):
@@ -221,32 +217,6 @@ def _refusals(found: list[str]) -> Iterator[None]:
 
     with mock.patch.object(Derivative, "_otherwise", noting):
         yield
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        yield
-
-
-@contextlib.contextmanager
-def _loaded(text: str) -> Iterator[ModuleType]:
-    """The program as a module. Neither it nor the code made from it is kept, or put on disk."""
-    name = f"fuzzed_{zlib.crc32(text.encode()):08x}"
-    file, before, files = f"<{name}>", set(sys.modules), set(linecache.cache)
-    module = sys.modules[name] = ModuleType(name)
-    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    settings = {"ADCOMPILER_DEBUG": "1", "ADCOMPILER_CACHE": os.devnull}
-    try:
-        with mock.patch.dict(os.environ, settings):
-            exec(compile(text, file, "exec", dont_inherit=True), vars(module))
-            yield module
-    finally:
-        for key in set(sys.modules) - before:
-            if key.startswith(("ad_", "fuzzed_")):
-                del sys.modules[key]
-        for key in set(linecache.cache) - files:
-            del linecache.cache[key]
 
 
 def _first_line(refusal: Exception) -> str:

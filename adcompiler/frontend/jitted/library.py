@@ -1,0 +1,159 @@
+"""The functions of Python and NumPy that Numba implements with another meaning."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+import random
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcompiler.frontend.jitted import arithmetic, internals
+from adcompiler.frontend.jitted.arithmetic import converted
+from adcompiler.frontend.jitted.path import F64, I64, Kind, Path, Value
+
+# Numba's never raise, and keep float32, just as NumPy's do.
+_MATH: dict[Any, Any] = {
+    getattr(math, name): getattr(np, name)
+    for name in "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh fmod".split()
+}
+_MATH |= {getattr(math, f"a{n}"): getattr(np, f"arc{n}") for n in "sin cos cosh tanh".split()}
+_MATH[math.pow] = np.power
+_OF_NUMBERS = {int, float, complex, abs, round, *(f for f in vars(math).values() if callable(f))}
+_KEEP_FLOAT64 = {*_OF_NUMBERS} - {math.modf, math.frexp}
+_SCALAR_TYPES = {np.dtype(code).type for code in "?bhilqBHILQfdFD"}
+_GENERATORS = np.random.mtrand._rand, random._inst  # type: ignore[attr-defined]
+
+
+def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    """`fn` is hashable, and neither an operator nor a ufunc."""
+    kinds: Any = list(map(path.kind, args))
+    if isinstance(kind := internals.kind_from(fn), Kind):  # as in `numba.float32(x)`
+        fn = kind.dtype.type
+    if any(getattr(fn, "__self__", None) is generator for generator in _GENERATORS):
+        return _drawn(path, fn, args, kwargs)
+    if not kwargs and args and None not in kinds:
+        if fn in _SCALAR_TYPES and len(args) == 1 and kinds[0].ndim is None:
+            return converted(path, args[0], np.dtype(fn))
+        if fn in _SPECIAL and (result := _SPECIAL[fn](path, fn, args, kinds)) is not None:
+            return result
+        if fn in _OF_NUMBERS and all(kind.ndim is None for kind in kinds):
+            return _of_numbers(path, fn, args, kinds)
+    if (stand_in := _stand_ins().get(fn)) is not None:
+        return stand_in(path, *args, **kwargs)
+    return path.call(fn, *args, **kwargs)
+
+
+def _of_numbers(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+    plain = _MATH.get(fn, fn)
+    if fn is round and len(args) == 2 and kinds[0].dtype.kind == "f":
+        return converted(path, path.call(np.round, *args), kinds[0].dtype)
+    if fn in (math.gamma, math.lgamma) and not path.is_typed:  # typed code leaves its poles to us
+        from scipy import special
+
+        plain = special.gamma if fn is math.gamma else special.gammaln
+    if plain is not fn and len(args) != plain.nin:
+        return path.call(fn, *args)
+    if all(kind.dtype == F64 for kind in kinds) or fn not in _KEEP_FLOAT64:
+        return path.call(plain, *args)
+    if (found := internals.signature(fn, tuple(kinds))) is None:
+        return path.call(fn, *args)
+    dtype = found[1].dtype
+    if fn in (int, float) or (dtype.kind in "iu" and kinds[0].dtype.kind != "f" and fn is not abs):
+        if len(args) == 1:
+            return converted(path, args[0], dtype)
+    if plain is not fn:
+        args = [converted(path, x, dtype) for x in args]
+    return converted(path, path.call(plain, *args), dtype)
+
+
+def unified(path: Path, values: Sequence[Value]) -> Sequence[Value]:
+    """Numbers that one variable or list must hold, in the type that Numba gives it."""
+    kinds: Any = set(map(path.kind, values))
+    if len(kinds) < 2 or any(kind is None or kind.ndim is not None for kind in kinds):
+        return values
+    dtypes = frozenset(kind.dtype for kind in kinds)
+    dtype = F64 if dtypes == {F64, I64} else internals.unified(dtypes)
+    return [converted(path, x, dtype) for x in values]
+
+
+def _extreme(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+    return path.call(fn, *unified(path, args)) if len(args) > 1 else None
+
+
+def _where(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+    """A Python number counts as much as an array."""
+    if len(args) != 3 or any(kind.dtype == F64 and kind.ndim for kind in kinds[1:]):
+        return None
+    dtype = np.promote_types(kinds[1].dtype, kinds[2].dtype)
+    return path.call(fn, args[0], *(converted(path, x, dtype) for x in args[1:]))
+
+
+def _clip(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+    """The result has the type of the array, whatever the bounds."""
+    if len(args) != 3 or kinds[0].dtype == F64:
+        return None
+    dtype = np.result_type(*(kind.dtype for kind in kinds))
+    return converted(
+        path, path.call(fn, *(converted(path, x, dtype) for x in args)), kinds[0].dtype
+    )
+
+
+_SPECIAL: dict[Any, Callable[..., Value]] = {
+    builtins.max: _extreme,
+    builtins.min: _extreme,
+    np.where: _where,
+    np.clip: _clip,
+}
+
+
+def _stand_ins() -> dict[Any, Callable[..., Value]]:
+    """For what exists only inside Numba, or makes a container that we could not see into."""
+    numba, typed = sys.modules["numba"], sys.modules.get("numba.typed")
+    found: dict[Any, Callable[..., Value]] = {numba.literal_unroll: lambda path, items: items}
+    found[numba.literally] = found[numba.literal_unroll]
+    if typed is not None:
+        found[typed.List] = lambda path, *items: path.call(list, *items)
+        found[typed.Dict] = lambda path: path.call(dict)
+        found[typed.List.empty_list] = lambda path, *a, **k: _typed(path, list, *a, *k.values())
+        found[typed.Dict.empty] = lambda path, *a, **k: _typed(path, dict, *a, *k.values())
+    return found
+
+
+def _typed(path: Path, cls: type, *declared: Value) -> Value:
+    narrow = [d for d in declared if isinstance(d, np.dtype) and d not in (F64, I64)]
+    if narrow:
+        cause = f"it would convert its items to {narrow[0]}."
+        path.refuse("this typed container", cause, "use float64 and int64, or an array.")
+    return path.call(cls)
+
+
+# Each of these is `first + spread * standard`, which lets a derivative through its parameters.
+_NORMAL = {"normal": ("loc", "scale"), "gauss": ("mu", "sigma"), "normalvariate": ("mu", "sigma")}
+
+
+def _drawn(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    """Numba has generators of its own, so the draw is made from compiled code."""
+
+    def draw(*given: Value) -> Value:
+        caller = internals.caller_of(fn, len(given), tuple(kwargs))
+        return path.call_compiled(caller, *given, *kwargs.values())
+
+    name = fn.__name__
+    count = 1 if name == "exponential" else 2 if name in (*_NORMAL, "uniform") else 0
+    kinds = list(map(path.kind, args[:count]))
+    if not count or len(kinds) < count or any(k is None or k.ndim is not None for k in kinds):
+        return draw(*args)
+    given = [converted(path, x, F64) for x in args[:count]]
+    first, spread = given if count == 2 else (None, given[0])
+    if name == "uniform":
+        spread = path.call(operator.sub, spread, first)
+    scaled = path.call(operator.mul, spread, draw(*(0.0, 1.0)[-count:], *args[count:]))
+    return scaled if first is None else path.call(operator.add, first, scaled)
+
+
+OPERATORS = {fn: fn for fn in (*arithmetic.UFUNCS, *arithmetic.COMPARISONS)} | {pow: operator.pow}

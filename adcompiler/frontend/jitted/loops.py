@@ -1,0 +1,56 @@
+"""Plain Python that either path evaluates in place of an operation of Numba's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def entry_by_entry(compute: Any, out: Any, operands: tuple[Any, ...]) -> None:
+    """Fill `out` in C order, reading the operands, which broadcast, as late as can be."""
+    for x in operands:
+        if np.ndim(x) == out.ndim and len(x) != 1 and len(x) != len(out):
+            raise ValueError("the operands cannot be broadcast together")
+    for k in range(len(out)):
+        parts = tuple([x if np.ndim(x) < out.ndim else x[min(k, len(x) - 1)] for x in operands])
+        if out.ndim > 1:
+            entry_by_entry(compute, out[k], parts)
+        else:
+            out[k] = compute(*parts)
+
+
+def vectorized(compute: Any, dtype: Any, operands: tuple[Any, ...]) -> Any:
+    out = np.empty(np.broadcast_shapes(*[np.shape(x) for x in operands]), dtype)
+    entry_by_entry(compute, out, operands)
+    return out
+
+
+def core_by_core(kernel: Any, rank: int, operands: tuple[Any, ...]) -> None:
+    """Call `kernel` at each place of the first `rank` axes, which all the operands have."""
+    if rank == 0:
+        kernel(*operands)
+    else:
+        for k in range(len(operands[-1])):
+            core_by_core(kernel, rank - 1, tuple([x[k] for x in operands]))
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    """A negative power is truncated, to zero unless the base is 1 or -1."""
+    return np.power(base, np.abs(exponent)) * ((exponent >= 0) | (np.abs(base) == 1))
+
+
+def divisor_of_power(base: Any, exponent: Any) -> Any:
+    return base if exponent < 0 else 1
+
+
+def total(iterable: Any, start: Any = 0) -> Any:
+    """`sum`, which is itself evaluated with Numba's meaning."""
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def require_equal(length: int, other: int) -> None:
+    if length != other:
+        raise ValueError("the operands differ in the length of an axis that they share")
