@@ -42,7 +42,7 @@ class Callbacks:
             self.names[callback],
             params,
             [gast.Return(value) if callback.gives else gast.Expr(value)],
-            [name(word("library_call" if callback.is_library else "callback"))],
+            [name(word("library_call" if callback.fn else "callback"))],
             syntax.tuple_of(gives) if callback.is_tuple else gives[0],
         )
 

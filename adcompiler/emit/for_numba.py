@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import gast
 import numpy as np
@@ -12,19 +13,22 @@ import numpy as np
 from adcompiler.emit import syntax
 from adcompiler.emit.callbacks import Callbacks
 from adcompiler.emit.for_numpy import NumpyWriter
+from adcompiler.emit.library import Library
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
 from adcompiler.emit.writer import Writer
 from adcompiler.ir.attributes import Store
+from adcompiler.ir.library_calls import spelling
 from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables, vectorises, walk
 from adcompiler.ir.operations import InvalidIR
-from adcompiler.ir.scalars import NATIVE
+from adcompiler.ir.scalars import NATIVE, loop_of
 from adcompiler.ir.types import OBJECT, Array, ListOf, Pointer, Scalar, Type
 from adcompiler.runtime import effects
 
 RUNTIME = "adcompiler.runtime.native"
 VOCABULARY = (
-    "near_sin near_cos power expect callback library_call receive "
+    "near_sin near_cos power expect callback library_call receive entrywise "
+    "cholesky triangular_solve linear_solve eigh svd qr "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
     "independent in_threads product factor solve mark release pointer listof times unordered_add"
 ).split()
@@ -77,9 +81,10 @@ def module(
     )
     nodes = iter(caller.values(yields))
     steps.append(caller.returned([([next(nodes) for _ in range(n)], bare) for n, bare in groups]))
-    callbacks = native.callbacks.definitions(native.word)
-    return native.import_statements(), [
-        *callbacks,
+    helpers = [*native.loop_definitions(), *native.callbacks.definitions(native.word)]
+    return [*native.library.imports(), *native.import_statements()], [
+        *native.library.definitions(),
+        *helpers,
         syntax.function(kernel_name, params, body, [decorator], returns),
         syntax.function(title, [syntax.parameter(caller.names[p]) for p in function.params], steps),
     ]
@@ -98,6 +103,14 @@ def _kind_of(var: Var) -> object:
     return var if isinstance(var.type, Array) else str(var.type).replace("?", "")
 
 
+def _loop_key(op: Op) -> tuple[Any, Any]:
+    return op.attr, loop_of(op.attr, list(map(type_of, op.args)))
+
+
+def _loop_name(fn: Any, types: str) -> str:
+    return f"{fn.__name__}_{types.partition('-')[0].replace('?', 'b')}"
+
+
 class NumbaWriter(Writer):
     def __init__(self, kernel: Block, title: str) -> None:
         super().__init__()
@@ -105,12 +118,22 @@ class NumbaWriter(Writer):
         for text in self.callbacks.needed & {*effects.__all__}:
             self.imported(getattr(effects, text))
         reserved = [*RESERVED, "bool", "object", title, *self.callbacks.names.values()]
+        foreign = (op for op in walk(kernel) if op.name == "map" and op.attr not in NATIVE)
+        self._loops = {key: _loop_name(*key) for key in map(_loop_key, foreign)}
+        self.library = Library(kernel, *(fn for fn, _ in self._loops))
+        reserved += [*self.library.names, *self._loops.values()]
         self.names = Names(kernel, reserved, _kind_of, True)
         self._others = {
             op.result: op.results for op in walk(kernel) if op.name in IN_PYTHON and op.results
         }
         self._vector_loops = {op.blocks[0] for op in walk(kernel) if vectorises(op)}
         self._vectorises = False
+
+    def loop_definitions(self) -> list[Node]:
+        return [
+            assign(name(text), call(self.word("entrywise"), name(spelling(fn)), constant(types)))
+            for (fn, types), text in self._loops.items()
+        ]
 
     def word(self, text: str) -> str:
         self.imports.setdefault(RUNTIME, set()).add(text)
@@ -182,7 +205,8 @@ class NumbaWriter(Writer):
         raise InvalidIR(f"`{op.name}` cannot be written in a kernel")
 
     def _applied(self, op: Op, operands: list[Node]) -> Node:
-        fn = NATIVE[op.attr]
+        if (fn := NATIVE.get(op.attr)) is None:
+            return call(self._loops[_loop_key(op)], *operands)
         if node := self.operation(fn, operands):
             return node
         text = fn.__name__

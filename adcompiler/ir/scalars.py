@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from adcompiler.ir.types import Scalar
 from adcompiler.rules.registry import elementwise
 from adcompiler.runtime.arithmetic import times, unordered_add, with_slope, with_slope_of
 
@@ -21,6 +23,15 @@ def near_sin(x: float) -> float:
 
 def near_cos(x: float) -> float:
     return math.cos(x)
+
+
+def loop_of(fn: Any, kinds: Sequence[Scalar]) -> str | None:
+    """The loop, such as `"ld->d"`, that a ufunc runs on these numbers, if it takes no complex."""
+    if not isinstance(fn, np.ufunc) or fn.nout != 1 or fn.signature:
+        return None
+    *takes, gives = (dtype.char for dtype in fn.resolve_dtypes((*(k.dtype for k in kinds), None)))
+    types = f"{''.join(takes)}->{gives}"
+    return types if types in fn.types and {*takes, gives} <= {*"dlq?"} else None
 
 
 def _spelt(name: Any, *others: Any) -> None:

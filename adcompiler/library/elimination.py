@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
+from adcompiler.rules.linalg import substitute
 from adcompiler.rules.registry import loop_form
 
 
@@ -151,3 +152,21 @@ def cholesky(a: Array, *, upper: bool = False) -> Array:
         return adjoint(cholesky(adjoint(a)))
     a = square(a)
     return _cholesky(a) if a.ndim == 2 else _each(_cholesky, a.shape[-2:], a)
+
+
+@loop_form(substitute)
+def _substitute(a: Array, b: Array, lower: bool) -> Array:
+    n = len(a)
+    x = written_once(np.empty(b.shape, np.result_type(a, b)))
+    given = b.astype(x.dtype)
+    for step in range(n):
+        i = step if lower else n - 1 - step
+        if a[i, i] == 0:
+            raise np.linalg.LinAlgError("singular matrix")
+        first = 0 if lower else i + 1
+        for j in range(b.shape[1]):
+            entry = given[i, j]
+            for k in range(first, first + step):
+                entry -= a[i, k] * x[k, j]
+            x[i, j] = entry / a[i, i]
+    return x

@@ -11,12 +11,29 @@ import numpy as np
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import NotTyped, Var
+from adcompiler.rules.elementwise import constant
+from adcompiler.runtime.arithmetic import times
 
 Pair = tuple[float, float]
 
 
 def _times(z: Pair, w: Pair) -> Pair:
     return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
+
+
+def _times_carefully(z: Pair, w: Pair) -> Pair:
+    return times(z[0], w[0]) - times(z[1], w[1]), times(z[0], w[1]) + times(z[1], w[0])
+
+
+def _tanh(z: Pair) -> Pair:
+    t, s = np.tanh(z[0]), np.tan(z[1])
+    size, flatness = 1.0 + (t * s) ** 2, 1.0 / np.cosh(z[0])
+    return t * (1.0 + s * s) / size, s * flatness * flatness / size
+
+
+def _tan(z: Pair) -> Pair:
+    im, re = _tanh((z[1], z[0]))
+    return re, im
 
 
 def _over(z: Pair, w: Pair) -> Pair:
@@ -59,7 +76,13 @@ FORMULAS: dict[Any, Any] = {
     operator.eq: lambda z, w: (z[0] == w[0]) & (z[1] == w[1]),
     operator.ne: lambda z, w: (z[0] != w[0]) | (z[1] != w[1]),
     operator.mul: _times,
+    times: _times_carefully,
     operator.truediv: _over,
+    np.reciprocal: lambda z: _over((1.0, 0.0), z),
+    constant: lambda z: (constant(z[0]), constant(z[1])),
+    np.isinf: lambda z: np.isinf(z[0]) | np.isinf(z[1]),
+    np.tanh: _tanh,
+    np.tan: _tan,
     complex: lambda z, w: (z[0], w[0]),
     np.real: lambda z: z[0],
     np.imag: lambda z: z[1],
@@ -87,7 +110,7 @@ def apply(b: Builder, fn: Any, operands: Sequence[Any]) -> Any:
         for _ in range(int(last[0]) - 1):
             result = apply(b, operator.mul, [result, operands[0]])
         return result
-    if fn in (operator.mul, operator.truediv) and is_real:
+    if fn in (operator.mul, times, operator.truediv) and is_real:
         return tuple(b.map(fn, part, last[0]) for part in operands[0])
     if fn not in FORMULAS:
         raise NotTyped(f"`{fn.__name__}` of a complex number")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from adcompiler.ir.nodes import Block
-from adcompiler.lower import accesses, blocks, expressions, python
+from collections.abc import Sequence
+
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import Atom, Block, variables, walk
+from adcompiler.lower import accesses, blocks, expressions, primitives, python
 from adcompiler.lower.state import Handlers, Lowering
 
 HANDLERS: Handlers = {
@@ -42,6 +45,7 @@ HANDLERS: Handlers = {
     "check": blocks.check,
     "turn": blocks.turn,
     "unvaried": blocks.unvaried,
+    "primitive": primitives.primitive,
     "evaluate": python.in_python,
     "call": python.in_python,
 }
@@ -53,9 +57,25 @@ def lower(function: Block, cautious: bool) -> Block:
     Unless `cautious`, it assumes that indices are not negative, slices fit, and only axes
     known to have length one are broadcast; it raises `Speculation` where they are not so.
     """
-    lowering = Lowering(function, cautious, HANDLERS)
+    lowering = Lowering(function, cautious, HANDLERS, Builder(native=True))
     with lowering.b.inside() as result:
         result.params = [lowering.enter(param) for param in function.params]
         lowering.run(function)
         result.yields = [lowering.leave(atom) for atom in function.yields]
     return result
+
+
+def lower_inside(
+    b: Builder, function: Block, args: Sequence[Sequence[Atom]], cautious: bool
+) -> None:
+    """Lower a function with no result into native code. Each argument is a pointer and lengths."""
+    lowering, source = Lowering(function, cautious, HANDLERS, Builder(native=True)), b.source
+    with lowering.b.inside() as block:
+        for param, (pointer, *shape) in zip(function.params, args, strict=True):
+            lowering.numbers.small.update(variables(shape))
+            lowering.define(param, lowering.arrays.contiguous(pointer, 0, shape, param.type.dtype))
+        lowering.run(function)
+    for op in walk(block):
+        op.source, op.derived = source, True
+    for op in block.ops:
+        b.add(op)

@@ -18,7 +18,7 @@ from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import BOOL, FLOAT, INT, Scalar
 from adcompiler.lower import complexes
-from adcompiler.rules.registry import elementwise
+from adcompiler.rules.registry import elementwise, loop_form_of
 
 Number = Any  # an atom, or a pair of them
 COMPARISONS = operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge
@@ -97,9 +97,12 @@ class Numbers:
                 )
             return b.map(np.where, test, first, second)
         dtype = self._working_type(name, kinds, result)
+        # A special function may take its order as an integer, and then use another method.
+        is_foreign = fn not in NATIVE and dtype.kind == "f" and loop_form_of(fn) is None
+        wanted = [k.dtype if is_foreign and k.dtype.kind in "iu" else dtype for k in kinds]
         operands = [
-            x if kind.dtype == dtype and isinstance(x, Var) else self.converted(x, dtype)
-            for x, kind in zip(args, kinds, strict=True)
+            x if kind.dtype == want and isinstance(x, Var) else self.converted(x, want)
+            for x, kind, want in zip(args, kinds, wanted, strict=True)
         ]
         if dtype.kind == "c":
             if name in DIVISIONS and result.origin != "numpy":

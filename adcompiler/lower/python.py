@@ -24,14 +24,13 @@ class Callback(Python):
     takes: tuple[Type, ...] = ()
     gives: tuple[Type, ...] = ()
     is_tuple: bool = False  # it gives a tuple, if only of one
-    is_library: bool = False  # it neither changes nor keeps its arrays
-    helpers: tuple[object, ...] = ()  # the library's functions that it names
+    fn: object = None  # the library's function that it calls, which only reads its arrays
 
 
 def in_python(lo: Lowering, op: Op) -> Lowered:
-    kinds = tuple(map(type_of, op.args)), tuple(var.type for var in op.results)
+    takes, gives = tuple(map(type_of, op.args)), tuple(var.type for var in op.results)
     operands = [lo.view(x) if isinstance(type_of(x), Array) else lo.number(x) for x in op.args]
-    found = called(lo, op, Callback(op.attr.text, False, False, *kinds), operands)
+    found = called(lo, op, Callback(op.attr.text, takes=takes, gives=gives), operands)
     return found[0] if found else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -96,13 +97,43 @@ def reduced(
     return Lazy(outer, dtype, at)
 
 
+def _part(a: Arrays, array: Strided, dtype: Any, k: int = 0) -> Strided:
+    """A copy of the real or imaginary parts."""
+    wide = array.dtype if array.dtype.kind == "c" else dtype
+
+    def at(place: Place) -> Atom:
+        return _parts(a.numbers.converted(a.entry(array, place), wide))[k]
+
+    return a.copied(Lazy(array.shape, dtype, at))
+
+
+def _complex_product(a: Arrays, left: Strided, right: Strided, careful: bool) -> Lazy:
+    """From the products of the parts, which have their derivatives already."""
+    lefts, rights = (
+        [_part(a, x, FLOAT.dtype, k) for k in range(1 + (x.dtype.kind == "c"))]
+        for x in (left, right)
+    )
+    pairs = itertools.product(enumerate(lefts), enumerate(rights))
+    terms = [(i + j, matmul(a, x, y, FLOAT.dtype, careful)) for (i, x), (j, y) in pairs]
+
+    def at(place: Place) -> Number:
+        by_power = [0.0, 0.0, 0.0]  # of the imaginary unit
+        for power, term in terms:
+            by_power[power] = a.b.map(unordered_add, by_power[power], a.entry(term, place))
+        return a.b.minus(by_power[0], by_power[2]), by_power[1]
+
+    return Lazy(terms[0][1].shape, np.dtype(complex), at)
+
+
 def matmul(a: Arrays, left: Any, right: Any, dtype: Any, careful: bool) -> Strided | Lazy:
     b, shape = a.b, (*left.shape[:-1], *right.shape[1:])
     inner = a.broadcast_shape([left.shape[-1:], right.shape[:1]])
     fits = b.map(operator.eq, left.shape[-1], right.shape[0])
     b.check(fits, a.failure(ValueError), "the shapes of a product do not match")
-    floats = left.dtype == right.dtype == np.float64
-    if floats and shape and not is_tiny((*shape, *inner)):
+    if dtype.kind == "c" and shape and not is_tiny((*shape, *inner)):
+        return _complex_product(a, left, right, careful)
+    if dtype.kind == "f" and shape and not is_tiny((*shape, *inner)):
+        left, right = (x if x.dtype == dtype else _part(a, x, dtype) for x in (left, right))
         result = a.new(shape, dtype, zeroed=careful)
         rows, columns = len(left.shape) == 2, len(right.shape) == 2
         sizes = left.shape[0] if rows else 1, right.shape[1] if columns else 1, left.shape[-1]

@@ -24,9 +24,9 @@ FUSING = "map", "cast", "reduce", "setitem", "accumulate", "matmul"
 
 
 class Lowering:
-    def __init__(self, function: Block, cautious: bool, handlers: Handlers) -> None:
+    def __init__(self, function: Block, cautious: bool, handlers: Handlers, b: Builder) -> None:
         self.handlers = handlers
-        self.b, self.aliases = Builder(native=True), Aliases(function)
+        self.b, self.aliases = b, Aliases(function)
         self.arrays = Arrays(self.b, cautious)
         self.numbers, self.subscripts = self.arrays.numbers, Subscripts(self.arrays)
         self.values: dict[Var, Lowered] = {}
@@ -115,10 +115,10 @@ class Lowering:
                 value = handler(self.handlers, op.name, "native form")(self, op)
             except NotTyped as refusal:
                 raise NotTyped(refusal.obstacle.what, refusal.obstacle.where or op.where) from None
-            if op.results and not op.blocks:
-                self._define(op.result, value, op.result in fusable)
+            if op.results and not op.blocks and op.name != "primitive":
+                self.define(op.result, value, op.result in fusable)
 
-    def _define(self, var: Var, value: Lowered, fusable: bool) -> None:
+    def define(self, var: Var, value: Lowered, fusable: bool = False) -> None:
         if isinstance(var.type, Scalar) and isinstance(value, Strided | Lazy):
             value = self.arrays.entry(value, ())
         self.values[var] = self._named(value, var)

@@ -12,8 +12,10 @@ from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.attributes import Reuse
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, vectorises, walk
-from adcompiler.ir.scalars import NATIVE, near_cos, near_sin
+from adcompiler.ir.library_calls import all_named, spelling
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, type_of, vectorises, walk
+from adcompiler.ir.scalars import NATIVE, loop_of, near_cos, near_sin
+from adcompiler.lower.python import Callback
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import Rewriter
 from adcompiler.rules import registry
@@ -29,7 +31,7 @@ class _Expander(Rewriter):
     def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         if op.name == "rule":
             return [y for y in args[op.attr :] if not is_memory(y)]
-        if op.name in ("unvaried", "turn"):
+        if op.name in ("unvaried", "turn", "slopes"):
             return []
         if op.name != "map":
             return super().op(op, args)
@@ -40,10 +42,25 @@ class _Expander(Rewriter):
         if op.attr in NATIVE or not self.native:
             return super().op(op, args)
         if (body := registry.loop_form_of(op.attr)) is None:
-            raise NotTyped(f"`{op.attr.__name__}`, which this derivative needs", op.where)
+            return [self._from_library(op, args)]
         with self.b.inside() as block:
             block.yields = [self.b.cast(inline(self.b, body, args, True), op.result.type)]
         return self.body(block)
+
+    def _from_library(self, op: Op, args: tuple[Atom, ...]) -> Atom:
+        """A ufunc's own loop is called by its address, and anything else through Python."""
+        kinds, kind = tuple(map(type_of, args)), op.result.type
+        places = ", ".join(f"_{k}" for k in range(len(args)))
+        try:
+            text = f"{spelling(all_named([op.attr])[0])}({places})"
+        except NotTyped as refusal:
+            raise NotTyped(refusal.obstacle.what, op.where) from None
+        if loop_of(op.attr, kinds):
+            return super().op(op, args)[0]
+        callback = Callback(text, takes=kinds, gives=(kind,), fn=op.attr)
+        result = self.b.emit("evaluate", args, kind, callback)
+        result.name = op.attr.__name__
+        return result
 
 
 def expand(function: Block, native: bool) -> Block:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, transposed
-from adcompiler.rules.elementwise import constant
+from adcompiler.rules.elementwise import unseen
 from adcompiler.rules.reductions import product_of_others
 from adcompiler.rules.registry import primitive
 from adcompiler.runtime.arithmetic import unbroadcast
@@ -43,8 +43,8 @@ primitive(
 )
 
 
-def _is_well_conditioned(a: Array) -> bool:
-    return not np.any(np.linalg.cond(constant(a), 1) > 1e6)
+def _is_ill_conditioned(a: Array) -> Any:
+    return np.any(unseen(np.linalg.cond, a, 1) > 1e6)
 
 
 def _cofactors(a: Array, determinant: Array) -> Array:
@@ -52,7 +52,7 @@ def _cofactors(a: Array, determinant: Array) -> Array:
     n = a.shape[-1]
     if n == 1:
         return np.ones_like(a)
-    if _is_well_conditioned(a):
+    if not _is_ill_conditioned(a):
         return np.asarray(determinant)[..., None, None] * transposed(np.linalg.inv(a))
     if n <= LARGEST_FOR_MINORS:
         others = np.arange(n - 1) + (np.arange(n - 1) >= np.arange(n)[:, None])
@@ -97,18 +97,48 @@ def hermitian(a: Array, lower: bool) -> Array:
     return half + adjoint(half)
 
 
+def triangle(a: Array, lower: bool) -> Array:
+    return np.tril(a) if lower else np.triu(a)
+
+
+def substitute(a: Array, b: Array, lower: bool) -> Array:
+    """Solve with one triangle of `a`, for each column of the matrix `b`."""
+    from scipy.linalg import solve_triangular
+
+    return solve_triangular(a, b, lower=lower, check_finite=False)
+
+
+def _substitute_tangent(tangents: Any, out: Array, a: Array, b: Array, lower: bool) -> Array:
+    d_a, d_b = tangents[:2]
+    change = 0.0 if d_b is None else d_b
+    return substitute(a, change if d_a is None else change - triangle(d_a, lower) @ out, lower)
+
+
+def _substitute_pullback(d_out: Array, out: Array, a: Array, b: Array, lower: bool) -> Any:
+    d_b = substitute(adjoint(a), d_out, not lower)
+    return triangle(-d_b @ adjoint(out), lower), d_b, None
+
+
+primitive(substitute, _substitute_tangent, _substitute_pullback)
+
+
+def _sandwiched(factor: Array, middle: Array, lower: bool) -> Array:
+    """`inv(factor) @ middle @ adjoint(inv(factor))`, where `middle` is Hermitian."""
+    if factor.ndim > 2:
+        return np.linalg.solve(factor, adjoint(np.linalg.solve(factor, middle)))
+    return substitute(factor, adjoint(substitute(factor, middle, lower)), lower)
+
+
 def _cholesky_tangent(tangents: Any, out: Array, a: Array, *, upper: bool = False) -> Array:
     factor = adjoint(out) if upper else out
-    inverse = np.linalg.inv(factor)
-    d_factor = factor @ lower_half(inverse @ hermitian(tangents[0], not upper) @ adjoint(inverse))
+    d_factor = factor @ lower_half(_sandwiched(factor, hermitian(tangents[0], not upper), True))
     return adjoint(d_factor) if upper else d_factor
 
 
 def _cholesky_pullback(d_out: Array, out: Array, a: Array, *, upper: bool = False) -> Any:
     factor, d_factor = (adjoint(out), adjoint(d_out)) if upper else (out, d_out)
-    inverse = np.linalg.inv(factor)
-    d_a = adjoint(inverse) @ lower_half(adjoint(factor) @ np.tril(d_factor)) @ inverse
-    d_a = lower_half(d_a + adjoint(d_a))
+    middle = hermitian(adjoint(factor) @ np.tril(d_factor), True)
+    d_a = lower_half(_sandwiched(adjoint(factor), middle, False))
     return (adjoint(d_a) if upper else d_a,)
 
 

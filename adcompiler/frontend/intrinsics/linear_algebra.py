@@ -10,8 +10,10 @@ from adcompiler.frontend.evaluate import arrays, calls
 from adcompiler.frontend.state.machine import Machine, Unhandled, intrinsic
 from adcompiler.frontend.state.values import Value
 from adcompiler.ir.attributes import DeterminantPart
+from adcompiler.ir.builder import known
 from adcompiler.ir.nodes import Var
-from adcompiler.ir.types import Scalar
+from adcompiler.ir.types import Array, Scalar
+from adcompiler.runtime.arithmetic import unbroadcast
 
 F64 = np.dtype(np.float64)
 SlogdetResult = type(np.linalg.slogdet(np.ones((1, 1))))
@@ -59,3 +61,12 @@ def _slogdet(m: Machine, a: Value) -> Value:
     return SlogdetResult(
         _determinant(m, a, DeterminantPart.SIGN), _determinant(m, a, DeterminantPart.LOG)
     )
+
+
+@intrinsic(unbroadcast)
+def _unbroadcast(m: Machine, d: Value, shape: Value) -> Value:
+    """Rules for stacks of matrices use this."""
+    d, lengths = arrays.as_array(m, d), arrays.lengths(m, shape)
+    if not lengths:
+        return calls.call(m, np.sum, [d])
+    return m.b.emit("unbroadcast", [d, *lengths], Array(d.type.dtype, known(lengths), "any"))

@@ -6,7 +6,9 @@ Numba's code generator, so most of these names only have a meaning inside `@kern
 
 from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.runtime.native.callbacks import callback, library_call, receive
+from adcompiler.runtime.native.foreign import entrywise
 from adcompiler.runtime.native.functions import near_cos, near_sin, power
+from adcompiler.runtime.native.lapack import cholesky, eigh, linear_solve, qr, svd, triangular_solve
 from adcompiler.runtime.native.launch import kernel
 from adcompiler.runtime.native.matrices import factor, product, solve
 from adcompiler.runtime.native.subroutines import inner
@@ -37,7 +39,10 @@ __all__ = [
     "alloc",
     "append",
     "callback",
+    "cholesky",
     "data",
+    "eigh",
+    "entrywise",
     "expect",
     "export",
     "factor",
@@ -47,6 +52,7 @@ __all__ = [
     "inner",
     "kernel",
     "library_call",
+    "linear_solve",
     "listof",
     "mark",
     "near_cos",
@@ -57,13 +63,16 @@ __all__ = [
     "power",
     "product",
     "put",
+    "qr",
     "receive",
     "record",
     "release",
     "require",
     "scratch",
     "solve",
+    "svd",
     "times",
+    "triangular_solve",
     "unordered_add",
     "zeroed_scratch",
     "zeros",

@@ -48,7 +48,7 @@ class Kind:
         if self.rank is not None:
             kept.append(array := np.asarray(value, order="C"))
             if array.dtype != self.dtype or array.ndim != self.rank:
-                raise TypeError(f"expected {self.text}, not {array.dtype} of shape {array.shape}")
+                raise NotImplementedError(f"{array.dtype} of shape {array.shape} is no {self.text}")
             return array.ctypes.data, *array.shape
         if self.make is object:
             return (run.handle(value),)

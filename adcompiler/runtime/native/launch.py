@@ -19,7 +19,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from adcompiler.runtime.failures import OverBudget
-from adcompiler.runtime.native import arena, internals, machine_code, words
+from adcompiler.runtime.native import arena, foreign, internals, machine_code, words
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.callbacks import Callback, Run
 from adcompiler.runtime.native.internals import ir
@@ -87,6 +87,7 @@ class Kernel:
         self.objects = [[k for k, x in enumerate(xs) if x is object] for xs in (params, results)]
         self.callbacks = [x for x in fn.__globals__.values() if isinstance(x, Callback)]
         self.needs_python = bool(self.callbacks or any(self.objects))
+        foreign.link()
         self.compiled = self._compile()
 
     @functools.cached_property

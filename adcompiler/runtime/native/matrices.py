@@ -1,4 +1,4 @@
-"""Matrix products, in the kernel subset: small ones as loops, large ones in BLAS."""
+"""Products and solves, in the kernel subset: small ones as loops, large ones in BLAS and LAPACK."""
 
 from __future__ import annotations
 
@@ -7,9 +7,21 @@ from typing import Any
 import numpy as np
 
 from adcompiler.runtime.arithmetic import times, unordered_add
-from adcompiler.runtime.native.words import Known, address_of, external, fma, independent, scratch
+from adcompiler.runtime.native.words import (
+    Known,
+    address_of,
+    at_address,
+    element_of,
+    external,
+    fma,
+    fortran,
+    independent,
+    scratch,
+    shifted,
+)
 
 FEWEST_FOR_BLAS = 1000  # multiplications
+FEWEST_FOR_LAPACK = 20  # rows
 SHORT = 4
 
 # fmt: off
@@ -35,24 +47,10 @@ def _by_rows(
     c0: int, ci: Known, cj: Known, a0: int, ai: Known, ak: Known, b0: int, bk: Known, bj: Known,
     adds: Known,
 ) -> None:
-    is_large = m > 1 and n > 1 and k > 1 and m * n * k >= FEWEST_FOR_BLAS
-    a_is_dense = (ak == 1 and ai >= k) or (ak != 1 and ai == 1 and ak >= m)
-    b_is_dense = (bj == 1 and bk >= n) or (bj != 1 and bk == 1 and bj >= k)
-    largest = max(max(max(m, n), max(k, ci)), max(max(ai, ak), max(bk, bj)))
-    in_blas = is_large and a_is_dense and b_is_dense and cj == 1 and ci >= n and largest < 1 << 31
-    if adds and in_blas:
-        in_blas = _is_finite(a, a0, m, k, ai, ak) and _is_finite(b, b0, k, n, bk, bj)
-    if in_blas:
-        factors = scratch(np.float64, 2)
-        factors[0], factors[1] = 1.0, float(adds)
-        # BLAS is column-major, so it computes the transpose of c as b' a'.
-        external(
-            "numba_xxgemm", np.int32, np.int8(ord("d")),
-            np.int8(ord("n") if bj == 1 else ord("t")), np.int8(ord("n") if ak == 1 else ord("t")),
-            n, m, k, address_of(factors, 0), address_of(b, b0), bk if bj == 1 else bj,
-            address_of(a, a0), ai if ak == 1 else ak, address_of(factors, 1), address_of(c, c0), ci,
-        )
-    elif k > SHORT and cj == 1 and bj == 1:
+    if n > 1 and m * k > 1 and m * n * k >= FEWEST_FOR_BLAS:
+        if _in_blas(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds):
+            return
+    if k > SHORT and cj == 1 and bj == 1:
         for i in range(m):
             if not adds:
                 for j in independent(n):
@@ -82,20 +80,106 @@ def _term(x: float, y: float, careful: Known) -> float:
     return times(x, y) if careful else x * y
 
 
-def _is_finite(a: Any, start: int, rows: int, columns: int, down: int, across: int) -> bool:
-    """One of the strides is one."""
-    lines, length = rows if across == 1 else columns, columns if across == 1 else rows
-    stride = down if across == 1 else across
+def _in_blas(
+    c: Any, a: Any, b: Any, m: int, n: int, k: int,
+    c0: int, ci: int, cj: int, a0: int, ai: int, ak: int, b0: int, bk: int, bj: int, adds: bool,
+) -> bool:
+    """False if it has done nothing, as when a sum that must be careful meets infinity or NaN.
+
+    Matrices with gaps in both directions are copied. Of the result and the two factors, whichever
+    is smaller is tested.
+    """
+    tests_result = adds and m * n < (m + n) * k
+    c_lead = 0 if tests_result else _lead(m, n, ci, cj)
+    a_lead, b_lead = _lead(m, k, ai, ak), _lead(k, n, bk, bj)
+    c_size, a_size, b_size = m * n * (c_lead <= 0), m * k * (a_lead == 0), k * n * (b_lead == 0)
+    if max(m, max(n, k)) >= 1 << 31:
+        return False
+    small, size = scratch(element_of(c), 256), c_size + a_size + b_size
+    memory = address_of(small, 0)
+    if size > 256:
+        memory = external("malloc", np.int64, 8 * size)
+    if memory == 0:
+        return False
+    z, x, y = shifted(c, c0), shifted(a, a0), shifted(b, b0)
+    spare = at_address(element_of(c), memory)
+    if a_lead == 0:
+        _move(shifted(spare, c_size), k, 1, x, ai, ak, m, k, False)
+        x, a_lead = shifted(spare, c_size), k
+    if b_lead == 0:
+        _move(shifted(spare, c_size + a_size), n, 1, y, bk, bj, k, n, False)
+        y, b_lead = shifted(spare, c_size + a_size), n
+    if c_size > 0:
+        z, c_lead = spare, n
+    is_fine = True
+    if adds and not tests_result:
+        is_fine = _is_finite(x, m, k, a_lead) and _is_finite(y, k, n, b_lead)
+    if is_fine:
+        _multiply(z, x, y, m, n, k, c_lead, a_lead, b_lead, adds and c_size == 0)
+    if tests_result:
+        is_fine = _is_finite(z, m, n, n)
+    if is_fine and c_size > 0:
+        _move(shifted(c, c0), ci, cj, z, n, 1, m, n, adds)
+    if size > 256:
+        external("free", None, memory)
+    return is_fine
+
+
+def _lead(rows: int, columns: int, down: int, across: int) -> int:
+    """The step between rows that have no gaps, or minus that between such columns, or zero."""
+    step = columns if rows == 1 else down
+    if (across == 1 or columns == 1) and columns <= step < 1 << 31:
+        return step
+    return -across if (down == 1 or rows == 1) and rows <= across < 1 << 31 else 0
+
+
+def _multiply(
+    c: Any, a: Any, b: Any, m: int, n: int, k: int,
+    c_lead: int, a_lead: int, b_lead: int, adds: bool,
+) -> None:
+    """BLAS is column-major, so it computes the transpose of c as b' a'."""
+    a_order, b_order = np.int8(_order(a_lead)), np.int8(_order(b_lead))
+    if m == 1:
+        rows, columns = n if b_lead > 0 else k, k if b_lead > 0 else n
+        step = max(-a_lead, 1)
+        fortran("?gemv", b_order, rows, columns, 1.0, b, abs(b_lead), a, step, float(adds), c, 1)
+    elif k == 1 and adds:
+        fortran("?ger", n, m, 1.0, b, max(-b_lead, 1), a, max(a_lead, 1), c, c_lead)
+    else:
+        fortran(
+            "?gemm", b_order, a_order, n, m, k,
+            1.0, b, abs(b_lead), a, abs(a_lead), float(adds), c, c_lead,
+        )
+
+
+def _order(lead: int) -> int:
+    return ord("N") if lead > 0 else ord("T")
+
+
+def _move(
+    target: Any, ti: int, tj: int, source: Any, si: int, sj: int, m: int, n: int, adds: bool
+) -> None:
+    for i in range(m):
+        for j in range(n):
+            before = target[i * ti + j * tj] if adds else -0.0
+            target[i * ti + j * tj] = before + source[i * si + j * sj]
+
+
+def _is_finite(a: Any, rows: int, columns: int, lead: int) -> bool:
+    lines, length = rows if lead > 0 else columns, columns if lead > 0 else rows
     finite = True
     for i in range(lines):
         for j in independent(length):
-            finite &= np.isfinite(a[start + i * stride + j])
+            finite &= np.isfinite(a[i * abs(lead) + j])
     return finite
 
 
 def factor(lu: Any, n: Known) -> None:
     """Gaussian elimination in place. After the matrix come each step's pivot row, and the sign of
-    the determinant, which is zero if there is no inverse."""
+    the determinant, which is zero if there is no inverse. Large factors are in Fortran's order."""
+    if n >= FEWEST_FOR_LAPACK:
+        _factor_in_lapack(lu, n)
+        return
     sign = 1.0
     for j in range(n):
         best = j
@@ -115,6 +199,21 @@ def factor(lu: Any, n: Known) -> None:
     lu[n * n + n] = sign if sign == sign else 0.0
 
 
+def _factor_in_lapack(lu: Any, n: int) -> None:
+    for first in range(0, n, 8):  # in strips, which use all of each line of the cache
+        for j in range(first, n):
+            for i in range(first, min(first + 8, j)):
+                lu[i * n + j], lu[j * n + i] = lu[j * n + i], lu[i * n + j]
+    info, pivots = scratch(np.int32, 1), at_address(np.int32, address_of(lu, n * n))
+    fortran("dgetrf", n, n, lu, n, pivots, info)
+    sign = 1.0
+    for j in range(n - 1, -1, -1):  # each float takes the place of two later integers
+        best = pivots[j] - 1
+        lu[n * n + j] = best
+        sign *= np.sign(lu[j * n + j]) * (1.0 if best == j else -1.0)
+    lu[n * n + n] = sign if sign == sign else 0.0
+
+
 def _swap_rows(a: Any, first: int, second: int, width: Known) -> None:
     for p in independent(width):
         a[first * width + p], a[second * width + p] = a[second * width + p], a[first * width + p]
@@ -128,14 +227,26 @@ def solve(x: Any, b: Any, lu: Any, n: Known, m: Known, transposed: Known) -> Non
         for j in range(n):
             if lu[n * n + j] != j:
                 _swap_rows(x, int(lu[n * n + j]), j, m)
-    for i in range(n):
-        _substitute(x, lu, i, 0, i, n, m, transposed, transposed)
-    for i in range(n - 1, -1, -1):
-        _substitute(x, lu, i, i + 1, n, n, m, transposed, not transposed)
+    if n >= FEWEST_FOR_LAPACK:
+        _substitute_in_blas(x, lu, n, m, not transposed, transposed)
+        _substitute_in_blas(x, lu, n, m, transposed, transposed)
+    else:
+        for i in range(n):
+            _substitute(x, lu, i, 0, i, n, m, transposed, transposed)
+        for i in range(n - 1, -1, -1):
+            _substitute(x, lu, i, i + 1, n, n, m, transposed, not transposed)
     if transposed:
         for j in range(n - 1, -1, -1):
             if lu[n * n + j] != j:
                 _swap_rows(x, int(lu[n * n + j]), j, m)
+
+
+def _substitute_in_blas(x: Any, lu: Any, n: int, m: int, lower: Known, transposed: Known) -> None:
+    part, diagonal = "L" if lower else "U", "U" if lower else "N"
+    if m == 1:
+        fortran("dtrsv", part, "T" if transposed else "N", diagonal, n, lu, n, x, 1)
+    elif m > 1:
+        fortran("dtrsm", "R", part, "N" if transposed else "T", diagonal, m, n, 1.0, lu, n, x, m)
 
 
 def _substitute(

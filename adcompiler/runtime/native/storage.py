@@ -19,6 +19,7 @@ from adcompiler.runtime.native.arithmetic import (
     as_value,
     converted,
 )
+from adcompiler.runtime.native.foreign import PREFIX, Entrywise
 from adcompiler.runtime.native.internals import declared, ir
 
 OUT_OF_MEMORY, RAISED, TOO_DEEP = -1, -2, -3  # after RAISED the interpreter holds an exception
@@ -98,7 +99,7 @@ class Storage:
 
     def store(self, address: Any, element: Any, item: Any) -> None:
         value, kind = as_value(item), stored_type(element)
-        if isinstance(element, words.pointer | words.listof):
+        if isinstance(element, words.pointer | words.listof) or value.type is element:
             raw = value.ir
         elif np.dtype(element).kind == "f":
             raw = self.b.fptrunc(converted(self.b, value, float).ir, kind)
@@ -229,6 +230,43 @@ class Storage:
 
     def word_address_of(self, items: Value, index: Any) -> Value:
         return Value(self.b.ptrtoint(self.item(items, index)[0], I64), int)
+
+    def word_shifted(self, items: Value, count: Any) -> Value:
+        return Value(self.b.gep(items.ir, [converted(self.b, as_value(count), int).ir]), items.type)
+
+    def word_element_of(self, items: Value) -> Any:
+        return items.type.element
+
+    def word_fortran(self, name: str, *args: Any) -> None:
+        pointers = (x for x in args if isinstance(getattr(x, "type", None), words.pointer))
+        real = next(pointers).type.element
+
+        def reference(arg: Any) -> Value:
+            value = as_value(ord(arg) if isinstance(arg, str) else arg)
+            if isinstance(value.type, words.pointer):
+                return self.word_address_of(value, 0)
+            is_letter = isinstance(arg, str) or value.type is np.int8
+            element = np.int8 if is_letter else real if value.type is float else np.int32
+            self.store(*self.item(cell := self.word_scratch(element, 1), 0), value)
+            return self.word_address_of(cell, 0)
+
+        name = name.replace("?", "s" if real is np.float32 else "d")
+        self.word_external(PREFIX + name, None, *map(reference, args))
+
+    def entrywise(self, loop: Entrywise, args: list[Any]) -> Value:
+        """`function(operands, count, strides, data)`, with a count of one."""
+        cells = [self.word_scratch(element, 1) for element in loop.elements]
+        header = self.word_scratch(np.int64, 1 + 2 * len(cells))
+        for cell, arg in zip(cells, args, strict=False):
+            self.store(*self.item(cell, 0), arg)
+        addresses = [self.word_address_of(cell, 0) for cell in cells]
+        self.put_words(header.ir, list(map(as_value, [*addresses, 1, *[8] * len(cells)])))
+        module = self.function.module
+        table = module.globals.get(loop.symbol) or ir.GlobalVariable(module, I64, loop.symbol)
+        function, data = self.words_at(table, [int, int])
+        parts = (self.word_address_of(header, k) for k in (0, len(cells), len(cells) + 1))
+        self.word_external(function, None, *parts, data)
+        return self.load(*self.item(cells[-1], 0))
 
     def word_external(self, name: Any, result: Any, *args: Any) -> Value:
         """Addresses are passed as integers, so the call goes through a cast of the function."""

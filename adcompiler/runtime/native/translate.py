@@ -20,6 +20,7 @@ import numpy as np
 
 from adcompiler.runtime.native import arena, arithmetic, callbacks, interrupts, threads, words
 from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, as_value, converted
+from adcompiler.runtime.native.foreign import Entrywise
 from adcompiler.runtime.native.internals import Distinct, ir
 from adcompiler.runtime.native.storage import RAISED, TOO_DEEP, WORDS, Array, Storage, register_type
 from adcompiler.runtime.native.subroutines import STACK_BYTES, Inner
@@ -290,7 +291,9 @@ class Translator(Storage):
                 join = operator.and_ if isinstance(symbol, ast.And) else operator.or_
                 return self._joined(join, list(map(self.evaluate, operands)))
             case ast.IfExp(test, first, second):  # likewise
-                return self.apply(np.where, list(map(self.evaluate, (test, first, second))))
+                if not isinstance(holds := self.evaluate(test), Value) and not self.is_kernel:
+                    return self.evaluate(first if holds else second)
+                return self.apply(np.where, [holds, self.evaluate(first), self.evaluate(second)])
         return self.apply(self.evaluate(node.func), list(map(self.evaluate, node.args)))
 
     def _joined(self, fn: Any, tests: list[Any]) -> Any:
@@ -305,6 +308,8 @@ class Translator(Storage):
             return self._called_back(fn, args)
         if isinstance(fn, Inner):
             return self._invoked(fn, args)
+        if isinstance(fn, Entrywise):
+            return self.entrywise(fn, args)
         if fn is len:
             return self.length(*args)
         if fn is np.int8:
@@ -384,6 +389,8 @@ class Translator(Storage):
                 passed[param.arg] = converted(self.b, value, kind) if kind else value
         result, name = _annotated(tree.returns), f"adcompiler.{fn.__name__}"
         name += "".join(f".{key}_{value}" for key, value in given.items())
+        kinds = (getattr(value.type, "element", None) for value in passed.values())
+        name += "".join(f".{kind.__name__}" for kind in kinds if isinstance(kind, type))
         if name not in module.globals:
             returns = REGISTERS[result] if result else ir.VoidType()
             kind = ir.FunctionType(returns, [value.ir.type for value in passed.values()])

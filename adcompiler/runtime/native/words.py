@@ -63,4 +63,9 @@ bits_of = Word("bits_of(float)")
 from_bits = Word("from_bits(int)")
 at_address = Word("at_address(element, int)")
 address_of = Word("address_of(pointer, index)")
+shifted = Word("shifted(pointer, count)")
+element_of = Word("element_of(pointer)")
+# A call to BLAS or LAPACK, which take numbers and letters by reference. A name that starts with
+# "?" is that for the precision of the first pointer, as is each float.
+fortran = Word("fortran(name, *args)")
 external = Word("external(name or address, result type, *args)")  # a call to a C function

@@ -78,7 +78,7 @@ def test_an_exception_comes_out_as_itself_after_one_call(kernel, error):
 
 
 def test_a_result_of_another_type_is_an_error(kernel):
-    with pytest.raises(TypeError, match="expected float64"):
+    with pytest.raises(NotImplementedError, match="is no float64"):
         kernel(X, lambda i: np.arange(5), print, 1)
 
 

@@ -1,0 +1,40 @@
+"""Lowers a call to a library function: to a compiled routine if there is one, else to Python."""
+
+from __future__ import annotations
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.ir.library_calls import Slopes
+from adcompiler.ir.nodes import Atom, Op, type_of
+from adcompiler.ir.types import Array, is_inexact, shape_of
+from adcompiler.lower import python, routines
+from adcompiler.lower.arrays import Strided
+from adcompiler.lower.state import Lowering
+
+
+def primitive(lo: Lowering, op: Op) -> None:
+    takes, gives = tuple(map(type_of, op.args)), tuple(var.type for var in op.results)
+    operands = [_in_memory(lo, atom, op) for atom in op.args]
+    given = [x if is_memory(a) else lo.number(a) for a, x in zip(op.args, operands, strict=True)]
+    if (results := routines.computed(lo.arrays, op, given)) is None:
+        arrays = tuple(Array(kind.dtype, shape_of(kind)) for kind in gives)
+        callback = python.Callback(
+            op.attr.text, takes=takes, gives=arrays, is_tuple=bool(op.attr.group), fn=op.attr.fn
+        )
+        results = python.called(lo, op, callback, given)
+    flat = [[word for x in xs for word in (x.pointer, *x.shape)] for xs in (operands, results)]
+    floats = [x for x, kind in zip(results, gives, strict=True) if is_inexact(kind)]
+    for k, result in enumerate([] if op.attr.inert else floats):
+        sources = slice(1, 1 + len(flat[0]))
+        mark = Slopes(op.attr, takes, gives, sources, k == 0, lo.arrays.cautious)
+        lo.b.effect("slopes", [result.pointer, *flat[0], *flat[1]], mark)
+        lo.b.block.ops[-1].initialises = True
+    for var, result in zip(op.results, results, strict=True):
+        lo.define(var, lo.arrays.copied(result) if lo.aliases.is_written(var) else result)
+
+
+def _in_memory(lo: Lowering, atom: Atom, op: Op) -> Strided:
+    """The rule may read it much later."""
+    if not is_memory(atom):
+        return lo.arrays.copied(lo.expression(atom))
+    view = lo.view(atom)
+    return lo.arrays.copied(view) if lo.aliases.overwritten(atom, op) else lo.arrays.compact(view)
