@@ -46,9 +46,6 @@ all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex, as_strided,
 def _convert(convert: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not args:
         return opaque.run(convert, args, kwargs)
-    keeps_class = convert not in (np.array, np.asarray) or kwargs.get("subok")
-    if keeps_class and isinstance(args[0], np.ma.MaskedArray | np.matrix):
-        return opaque.run(convert, args, kwargs)
     return values.converted(convert, *args, **kwargs)
 
 

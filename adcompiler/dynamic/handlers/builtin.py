@@ -313,7 +313,8 @@ def _run_text(run: Any, code: Any, globals: Any = None, locals: Any = None, /) -
     names = {name for part in nested_codes(compiled) for name in part.co_names}
     scopes = [globals] if locals is None else [globals, locals]
 
-    if run is eval and isinstance(code, str) and not names & _READING_FRAMES:
+    is_constant = not holds(current(), (code,))
+    if run is eval and isinstance(code, str) and is_constant and not names & _READING_FRAMES:
         given = {name: locals[name] for name in sorted(names) if locals and name in locals}
         return calls.call(_expression(code, tuple(given), globals), *given.values())
 

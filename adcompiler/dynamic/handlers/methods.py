@@ -11,7 +11,7 @@ from adcompiler.dynamic.record.obstacles import Reason, here
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import current
-from adcompiler.dynamic.semantics import calls, indexing, library, opaque, rearranging, values
+from adcompiler.dynamic.semantics import calls, indexing, opaque, rearranging, subclasses, values
 from adcompiler.runtime.errors import NonDifferentiableError
 
 _LIKE_THE_FUNCTION = (
@@ -43,6 +43,8 @@ all_as_is(np.ndarray.setflags, np.ndarray.__len__, float.is_integer, np.float64.
 def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not holds(current(), (array, *args, *kwargs.values())):
         return method(array, *args, **kwargs)
+    if subclasses.has_hooks(type(array)):
+        return subclasses.method(method, array, args, kwargs)
     if method.__name__ == "clip":
         bounds = dict(zip(("min", "max", "out"), args, strict=False)) | kwargs
         args, kwargs = (bounds.pop("min", None), bounds.pop("max", None)), bounds
@@ -54,8 +56,10 @@ def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
     if not holds(current(), (array, out, *kwargs.values())):
         return method(array, *args, **kwargs)
-    if library.has_its_own_meaning(array) or kwargs.get("out", out) is not None:
+    if kwargs.get("out", out) is not None:
         return opaque.run(method, (array, *args), kwargs)
+    if subclasses.has_hooks(type(array)):
+        return subclasses.on_entries(method, (array, *args), kwargs)
     return rearranging.apply(method, (0,), (array, *args), kwargs)
 
 
@@ -67,9 +71,10 @@ def _item(method: Any, array: Any, *where: Any) -> Any:
     if type(out) not in (float, complex):
         return opaque.call(method, array, *where)
     if isinstance(array, np.ndarray):
-        index: Any = where[0] if len(where) == 1 else where
-        if type(index) is not tuple or not index:
-            index = np.unravel_index((0 if index == () else index) % array.size, array.shape)
+        index: Any = (where[0] if len(where) == 1 else where) if where else 0
+        if type(index) is not tuple or len(index) != array.ndim:
+            flat = sum(index) if type(index) is tuple else operator.index(index)
+            index = np.unravel_index(flat % array.size, array.shape)
         array = indexing.item(np.asarray(array), index)
     return calls.call(type(out), array)
 
@@ -128,6 +133,10 @@ def _ratio(method: Any, number: Any) -> Any:
 def _by_operator(method: Any, op: Any, is_reflected: bool) -> None:
     @handles(method)
     def handler(*operands: Any) -> Any:
+        if any(map(subclasses.is_subclassed, operands)) and method.__objclass__ is not float:
+            if not is_reflected and subclasses.defers(operands[0], operands[-1]):
+                return NotImplemented
+            return subclasses.by_ufunc(op, *(operands[::-1] if is_reflected else operands))
         if not all(np.isscalar(v) or type(v) is np.ndarray for v in operands):
             return opaque.call(method, *operands)
         if method.__objclass__ is float and not isinstance(operands[-1], float | int):
@@ -141,13 +150,7 @@ for _name in (*_OPERATORS, *(f"i{name}" for name in _OPERATORS), "neg", "abs"):
             _by_operator(_method, getattr(operator, _name), _prefix == "r")
 
 
-@handles(np.ndarray.__getitem__)
-def _get_item(array: Any, index: Any) -> Any:
-    """Also for a subclass: a view keeps its class, and a single entry has none."""
-    out = np.ndarray.__getitem__(array, index)
-    if isinstance(out, np.ndarray) and type(array) is not np.ndarray:
-        return opaque.run(np.ndarray.__getitem__, (array, index), {}, only_reads=True)
-    return indexing.item(np.asarray(array), index)
+handles(np.ndarray.__getitem__)(subclasses.item)
 
 
 @handles(np.ndarray.__setitem__)

@@ -95,6 +95,7 @@ class Tape:
         self.has_gaps = False  # whether some step lacks a derivative, in one direction or both
         self.has_user_rules = False
         self.refusal: ADError | None = None  # the first that the function might have caught
+        self.library_call: Any = None  # the function of NumPy or SciPy that is being followed
         self.offload: Any = None  # runs regions, where the back end allows them
         self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
 
@@ -105,6 +106,7 @@ class Tape:
         self.writers: dict[type, dict[str, Any]] = {}
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
+        self.hashed: dict[int, Any] = {}  # objects whose `__hash__` has run rewritten
         self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`

@@ -14,7 +14,14 @@ from adcompiler.dynamic.record.reach import CONTAINERS, NUMBERS, behind_proxy, h
 from adcompiler.dynamic.record.steps import Entrywise
 from adcompiler.dynamic.record.substitutes import Function, handles, handles_each
 from adcompiler.dynamic.record.tape import IDLE, current
-from adcompiler.dynamic.semantics import calls, indexing, opaque, pandas_objects, values
+from adcompiler.dynamic.semantics import (
+    calls,
+    helpers_of_numpy,
+    indexing,
+    opaque,
+    pandas_objects,
+    values,
+)
 from adcompiler.dynamic.semantics.protocols import is_seen, lookup
 from adcompiler.runtime import trees
 
@@ -52,7 +59,7 @@ def method(owner: Any, name: str) -> Any:
 
 
 def _reader(cls: Any, name: str) -> Function:
-    if cls is np.ndarray:
+    if issubclass(cls, np.ndarray) and lookup(cls, name) is lookup(np.ndarray, name) is not None:
         return _address if name in _ADDRESSES else getattr
     if cls in weakref.ProxyTypes:
         return lambda proxy, name: attribute(behind_proxy(proxy), name)
@@ -70,7 +77,9 @@ def _reader(cls: Any, name: str) -> Function:
         return _through_hooks
     if _computes(lookup(cls, name)):
         return _without_hooks
-    is_transparent = trees.is_record(cls) or issubclass(cls, (*CONTAINERS, BaseException))
+    is_transparent = trees.is_record(cls) or issubclass(
+        cls, (*CONTAINERS, BaseException, np.ndarray)
+    )
     return getattr if is_transparent or name in _DESCRIPTIONS else _of_foreign
 
 
@@ -102,12 +111,18 @@ def _without_hooks(owner: Any, name: str) -> Any:
 
 def _described(descriptor: Any, owner: Any, name: str) -> Any:
     if type(descriptor).__get__ is property.__get__ and descriptor.fget is not None:
-        if is_seen(descriptor.fget) or not trees.is_foreign(type(owner).__module__):
+        is_followed = is_seen(descriptor.fget) or helpers_of_numpy.has_python_body(descriptor.fget)
+        if is_followed or not trees.is_foreign(type(owner).__module__):
             return calls.callee(descriptor.fget)(owner)
         return opaque.run(getattr, (owner, name), {}, _unknown(name), only_reads=True)
     if type(descriptor) is functools.cached_property:
         return vars(owner).setdefault(name, calls.callee(descriptor.func)(owner))
     return calls.callee(type(descriptor).__get__)(descriptor, owner, type(owner))
+
+
+def call_described(descriptor: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a special method that its class gives by a descriptor, such as a property."""
+    return calls.call(_described(descriptor, owner, "__call__"), *args, **kwargs)
 
 
 def _through_super(proxy: Any, name: str) -> Any:
@@ -173,7 +188,7 @@ def assign(value: Any, owner: Any, name: str) -> None:
 
 
 def writer(cls: type, name: str) -> Function:
-    if issubclass(cls, np.ndarray) and hasattr(np.ndarray, name):
+    if issubclass(cls, np.ndarray) and lookup(cls, name) is lookup(np.ndarray, name) is not None:
         return _set_on_array
     if issubclass(cls, type):
         return _set_on_class

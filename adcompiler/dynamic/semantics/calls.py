@@ -7,12 +7,15 @@ import functools
 import types
 from typing import Any
 
+import numpy as np
+
 from adcompiler.dynamic.record.obstacles import Reason, is_rewritten
 from adcompiler.dynamic.record.reach import CONTAINERS, holds
 from adcompiler.dynamic.record.substitutes import Function, handler_of
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import (
+    attributes,
     classes,
     definitions,
     implicit,
@@ -31,6 +34,13 @@ from adcompiler.runtime.trees import DISPLAYS
 
 _BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_CALLED_IN_C = (
+    np.ufunc,
+    types.FunctionType,
+    types.MethodType,
+    types.BuiltinFunctionType,
+    functools.partial,
+)
 _GENERATOR_FLAG = 0x20
 
 # The methods of these only move references, apart from the few that have handlers.
@@ -106,15 +116,20 @@ def _bound_in_c(fn: Any) -> Any:
     if not isinstance(owner, CONTAINERS) and (declared := _declared(fn)):
         return declared
     if type(fn) is types.MethodWrapperType:
+        if name == "__call__" and fn.__objclass__ in _CALLED_IN_C:
+            return callee(owner)
         return types.MethodType(callee(vars(fn.__objclass__)[name]), owner)
     for base in type(owner).__mro__:  # past any override: this may be `super().append`
-        if type(unbound := vars(base).get(name)) is types.MethodDescriptorType:
+        if (
+            type(unbound := vars(base).get(name)) is types.MethodDescriptorType
+            and base is not np.ufunc
+        ):
             return types.MethodType(callee(unbound), owner)
     if isinstance(owner, type) and issubclass(owner, dict) and name == "fromkeys":
         return functools.partial(mappings.from_keys, fn)
     if isinstance(owner, type) and _only_moves(owner, name):
         return fn
-    return functools.partial(opaque.call, fn)
+    return functools.partial(library.call_unknown, fn)
 
 
 def _only_moves(cls: type, name: str) -> bool:
@@ -141,7 +156,7 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     if isinstance(fn, type):
         return classes.constructor(fn)
     if not callable(fn):
-        return fn
+        return functools.partial(attributes.call_described, fn) if protocols.is_seen(fn) else fn
     if protocols.is_seen(special := protocols.lookup(cls, "__call__")):
         return types.MethodType(callee(special), fn)
     return functools.partial(library.call_unknown, fn)
@@ -168,6 +183,8 @@ def _python_function(fn: Any, module: str) -> Function:
     try:
         return functions.rewritten(fn)
     except SourceError as error:
+        if (forwarding := wrappers.without_source(fn)) is not None:
+            return forwarding
         problem = error.args[0]
         reason = Reason(
             f"cannot differentiate this call to `{fn.__name__}`",

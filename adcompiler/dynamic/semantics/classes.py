@@ -10,7 +10,14 @@ from typing import Any
 
 from adcompiler.dynamic.record.reach import CONTAINERS
 from adcompiler.dynamic.record.substitutes import Function, handles
-from adcompiler.dynamic.semantics import attributes, calls, opaque, pandas_objects, protocols
+from adcompiler.dynamic.semantics import (
+    attributes,
+    calls,
+    helpers_of_numpy,
+    opaque,
+    pandas_objects,
+    protocols,
+)
 from adcompiler.runtime.trees import is_labelled_class
 
 
@@ -22,7 +29,7 @@ def constructor(cls: type) -> Function:
     is_plain = protocols.is_visible(cls.__module__) or issubclass(cls, BaseException)
     if is_plain and special is vars(type)["__call__"]:
         return types.MethodType(construct, cls)
-    return functools.partial(opaque.call, cls)
+    return lambda *args, **kwargs: helpers_of_numpy.follow(cls, args, kwargs)
 
 
 @handles(vars(type)["__call__"])

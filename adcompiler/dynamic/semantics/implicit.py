@@ -20,11 +20,12 @@ from adcompiler.dynamic.record.reach import (
     CONTAINERS,
     holds,
     named_in,
+    names_in,
     reachable,
     varied_refs,
 )
 from adcompiler.dynamic.record.tape import IDLE, current
-from adcompiler.dynamic.semantics import opaque
+from adcompiler.dynamic.semantics import opaque, protocols
 from adcompiler.frontend.source import nested_codes
 from adcompiler.runtime import trees
 
@@ -62,8 +63,7 @@ def _functions(member: Any) -> Iterator[Any]:
             waiting += part.__closure__ or ()
             if is_users(part.__globals__.get("__name__")):
                 yield part
-                names = {name for code in nested_codes(part.__code__) for name in code.co_names}
-                waiting += named_in(part.__globals__, names)
+                waiting += named_in(part.__globals__, names_in(part.__code__))
         elif is_users(type(part).__module__):
             waiting.append(getattr(type(part), "__get__", None))
 
@@ -88,6 +88,23 @@ def _survey(cls: Any, names: Names) -> tuple[bool, Names]:
                 return True, names
             used.update(code.co_names, (v for v in code.co_consts if type(v) is str))
     return not used.isdisjoint(_STORING), frozenset(used)
+
+
+@functools.lru_cache(maxsize=4096)
+def read_by_hash(cls: Any) -> Names | None:
+    """The names that its `__hash__` and `__eq__` use, also by other members; None if unknown."""
+    names, waiting = set[str](), ["__hash__", "__eq__"]
+    while waiting:
+        member = protocols.lookup(cls, waiting.pop())
+        for fn in _functions(getattr(member, "func", member)):
+            if (code := getattr(fn, "__code__", None)) is None:
+                return None
+            waiting += names_in(code) - names
+            names |= names_in(code)
+    is_indirect = not names or not names.isdisjoint(
+        ("vars", "__dict__", "getattr", "astuple", "tuple", "repr", "str")
+    )
+    return None if is_indirect else frozenset(names)
 
 
 def has_lazy(values: Sequence[Any], names: Names = _COMPARING) -> bool:

@@ -20,6 +20,7 @@ from adcompiler.dynamic.semantics import (
     opaque,
     pandas_objects,
     protocols,
+    subclasses,
     values,
 )
 
@@ -190,6 +191,9 @@ def _last_stores(shape: tuple[int, ...], index: Any) -> Any:
 
 def copy_into(target: Any, value: Any, where: Any = True, casting: Any = "same_kind") -> Any:
     """`np.copyto`, recorded. Returns the target."""
+    if subclasses.is_subclassed(target):
+        subclasses.call(np.copyto, (target, value), {"casting": casting, "where": where})
+        return target
     if type(target) is not np.ndarray:
         opaque.overwrite(np.copyto, target, value, casting, where)
         return target

@@ -46,6 +46,8 @@ def each(iterable: Any) -> Any:
             return iterable  # its items are views, or objects
         is_varied = iterable.dtype.kind in "fc" or holds(current(), (iterable,))
         return _entries(iterable, range(len(iterable))) if is_varied else iterable
+    if issubclass(cls, np.ndarray) and iterable.ndim and not is_seen(lookup(cls, "__iter__")):
+        return _entries(iterable, range(len(iterable)))
     if cls is np.flatiter:
         return _entries(iterable.base, _positions(iterable))
     if cls is np.nditer and is_live():
@@ -56,7 +58,7 @@ def each(iterable: Any) -> Any:
         return each(behind_proxy(iterable))
     if cls is types.GeneratorType and _is_unseen(iterable):
         return map(opaque.call, itertools.repeat(next), itertools.repeat(iterable))
-    if id(iterable) in current().table:
+    if id(iterable) in current().table and not issubclass(cls, np.ndarray):
         return _tainted(iterable)
     if is_seen(start := lookup(cls, "__iter__")):
         return _stepping(calls.callee(start)(iterable))

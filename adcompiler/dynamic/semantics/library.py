@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import types
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from adcompiler.dynamic.semantics import (
     calls,
     definitions,
     entrywise,
+    helpers_of_numpy,
     indexing,
     opaque,
     pandas_objects,
     primitives,
     protocols,
     rearranging,
+    subclasses,
     values,
 )
 from adcompiler.rules.registry import (
@@ -34,9 +37,8 @@ from adcompiler.rules.registry import (
 from adcompiler.runtime.errors import ADError
 from adcompiler.runtime.trees import is_labelled
 
+_DISPATCHER = type(np.sum)  # which asks its arguments for `__array_function__`
 _UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
-
-_SUBCLASS_HELP = "convert it with `np.asarray` first; for a masked array, use a plain mask."
 
 
 def handler(fn: Any) -> Function:
@@ -54,12 +56,18 @@ def handler(fn: Any) -> Function:
 
 
 def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if type(fn) is np.ufunc:
+    if type(fn) is np.ufunc or type(fn) is _DISPATCHER or _is_ufunc_method(fn):
         return call(fn, args, kwargs)
-    return _with_no_rule(fn, args, kwargs)
+    if helpers_of_numpy.has_python_body(special := protocols.lookup(type(fn), "__call__")):
+        return helpers_of_numpy.follow(special, (fn, *args), kwargs)
+    return helpers_of_numpy.follow(fn, args, kwargs)
 
 
-def _with_no_rule(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _is_ufunc_method(fn: Any) -> bool:
+    return type(fn) is types.BuiltinMethodType and type(fn.__self__) is np.ufunc
+
+
+def with_no_rule(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         return opaque.run(fn, args, kwargs)
     except Exception as error:
@@ -82,15 +90,16 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return fn(*args, **kwargs)
     if not holds(current(), given):
         return opaque.run(fn, args, kwargs) if current().files else fn(*args, **kwargs)
-    for value in given:
-        if type(value) not in NUMERIC:
+    if not NUMERIC.issuperset(map(type, given)):
+        for value in given:
+            if type(value) in NUMERIC:
+                continue
             if is_labelled(value):
                 return pandas_objects.call(fn, args, kwargs)
             if id(value) in current().table and not isinstance(value, np.ndarray):
                 return opaque.run(fn, args, kwargs)  # a tainted object: no rule knows its insides
-            if has_its_own_meaning(value):
-                cause = f"it is handed a {type(value).__name__}, which gives it another meaning."
-                return definitions.refused(fn, args, kwargs, cause, _SUBCLASS_HELP)
+        if next(subclasses.hooked_in(given), None) is not None:
+            return subclasses.call(fn, args, kwargs)
     if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
         return _with_ufunc_options(fn, args, **kwargs)
     if "out" in kwargs:
@@ -107,7 +116,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if (definition := definition_of(fn)) is not None:
         return definitions.apply(fn, definition, args, kwargs)
     if rule is None:
-        return _with_no_rule(fn, args, kwargs)
+        return helpers_of_numpy.follow(getattr(fn, "_implementation", fn), args, kwargs)
     return definitions.refused(fn, args, kwargs, definitions.unsupported(kwargs))
 
 
@@ -126,11 +135,7 @@ def _names_from_out(fn: Any, count: int) -> tuple[str, ...]:
 
 def has_its_own_meaning(value: Any) -> bool:
     """Whether NumPy's functions do something else for `value` than for the array of its entries."""
-    if type(value) in NUMERIC or type(value) is list:
-        return False
-    if isinstance(value, np.ndarray):
-        return not isinstance(value, np.memmap | np.recarray)
-    return any(protocols.lookup(type(value), f"__array_{kind}__") for kind in ("ufunc", "function"))
+    return subclasses.has_hooks(type(value))
 
 
 def _as_python_number(value: Any) -> Any:

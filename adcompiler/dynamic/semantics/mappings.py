@@ -9,14 +9,15 @@ import collections
 import gc
 import re
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import Reason
-from adcompiler.dynamic.record.reach import varied_refs
+from adcompiler.dynamic.record.reach import ATOMS, varied_refs
 from adcompiler.dynamic.record.substitutes import handles, handles_each
-from adcompiler.dynamic.record.tape import Tape, current
+from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, protocols, values
 from adcompiler.runtime import trees
 
@@ -38,23 +39,36 @@ def varied_in(tape: Tape, key: Any) -> tuple[int, ...]:
         return (slot,) if type(key) is not str or _SPELLS_A_FLOAT.search(key) else ()
     if isinstance(key, tuple | frozenset):
         return tuple(slot for part in key for slot in varied_in(tape, part))
-    return tuple(tape.table[id(v)] for v in trees.leaves(key) if _is_part_of_hash(tape, key, v))
+    if type(key).__hash__ is object.__hash__:
+        return ()
+    scalars = [v for v in _hashed_parts(key) if not isinstance(v, np.ndarray)]
+    return tuple(tape.table[id(v)] for v in scalars if id(v) in tape.table)
 
 
-def _is_part_of_hash(tape: Tape, key: Any, leaf: Any) -> bool:
-    by_value = type(key).__hash__ is not object.__hash__
-    return by_value and id(leaf) in tape.table and not isinstance(leaf, np.ndarray)
+def _hashed_parts(key: Any) -> Iterator[Any]:
+    """The floats in the attributes that its `__hash__` may read."""
+    if (items := trees.children(key)) is None:
+        return trees.leaves(key)
+    names = implicit.read_by_hash(type(key))
+    parts = [part for name, part in items if names is None or name in names]
+    return trees.leaves(parts)
 
 
 def hashed(key: Any) -> Any:
-    """`key`, once its `__hash__` has run rewritten, in case that fills a lazy attribute."""
-    if type(key) is tuple:
+    """`key`, once its `__hash__` and `__eq__` have run rewritten and filled what is lazy."""
+    if (cls := type(key)) in ATOMS:
+        return key
+    if cls is tuple:
         for part in key:
             hashed(part)
-    elif type(key) is not str and implicit.has_lazy((key,)):
-        method = protocols.lookup(type(key), "__hash__")
-        if protocols.is_seen(method):
+    elif id(key) not in (tape := current()).hashed and tape is not IDLE:
+        tape.hashed[id(key)] = key
+        if protocols.is_seen(method := protocols.lookup(cls, "__hash__")) and implicit.has_lazy(
+            (key,)
+        ):
             calls.callee(method)(key)
+            if protocols.is_seen(equals := protocols.lookup(cls, "__eq__")):
+                calls.callee(equals)(key, key)
     return key
 
 

@@ -32,6 +32,9 @@ _STATELESS = (
 )
 
 
+_content = np.ndarray.tobytes  # past any override
+
+
 class _Effects(NamedTuple):
     only_reads: bool
     trusted: bool  # it writes only where the contents change
@@ -80,11 +83,11 @@ def _run(thunk: Any, handed: list[Any], reason: Reason | None, effects: _Effects
     sources = files + [tape.table[key] for key in before if key in tape.table]
     arrays = [v for v in before.values() if isinstance(v, np.ndarray) and root_of(v) is v]
     arrays = [a for a in arrays if a.flags.writeable and not a.dtype.hasobject and not only_reads]
-    contents = [(a, a.tobytes()) for a in arrays]
+    contents = [(a, _content(a)) for a in arrays]
     reason = reason or _no_rule(handed[0])
 
     def account_for(result: Any) -> Any:
-        written = [a for a, content in contents if a.tobytes() != content]
+        written = [a for a, content in contents if _content(a) != content]
         if not trusted:  # equal bytes prove nothing: it may have written what was there
             written += [a for a, _ in contents if a.dtype.kind in "fc"]
         elif result is None:
@@ -137,6 +140,7 @@ def spoil(floats: list[Any], sources: list[Ref], reason: Reason) -> None:
 
 
 def _no_rule(fn: Any) -> Reason:
+    fn = current().library_call or fn  # what the user called, and not some part of it
     module = module_of(fn)
     name = name_of(fn) if module in ("", "builtins") else f"{module.lstrip('_')}.{name_of(fn)}"
     return Reason(

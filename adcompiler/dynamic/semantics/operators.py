@@ -19,9 +19,12 @@ from adcompiler.dynamic.semantics import (
     implicit,
     indexing,
     iteration,
+    mappings,
     opaque,
     pandas_objects,
     protocols,
+    subclasses,
+    text,
     values,
 )
 from adcompiler.rules.registry import Elementwise, rule_of
@@ -152,6 +155,8 @@ def unary(op: Any, a: Any) -> Any:
         return pandas_objects.call(op, (a,), {})
     if protocols.is_seen(method := protocols.lookup(type(a), f"__{op.__name__}__")):
         return calls.callee(method)(a)
+    if subclasses.is_subclassed(a):
+        return subclasses.by_ufunc(op, a)
     return opaque.call(op, a)
 
 
@@ -193,11 +198,13 @@ def matrix_product(multiply: Any, a: Any, b: Any) -> Any:
 def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     """What Python does when an operand is neither a number nor an array."""
     name = op.__name__.rstrip("_")
+    if subclasses.is_subclassed(a) or subclasses.is_subclassed(b):
+        return op(a, b) if name in _REFLECTED else subclasses.binary(op, a, b)
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):
         return (implicit.compare if name in _REFLECTED else _between_foreigners)(op, a, b)
-    if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not _defers(a, b):
+    if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not subclasses.defers(a, b):
         return _as_numpy_would(op, a, b, reflected)
     attempts = [(forward, a, b)]
     if type(a) is not type(b) or name in _REFLECTED:
@@ -205,7 +212,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
         attempts.insert(0 if is_more_special else 1, (reflected, b, a))
     for method, first, second in attempts:
         if type(first) in NUMERIC and not isinstance(second, float | complex):
-            if first is b and isinstance(b, _NUMPY) and not _defers(b, a):
+            if first is b and isinstance(b, _NUMPY) and not subclasses.defers(b, a):
                 return _as_numpy_would(op, a, b, None)
         elif method and (result := calls.callee(method)(first, second)) is not NotImplemented:
             return result
@@ -216,17 +223,11 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     )
 
 
-def _defers(array: Any, other: Any) -> bool:
-    """Whether NumPy leaves an operator to the other operand."""
-    if hasattr(type(other), "__array_ufunc__"):
-        return type(other).__array_ufunc__ is None
-    return getattr(other, "__array_priority__", -1e6) > array.__array_priority__
-
-
 def _as_numpy_would(op: Any, a: Any, b: Any, reflected: Any) -> Any:
     other = b if isinstance(a, _NUMPY) else a
     if hasattr(type(other), "__array_ufunc__"):
-        return opaque.call(op, a, b)
+        is_flat = op.__name__ in _REFLECTED
+        return opaque.call(op, a, b) if is_flat else subclasses.by_ufunc(op, a, b)
     if values.is_array_like(other):
         return calls.call(op, values.as_operand(a), values.as_operand(b))
     if isinstance(a, np.generic) and reflected is not None:
@@ -238,6 +239,8 @@ def _as_numpy_would(op: Any, a: Any, b: Any, reflected: Any) -> Any:
 def _between_foreigners(op: Any, a: Any, b: Any) -> Any:
     if isinstance(a, _BUILT_IN_NUMBERS) and isinstance(b, _BUILT_IN_NUMBERS):  # as an `IntEnum` is
         return calls.call(op, _plain_number(a), _plain_number(b))
+    if op is operator.add and type(a) is type(b) is str:
+        return text.joined(a, b)
     with_numpy = isinstance(a, _NUMPY) or isinstance(b, _NUMPY)
     if not with_numpy and all(isinstance(v, _CONTAINERS) or type(v) is int for v in (a, b)):
         return op(a, b)  # joining and repeating only move references
@@ -299,10 +302,11 @@ ge, eq, ne = map(_comparison, (operator.ge, operator.eq, operator.ne))
 
 def is_in(part: Any, whole: Any) -> bool:
     if type(whole) in (dict, set, frozenset):
-        return implicit.compare(whole.__contains__, part)
+        return mappings.hashed(part) in whole
     if type(whole) in _SEQUENCES:
-        is_plain = type(part) is str or type(part) is int
-        return part in whole if is_plain else implicit.compare(operator.contains, whole, part)
+        if type(part) is str or type(part) is int or not implicit.has_lazy((whole, part)):
+            return part in whole
+        return any(v is part or truth(eq(v, part)) for v in whole)
     if protocols.is_seen(method := protocols.lookup(type(whole), "__contains__")):
         return bool(calls.callee(method)(whole, part))
     return part in (whole if method else iteration.each(whole))
@@ -330,7 +334,7 @@ def _in_place(op: Any, binary: Function) -> Function:
             return binary(a, b)
         if (method := protocols.lookup(type(a), f"__{op.__name__}__")) is not None:
             if isinstance(a, np.ndarray) and not protocols.is_seen(method):
-                return opaque.overwrite(op, a, b)
+                return subclasses.by_ufunc(op, a, b)
             if (result := calls.callee(method)(a, b)) is not NotImplemented:
                 return result
         return binary(a, b)
@@ -343,8 +347,8 @@ def _update_array(op: Any, binary: Function, a: Any, b: Any) -> Any:
     if not holds(tape, (a, b)):
         return op(a, b)
     if type(b) not in NUMERIC:
-        if isinstance(b, np.ndarray):  # a subclass, whose entries may not be what they seem
-            return opaque.overwrite(op, a, b)
+        if subclasses.has_hooks(type(b)):
+            return subclasses.by_ufunc(op, a, b)
         b = values.as_array(b)
     if op in (operator.iadd, operator.isub) and a.dtype.kind in "fc":
         source = tape.ref(b)

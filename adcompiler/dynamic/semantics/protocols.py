@@ -22,6 +22,7 @@ _SEEN_INTO = {
     *("copyreg", "dataclasses", "functools", "heapq", "operator", "queue", "random", "colorsys"),
     "statistics",
 }
+_ARRAY_CLASSES = ("numpy.ma.", "numpy.matrixlib.", "numpy.lib.mixins")
 
 _COMPUTED_IN_A_PATTERN = Reason(
     "cannot differentiate this `match`",
@@ -49,12 +50,11 @@ def is_seen(method: Any) -> bool:
     if method is None or cls is types.WrapperDescriptorType or cls is types.MethodDescriptorType:
         return False
     if cls is not types.FunctionType:
-        return (
-            callable(method)
-            and not isinstance(method, types.BuiltinFunctionType)
-            and _has_rule(method)
-        )
-    return is_visible(method.__globals__.get("__name__")) or _has_rule(method)
+        if not callable(method):
+            return cls in (property, functools.partialmethod)  # which give what is to be called
+        return not isinstance(method, types.BuiltinFunctionType) and _has_rule(method)
+    module = method.__globals__.get("__name__") or ""
+    return is_visible(module) or module.startswith(_ARRAY_CLASSES) or _has_rule(method)
 
 
 def _has_rule(method: Any) -> bool:

@@ -6,12 +6,18 @@ import sys
 from typing import Any
 
 from adcompiler.dynamic.record.obstacles import Reason
-from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.reach import ATOMS, holds
 from adcompiler.dynamic.record.substitutes import handles, handles_each
 from adcompiler.dynamic.record.tape import current
-from adcompiler.dynamic.semantics import implicit, iteration, opaque
+from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, protocols
 
 _CONVERSIONS = {"s": str, "r": repr, "a": ascii}
+
+_HOOKS = {
+    repr: ("__repr__",),
+    str: ("__str__", "__repr__"),
+    format: ("__format__", "__str__", "__repr__"),
+}
 
 _AS_TEXT = Reason(
     "cannot differentiate through text",
@@ -26,8 +32,8 @@ def _made_from(text: str, sources: Any, reason: Reason | None) -> str:
 
 def formatted(value: Any, conversion: str, spec: str) -> str:
     """One field of an f-string."""
-    shown = implicit.show(_CONVERSIONS[conversion], value) if conversion else value
-    return _made_from(implicit.show(format, shown, spec), (value,), _AS_TEXT)
+    shown = _as_text(_CONVERSIONS[conversion], value) if conversion else value
+    return _as_text(format, shown, spec)
 
 
 def joined(*parts: str) -> str:
@@ -36,7 +42,20 @@ def joined(*parts: str) -> str:
 
 @handles_each(str, repr, ascii, format, str.format, str.format_map, str.__mod__)
 def _as_text(write: Any, /, *args: Any, **kwargs: Any) -> str:
+    if write in _HOOKS and 0 < len(args) <= 1 + (write is format) and not kwargs:
+        if (own := _own_text(write, *args)) is not None:
+            return own
     return _made_from(implicit.show(write, *args, **kwargs), (*args, *kwargs.values()), _AS_TEXT)
+
+
+def _own_text(write: Any, value: Any, spec: str = "") -> str | None:
+    """By the object's own method, rewritten. That shows exactly whether the text is varied."""
+    for name in _HOOKS[write] if type(value) not in ATOMS else ():
+        if protocols.is_seen(method := protocols.lookup(type(value), name)):
+            return calls.callee(method)(value, *[spec] * (name == "__format__"))
+        if method is not vars(object)[name] or spec:
+            break
+    return None
 
 
 @handles(str.join)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import inspect
+import itertools
 import operator
+import re
 import sys
 import types
 import typing
@@ -33,6 +37,10 @@ from adcompiler.dynamic.semantics import (
 
 MEMOIZED = type(functools.cache(abs))
 _SUBSCRIPTED = type(typing.SupportsAbs[float])  # as `Box[float]` is, for a generic class
+_ONLY_MOVES = re.compile(
+    r"LOAD_(FAST\w*|CONST|SMALL_INT)|BUILD_(TUPLE|LIST|MAP|CONST_KEY_MAP)|LIST_\w+|DICT_MERGE"
+    r"|MAP_ADD|RESUME|NOP|PUSH_NULL|PRECALL|KW_NAMES|COPY_FREE_VARS|RETURN_VALUE|CALL_INTRINSIC_1"
+)
 
 
 def unwrapped(fn: Any) -> Function | None:
@@ -59,6 +67,30 @@ def unwrapped(fn: Any) -> Function | None:
     if cls is np.vectorize and fn.signature is None:
         return _where_varied(fn, functools.partial(_vectorized, fn, fn.pyfunc, fn.excluded))
     return _of_numba(fn) if "numba" in sys.modules else None
+
+
+def without_source(fn: Any) -> Function | None:
+    """A twin of a function that only hands its arguments on, as generated wrappers do."""
+    code, steps = fn.__code__, list(dis.get_instructions(fn))
+    loads = [step for step in steps if step.opname.startswith("LOAD_")]
+    rest = [step for step in steps if not _ONLY_MOVES.fullmatch(step.opname)]
+    if len(rest) != 2 or rest[0] is not loads[0] or not rest[1].opname.startswith("CALL"):
+        return None
+    count = code.co_argcount + code.co_kwonlyargcount
+    starred = code.co_varnames[count] if code.co_flags & inspect.CO_VARARGS else None
+    is_packed = starred or any("TUPLE" in step.opname + step.argrepr for step in steps)
+    if rest[1].opname == "CALL_FUNCTION_EX" and not is_packed:
+        return None
+    for step, after in itertools.pairwise(steps):  # unpacking anything else may compute
+        is_unpacked = after.opname in ("LIST_EXTEND", "CALL_FUNCTION_EX")
+        if is_unpacked and "FAST" in step.opname and step.argval != starred:
+            return None
+    if rest[0].opname != "LOAD_GLOBAL" or rest[0].argval not in fn.__globals__:
+        return None
+    scope = {rest[0].argval: calls.callee(fn.__globals__[rest[0].argval])}
+    twin = types.FunctionType(code, scope, fn.__name__, fn.__defaults__, fn.__closure__)
+    twin.__kwdefaults__ = fn.__kwdefaults__
+    return twin
 
 
 def _of_numba(fn: Any) -> Function | None:
