@@ -84,7 +84,7 @@ def _register(fn: Any, side: str, rule: Any) -> Any:
     base = old if isinstance(old, Primitive) and old.from_user else Primitive(from_user=True)
     declare(fn, dataclasses.replace(base, **{side: rule}))
     if is_live():
-        current().callees.clear()
+        current().forget()
     return rule
 
 

@@ -93,8 +93,6 @@ def record(
         before = {key: Snapshot(value) for key, value in arguments.given.items()}
         varied = iter(recording.start([leaf for value in inputs for leaf in bare_leaves(value)]))
         copies = [as_input(value, _labelled_like(value, varied)) for value in inputs]
-        if not current().point:
-            _note_outside(current(), fn, arguments, inputs)
         shared = sharing(before)
         private = {
             key: Snapshot(copy if key in shared else None)
@@ -136,12 +134,6 @@ def _called(fn: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if tape.refusal is not None:
         raise tape.refusal
     return result
-
-
-def _note_outside(tape: Tape, fn: Any, arguments: Arguments, inputs: list[Any]) -> None:
-    tape.point = [x for value in inputs for x in bare_leaves(value) if type(x) is np.ndarray]
-    others = (value for key, value in arguments.given.items() if key not in arguments.keys)
-    tape.outside = [fn, *(value for value in others if type(value) is not np.ndarray)]
 
 
 def _copied(leaf: Any) -> Any:

@@ -47,6 +47,7 @@ class Recording:
         self.active: set[int] | None = None
         self.slot_count: int | None = None  # None where the slots are a few among an outer tape's
         self.has_user_rules = False
+        self.has_met_nan = False  # whether a sweep had to take zero times infinity for zero
         self._first_step = 0
 
     @contextlib.contextmanager
@@ -64,7 +65,7 @@ class Recording:
                 yield self
         finally:
             switch_back(token)
-            tape.callees.clear()  # some refer back to the tape
+            tape.forget()  # some of it refers back to the tape
 
     def start(self, leaves: list[Leaf]) -> list[Leaf]:
         """Copies of `leaves`, with respect to which derivatives will be taken."""
@@ -145,6 +146,7 @@ class Recording:
                     results = attempt(careful=False)
                     if not any(map(_has_nan, results)):
                         return results
+                self.has_met_nan = True
             return attempt(careful=True)
 
 

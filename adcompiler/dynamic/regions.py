@@ -200,7 +200,10 @@ class Offload:
         varied = region.varied(wrt)
         for mode in self.compiled.modes if any(varied) else ():
             program.prepare(Request(mode, wrt), limit)
-        outputs = _separate(program.run(Request("value"), leaves, (), limit)[0], program)
+        if tape.observer is None:
+            outputs = _separate(program.run(Request("value"), leaves, (), limit)[0], program)
+        else:
+            outputs = _separate(tape.observer.value_of(program, wrt, leaves, limit), program)
         arguments = region.with_arguments(outputs, leaves)
         if not any(varied):
             return region.apply([arguments.get(k, y) for k, y in enumerate(outputs)], gathered)[0]

@@ -56,7 +56,8 @@ class Watch(list[Any]):
         root: Any = kept() if type(kept) is weakref.ref else kept
         if ref.window is None:
             return root
-        return np.ndarray(ref.shape, ref.dtype, root.ravel(order="K"), *ref.window)
+        entries = root.ravel(order="K").astype(ref.storage[1], copy=False)
+        return np.ndarray(ref.shape, ref.dtype, entries, *ref.window)
 
     def check_values(self) -> None:
         if self.first_bad_value is not None:

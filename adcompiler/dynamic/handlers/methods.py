@@ -36,6 +36,8 @@ def _methods(*names: str, of: tuple[type, ...] = (np.ndarray, np.generic)) -> li
     return [vars(cls)[name] for cls in of for name in names if name in vars(cls)]
 
 
+all_as_is(np.ndarray.__array_finalize__)
+all_as_is(*_methods(*(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge"))))
 all_as_is(np.ndarray.setflags, np.ndarray.__len__, float.is_integer, np.float64.is_integer)
 
 
@@ -95,6 +97,18 @@ def _nested_lists(array: Any) -> Any:
     if not array.ndim:
         return convert(indexing.item(array, ()))
     return [convert(indexing.item(array, k)) for k in range(len(array))]
+
+
+@handles(np.generic.view)
+def _view_of_number(number: Any, /, *args: Any, **kwargs: Any) -> Any:
+    out = number.view(*args, **kwargs)
+    if not holds(current(), (number,)):
+        return out
+    if type(out) is not type(number) and not (
+        isinstance(out, np.ndarray) and out.dtype == number.dtype
+    ):
+        return opaque.call(np.generic.view, number, *args, **kwargs)
+    return values.converted(lambda _: values.detached(out), number)
 
 
 @handles(np.ndarray.fill)

@@ -48,6 +48,8 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
         elif (cls is tuple or cls is list) and ATOMS.issuperset(map(type, value)):
             if not table.keys().isdisjoint(map(id, value)):
                 return True
+        elif issubclass(cls, np.ndarray) and id(tape.root(value)) in table:
+            return True
         elif _opener(cls) is not None:
             deep.append(value)
     if not deep or not table:

@@ -86,6 +86,17 @@ class Shadows:
         if type(ref) is not Place:
             self.slots[ref] = self.slots[ref] + _as_scalar(ref, d)
             return
+        if (
+            type(d) is np.ndarray
+            and ref.window is None
+            and d.shape == ref.shape
+            and d.dtype is ref.dtype
+        ):
+            if (total := self.slots[ref.slot]) is ZERO:
+                self.slots[ref.slot] = d if owned and d.flags.carray else d.copy()
+            else:
+                total += d
+            return
         d = fitted(d, ref.dtype)
         if type(d) is np.ndarray and d.shape != ref.shape:
             d = _unbroadcast(d, ref.shape)

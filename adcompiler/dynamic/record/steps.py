@@ -14,7 +14,7 @@ import numpy as np
 from adcompiler.dynamic.record.obstacles import USE_A_RULE, Site, located
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, conjugated, fitted
 from adcompiler.dynamic.record.substitutes import as_is
-from adcompiler.dynamic.record.tape import Place, Ref
+from adcompiler.dynamic.record.tape import ComplexSlot, Place, Ref
 from adcompiler.runtime.errors import Obstacle, UnsupportedError
 
 
@@ -90,6 +90,35 @@ class Entrywise(Step):
                 d = shadows.times(np.float64(d) if type(d) is float else d, self.partial(rule))
             total, owned = (d, is_scaled) if total is ZERO else (total + d, True)
         shadows.put(self.out, total, owned)
+
+
+@dataclass(slots=True)
+class ComplexArithmetic(Step):
+    """As a bare tuple, for a complex result. Slot 0 stands for a constant."""
+
+    out: Ref
+    a: Ref
+    by_a: complex
+    b: Ref
+    by_b: complex
+
+    @property
+    def ins(self) -> tuple[Ref, ...]:
+        return self.a, self.b
+
+    def backward(self, shadows: Shadows) -> None:
+        slots = shadows.slots
+        if (d := slots[self.out]) is not ZERO:
+            for slot, partial in ((self.a, self.by_a), (self.b, self.by_b)):
+                if slot:
+                    term = shadows.times(d, partial.conjugate())
+                    slots[slot] = slots[slot] + (term if type(slot) is ComplexSlot else term.real)
+
+    def forward(self, shadows: Shadows) -> None:
+        slots = shadows.slots
+        for slot, partial in ((self.a, self.by_a), (self.b, self.by_b)):
+            if (d := slots[slot]) is not ZERO:
+                slots[self.out] = slots[self.out] + shadows.times(d, partial)
 
 
 @dataclass(slots=True)

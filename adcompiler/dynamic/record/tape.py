@@ -7,8 +7,10 @@ that shadows alias exactly as values do.
 
 from __future__ import annotations
 
+import bisect
 import ctypes
 import functools
+import operator
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +25,8 @@ from adcompiler.dynamic.record.obstacles import Obstructed, Reason, here
 from adcompiler.runtime.errors import ADError, UnsupportedError
 
 _LARGE_BYTES = 4096
+# Sums of many adjoints would drift in less than double precision.
+_WIDER = {np.dtype(narrow): np.dtype(wide) for narrow, wide in ("ed", "fd", "FD")}
 
 _DISGUISED = Reason(
     "cannot differentiate through this view of an array",
@@ -42,12 +46,12 @@ class ComplexSlot(int):
 
 @dataclass(slots=True)
 class Place:
-    """Where an array lies in the memory of a slot."""
+    """Where the shadow of an array lies in that of a slot. It has double precision at least."""
 
     slot: int
     storage: tuple[tuple[int, ...], np.dtype[Any]]  # shape and type of the slot's whole shadow
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any]  # of the shadow
     window: tuple[int, tuple[int, ...]] | None = None  # offset and strides, unless it is the whole
     overlaps: bool = False  # whether two of its entries can be the same memory
 
@@ -96,11 +100,14 @@ class Tape:
         self.has_user_rules = False
         self.refusal: ADError | None = None  # the first that the function might have caught
         self.library_call: Any = None  # the function of NumPy or SciPy that is being followed
+        self.observer: Any = None  # looks for signs of a lost slope
+        self.sees_every_call = False  # whether even a function with nothing varied runs rewritten
         self.offload: Any = None  # runs regions, where the back end allows them
         self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
 
         # What was learnt about the program. It lasts one call, so rebinding takes effect.
         self.callees: dict[int, Any] = {}
+        self.methods: dict[Any, Any] = {}  # as `callees`, for the function in a bound method
         self.pinned: list[Any] = []  # objects whose ids are keys here
         self.readers: dict[type, dict[str, Any]] = {}
         self.writers: dict[type, dict[str, Any]] = {}
@@ -111,21 +118,30 @@ class Tape:
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`
         self.exposed: list[Any] = []  # arrays whose address has been taken
-        self.borrowed: list[Any] = []  # varied arrays whose memory another kind of object owns
-        self.point: list[Any] = []  # the arrays that the outermost derivative is taken at
-        self.outside: list[Any] = []  # its function, and the arguments that can hold a cache
+        # Varied arrays whose memory another kind of object owns, after their bounds, in order.
+        self.borrowed: list[tuple[int, int, Any]] = []
         self.files: dict[str, int] = {}  # the slot of each file that holds varied values
+
+    def forget(self) -> None:
+        """Drop what was learnt about functions and classes."""
+        for learnt in (self.readers, self.writers, self.callees, self.methods):
+            learnt.clear()
 
     def root(self, array: Any) -> Any:
         """As `root_of`. But of two arrays made over one buffer, the one that was varied first."""
-        root = root_of(array)
-        for first in self.borrowed if root.base is not None else ():
-            if first is not root and np.may_share_memory(first, array):
-                (low, high), (start, end) = byte_bounds(first), byte_bounds(array)
-                if start < low or end > high:
-                    raise UnsupportedError(_ASTRIDE.at(here()))
-                return first
-        return root
+        root = array.base
+        if type(root) is not np.ndarray or root.base is not None:
+            root = root_of(array)
+        if root.base is None or not self.borrowed or not array.size:
+            return root
+        start, end = byte_bounds(array)
+        k = bisect.bisect_left(self.borrowed, end, key=operator.itemgetter(0))
+        low, high, first = self.borrowed[k - 1]
+        if not k or high <= start or first is root:
+            return root
+        if start < low or end > high:
+            raise UnsupportedError(_ASTRIDE.at(here()))
+        return first
 
     def ref(self, value: Any) -> Ref:
         """How steps refer to a scalar or array, or None if it is not varied."""
@@ -152,7 +168,9 @@ class Tape:
                 return None
             ref = _whole(slot, value)
             if value.base is not None and (lender := _lender(value)) is not None:
-                self.borrowed.append(value)
+                bisect.insort(
+                    self.borrowed, (*byte_bounds(value), value), key=operator.itemgetter(0)
+                )
                 self.table.setdefault(id(lender), slot)  # what is read through it is tainted
             if value.nbytes > _LARGE_BYTES:  # let it go when the program does
                 self.table[id(value)] = ref
@@ -206,24 +224,35 @@ def _lender(root: Any) -> Any:
         return None
 
 
+def _widening(root: Any) -> int:
+    """How many bytes the shadow of this array has for each of its own."""
+    return _WIDER[root.dtype].itemsize // root.itemsize if root.dtype in _WIDER else 1
+
+
+@functools.lru_cache(maxsize=1024)
+def _storage(shape: tuple[int, ...], dtype: Any) -> tuple[Any, Any]:
+    """Shared, since a long record has few shapes."""
+    return shape, _WIDER.get(dtype, dtype)
+
+
 def _whole(slot: int, root: Any) -> Place:
-    shape, dtype = root.shape, root.dtype
     if root.flags.c_contiguous:
-        return Place(slot, (shape, dtype), shape, dtype)
-    low, high = byte_bounds(root)
-    storage = (-((low - high) // root.itemsize),), dtype
-    window = address(root) - low, root.strides
-    return Place(slot, storage, shape, dtype, window, overlaps(root))
+        storage = _storage(root.shape, root.dtype)
+        return Place(slot, storage, *storage)
+    (low, high), scale = byte_bounds(root), _widening(root)
+    storage = _storage((-((low - high) // root.itemsize),), root.dtype)
+    window = scale * (address(root) - low), tuple([scale * stride for stride in root.strides])
+    return Place(slot, storage, root.shape, storage[1], window, overlaps(root))
 
 
 def _place_in(whole: Place, root: Any, view: Any) -> Place:
-    offset = address(view) - address(root) + (whole.window[0] if whole.window else 0)
-    strides = view.strides
+    offset, strides, dtype = address(view) - address(root), view.strides, view.dtype
     unusual = 0 in strides or view.base is not root or whole.overlaps
-    window = offset, strides
-    return Place(
-        whole.slot, whole.storage, view.shape, view.dtype, window, unusual and overlaps(view)
-    )
+    if whole.dtype is not root.dtype and (scale := _widening(root)) > 1:
+        offset, strides = scale * offset, tuple([scale * stride for stride in strides])
+        dtype = _WIDER.get(dtype, dtype)
+    window = offset + whole.window[0] if whole.window else offset, strides
+    return Place(whole.slot, whole.storage, view.shape, dtype, window, unusual and overlaps(view))
 
 
 def overlaps(view: Any) -> bool:

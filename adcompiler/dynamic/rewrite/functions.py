@@ -22,6 +22,8 @@ from adcompiler.runtime.recursion import deep_recursion
 from adcompiler.typed.regions import Outline
 
 HELPERS_CELL = types.CellType()  # `helpers` puts itself here; it cannot be imported before us
+_LOOPS = (gast.For, gast.While, gast.ListComp)
+_LAZY = (gast.Yield, gast.YieldFrom, gast.GeneratorExp, "map", "filter")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Rewritten:
     cells: tuple[int | None, ...]  # for each free variable its place in the original's closure
     text: str  # empty for code that is not the user's
     written: set[writes.Dotted]
+    is_lengthy: bool  # it has a loop, and is done when it returns
 
 
 _rewritten: dict[int, Rewritten] = {}  # by the id of the original code
@@ -66,6 +69,11 @@ def entry_of(fn: types.FunctionType) -> Rewritten:
     return entry
 
 
+def _is_lengthy(tree: Any) -> bool:
+    kinds = {getattr(node, "id", None) or type(node) for node in gast.walk(tree)}
+    return not kinds.isdisjoint(_LOOPS) and kinds.isdisjoint(_LAZY)
+
+
 def _compile(fn: types.FunctionType) -> Rewritten:
     original, source = fn.__code__, source_of(fn)
     home = fn.__globals__.get("__name__") or ""
@@ -94,4 +102,4 @@ def _compile(fn: types.FunctionType) -> Rewritten:
     ]
     own = {*original.co_varnames, *original.co_cellvars, *original.co_freevars}
     written = writes.written_names(source.tree, own) if is_own else set()
-    return Rewritten(code, tuple(places), text, written)
+    return Rewritten(code, tuple(places), text, written, is_own and _is_lengthy(source.tree))

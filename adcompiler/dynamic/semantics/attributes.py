@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import types
 import weakref
@@ -26,6 +27,7 @@ from adcompiler.dynamic.semantics.protocols import is_seen, lookup
 from adcompiler.runtime import trees
 
 _ADDRESSES = {"ctypes", "data", "__array_interface__", "__array_struct__"}
+_WITHOUT_A_DICT = frozenset({np.ndarray, list, dict, set, tuple, str, collections.deque})
 _DESCRIPTIONS = {"shape", "ndim", "size", "dtype", "__class__"}
 
 _RAW_MEMORY = Reason(
@@ -53,7 +55,10 @@ def method(owner: Any, name: str) -> Any:
     cls = type(owner)
     if cls is list and name == "append":
         return owner.append
-    if cls is np.ndarray and type(unbound := getattr(cls, name)) is types.MethodDescriptorType:
+    if (
+        cls in _WITHOUT_A_DICT
+        and type(unbound := getattr(cls, name, None)) is types.MethodDescriptorType
+    ):
         return types.MethodType(calls.callee(unbound), owner)
     return calls.callee(getattr(owner, name) if cls is types.ModuleType else attribute(owner, name))
 
@@ -243,9 +248,7 @@ def _set_on_foreign(owner: Any, name: str, value: Any) -> None:
 def _set_on_class(cls: type, name: str, value: Any) -> None:
     setattr(cls, name, value)
     if callable(value) or hasattr(type(value), "__get__"):
-        tape = current()
-        for learnt in (tape.readers, tape.writers, tape.callees):
-            learnt.clear()
+        current().forget()
 
 
 def _set_on_array(array: Any, name: str, value: Any) -> None:

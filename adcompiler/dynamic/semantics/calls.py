@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import Reason, is_rewritten
-from adcompiler.dynamic.record.reach import CONTAINERS, holds
+from adcompiler.dynamic.record.reach import CONTAINERS, holds, is_soon_clear
 from adcompiler.dynamic.record.substitutes import Function, handler_of
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.rewrite import functions
@@ -25,12 +25,13 @@ from adcompiler.dynamic.semantics import (
     pandas_objects,
     primitives,
     protocols,
+    text,
     wrappers,
 )
 from adcompiler.rules import registry
 from adcompiler.rules.registry import Primitive, definition_of, rule_of
 from adcompiler.runtime.errors import SourceError
-from adcompiler.runtime.trees import DISPLAYS
+from adcompiler.runtime.trees import DISPLAYS, is_foreign
 
 _BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -42,6 +43,7 @@ _CALLED_IN_C = (
     functools.partial,
 )
 _GENERATOR_FLAG = 0x20
+_MOST_INSPECTED = 200  # objects, to learn that a call can reach nothing varied
 
 # The methods of these only move references, apart from the few that have handlers.
 _MOVERS = {
@@ -82,7 +84,10 @@ def callee(fn: Any) -> Any:
         return _bound_method(tape, fn)
     if cls in _BOUND_IN_C and not isinstance(fn.__self__, types.ModuleType | None):
         return _bound_in_c(fn)
-    known = tape.callees[id(fn)] = _declared(fn) or _resolve(tape, fn)
+    known = _declared(fn) or _resolve(tape, fn)
+    if tape.observer is not None:
+        known = tape.observer.callee(fn, known)
+    tape.callees[id(fn)] = known
     tape.pinned.append(fn)
     return known
 
@@ -98,17 +103,17 @@ def _declared(fn: Any) -> Function | None:
 
 
 def _bound_method(tape: Tape, fn: Any) -> Any:
-    known = tape.callees.get(id(fn.__func__))
-    is_rewritten_already = (
-        type(known) is types.FunctionType
-        and known.__globals__ is getattr(fn, "__globals__", None)
-        and known is not fn.__func__
-    )
-    if (registry.revision or not is_rewritten_already) and (declared := _declared(fn)):
+    if (known := tape.methods.get(id(fn.__func__))) is not None:
+        return types.MethodType(known, fn.__self__)
+    if declared := _declared(fn):
         return declared
     if pandas_objects.is_pandas(fn.__self__):
         return functools.partial(pandas_objects.call_method, fn.__self__, fn.__name__)
-    return types.MethodType(callee(fn.__func__), fn.__self__)
+    known = callee(fn.__func__)
+    # Only a library's method, or one with a user's rule, can be declared for one object alone.
+    if not registry.revision and not is_foreign(getattr(fn, "__module__", "builtins")):
+        tape.methods[id(fn.__func__)] = known
+    return types.MethodType(known, fn.__self__)
 
 
 def _bound_in_c(fn: Any) -> Any:
@@ -159,6 +164,8 @@ def _resolve(tape: Tape, fn: Any) -> Any:
         return functools.partial(attributes.call_described, fn) if protocols.is_seen(fn) else fn
     if protocols.is_seen(special := protocols.lookup(cls, "__call__")):
         return types.MethodType(callee(special), fn)
+    if cls in _UNBOUND_IN_C and fn.__objclass__ in (str, bytes):
+        return functools.partial(text.call_method, fn)
     return functools.partial(library.call_unknown, fn)
 
 
@@ -168,6 +175,7 @@ def _runs_users_code(fn: Any, module: str | None) -> bool:
     return is_wrapper or _is_within(module, ("tqdm.contrib",))
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_within(module: str | None, packages: tuple[str, ...]) -> bool:
     return f"{module}.".startswith(tuple(f"{package}." for package in packages))
 
@@ -181,7 +189,8 @@ def _python_function(fn: Any, module: str) -> Function:
     if is_library and not fn.__closure__ and not fn.__code__.co_flags & _GENERATOR_FLAG:
         return definitions.of_stand_in(fn, _if_varied(fn))
     try:
-        return functions.rewritten(fn)
+        recording = functions.rewritten(fn)
+        return _unless_constant(fn, recording) if functions.entry_of(fn).is_lengthy else recording
     except SourceError as error:
         if (forwarding := wrappers.without_source(fn)) is not None:
             return forwarding
@@ -193,6 +202,25 @@ def _python_function(fn: Any, module: str) -> Function:
             SourceError,
         )
         return lambda *args, **kwargs: opaque.run(fn, args, kwargs, reason)
+
+
+def _unless_constant(fn: Any, recording: Function) -> Function:
+    """A call that plainly reaches nothing varied runs as it is. After a miss we look less often."""
+    waits, patience = 0, 1
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        nonlocal waits, patience
+        tape = current()
+        is_rehearsal = tape.observer is not None and tape.observer.is_rehearsal
+        if waits or is_rehearsal or tape.sees_every_call or tape.files:
+            waits = max(waits - 1, 0)
+        elif is_soon_clear(tape, (*args, *kwargs.values(), fn), _MOST_INSPECTED):
+            return fn(*args, **kwargs)
+        else:
+            waits, patience = patience, 2 * patience
+        return recording(*args, **kwargs)
+
+    return run
 
 
 def _if_varied(fn: Any) -> Function:

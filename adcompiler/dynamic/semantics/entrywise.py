@@ -50,20 +50,22 @@ def _planned(partial: Any, count: int) -> tuple[Any, int]:
 def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
     """`fn(*operands)`, where each operand is a number or an array."""
     tape = current()
-    terms, reads = [], 0
-    for operand, (partial, mask) in zip(operands, plan, strict=True):
+    table, terms, reads = tape.table, [], 0
+    for k, operand in enumerate(operands):
         if type(operand) is not np.ndarray:
-            ref = tape.table.get(id(operand))
-        elif operand.dtype.kind == "O":
+            ref = table.get(id(operand))
+        elif operand.dtype.hasobject:
             return on_objects(fn, operands)
         else:
-            ref = tape.ref(operand)
-        if ref is not None and partial is not None:
+            ref = table.get(id(operand)) if operand.base is None else tape.ref(operand)
+        if ref is not None and (partial := plan[k][0]) is not None:
             terms.append((ref, partial))
-            reads |= mask
+            reads |= plan[k][1]
     out = fn(*operands)
     if not terms:
         return out
+    if (observer := tape.observer) is not None and fn in observer.functions:
+        observer.applied(fn, operands, out)
     if type(out) is np.ndarray:
         if out.dtype.kind not in "fc":
             return values.pass_taint(tape, out, operands)
@@ -73,17 +75,18 @@ def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
         out = values.detached(out)
     if (ref := tape.result(out)) is None:
         return out
-    step = Entrywise(ref, terms)
+    step = Entrywise(ref, tuple(terms))
     tape.steps.append(step)
-    if reads & _MAY_REFUSE:
-        step.site = here()
     if reads:
-        step.saved = tuple(
-            [
-                values.saved(tape, v) if reads >> k & 1 else None
-                for k, v in enumerate((out, *operands))
-            ]
-        )
+        saved = [out, *operands]
+        for k, value in enumerate(saved):
+            if not reads >> k & 1:
+                saved[k] = None
+            elif type(value) is np.ndarray:
+                saved[k] = values.saved(tape, value)
+        step.saved = tuple(saved)
+        if reads & _MAY_REFUSE:
+            step.site = here()
     return out
 
 

@@ -54,7 +54,7 @@ def item(owner: Any, index: Any) -> Any:
     tape = current()
     if (source := tape.ref(owner)) is None:
         return out
-    if type(out) is np.float64 and type(index) is int:
+    if type(out) is np.float64 and (type(index) is int or _are_integers(index)):
         slot = tape.table[id(out)] = len(tape.values)
         tape.values.append(out)
         tape.steps.append(Read(slot, source, index))
@@ -66,6 +66,10 @@ def item(owner: Any, index: Any) -> Any:
     elif type(out) is not np.void:  # one record is a view
         tape.obstruct([tape.result(out)], [source], _RECORDS)
     return out
+
+
+def _are_integers(index: Any) -> bool:
+    return type(index) is tuple and _IMMUTABLE.issuperset(map(type, index))
 
 
 def frozen(index: Any) -> tuple[Any, bool]:

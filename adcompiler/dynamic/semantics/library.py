@@ -23,6 +23,7 @@ from adcompiler.dynamic.semantics import (
     primitives,
     protocols,
     rearranging,
+    scalars,
     subclasses,
     values,
 )
@@ -52,7 +53,7 @@ def handler(fn: Any) -> Function:
             return entrywise.apply(fn, plan, args)
         return call(fn, args, kwargs)
 
-    return elementwise
+    return scalars.with_short_cut(fn, elementwise)
 
 
 def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:

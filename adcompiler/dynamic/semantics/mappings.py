@@ -103,6 +103,8 @@ def keyed(table: Any) -> Any:
 
 def _found(table: Any, key: Any, value: Any) -> Any:
     tape = current()
+    if type(key) in ATOMS and id(key) not in tape.table and id(table) not in tape.keys:
+        return value
     given, stored = varied_in(tape, key), tape.keys.get(id(table), {}).get(key, ())
     if given == stored:
         return value

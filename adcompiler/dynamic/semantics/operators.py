@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds
+from adcompiler.dynamic.record.reach import ATOMS, NUMBERS, NUMERIC, holds
 from adcompiler.dynamic.record.steps import Accumulate, MatrixProduct
 from adcompiler.dynamic.record.substitutes import Function, handles
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import (
-    caches,
     calls,
     entrywise,
     implicit,
@@ -23,6 +22,7 @@ from adcompiler.dynamic.semantics import (
     opaque,
     pandas_objects,
     protocols,
+    scalars,
     subclasses,
     text,
     values,
@@ -44,6 +44,8 @@ _BUILT_IN_NUMBERS = (int, float)
 _NUMPY = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, range, collections.deque)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset)
+_FLOATS = frozenset({float, np.float64})
+_TESTED_IN_C = (NUMERIC | {*_CONTAINERS, str, type(None)}) - _FLOATS
 # For these, `+=` with an array makes a new array, and does not extend them.
 _BEATEN_BY_ARRAYS = {
     cls
@@ -174,6 +176,8 @@ def _binary(op: Any, a: Any, b: Any) -> Any:
     if type(a) not in NUMERIC or type(b) not in NUMERIC:
         return _by_protocol(op, a, b)
     if (plan := _plans[op]) is not None:
+        if op in scalars.OPERATORS and (out := scalars.complex_operator(op, a, b)) is not None:
+            return out
         return entrywise.apply(op, plan, (a, b))
     if op is operator.matmul:
         return matrix_product(op, a, b)
@@ -198,6 +202,8 @@ def matrix_product(multiply: Any, a: Any, b: Any) -> Any:
 def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     """What Python does when an operand is neither a number nor an array."""
     name = op.__name__.rstrip("_")
+    if name in _REFLECTED and type(a) in ATOMS and type(b) in ATOMS:
+        return op(a, b)
     if subclasses.is_subclassed(a) or subclasses.is_subclassed(b):
         return op(a, b) if name in _REFLECTED else subclasses.binary(op, a, b)
     forward = protocols.lookup(type(a), f"__{name}__")
@@ -265,7 +271,11 @@ def _plain_number(value: Any) -> Any:
 
 def truth(value: Any) -> Any:
     """`value`, ready to be tested."""
-    if type(value) in NUMERIC or type(value) in _CONTAINERS:
+    if type(value) in _TESTED_IN_C:
+        return value
+    if type(value) in _FLOATS:
+        if value == 0 and (observer := current().observer) is not None:
+            observer.compared(operator.eq, value, 0.0, True)
         return value
     for name in ("__bool__", "__len__"):
         if (method := protocols.lookup(type(value), name)) is not None:
@@ -283,15 +293,15 @@ and_, or_, xor = map(_general, (operator.and_, operator.or_, operator.xor))
 
 
 def _comparison(op: Any) -> Function:
-    is_equality = op in (operator.eq, operator.ne)
-
     @handles(op)
     def compare(a: Any, b: Any) -> Any:
         if (type(a) in NUMERIC and type(b) in NUMERIC) or type(a) is type(b) is str:
-            if is_equality and type(a) is np.ndarray:
-                caches.refuse_a_hit(a, b)
-            return op(a, b)
-        return _by_protocol(op, a, b)
+            result = op(a, b)
+        else:
+            result = _by_protocol(op, a, b)
+        if (observer := current().observer) is not None:
+            observer.compared(op, a, b, result)
+        return result
 
     return compare
 
@@ -301,6 +311,15 @@ ge, eq, ne = map(_comparison, (operator.ge, operator.eq, operator.ne))
 
 
 def is_in(part: Any, whole: Any) -> bool:
+    found = _is_in(part, whole)
+    if found and type(part) is not int and (observer := current().observer) is not None:
+        observer.compared(operator.contains, whole, part, True)
+    return found
+
+
+def _is_in(part: Any, whole: Any) -> bool:
+    if type(whole) is str:
+        return part in whole
     if type(whole) in (dict, set, frozenset):
         return mappings.hashed(part) in whole
     if type(whole) in _SEQUENCES:

@@ -168,7 +168,7 @@ def _are_zero(shadows: list[Any]) -> bool:
 def _like(leaf: Any, d: Any) -> Any:
     """The shadow `d` in the form of `leaf`, for a rule to read."""
     if isinstance(leaf, np.ndarray):
-        return np.zeros(leaf.shape, leaf.dtype) if d is ZERO else d
+        return np.zeros(leaf.shape, leaf.dtype) if d is ZERO else np.asarray(d, leaf.dtype)
     return type(leaf)(fitted(d, np.result_type(leaf)))
 
 

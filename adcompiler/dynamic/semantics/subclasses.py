@@ -159,9 +159,13 @@ def _by_default(fn: Any, args: Args, kwargs: Kwargs) -> Any:
     first = len(tape.steps)
     result = helpers_of_numpy.follow(getattr(body, "__func__", body), (*owner, *args), kwargs)
     is_known = rule_of(fn) is not None or definition_of(fn) is not None
-    if are_arrays and is_known and any(type(step) is Obstructed for step in tape.steps[first:]):
+    if are_arrays and is_known and _is_obstructed(tape.steps[first:]):
         return on_entries(fn, args, kwargs, body)  # it gave the entries to compiled code
     return result
+
+
+def _is_obstructed(steps: list[Any]) -> bool:
+    return any(type(step) is Obstructed and step.reason for step in steps)
 
 
 def _is_ordinary(array: Any) -> bool:

@@ -70,3 +70,11 @@ def _print(*args: Any, **kwargs: Any) -> None:
         implicit.show(print, *args, **kwargs)
     else:  # which the program may read again
         opaque.run(print, args, kwargs, _AS_TEXT)
+
+
+def call_method(method: Any, text: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A method of `str` or `bytes`. Most text is constant, and so is all that comes of it."""
+    tape = current()
+    if id(text) not in tape.table and not kwargs and not (args and holds(tape, args)):
+        return method(text, *args)
+    return opaque.run(method, (text, *args), kwargs)

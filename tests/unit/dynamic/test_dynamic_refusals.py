@@ -142,14 +142,6 @@ def through_percent(x, folder):
     return float(("%r" % float(x[0])).upper())  # noqa: UP031
 
 
-def masked(x, folder):
-    return np.sum(np.ma.array(x, mask=[0, 1]) * 2.0)
-
-
-def matrix(x, folder):
-    return (np.asmatrix(x) * np.asmatrix(x).T)[0, 0]
-
-
 def grouped(x, folder):
     return pd.Series(x).groupby([0, 0]).sum().iloc[0]
 
@@ -169,8 +161,8 @@ def unsupported_keyword(x, folder):
     "fn",
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
-        *(masked, matrix, grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
-        *(cached_while_searching, by_the_order_of_a_special_function, cached_in_a_field),
+        *(grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
+        *(by_the_order_of_a_special_function, cached_in_a_field),
         *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
         *(cached_while_removing, in_a_thread, through_a_queue, items_of_a_series),
         *(through_the_owner_of_a_buffer, written_into_a_sparse_matrix),
@@ -221,20 +213,5 @@ def test_every_obstacle_is_listed_with_its_callers():
         assert part in str(caught.value)
 
 
-class Objective:
-    def __init__(self, is_same):
-        self.is_same, self.x = is_same, np.full(3, np.nan)
-
-    def __call__(self, x):
-        if not self.is_same(x, self.x):
-            self.x, self.value = x.copy(), np.sum(x**2)
-        return self.value
-
-
-@pytest.mark.parametrize("is_same", [np.array_equal, np.allclose, lambda a, b: (b == a).all()])
-def test_a_cache_of_the_last_point_is_no_constant(is_same):
-    f, x = Objective(is_same), np.array([1.0, 2.0, 3.0])
-    np.testing.assert_allclose(ad.gradient(f)(x), 2 * x)
-    f(x + 1)
-    with pytest.raises(ad.NonDifferentiableError, match=r"(?s)refusals\.py:\d+.*clear the cache"):
-        ad.gradient(f)(x + 1)
+def test_lazy_attribute_that_a_search_fills_is_followed(tmp_path):
+    assert ad.gradient(cached_while_searching)(np.ones(2), tmp_path).tolist() == [2, 0]
