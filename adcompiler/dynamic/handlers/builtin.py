@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import hashlib
 import heapq
+import inspect
 import itertools
 import math
 import operator
@@ -44,7 +45,7 @@ all_as_is(functools.partial, functools.update_wrapper, functools.cached_property
 all_as_is(dataclasses.dataclass, dataclasses.field, dataclasses.fields, collections.namedtuple)
 all_as_is(types.SimpleNamespace, types.MethodType, types.MappingProxyType)
 all_as_is(operator.itemgetter, operator.attrgetter, operator.methodcaller, operator.index)
-all_as_is(operator.is_, operator.is_not, MEMOIZED.cache_info)
+all_as_is(sys._getframe, inspect.currentframe, operator.is_, operator.is_not, MEMOIZED.cache_info)
 all_as_is(memory.malloc, memory.calloc, memory.free, memory.whole_allocation, memory.Buffer)
 all_as_is(memory.Allocation.live_content, memory.Buffer.array, memory.Buffer.__len__)
 all_as_is(memory.track_allocations)

@@ -24,7 +24,7 @@ def on_the_recorded_path():
 
 @pytest.mark.parametrize("fn", list(scalars._SLOPES))
 def test_scalar_functions(fn, require_right):
-    require_right(lambda x: fn(x[0]) * fn(float(x[1])), X)
+    require_right(lambda x: fn(x[0]) * (1 + fn(float(x[1]))), X)
     assert ad.hessian(fn)(0.7) == pytest.approx(
         (fn(0.701) - 2 * fn(0.7) + fn(0.699)) / 1e-6, 1e-4, 1e-7
     )
