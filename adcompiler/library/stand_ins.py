@@ -5,6 +5,7 @@ A stand-in does what the real object does, or refuses: an attribute, an assignme
 
 from __future__ import annotations
 
+import sys
 import types
 from typing import Any
 
@@ -38,6 +39,16 @@ def _refusing(name: str) -> Any:
         raise lacking(name)
 
     return method
+
+
+def _is_asked_by_the_library() -> bool:
+    """Whether the statement that is running is one of a definition, and not the user's."""
+    frame: Any = sys._getframe(1)
+    while (module := frame.f_globals.get("__name__", "")).startswith(
+        (__name__, "adcompiler.dynamic.")
+    ):
+        frame = frame.f_back
+    return bool(module.startswith("adcompiler."))
 
 
 class StandIn:
@@ -74,6 +85,12 @@ class StandIn:
             if isinstance(setting := getattr(self._real, name), int | str | None):
                 return setting
         raise lacking(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        has_setter = getattr(getattr(type(self), name, None), "fset", None)
+        if not has_setter and not _is_asked_by_the_library():
+            raise UnsupportedError(_message(f"an assignment to `{name}`"))
+        object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         raise UnsupportedError(_message(f"deleting `{name}`"))

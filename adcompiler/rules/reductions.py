@@ -126,7 +126,9 @@ def _prod_pullback(
     axes = axes_of(axis, a.ndim)
     order = tuple(k for k in range(a.ndim) if k not in axes) + axes
     others = product_of_others(gathered(np.where(where, a, 1.0), axis))
-    others = np.transpose(others.reshape([a.shape[k] for k in order]), np.argsort(order))
+    others = np.transpose(
+        others.reshape([a.shape[k] for k in order]), [order.index(k) for k in range(a.ndim)]
+    )
     return (np.where(where, kept(d_out, axis, a.ndim, keepdims) * conjugated(initial * others), 0),)
 
 

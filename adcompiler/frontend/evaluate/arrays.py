@@ -395,8 +395,6 @@ def has_native_form(fn: Any) -> bool:
 def mapped(fn: Any, m: Machine, *args: Value) -> Value:
     """An elementwise function of numbers, arrays and nested lists."""
     operands = [operand(m, arg) for arg in args]
-    if m.target.native and not has_native_form(fn):
-        m.refuse(f"this call to `{getattr(fn, '__name__', fn)}`")
     if getattr(fn, "__module__", None) == "math" and not all(map(is_scalar, operands)):
         m.refuse("a function of `math` on an array")
     if fn is operator.pow and all(type_of(x).dtype.kind in "ib" for x in operands):

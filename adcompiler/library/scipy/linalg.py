@@ -9,16 +9,14 @@ import scipy.linalg as la
 
 from adcompiler.library.elimination import square
 from adcompiler.library.stand_ins import valued_as
-from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed, written_once
+from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed
 from adcompiler.rules.elementwise import constant, unseen
-from adcompiler.rules.linalg import hermitian
+from adcompiler.rules.linalg import hermitian, substitute, triangle
 from adcompiler.rules.registry import defines, loop_form, rearranges
 from adcompiler.rules.scipy.linalg import (
     mirrored_bands,
     row_order,
     solve_bands,
-    substitute,
-    triangle,
 )
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -112,24 +110,6 @@ def solve_triangular(
     if trans not in (0, "N"):
         a, lower = (a.T if trans in (1, "T") else adjoint(a)), not lower
     return _by_columns(substitute, a, _checked(b, check_finite), lower)
-
-
-@loop_form(substitute)
-def _substitute(a: Array, b: Array, lower: bool) -> Array:
-    n = len(a)
-    x = written_once(np.empty(b.shape, np.result_type(a, b)))
-    given = b.astype(x.dtype)
-    for step in range(n):
-        i = step if lower else n - 1 - step
-        if a[i, i] == 0:
-            raise np.linalg.LinAlgError("singular matrix")
-        first = 0 if lower else i + 1
-        for j in range(b.shape[1]):
-            entry = given[i, j]
-            for k in range(first, first + step):
-                entry -= a[i, k] * x[k, j]
-            x[i, j] = entry / a[i, i]
-    return x
 
 
 @defines(la.cholesky)

@@ -9,30 +9,8 @@ import scipy.linalg
 
 from adcompiler.rules.axes import Array, adjoint, conjugated
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.linalg import substitute
 from adcompiler.rules.registry import primitive
-
-
-def triangle(a: Array, lower: bool) -> Array:
-    return np.tril(a) if lower else np.triu(a)
-
-
-def substitute(a: Array, b: Array, lower: bool) -> Array:
-    """Solve with one triangle of `a`, for each column of the matrix `b`."""
-    return scipy.linalg.solve_triangular(a, b, lower=lower, check_finite=False)
-
-
-def _substitute_tangent(tangents: Any, out: Array, a: Array, b: Array, lower: bool) -> Array:
-    d_a, d_b = tangents[:2]
-    change = 0.0 if d_b is None else d_b
-    return substitute(a, change if d_a is None else change - triangle(d_a, lower) @ out, lower)
-
-
-def _substitute_pullback(d_out: Array, out: Array, a: Array, b: Array, lower: bool) -> Any:
-    d_b = substitute(adjoint(a), d_out, not lower)
-    return -triangle(d_b @ adjoint(out), lower), d_b, None
-
-
-primitive(substitute, _substitute_tangent, _substitute_pullback)
 
 
 def solve_bands(bands: Array, b: Array, above: int) -> Array:

@@ -6,8 +6,8 @@ import scipy.fftpack
 import scipy.linalg as la
 from numpy import polynomial
 
-from adcompiler.rules.linalg import pseudo_inverse
-from adcompiler.rules.scipy.linalg import solve_bands, substitute
+from adcompiler.rules.linalg import pseudo_inverse, substitute
+from adcompiler.rules.scipy.linalg import solve_bands
 
 from .sample import dominant, imaginary, increasing, named, positive, real, sample
 
