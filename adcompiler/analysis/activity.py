@@ -1,12 +1,14 @@
 """Which values need a derivative: those varied by the inputs, and useful to the results.
 
 Activity is about memory, not names. A scalar is its own node of the graph; an array is its sites.
+A function is analysed by itself. Its callers see its `Dependence`, and it sees their `Context`.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from adcompiler.analysis.aliases import (
     Aliases,
@@ -14,12 +16,13 @@ from adcompiler.analysis.aliases import (
     is_view,
     loads_reference,
     stored_references,
+    summarised,
 )
-from adcompiler.ir.attributes import DeterminantPart, Python
+from adcompiler.ir.attributes import DeterminantPart, Function, Python
 from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, merges, variables, walk
 from adcompiler.ir.operations import Derivative, Effect
-from adcompiler.ir.types import OBJECT, Array, is_complex, is_inexact, may_vary
+from adcompiler.ir.types import OBJECT, RECORD, Array, ListOf, is_complex, is_inexact, may_vary
 from adcompiler.rules import registry
 from adcompiler.rules.complex_parts import OF_PARTS
 
@@ -47,12 +50,66 @@ def without_derivative(op: Op) -> NotTyped:
     return NotTyped(f"an inner derivative of a {op.name}", op.where)
 
 
-def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
+@dataclass(frozen=True)
+class Dependence:
+    """What a function does to derivatives. Its parameters and then its results are numbered."""
+
+    flows: frozenset[tuple[int, int]] = frozenset()  # to a result, or to a parameter that it writes
+    in_place: frozenset[int] = frozenset()  # indexed or written
+    merged: frozenset[int] = frozenset()  # parameters whose shadows the forward sweep passes on
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a caller asks of a function's derivative. Parameters and results are numbered alike."""
+
+    varied: frozenset[int]
+    useful: frozenset[int]
+    paired: frozenset[int]  # memory whose shadow or tangent crosses the call
+    changed: frozenset[int]  # memory that is written after the call
+
+    def covers(self, other: Context) -> bool:
+        same = (self.useful, self.paired) == (other.useful, other.paired)
+        return same and self.varied >= other.varied and self.changed >= other.changed
+
+
+def dependence(function: Function) -> Dependence:
+    return summarised(function, _dependence, Dependence())
+
+
+def _dependence(body: Block) -> Dependence:
+    activity, count = Activity(body, [], []), len(body.params)
+    aliases, ends = activity.aliases, [*body.params, *body.yields]
+    outputs = {k: {p} for k, p in enumerate(body.params) if p in aliases.writes}
+    outputs |= {k: set(activity.made(y, body)) for k, y in enumerate(body.yields, count)}
+    flows = {
+        (source, k)
+        for k, nodes in outputs.items()
+        for reached in [_reached(nodes, activity.behind)]
+        for source, param in enumerate(body.params)
+        if param in reached and source != k
+    }
+    passed_on = activity.merged | aliases.all_sites(body.yields)
+    return Dependence(
+        frozenset(flows),
+        frozenset(k for k, atom in enumerate(ends) if activity.is_in_place(atom)),
+        frozenset(
+            k for k, p in enumerate(body.params) if p in passed_on or isinstance(p.type, ListOf)
+        ),
+    )
+
+
+def _flows(op: Op, aliases: Aliases) -> Iterator[tuple[Atom, Atom]]:
     """Each (source, destination) along which a derivative passes, other than by aliasing."""
     declared = op.declared
     if declared.derivative is Derivative.NONE or op.attr is DeterminantPart.SIGN:
         return
-    if op.name == "rule":
+    if op.name == "invoke":
+        if any(var.type is RECORD for var in variables((*op.args, *op.results))):
+            raise NotTyped("a higher derivative of a function that is not inlined", op.where)
+        ends = [*op.args, *map(aliases.made_for, op.results)]
+        yield from ((ends[i], ends[j]) for i, j in dependence(op.attr).flows)
+    elif op.name == "rule":
         inputs, outputs = op.args[: op.attr], [*op.args[op.attr :], *op.results]
         yield from ((x, y) for x in inputs for y in outputs)
     elif op.blocks:
@@ -65,7 +122,7 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Atom]]:
     elif not is_view(op) and not loads_reference(op):
         targets = op.args[:1] if declared.effect is Effect.WRITES else op.results
         references = stored_references(op)
-        sources = op.args[declared.sources or slice(None)]
+        sources = op.args[declared.sources or getattr(op.attr, "sources", slice(None))]
         yield from ((x, y) for x in sources if not _is_among(x, references) for y in targets)
 
 
@@ -87,12 +144,27 @@ def only_adds_axes(op: Op) -> bool:
 
 
 class Activity:
-    def __init__(self, function: Block, inputs: Iterable[Var], outputs: Iterable[Atom]) -> None:
-        self.aliases = Aliases(function)
+    def __init__(
+        self,
+        function: Block,
+        inputs: Iterable[Var] = (),
+        outputs: Iterable[Atom] = (),
+        context: Context | None = None,
+    ) -> None:
+        """For a function that others call, `context` gives the inputs and outputs."""
+        ends, count = [*function.params, *function.yields], len(function.params)
+        self.aliases = Aliases(function, [ends[k] for k in context.changed] if context else ())
+        if context:
+            inputs = [ends[k] for k in context.varied]
+            outputs = [ends[k] for k in context.useful if k < count]
+            outputs += [
+                n for k in context.useful if k >= count for n in self.made(ends[k], function)
+            ]
         ahead: dict[Var, list[Var]] = defaultdict(list)
         behind: dict[Var, list[Var]] = defaultdict(list)
+        self.behind = behind
         for op in walk(function):
-            for source, destination in _flows(op):
+            for source, destination in _flows(op, self.aliases):
                 for a in self._nodes(source):
                     for b in self._nodes(destination):
                         ahead[a].append(b)
@@ -100,12 +172,16 @@ class Activity:
         self._varied = _reached((n for var in inputs for n in self._nodes(var)), ahead)
         self._useful = _reached((n for var in outputs for n in self._nodes(var)), behind)
         self._active = {node for node in self._varied & self._useful if is_inexact(node.type)}
-        self._classify(function)
+        self._classify(function, [ends[k] for k in context.paired] if context else [])
 
     def _nodes(self, atom: Atom) -> Iterable[Var]:
         if not isinstance(atom, Var) or not may_vary(atom.type):
             return ()
         return self.aliases.sites(atom) if is_memory(atom) else (atom,)
+
+    def made(self, result: Atom, function: Block) -> list[Var]:
+        """The nodes of a function's result, other than the memory that it was given."""
+        return [n for n in self._nodes(result) if not (is_memory(n) and n in function.params)]
 
     def is_varied(self, atom: Atom) -> bool:
         return not self._varied.isdisjoint(self._nodes(atom))
@@ -116,10 +192,11 @@ class Activity:
     def is_active(self, atom: Atom) -> bool:
         return not self._active.isdisjoint(self._nodes(atom))
 
-    def _classify(self, function: Block) -> None:
+    def _classify(self, function: Block, crossing: list[Var]) -> None:
         """Sites that one variable may refer to are treated alike."""
         aliases, linked = self.aliases, defaultdict(list)
-        in_place = set(aliases.writes)
+        paired = aliases.all_sites(crossing)
+        in_place = {*aliases.writes, *paired}
         self.merged: set[Var] = set()  # sites that reach a branch's result, a loop or a list
         groups = [[site, *held] for site, held in aliases.contents.items() if held]
         for op in walk(function):
@@ -129,13 +206,34 @@ class Activity:
             in_place.update(
                 var for var in op.results if is_memory(var) and not isinstance(var.type, Array)
             )
+            if op.name == "invoke":
+                groups += self._across(op, in_place, paired)
+        groups += [list(aliases.sites(var)) for var in crossing if var not in function.params]
         for group in filter(None, groups):
             self.merged.update(group)
             for site in group[1:]:
                 linked[site].append(group[0])
                 linked[group[0]].append(site)
-        self._paired = _reached(filter(is_memory, self._active), linked)
+        self._paired = _reached([*filter(is_memory, self._active), *paired], linked)
         self._in_place = _reached(in_place, linked)
+
+    def _across(self, op: Op, in_place: set[Var], paired: set[Var]) -> list[list[Var]]:
+        """Add what a function does to memory, and return the sites that it merges."""
+        aliases, found, ends = self.aliases, dependence(op.attr), (*op.args, *op.results)
+        shared = [y for y in op.results if is_memory(y) and y not in aliases.sites(y)]
+        flat = [x for x in ends if is_memory(x) and not isinstance(x.type, Array)]
+        indexed = [ends[k] for k in found.in_place if k < len(op.args) or ends[k] in shared]
+        in_place |= aliases.all_sites([*indexed, *flat])
+        groups = [[var] for var in (*shared, *(ends[k] for k in found.merged))]
+        # A function cannot make the shadow of flat memory for itself, as it knows no length.
+        given = [ends[k] for k in found.merged if ends[k] in flat and is_inexact(ends[k].type)]
+        if given:
+            groups.append([*given, *(y for y in op.results if is_inexact(y.type))])
+            paired |= aliases.all_sites(given if self.active(ends) else ())
+        return [list(aliases.all_sites(group)) for group in groups]
+
+    def is_in_place(self, atom: Atom) -> bool:
+        return not self._in_place.isdisjoint(self.aliases.sites(atom))
 
     def has_companion(self, atom: Atom) -> bool:
         """Whether some variable needs a derivative of this one's memory, if only zeros."""
@@ -143,7 +241,7 @@ class Activity:
 
     def has_shadow(self, atom: Atom) -> bool:
         """Whether its adjoint is memory that is updated in place, rather than a value."""
-        return self.has_companion(atom) and not self._in_place.isdisjoint(self.aliases.sites(atom))
+        return self.has_companion(atom) and self.is_in_place(atom)
 
     def active(self, atoms: Iterable[Atom]) -> list[Var]:
         return list(filter(self.is_active, variables(atoms)))

@@ -1,15 +1,19 @@
 """Which memory each array, list or pointer may refer to, and when that memory may change.
 
 A site is the variable that a parameter or an allocating operation defines. It stands for every
-block of memory made there.
+block of memory made there. A function is analysed by itself, and its callers see its `Footprint`.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from adcompiler.ir import indexing
+from adcompiler.ir.attributes import Function
+from adcompiler.ir.functions import is_recursive
 from adcompiler.ir.nodes import (
     Atom,
     Block,
@@ -18,13 +22,15 @@ from adcompiler.ir.nodes import (
     Var,
     carried,
     defined,
+    like,
     merges,
     variables,
     walk,
 )
 from adcompiler.ir.operations import LOOPS, WRITES, Result
-from adcompiler.ir.types import Array, Scalar
+from adcompiler.ir.types import Array, Record, Scalar
 
+T = TypeVar("T")
 NOTHING: frozenset[Var] = frozenset()
 
 
@@ -52,8 +58,80 @@ def stored_references(op: Op) -> list[Var]:
     return []
 
 
+def written_by(op: Op) -> list[Var]:
+    """The arguments whose memory `op` itself may change."""
+    if op.name == "invoke":
+        return [op.args[k] for k in footprint(op).writes]
+    return [op.args[0]] if op.name in WRITES else []
+
+
+def written_in(block: Block) -> list[Var]:
+    return [target for op in walk(block) for target in written_by(op)]
+
+
+@dataclass(frozen=True)
+class Returned:
+    """The memory that one result of a function may refer to."""
+
+    arguments: tuple[int, ...] = ()
+    is_made: bool = False  # by the function
+    shares: tuple[int, ...] = ()  # the other results that may refer to what it made
+
+
+@dataclass(frozen=True)
+class Footprint:
+    writes: tuple[int, ...]
+    results: tuple[Returned, ...]
+
+
+def summarised(function: Function, find: Callable[[Block], T], least: T) -> T:
+    """`find(function.body)`, once. For one that calls itself, from `least` until it is stable."""
+    facts: dict[Any, Any] = function.facts
+    if find not in facts:
+        facts[find] = least
+        try:
+            while (found := find(function.body)) != facts[find]:
+                facts[find] = found
+                if not is_recursive(function):
+                    break
+        except BaseException:
+            del facts[find]
+            raise
+    return facts[find]
+
+
+def footprint(op: Op) -> Footprint:
+    """A function that is unfinished, or in a cycle with others, is taken to do the worst."""
+    function = op.attr
+    if function.body is not None and not function.in_cycle:
+        return summarised(function, _footprint, Footprint((), (Returned(),) * len(op.results)))
+    given, results = (
+        tuple(k for k, atom in enumerate(atoms) if is_memory(atom))
+        for atoms in (op.args, op.results)
+    )
+    anything = Returned(given, True, results)
+    return Footprint(given, tuple(anything if is_memory(y) else Returned() for y in op.results))
+
+
+def _footprint(body: Block) -> Footprint:
+    aliases = Aliases(body)
+    sites = list(map(aliases.sites, body.yields))
+    made = [found.difference(body.params) for found in sites]
+    results = (
+        Returned(
+            tuple(k for k, param in enumerate(body.params) if param in sites[j]),
+            bool(made[j]),
+            tuple(i for i, other in enumerate(made) if i != j and not other.isdisjoint(made[j])),
+        )
+        for j in range(len(sites))
+    )
+    writes = (k for k, param in enumerate(body.params) if param in aliases.writes)
+    return Footprint(tuple(writes), tuple(results))
+
+
 class Aliases:
-    def __init__(self, function: Block) -> None:
+    def __init__(self, function: Block, changed: Iterable[Atom] = ()) -> None:
+        """`changed` are the parameters and results that a caller writes afterwards."""
         self.definitions: dict[Var, Op] = {}
         self.contents: dict[Var, frozenset[Var]] = defaultdict(frozenset)
         self._sites: dict[Var, frozenset[Var]] = {
@@ -62,12 +140,19 @@ class Aliases:
         self._position: dict[Op | Var, int] = {}
         self._loops: dict[Op, tuple[Op, ...]] = {}
         self._carried: dict[Var, tuple[Op, Carried]] = {}
+        self._made: dict[Var, Var] = {}  # the site of what a function makes for a result
         self._number(function, ())
+        for record in (p for p in function.params if isinstance(p.type, Record)):
+            self._sites[record] = self.contents[record] = frozenset(self._sites)
         self._solve(list(walk(function)))
+        self._targets: dict[Op, list[Var]] = {}
         self.writes: dict[Var, list[Op]] = defaultdict(list)
         for op in walk(function):
-            for site in self.sites(op.args[0]) if op.name in WRITES else ():
-                self.writes[site].append(op)
+            if op.name in WRITES or op.name == "invoke":
+                self._targets[op] = written_by(op)
+                for site in self.all_sites(self._targets[op]):
+                    self.writes[site].append(op)
+        self.changed = self.all_sites(changed)
 
     def _number(self, block: Block, loops: tuple[Op, ...]) -> None:
         for param in block.params:
@@ -90,12 +175,19 @@ class Aliases:
                 self._sites.update((p, frozenset([p])) for rule in op.blocks for p in rule.params)
             elif op.blocks:
                 flows += [(var, value) for var, value in merges(op) if is_memory(var)]
+            elif op.name == "invoke":
+                flows += self._returned(op)
+            elif op.declared.result is Result.PACKED:
+                flows += [(y, x) for y in op.results for x in op.args if is_memory(y)]
+                if op.name == "record":
+                    self._sites[op.result] = frozenset([self._site_for(op.result)])
+                    loads.append((op.result, op.result))
             elif is_view(op):
                 flows.append((op.result, op.args[0]))
             elif loads_reference(op):
                 loads.append((op.result, op.args[0]))
-            elif op.results and is_memory(op.result):
-                self._sites[op.result] = frozenset(op.results)
+            else:
+                self._sites.update((y, frozenset([y])) for y in op.results if is_memory(y))
             for value in stored_references(op):
                 stores.append((op.result if op.name == "list" else op.args[0], value))
 
@@ -117,6 +209,27 @@ class Aliases:
             for var, holder in loads:
                 for site in self.sites(holder):
                     changed |= grow(self._sites, var, self.contents[site])
+
+    def _returned(self, op: Op) -> list[tuple[Var, Var]]:
+        """A result is its own site only if it is certainly new, and nothing else refers to it."""
+        rows = list(zip(op.results, footprint(op).results, strict=True))
+        for var, returned in rows:
+            if returned.is_made:
+                is_alone = not returned.arguments and not returned.shares
+                self._made[var] = var if is_alone else self._site_for(var)
+                self._sites[var] = frozenset([self._made[var]])
+        flows = [(var, op.args[k]) for var, returned in rows for k in returned.arguments]
+        return flows + [(var, self._made[op.results[j]]) for var, r in rows for j in r.shares]
+
+    def _site_for(self, var: Var) -> Var:
+        site = like(var, "")
+        self._position[site], self.definitions[site] = self._position[var], self.definitions[var]
+        self._sites[site] = frozenset([site])
+        return site
+
+    def made_for(self, result: Var) -> Var | None:
+        """A number itself; for memory, the site of what a function makes for this result."""
+        return self._made.get(result) if is_memory(result) else result
 
     def sites(self, atom: Atom) -> frozenset[Var]:
         return self._sites.get(atom, NOTHING) if isinstance(atom, Var) else NOTHING
@@ -153,10 +266,12 @@ class Aliases:
         return True
 
     def is_written(self, var: Var) -> bool:
-        return any(site in self.writes for site in self.sites(var))
+        return any(site in self.writes or site in self.changed for site in self.sites(var))
 
     def overwritten(self, var: Var, at: Op | Var, or_grown: bool = False) -> bool:
         """Whether what `var` holds at this operation or definition may change from there on."""
+        if not self.changed.isdisjoint(self.sites(var)):
+            return True
         root, here = self.root(var), self._position[at]
         op = self.definitions.get(at) if isinstance(at, Var) else at
         around = self._loops[op] if op else ()
@@ -164,8 +279,7 @@ class Aliases:
             for write in reversed(self.writes.get(site, ())):
                 if (write.name == "append" or write.initialises) and not or_grown:
                     continue
-                target = self.root(write.args[0])
-                made = self._position[target] if target in self.sites(target) else -1
+                made = min(map(self._made_at, self._targets[write]))
                 if made > self._position[root]:
                     continue  # it writes to memory that is newer than `var`
                 if self._position[write] >= here:
@@ -174,6 +288,10 @@ class Aliases:
                 if shared and made < self._position[shared[-1]]:
                     return True
         return False
+
+    def _made_at(self, target: Var) -> int:
+        root = self.root(target)
+        return self._position[root] if root in self.sites(root) else -1
 
     def counts_a_growing_list(self, loop: Op) -> bool:
         """Whether the loop would find another length, as for `items[-1]`, if it ran later."""

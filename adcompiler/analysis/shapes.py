@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from adcompiler.analysis.aliases import summarised
 from adcompiler.ir import indexing
-from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
+from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, variables, walk
 from adcompiler.ir.types import Array, shape_of
 
 
@@ -35,7 +36,9 @@ class Shapes:
             return ()
         if atom not in self._known:
             op = self.definitions.get(atom)
-            derived = self._derived(op) if op else None
+            derived = None
+            if op:
+                derived = self._returned(op, atom) if op.name == "invoke" else self._derived(op)
             pairs = enumerate(zip(fixed, derived or [None] * len(fixed), strict=True))
             self._known[atom] = tuple(
                 n if n is not None else Length(atom, k) if found is None else found
@@ -65,6 +68,19 @@ class Shapes:
                 return tuple(map(self._length, op.args[op.name != "empty" :]))
         return None
 
+    def _returned(self, op: Op, result: Var) -> Shape | None:
+        if op.attr.body is None or result not in op.results:
+            return None
+        shapes = summarised(op.attr, _of_results, ())
+
+        def ours(length: Any) -> Length | int | None:
+            if not isinstance(length, tuple):
+                return length
+            given = self.of(op.args[length[0]])[length[1]]
+            return _trimmed(given, slice(length[2], None, 1))
+
+        return tuple(map(ours, shapes[op.results.index(result)])) if shapes else None
+
     def _length(self, atom: Atom) -> Length | int | None:
         op = self.definitions.get(atom) if isinstance(atom, Var) else None
         return self.of(op.args[0])[op.attr] if op and op.name == "dim" else None
@@ -79,6 +95,20 @@ class Shapes:
             if entry is None or isinstance(entry, slice):
                 found.append(_trimmed(length, entry or indexing.WHOLE))
         return tuple(found)
+
+
+def _of_results(body: Block) -> tuple[Any, ...]:
+    """Their lengths, as numbers or as (parameter, axis, cut)."""
+    if any(op.name == "invoke" and op.attr.body is body for op in walk(body)):
+        return ()
+    shapes = Shapes({var: op for op in walk(body) for var in op.results})
+
+    def outside(n: Length | int) -> Any:
+        if isinstance(n, int):
+            return n
+        return (body.params.index(n.array), n.axis, n.cut) if n.array in body.params else None
+
+    return tuple(tuple(map(outside, shapes.of(result))) for result in body.yields)
 
 
 def _trimmed(length: Any, span: slice) -> Length | int | None:

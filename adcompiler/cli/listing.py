@@ -51,6 +51,7 @@ class Observer(Machine):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self.keeps_functions = False  # each call has its own activity
         self.sources: dict[int, Source] = {}
         self.values: dict[Any, list[Atom]] = defaultdict(list)
         self.holders: dict[Ref, set[Any]] = defaultdict(set)

@@ -15,10 +15,13 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
 from adcompiler.emit import python, syntax
+from adcompiler.emit.library import Library
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
+from adcompiler.emit.titles import titles
 from adcompiler.emit.writer import Writer
 from adcompiler.ir.attributes import Python
+from adcompiler.ir.functions import bodies, calls_in
 from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
 from adcompiler.ir.operations import InvalidIR
@@ -27,7 +30,10 @@ from adcompiler.rules.gamma import digamma
 from adcompiler.runtime import budget, effects
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
-RESERVED = "np math special range len float complex int bool abs max min bounds".split()
+RESERVED = (
+    "np math special range len float complex int bool abs max min bounds "
+    "unbroadcast times_matrix spend spent refund Speculation"
+).split()
 
 
 def module(
@@ -35,44 +41,49 @@ def module(
 ) -> tuple[list[Node], list[Node]]:
     """The imports and the definition. `groups` splits the results, as for `Writer.returned`."""
     writer = NumpyWriter(function, title, has_budget)
+    helpers = [
+        NumpyWriter(callee.body, title, has_budget, main=writer).definition(text)
+        for callee, text in writer.titles.items()
+    ]
     body = writer.block(function)
     results = iter(writer.values(function.yields))
     body.append(writer.returned([([next(results) for _ in range(n)], bare) for n, bare in groups]))
     params = [syntax.parameter(writer.names[param]) for param in function.params]
-    return writer.import_statements(), [syntax.function(title, params, body)]
+    definitions = [*writer.library.definitions(), *helpers, syntax.function(title, params, body)]
+    return [*writer.library.imports(), *writer.import_statements()], definitions
 
 
 def _dtype(dtype: np.dtype[Any]) -> Node:
     return name("bool" if dtype.kind == "b" else f"np.{dtype.name}")
 
 
+def _words(function: Block) -> set[str]:
+    """The names that its operations need in scope."""
+    ops = list(walk(function))
+    applied = {getattr(op.attr, "__name__", "") for op in ops if op.name == "map"}
+    found = {n for n in applied if not any(hasattr(home, n) for home in (np, math, operator))}
+    return found.union(*(python.names_in(op.attr) for op in ops if isinstance(op.attr, Python)))
+
+
 class NumpyWriter(Writer):
     def __init__(
-        self, function: Block, title: str, has_budget: bool, taken: Sequence[str] = ()
+        self,
+        function: Block,
+        title: str,
+        has_budget: bool,
+        taken: Sequence[str] = (),
+        main: NumpyWriter | None = None,
     ) -> None:
-        super().__init__()
-        self.function = function
-        helpers = [getattr(op.attr, "__name__", "") for op in walk(function) if op.name == "map"]
-        helpers = [n for n in helpers if not any(hasattr(home, n) for home in (np, math, operator))]
-        reserved = [
-            *RESERVED,
-            *helpers,
-            *taken,
-            *(
-                n
-                for op in walk(function)
-                if isinstance(op.attr, Python)
-                for n in python.names_in(op.attr)
-            ),
-            title,
-            "unbroadcast",
-            "times_matrix",
-            "spend",
-            "spent",
-            "refund",
-            "Speculation",
-        ]
-        self.names, self.has_budget = Names(function, reserved, lambda var: None, False), has_budget
+        super().__init__(main)
+        self.function, self.has_budget = function, has_budget
+        self.reserved: set[str] = main.reserved if main else {*RESERVED, *taken, title}
+        if not main:
+            whole = Block(ops=[op for body in bodies(function) for op in body.ops])
+            self.library = Library(whole)
+            self.reserved |= _words(whole) | self.library.names
+            self.titles = titles(function, self.reserved)
+        called = (self.titles[op.attr] for op in calls_in(function))
+        self.names = Names(function, {*self.reserved, *called}, lambda var: None, False)
 
     @functools.cached_property
     def aliases(self) -> Aliases:
@@ -153,9 +164,28 @@ class NumpyWriter(Writer):
             case "undefined" | "unset":
                 is_number = isinstance(kind, Scalar) and kind != OBJECT
                 return constant(kind.dtype.type().item() if is_number else None)
-            case "evaluate" | "call":
+            case "invoke":
+                return self.invocation(op)
+            case "record":
+                return syntax.bare_or_tuple(self.values(args))
+            case "evaluate" | "call" | "primitive":
                 return self._in_python(op)
         raise InvalidIR(f"`{op.name}` cannot be written for NumPy")
+
+    def unpacking(self, op: Op) -> list[Node]:
+        if op.name == "fields" and len(op.results) < 2:
+            return []
+        value = self.invocation(op) if op.name == "invoke" else self.value(op.args[0])
+        targets = self.values(op.results)
+        return [assign(syntax.bare_or_tuple(targets), value) if targets else gast.Expr(value)]
+
+    def definition(self, title: str) -> Node:
+        function = self.function
+        body = self.block(function)
+        if function.yields:
+            body.append(gast.Return(syntax.bare_or_tuple(self.values(function.yields))))
+        params = [syntax.parameter(self.names[param]) for param in function.params]
+        return syntax.function(title, params, body)
 
     def _in_python(self, op: Op) -> Node:
         for word in python.names_in(op.attr) & {*effects.__all__}:

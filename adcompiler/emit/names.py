@@ -13,9 +13,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.aliases import is_memory, written_by
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, free, reads, variables
-from adcompiler.ir.operations import LOOPS, WRITES
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import BOOL
 
 DEEPEST = 12
@@ -68,11 +68,16 @@ class Names:
                 self._same.update(
                     {op.results[0]: op.blocks[0].params[0]} if op.name == "while" else {}
                 )
-            if op.blocks or op.name in (*WRITES, "release", "call"):
+            if op.name == "fields" and len(op.results) == 1 and not self.native:
+                self._same[op.result] = op.args[0]  # one value needs no tuple around it
+                op.args[0].name, op.args[0].hint = op.result.name, op.result.hint
+            if op.blocks or written_by(op) or op.name in ("release", "call"):
                 waiting = {
                     var: entry for var, entry in waiting.items() if not entry[2] and not op.blocks
                 }
-            elif op.results and op.result.name is None and not depth and self._is_trivial(op):
+            elif len(op.results) != 1 or (op.name == "invoke" and self.native):
+                continue
+            elif op.result.name is None and not depth and self._is_trivial(op):
                 self.inlined[op.result] = op
             elif op.declared.is_expression and (op.result.name is None or op.name == "unset"):
                 if self.uses[op.result] == 1 and depth < DEEPEST:

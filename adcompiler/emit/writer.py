@@ -13,6 +13,7 @@ from adcompiler.emit import syntax
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, call, constant, name
 from adcompiler.emit.unparse import Comment
+from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Atom, Block, Op, Statement, Var, carried
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import Scalar
@@ -26,8 +27,10 @@ class Writer:
 
     names: Names
 
-    def __init__(self) -> None:
-        self.imports: dict[str, set[str]] = {}
+    def __init__(self, main: Writer | None = None) -> None:
+        """The other functions of a module share the imports and titles of the `main` one."""
+        self.imports: dict[str, set[str]] = main.imports if main else {}
+        self.titles: dict[Function, str] = main.titles if main else {}
         self._quoted: Statement | None = None
 
     def expression(self, op: Op) -> Node:
@@ -113,16 +116,27 @@ class Writer:
                 body += self._quote(op.source, body)
             if op.blocks:
                 body += {"if": self._branch, "for": self._for, "while": self._while}[op.name](op)
+            elif op.name in ("invoke", "fields"):
+                body += self.unpacking(op)
+            elif len(op.results) > 1:
+                body.append(assign(syntax.tuple_of(self.values(op.results)), self.expression(op)))
             elif op.results:
                 body.append(self.assignment(op.result, self.expression(op)))
             else:
                 body += self.effect(op)
         return body
 
+    def invocation(self, op: Op) -> Node:
+        return call(self.titles[op.attr], *self.values(op.args))
+
+    def unpacking(self, op: Op) -> list[Node]:
+        """The statement for an `invoke` or `fields`, which have any number of results."""
+        raise NotImplementedError
+
     def _quote(self, source: Statement, body: list[Node]) -> list[Node]:
         gap = [Comment()] if self._quoted is None and body else []
         self._quoted = source
-        return [*gap, Comment(source.text)]
+        return [*gap, Comment(source.text)] if source.text else []
 
     def moved(self, var: Var, atom: Atom) -> Node:
         return self.value(atom)

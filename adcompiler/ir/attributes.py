@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -64,6 +64,24 @@ class Python:
     sends: bool = False  # what it is given may come back through another call
     receives: bool = False  # its result may hold what another call has sent
     inert: bool = False  # its result is a count, an index or a truth value, with no derivative
+
+
+@dataclass(eq=False)
+class Function:
+    """What an `invoke` calls. Its body reads nothing from outside, and acts on nothing there.
+
+    An argument that it writes shares no memory with another. It may call itself.
+    """
+
+    name: str
+    body: Any = None  # a Block, or None while that is being built
+    role: str = ""  # which part of the helper's derivative it is, if any
+    in_cycle: bool = False  # a derivative's function that may lead back to itself through others
+    facts: dict[Any, Any] = field(default_factory=dict, repr=False)  # what analyses have found
+
+    @property
+    def __name__(self) -> str:
+        return f"{self.name}_{self.role}" if self.role else self.name
 
 
 class Seed(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.ir import indexing
-from adcompiler.ir.attributes import Failure, Products, Reduction, Trips
+from adcompiler.ir.attributes import Failure, Function, Products, Reduction, Trips
 from adcompiler.ir.folding import folded
 from adcompiler.ir.indexing import Index
 from adcompiler.ir.nodes import (
@@ -106,7 +106,9 @@ class Builder:
 
     def pure(self, name: str, args: Sequence[Atom], kind: Type, attr: Any = None) -> Atom:
         """An operation that reads no memory, so an equal one in scope can stand for it."""
-        key = name, attr, kind, *(a if isinstance(a, Var) else repr(a) for a in args)
+        # Each call of a helper keeps its own, so that all its calls come out alike.
+        call = self.source.call if self.source and not self.native else None
+        key = name, attr, kind, call, *(a if isinstance(a, Var) else repr(a) for a in args)
         for scope in reversed(self._shared):
             if key in scope:
                 return scope[key]
@@ -124,6 +126,15 @@ class Builder:
             self._shared.pop()
             self.block, self.source = outer, source
 
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """Meanwhile, nothing that has been computed or checked so far is relied on."""
+        outer, self._shared = self._shared, [{}]
+        try:
+            yield
+        finally:
+            self._shared = outer
+
     def structure(
         self,
         name: str,
@@ -134,6 +145,9 @@ class Builder:
     ) -> Op:
         op = Op(name, tuple(args), tuple(results), attr, tuple(blocks), self.source, self.derived)
         return self.add(op)
+
+    def invoke(self, function: Function, args: Sequence[Atom], results: Sequence[Var]) -> Op:
+        return self.structure("invoke", args, results, (), function)
 
     def loop(
         self,

@@ -57,13 +57,20 @@ def _is_length(b: Builder, atom: Atom) -> bool:
     return atom in b.definitions and b.definitions[atom].name in ("dim", "length")
 
 
+def _are_one_length(b: Builder, x: Atom, y: Atom) -> bool:
+    first, second = b.definitions.get(x), b.definitions.get(y)
+    if not first or not second or not first.name == second.name == "dim":
+        return False
+    return (first.args, first.attr) == (second.args, second.attr)
+
+
 def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     if fn is np.where and not isinstance(args[0], Var):
         return args[1] if args[0] else args[2]
     if len(args) != 2:
         return None
     x, y = args
-    if x is y and fn in REFLEXIVE:
+    if fn in REFLEXIVE and (x is y or _are_one_length(b, x, y)):
         return REFLEXIVE[fn]
     if fn in (operator.add, operator.mul, operator.and_, max) and not isinstance(x, Var):
         x, y = y, x

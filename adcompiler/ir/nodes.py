@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.ir.operations import LOOPS, Effect, Operation, operation
-from adcompiler.ir.types import PYTHON_SCALARS, Scalar, Type
+from adcompiler.ir.types import INT, PYTHON_SCALARS, Scalar, Type
 from adcompiler.runtime.errors import Location, Obstacle
 
 
@@ -28,6 +29,8 @@ class Var:
     type: Any  # a Type; each reader knows which kind to expect
     name: str | None = None
     hint: str | None = None  # what to call it otherwise, if it needs a variable at all
+    # Its place and name in each inlined call that takes or returns it.
+    known_as: dict[Call, tuple[int, str]] | None = None
 
 
 Atom = Any  # a Var, or a number
@@ -55,6 +58,21 @@ class Statement:
     where: Location
     text: str
     in_adjoint: bool = False
+    call: Call | None = None  # of the helper that holds it
+
+
+@dataclass(eq=False)
+class Call:
+    """One inlined call of a helper. `transforms.outlining` can make a function of it again."""
+
+    name: str
+    helper: Any  # the same for all its calls
+    statement: Statement | None  # that makes the call
+    is_library: bool = False
+
+    @property
+    def parent(self) -> Call | None:
+        return self.statement.call if self.statement else None
 
 
 @dataclass(eq=False, slots=True)
@@ -144,6 +162,10 @@ def walk(block: Block) -> Iterator[Op]:
             pending.pop()
 
 
+def blocks_of(function: Block) -> list[Block]:
+    return [function, *(inner for op in walk(function) for inner in op.blocks)]
+
+
 def acts_outside(block: Block) -> bool:
     """Whether running it again, later or in another thread would show."""
     return any(op.declared.effect is Effect.OUTSIDE for op in walk(block))
@@ -181,7 +203,7 @@ def renamed(atoms: Iterable[Atom], names: Mapping[Var, Atom]) -> tuple[Atom, ...
 
 def substitute(block: Block, names: Mapping[Var, Atom]) -> None:
     """Change what `block` reads, in place."""
-    for inner in [block, *(nested for op in walk(block) for nested in op.blocks)] if names else ():
+    for inner in blocks_of(block) if names else ():
         inner.yields[:] = renamed(inner.yields, names)
         for op in inner.ops:
             op.args = renamed(op.args, names)
@@ -201,15 +223,33 @@ def cloned(op: Op, names: dict[Var, Atom]) -> Op:
     return replace(op, args=args, results=tuple(fresh(op.results)), blocks=tuple(blocks))
 
 
+def copied(block: Block) -> Block:
+    """A copy with variables of its own, apart from those that it reads from outside."""
+    return cloned(Op("function", blocks=(block,)), {}).blocks[0]
+
+
 def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
     """A companion of `var`, such as `d_x` for `x`."""
-    hint = prefix + (var.hint or "t") if prefix else var.hint
-    return Var(kind or var.type, var.name and prefix + var.name, hint)
+    if not prefix:
+        return Var(kind or var.type, var.name, var.hint, var.known_as)
+    return Var(kind or var.type, var.name and prefix + var.name, prefix + (var.hint or "t"))
 
 
 def name_after(derivative: Var, var: Var) -> None:
     companion = like(var, "d_")
     derivative.name, derivative.hint = companion.name, companion.hint
+
+
+def is_named_constant(op: Op) -> bool:
+    """A number that is passed to a helper stays a variable, so that it can be a parameter."""
+    return op.attr is operator.pos and not op.derived and not isinstance(op.args[0], Var)
+
+
+def enclose(block: Block) -> None:
+    """What it allocates or records is given back at its end."""
+    mark = Var(INT, "mark")
+    block.ops[:0] = [Op("mark", (), (mark,))]
+    block.ops.append(Op("release", (mark,)))
 
 
 def vectorises(op: Op) -> bool:
@@ -228,6 +268,8 @@ _WORDS = {
 
 def description(op: Op) -> str | None:
     """A word for a result that the user has not named: the array read, or what made it."""
+    if op.name == "invoke":
+        return str(op.attr.name)
     if op.name == "getitem":
         base = op.args[0].name or op.args[0].hint
         return base and base.removeprefix("saved_").removesuffix("_data")

@@ -14,6 +14,7 @@ from adcompiler.ir.attributes import (
     DeterminantPart,
     Draw,
     Failure,
+    Function,
     Products,
     Python,
     Reduction,
@@ -32,6 +33,7 @@ class Effect(enum.Enum):
     NONE = "it only computes its result"
     RAISES = "it may raise where the user wrote it, so only the compiler's own may be dropped"
     WRITES = "it changes the memory of its first argument"
+    CALLS = "it may raise, and change the arguments that its function writes"
     STAYS = "it stays, though nothing reads it"
     OUTSIDE = "the world sees it: it happens once, in order, and in the calling thread"
 
@@ -41,6 +43,8 @@ class Result(enum.Enum):
     VIEW = "memory of its first argument"
     PART = "a view, a stored reference or a copy, as the types of its arguments decide"
     MERGED = "what one of its blocks yields"
+    RETURNED = "what its function yields"
+    PACKED = "it stands for all the memory that its arguments reach"
 
 
 class Derivative(enum.Enum):
@@ -48,7 +52,8 @@ class Derivative(enum.Enum):
     BLANK = "it makes memory or a placeholder with no content yet"
     LINEAR = "the tangent is the same operation on the tangent of its first argument"
     OWN = "it has a tangent and an adjoint of its own in `transforms`"
-    BLOCKS = "that of its blocks"
+    BLOCKS = "that of its blocks, or of its function"
+    RULE = "that of the library's rule, which `transforms.primitives` splices in"
     REFUSED = "it has none, so the result may not depend on a varied value through it"
 
 
@@ -159,9 +164,19 @@ _declare("rule", "*inputs, *outputs", E.STAYS, D.BLOCKS, Stage.TRACED, int)
 _declare("check", "holds", E.STAYS, D.NONE, ALL, Failure)
 _declare("nonnegative", "index", E.STAYS, D.NONE, Stage.NATIVE, Failure)
 
+# Functions. A forward sweep hands a `record` to its pullback, which takes out the `fields`.
+_expression("invoke", "*arguments", E.CALLS, D.BLOCKS, ALL, Function, Result.RETURNED)
+_expression("record", "*values", E.NONE, D.REFUSED, Stage.NUMPY | Stage.NATIVE, result=Result.PACKED)  # noqa: E501
+_declare("fields", "record", E.NONE, D.REFUSED, Stage.NUMPY | Stage.NATIVE, result=Result.PACKED)
+
 # Python, for what the compiler does not model. Each has one result or none.
 _expression("evaluate", "*operands", E.RAISES, D.REFUSED, ALL, Python)
 _declare("call", "*operands", E.OUTSIDE, D.REFUSED, ALL, Python)
+
+# A library function, called for real. It may have several results. In native code only `slopes`
+# is left to say so, until the derivative has been taken.
+_declare("primitive", "*operands", E.RAISES, D.RULE, ARRAYS, Python)
+_declare("slopes", "result, *operands, *results", E.WRITES, D.RULE, Stage.PASSING, object)
 
 # Assumptions and marks, which a later pass checks or removes.
 _declare("unwritten", "*arrays", E.STAYS, D.NONE, Stage.PASSING)

@@ -71,6 +71,14 @@ class Pointer:
         return f"pointer[{self.element}]"
 
 
+@dataclass(frozen=True)
+class Record(Pointer):
+    """What a function's forward sweep keeps for its pullback. Only those two know its fields."""
+
+    def __str__(self) -> str:
+        return "record"
+
+
 Type = Scalar | Array | ListOf | Pointer
 
 BOOL = Scalar(np.dtype(bool), "python")
@@ -78,6 +86,7 @@ INT = Scalar(np.dtype(np.int64), "python")
 FLOAT = Scalar(np.dtype(np.float64), "python")
 COMPLEX = Scalar(np.dtype(np.complex128), "python")
 OBJECT = Scalar(np.dtype(object), "python")  # any other Python object, which only Python reads
+RECORD = Record(Scalar(np.dtype(np.int64)))
 PYTHON_SCALARS: dict[type, Scalar] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 

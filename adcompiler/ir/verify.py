@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from adcompiler.ir.nodes import Block, Var, is_number, merges, type_of
+from adcompiler.ir.nodes import Block, Op, Var, is_number, merges, type_of
 from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.types import fits
+
+
+def _fits_its_function(op: Op) -> bool:
+    ours, theirs = (*op.args, *op.results), (*op.attr.body.params, *op.attr.body.yields)
+    return len(ours) == len(theirs) and all(
+        fits(a.type, b.type)
+        for a, b in zip(ours, theirs, strict=True)
+        if isinstance(a, Var) and isinstance(b, Var)
+    )
 
 
 def verify(function: Block) -> Block:
@@ -30,6 +39,8 @@ def verify(function: Block) -> Block:
             use(op.args, op.name)
             if not isinstance(op.attr, op.declared.attr):
                 raise InvalidIR(f"`{op.name}` cannot have the attribute {op.attr!r}")
+            if op.name == "invoke" and op.attr.body and not _fits_its_function(op):
+                raise InvalidIR(f"this call does not fit `{op.attr.__name__}`")
             for inner in op.blocks:
                 visit(inner)
             for var, value in merges(op):

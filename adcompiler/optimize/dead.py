@@ -36,7 +36,7 @@ class _Liveness:
         self._needs: dict[Op | Var, list[Op | Atom]] = defaultdict(list)
         self._pending: list[Op | Atom] = list(function.yields)
         self._survey(function, None)
-        self._reads(function.yields)
+        self._reads([*function.yields, *function.params])  # a caller may read what it passed
         while self._pending:
             item = self._pending.pop()
             if isinstance(item, Op | Var) and item not in self.live:

@@ -22,6 +22,7 @@ from adcompiler.ir.nodes import (
     Var,
     carried,
     defined,
+    is_named_constant,
     like,
     renamed,
     same,
@@ -63,6 +64,8 @@ class Rewriter:
                 if isinstance(value, Var) and value.name is None:
                     value.name = result.name
                     value.hint = value.hint if op.name == "getitem" else result.hint or value.hint
+                if isinstance(value, Var) and value.known_as is None:
+                    value.known_as = result.known_as
                 self.names[result] = value
         return list(renamed(block.yields, self.names))
 
@@ -78,6 +81,8 @@ class Rewriter:
 
     def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         b = self.b
+        if is_named_constant(op) and not self.native:
+            return b.add(replace(op, results=tuple(self.fresh(op.results)))).results
         if op.name == "map" and (self.native or not any(map(is_memory, (op.result, *args)))):
             return [self._retyped(b.map(op.attr, *args), op.result)]
         if op.name == "cast" and not is_memory(op.result) and not is_memory(args[0]):

@@ -20,7 +20,7 @@ from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Op, Var, type_of
 from adcompiler.ir.operations import Derivative, Effect, handler
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, shape_of
-from adcompiler.transforms import partials
+from adcompiler.transforms import partials, primitives
 
 if TYPE_CHECKING:
     from adcompiler.transforms.reverse import Reverse
@@ -34,7 +34,9 @@ def apply(r: Reverse, op: Op) -> None:
     derivative = op.declared.derivative
     if derivative in (Derivative.NONE, Derivative.BLANK):
         return
-    if derivative is Derivative.REFUSED:
+    if derivative is Derivative.RULE:
+        primitives.adjoint(r, op)
+    elif derivative is Derivative.REFUSED:
         if r.activity.active(op.results):
             raise without_derivative(op)
     elif op.declared.effect is Effect.WRITES:

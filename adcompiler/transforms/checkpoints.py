@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
+from adcompiler.analysis.aliases import Aliases, is_memory, stored_references, written_by
 from adcompiler.ir.attributes import ALONE, Trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
@@ -72,6 +72,8 @@ def _can_replay(loop: Op, aliases: Aliases, visible: set[Var]) -> bool:
         if not inside.isdisjoint(aliases.sites(v.param)):
             return False
     for op in walk(body):
+        if op.name == "invoke" and not all(isinstance(x.type, Array) for x in written_by(op)):
+            return False  # it may append
         if stored_references(op) and op.name != "list" or op.name == "append":
             if not aliases.sites(op.args[0]) <= inside:
                 return False
@@ -215,10 +217,3 @@ def _copy(b: Builder, source: Var, target: Var | None, aliases: Aliases) -> Var:
         trips=ALONE,
     )
     return into
-
-
-def enclose(back: Block) -> None:
-    """What a segment has recorded is given back once it has been reversed."""
-    mark = Var(INT, "mark")
-    back.ops[:0] = [Op("mark", (), (mark,))]
-    back.ops.append(Op("release", (mark,)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcompiler.analysis.activity import Activity, partials_of, without_derivative
+from adcompiler.analysis.activity import Activity, Context, partials_of, without_derivative
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.shapes import Shapes
 from adcompiler.frontend.state.machine import handles
@@ -31,7 +31,8 @@ from adcompiler.ir.operations import LOOPS, WRITES, Derivative, handler
 from adcompiler.ir.types import FLOAT, Scalar, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import times, unordered_add
-from adcompiler.transforms import partials
+from adcompiler.transforms import calls, partials, primitives
+from adcompiler.transforms.pushforwards import Pushforward
 
 
 def forward(
@@ -42,13 +43,12 @@ def forward(
     With a `width`, it does so for that many directions, one after the other, in one run.
     """
     wanted = [atom for atom in function.yields[outputs] if is_inexact(type_of(atom))]
-    sweep = Forward(Activity(function, wrt, wanted), native, width)
-    b, inputs = sweep.b, list(function.params)
-    for lane in sweep.lanes:
-        lane.update((var, like(var, "d_")) for var in wrt)
-        function.params += [lane[var] for var in wrt]
-    sweep.block(function, [var for var in inputs if var not in sweep.lanes[0]])
-    with b.inside(function):
+    begin = functools.partial(Forward, native, width)
+    sweep = begin(
+        Activity(function, wrt, wanted), calls.Derivatives(functools.partial(Pushforward, begin))
+    )
+    sweep.run(function, wrt)
+    with sweep.b.inside(function):
         function.yields += [sweep.result(atom, lane) for lane in sweep.lanes for atom in wanted]
     return drop_dead(function)
 
@@ -58,10 +58,29 @@ TANGENTS: dict[str, Callable[[Forward, Op, Lane], Atom]] = {}  # of results, oth
 
 
 class Forward:
-    def __init__(self, activity: Activity, native: bool, width: int) -> None:
+    def __init__(
+        self,
+        native: bool,
+        width: int,
+        activity: Activity,
+        functions: calls.Derivatives[Pushforward],
+    ) -> None:
+        self.functions = functions
+        self.contexts: dict[Op, Context] = {}
         self.activity, self.native, self.b = activity, native, Builder(native=native)
         self.shapes = Shapes(activity.aliases.definitions)
         self.lanes: list[Lane] = [{} for _ in range(width)]
+
+    def run(self, function: Block, wrt: Sequence[Var]) -> None:
+        """Give `function` the tangents of `wrt` as further parameters, and compute all others."""
+        inputs = list(function.params)
+        self.contexts = calls.contexts(
+            function, self.activity, lambda op, k: self.needs((*op.args, *op.results)[k])
+        )
+        for lane in self.lanes:
+            lane.update((var, like(var, "d_")) for var in wrt)
+            function.params += [lane[var] for var in wrt]
+        self.block(function, [var for var in inputs if var not in self.lanes[0]])
 
     def needs(self, atom: Atom) -> bool:
         return (
@@ -85,7 +104,7 @@ class Forward:
             return self.b.zeros_like(atom)
         return lane[atom] if self.native else self.b.copy(lane[atom])
 
-    def _variable(self, var: Var) -> Var:
+    def variable(self, var: Var) -> Var:
         kind = Scalar(var.type.dtype, "either") if isinstance(var.type, Scalar) else var.type
         return like(var, "d_", kind)
 
@@ -100,6 +119,10 @@ class Forward:
                     self._loop(op)
                 elif op.name == "if":
                     self._branch(op)
+                elif op in self.contexts:
+                    self.functions.of(op.attr, self.contexts[op]).call(self, op)
+                elif op.name == "invoke":
+                    self.b.add(op)
                 elif op.name == "rule":
                     raise NotTyped("forward mode through a rule of your own", op.where)
                 else:
@@ -109,7 +132,7 @@ class Forward:
         pairs = [(v, lane) for v in carried(op) if self.needs(v.param) for lane in self.lanes]
         inits = [self.of(v.init, lane) for v, lane in pairs]
         for v, lane in pairs:
-            lane[v.param], lane[v.result] = self._variable(v.param), self._variable(v.result)
+            lane[v.param], lane[v.result] = self.variable(v.param), self.variable(v.result)
         self.block(op.blocks[0])
         more = [
             Carried(init, lane[v.param], self.of(v.next, lane), lane[v.result])
@@ -125,12 +148,14 @@ class Forward:
             self.block(block)
             block.yields += [self.of(block.yields[k], lane) for k, lane in pairs]
         for k, lane in pairs:
-            lane[op.results[k]] = self._variable(op.results[k])
+            lane[op.results[k]] = self.variable(op.results[k])
         self.b.add(replace(op, results=(*op.results, *(lane[op.results[k]] for k, lane in pairs))))
 
     def _simple(self, op: Op) -> None:
         self.b.add(op)
-        if (
+        if op.declared.derivative is Derivative.RULE:
+            primitives.tangent(self, op)
+        elif (
             op.name in WRITES
             and self.needs(op.args[0])
             and op.declared.derivative is Derivative.OWN
@@ -213,7 +238,7 @@ class Forward:
         borrowed = (
             made is None or made.name not in ("map", "matmul", "reduce") or d.name is not None
         ) or made.attr is np.real  # which is a view
-        shares = borrowed and bool(self.activity.aliases.writes)
+        shares = borrowed and bool(self.activity.aliases.writes or self.activity.aliases.changed)
         unordered = var.type.layout == "contiguous" != d.type.layout
         return (
             self.b.copy(d, var.type.dtype)

@@ -41,7 +41,8 @@ from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import unordered_add
-from adcompiler.transforms import adjoints, partials, tape
+from adcompiler.transforms import adjoints, calls, partials, tape
+from adcompiler.transforms.pullbacks import Pullback, Site, adjoint_variable, shadow_crosses
 from adcompiler.transforms.shadows import Shadows
 
 FRESH = "map", "matmul", "reduce", "full", "cast"  # their results are new memory
@@ -50,7 +51,9 @@ TURN = "turn"  # an operation that does nothing, between the two sweeps
 
 def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = False) -> Block:
     """`function`, which now also yields the gradient of its first result with respect to `wrt`."""
-    sweep = Reverse(function, wrt, native)
+    begin = functools.partial(Reverse, native)
+    activity = Activity(function, wrt, function.yields[:1])
+    sweep = begin(function, activity, calls.Derivatives(functools.partial(Pullback, begin)), [])
     b, value = sweep.b, function.yields[0]
     with b.inside() as back:
         sweep.contribute(value, 1.0)
@@ -66,16 +69,24 @@ def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = Fal
 
 
 class Reverse:
-    def __init__(self, function: Block, wrt: Sequence[Var], native: bool) -> None:
-        self.native = native
-        self.activity = Activity(function, wrt, function.yields[:1])
-        self.aliases = self.activity.aliases
+    def __init__(
+        self,
+        native: bool,
+        function: Block,
+        activity: Activity,
+        pullbacks: calls.Derivatives[Pullback],
+        given: list[Var],
+    ) -> None:
+        """A caller passes the shadows of the `given` parameters."""
+        self.native, self.activity, self.aliases = native, activity, activity.aliases
         self.b, self.forward = Builder(native=native), Builder()
         made = self.aliases.definitions, self.b.definitions, self.forward.definitions
         self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
         self.rewinds = any(getattr(op.attr, "checkpointed", False) for op in self.own_ops)
-        self.shadows = Shadows(function, self.activity, self.forward)
+        contexts = calls.contexts(function, activity, functools.partial(shadow_crosses, activity))
+        self.calls = {op: Site(op, pullbacks.of(op.attr, c)) for op, c in contexts.items()}
+        self.shadows = Shadows(function, activity, self.forward, self.calls, given)
         self.adjoints: dict[Var, Atom] = {}
         # Adjoints that may be infinite, or zero because something did not select their value.
         self.wild: set[Var] = set()
@@ -190,17 +201,16 @@ class Reverse:
                 )
             elif op.name == "rule":
                 self._rule(op)
+            elif op in self.calls:
+                self.calls[op].go_back(self)
+            elif op.name == "invoke":
+                continue  # nothing active passes through it
             else:
                 adjoints.apply(self, op)
         self.b.source = None
 
     def _by_value(self, atoms: Sequence[Atom]) -> list[Var]:
         return [var for var in self.activity.active(atoms) if self.shadow(var) is None]
-
-    def _adjoint_variable(self, var: Var) -> Var:
-        if isinstance(var.type, Array):
-            return like(var, "d_", Array(var.type.dtype, var.type.shape, "any"))
-        return like(var, "d_", Scalar(var.type.dtype, "either"))
 
     def _branch(self, op: Op) -> None:
         seeds = [self.adjoints.pop(result, None) for result in op.results]
@@ -223,13 +233,13 @@ class Reverse:
                 continue
             for arm, end in zip(arms, ends, strict=True):
                 with self.b.inside(arm):
-                    arm.yields.append(self._or_zero(end[var], var, op))
-            results.append(self._adjoint_variable(var))
+                    arm.yields.append(self.or_zero(end[var], var, op))
+            results.append(adjoint_variable(var))
             self.adjoints[var] = self.mark(results[-1])
             self.sums.update(results[-1:] if before[var] in self.sums else ())
         self.b.structure("if", op.args, results, arms)
 
-    def _or_zero(self, d: Atom | None, var: Var, op: Op) -> Atom:
+    def or_zero(self, d: Atom | None, var: Var, op: Op) -> Atom:
         return self.zero(var, lambda: self.dims(var, op)) if d is None else d
 
     def _loop(self, op: Op) -> None:
@@ -239,10 +249,10 @@ class Reverse:
         in_place = any(self.shadow(x) for o in walk(body) for x in (*o.args, *o.results))
         if not in_place and not any(v.result in self.adjoints for v in varying):
             return
-        inits = [self._or_zero(self.adjoints.pop(v.result, None), v.result, op) for v in varying]
-        inits += [self._or_zero(self.adjoints.pop(var, None), var, op) for var in outer]
+        inits = [self.or_zero(self.adjoints.pop(v.result, None), v.result, op) for v in varying]
+        inits += [self.or_zero(self.adjoints.pop(var, None), var, op) for var in outer]
         owners = [*(v.param for v in varying), *outer]
-        params = [self._adjoint_variable(var) for var in owners]
+        params = [adjoint_variable(var) for var in owners]
         if any(map(self.is_wild, inits[: len(varying)])) or not self._is_plain(op):
             self.wild.update(params)
         self.sums.update(params[len(varying) :])
@@ -259,7 +269,7 @@ class Reverse:
                 )
         self.mirrors[body] = back
         rows = zip(inits, params, back.yields, owners, strict=True)
-        variables = [Carried(i, p, y, self._adjoint_variable(var)) for i, p, y, var in rows]
+        variables = [Carried(i, p, y, adjoint_variable(var)) for i, p, y, var in rows]
         if not self.wild.isdisjoint(params):
             self.wild.update(v.result for v in variables)
         steady = {v.param: v.init for v in variables if v.next is v.param}  # as that of a sum is
@@ -290,7 +300,7 @@ class Reverse:
             or (
                 op.name == "map" and partials.is_delicate(op) and self.activity.is_active(op.result)
             )
-            or (op.name in (*WRITES, "reduce"))
+            or (op.name in (*WRITES, "reduce", "invoke"))
             or (op.name == "getitem" and op.args[0] in self.aliases.definitions)
             for op in body.ops
         )
@@ -335,14 +345,14 @@ class Reverse:
         for x, d in zip(scalars, renamed(rule.yields, names), strict=True):
             self.contribute(x, d, wild=True)
 
-    def gradients(self, wrt: Sequence[Var]) -> list[Atom]:
-        """Each is an array of its own, whatever adjoints it was shared with."""
+    def gradients(self, wrt: Sequence[Var], may_share: bool = False) -> list[Atom]:
+        """Unless they `may_share` memory with other adjoints, each is an array of its own."""
         found: list[Atom] = []
         for var in wrt:
             d = self.shadow(var) or self.adjoints.get(var)
             if d is None:
                 d = self.b.zeros_like(var)
-            elif is_memory(d):
+            elif is_memory(d) and not may_share:
                 made = self.b.definitions.get(d) or self.forward.definitions.get(d)
                 if d in found or made is None or made.name not in FRESH or made.attr is np.real:
                     d = self.b.copy(d)

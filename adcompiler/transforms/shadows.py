@@ -10,6 +10,7 @@ from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, Carried, Op, Var, carried, like, with_carried
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Array, ListOf, Pointer
+from adcompiler.transforms.pullbacks import Site
 
 
 def _grows(op: Op) -> bool:
@@ -19,11 +20,18 @@ def _grows(op: Op) -> bool:
 class Shadows:
     """Adds zeroed shadows to a function in place. `of[x]` is the shadow of `x`."""
 
-    def __init__(self, function: Block, activity: Activity, b: Builder) -> None:
-        self.activity, self.b = activity, b
-        self.of: dict[Var, Var] = {}
+    def __init__(
+        self,
+        function: Block,
+        activity: Activity,
+        b: Builder,
+        calls: dict[Op, Site],
+        given: list[Var],
+    ) -> None:
+        self.activity, self.b, self.calls = activity, b, calls
+        self.of = {param: like(param, "d_") for param in given}
         self.movable: set[Var] = set()  # those that the reverse sweep can allocate for itself
-        self.extend(function, function.params)
+        self.extend(function, [param for param in function.params if param not in self.of])
 
     def extend(self, block: Block, inputs: list[Var]) -> None:
         ops, block.ops = block.ops, []
@@ -62,12 +70,15 @@ class Shadows:
                 self.extend(block, [])
                 block.yields += [self.of[block.yields[k]] for k in places]
             op.results += tuple(self._declare(op.results[k]) for k in places)
+        elif op in self.calls:
+            self.calls[op].go_forward(self.of)
         self.b.add(op)
         if op.blocks:
             return
-        if op.results and has_shadow(op.result):
-            self._allocate(op.result, op)
-        elif (_grows(op) or stored_references(op)) and has_shadow(op.args[0]):
+        for result in op.results:
+            if has_shadow(result) and result not in self.of:
+                self._allocate(result, op)
+        if not op.results and (_grows(op) or stored_references(op)) and has_shadow(op.args[0]):
             args = self.of[op.args[0]], self._companion(op.args[1]), *op.args[2:]
             self.b.add(replace(op, args=args, derived=True))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, Op, Var, like, reads, variables, walk
+from adcompiler.ir.nodes import Atom, Block, Op, Var, enclose, like, reads, variables, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
@@ -33,7 +33,7 @@ MOST_COST, MOST_FOR_A_CONDITION = 24, 4
 
 @dataclass
 class _Home:
-    """A block of the forward sweep, other than the outermost."""
+    """A block of the forward sweep whose variables the reverse sweep cannot simply read."""
 
     op: Op
     block: Block
@@ -65,23 +65,43 @@ def record(
     for trip, inner in fusion.fuse_sweeps(function, ahead, mirrors, aliases) if fuses else ():
         record(trip, inner, mirrors, movable, aliases, fuses)
         if fusion.keeps_memory(trip):
-            checkpoints.enclose(trip)
+            enclose(trip)
     forward = [op for op in function.ops if op in ahead]
     back = Block([], [op for op in function.ops if op not in ahead])
     for loop in checkpoints.marked(forward, mirrors):
         rerun, inner = checkpoints.replay(loop, mirrors, aliases)
         record(rerun, inner, mirrors, movable, aliases)
-        checkpoints.enclose(rerun)
+        enclose(rerun)
     back.yields = function.yields
     tapes = _Tapes(Block([], forward), mirrors, movable, aliases)
     tapes.plan(back)
     function.ops = tapes.finish_forward() + tapes.rewrite(back, [], False).ops
 
 
+def record_apart(
+    forward: Block, back: Block, mirrors: dict[Block, Block], movable: set[Var], aliases: Aliases
+) -> dict[Var, Var]:
+    """For sweeps that are two functions. Returns the values to hand over, with their new names."""
+    mirrors[forward] = back
+    tapes = _Tapes(forward, mirrors, movable, aliases, _Home(Op("invoke"), forward, None, 1))
+    tapes.plan(back)
+    forward.ops = tapes.finish_forward()
+    tapes.rewrite(back, [], False)
+    return {var: tapes.fields[var] for var in tapes.homes if var in tapes.fields}
+
+
 class _Tapes:
     def __init__(
-        self, forward: Block, mirrors: dict[Block, Block], movable: set[Var], aliases: Aliases
+        self,
+        forward: Block,
+        mirrors: dict[Block, Block],
+        movable: set[Var],
+        aliases: Aliases,
+        function: _Home | None = None,
     ) -> None:
+        """The variables of a `function` that is called do not last until its reverse sweep."""
+        self.function = function
+        self.fields: dict[Var, Var] = {}
         self.forward, self.mirrors, self.movable, self.aliases = forward, mirrors, movable, aliases
         self.homes: dict[Var, _Home] = {}
         self.blocks: dict[Block, _Home] = {}
@@ -89,7 +109,7 @@ class _Tapes:
         self.recipes: dict[Var, Op | Var] = {}  # how the reverse sweep gets each value
         self.saves: dict[Var, Op] = {}
         self.slots: dict[Block, tuple[_Home, Atom | None, Atom]] = {}
-        self._survey(forward, None)
+        self._survey(forward, function)
 
     def _survey(self, block: Block, home: _Home | None) -> None:
         for op in block.ops:
@@ -218,9 +238,9 @@ class _Tapes:
         return self.slots.setdefault(loop.block, found)
 
     def _export(self, var: Var) -> None:
-        """Outside all loops, a branch's value simply stays in its variable."""
+        """Outside all loops, a value simply stays in its variable, or goes into the record."""
         value, home = var, self.homes[var]
-        while home:
+        while home is not self.function:
             for block in home.op.blocks:
                 if block is not home.block:
                     block.ops.append(Op("unset", (), (Var(var.type),), derived=True))
@@ -228,6 +248,9 @@ class _Tapes:
             value = like(var, "")
             home.op.results += (value,)
             home = home.parent  # type: ignore[assignment]
+        if self.function:
+            self.homes.setdefault(value, self.function)
+            value = self.fields.setdefault(value, like(var, ""))
         self.recipes[var] = value
 
     def finish_forward(self, block: Block | None = None) -> list[Op]:

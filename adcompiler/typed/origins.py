@@ -42,7 +42,7 @@ class Tagger:
             elif op.name == "if":
                 self._merge(op, array)
             else:
-                self.tags[array] = self._made(op)
+                self.tags[array] = self._made(op, array)
         return self.tags[array]
 
     def _carry(self, loop: Op, array: Var) -> None:
@@ -66,9 +66,11 @@ class Tagger:
         for block, tag in zip(branch.blocks, sides, strict=True):
             block.yields.append(tag)
 
-    def _made(self, op: Op) -> Atom:
+    def _made(self, op: Op, array: Var) -> Atom:
         if loads_reference(op):
             raise NotTyped("a result that is an array out of a list", op.where)
+        if op.name == "invoke" and array not in self.aliases.sites(array):
+            raise NotTyped("a result that a function may or may not have made", op.where)
         b = Builder()
         if is_view(op):
             tag = b.map(operator.or_, self(op.args[0]), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +15,8 @@ from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.frontend.intrinsics import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Block, NotTyped, Op, Var, cloned, like, type_of
+from adcompiler.ir.functions import bodies, callees
+from adcompiler.ir.nodes import Block, NotTyped, Op, Var, like, type_of
 from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
 from adcompiler.lower import lower
@@ -27,12 +29,14 @@ from adcompiler.optimize.hoist import hoist
 from adcompiler.optimize.independence import mark_independent
 from adcompiler.optimize.parallel import split_parallel
 from adcompiler.optimize.private import privatise
+from adcompiler.optimize.releases import release_after_calls
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
-from adcompiler.transforms import jacobians
+from adcompiler.transforms import inlining, jacobians
 from adcompiler.transforms.checkpoints import segmented
 from adcompiler.transforms.forward import forward
+from adcompiler.transforms.outlining import fold_named_constants, outline
 from adcompiler.transforms.reverse import reverse
 
 Mode = Literal["value", "grad", "vjp", "jvp", "hvp", "columns", "rows"]
@@ -77,11 +81,10 @@ def transformed(
     traced: Block, request: Request, variant: Variant, native: bool
 ) -> tuple[Block, int]:
     """The function for a request, and how many of its results are outputs."""
-    function = cloned(Op("function", blocks=(traced,)), {}).blocks[0]
-    mode = request.mode
-    if mode == "vjp":
+    function = _with_functions(inlining.private_copy(traced), request, variant, native)
+    if request.mode == "vjp":
         _weigh_outputs(function)
-    if mode == "rows":
+    if request.mode == "rows":
         if variant.has_budget:
             raise NotTyped("checkpoints in a reverse sweep that runs many times")
         jacobians.pick_one_output(function)
@@ -90,16 +93,44 @@ def transformed(
     if variant.levels:
         segmented(function, variant.levels)
     if native:
-        function = lower(verify(function), variant.cautious)
-        function = (
-            _optimised(drop_dead(function), variant) if variant.optimised else drop_dead(function)
-        )
-    function, count = _differentiated(verify(function), request, variant, native)
-    function = expand(verify(function), native)
-    if native and variant.optimised:
-        function = split_parallel(split_scatters(hoist(forward_stores(function), loads=False)))
-        function = function if variant.cautious else assume_small_angles(function)
-    return verify(reuse_scratch(drop_dead(function)) if native else function), count
+        function = lower(_each(function, verify), variant.cautious)
+        function = _each(function, lambda body: _optimised(drop_dead(body), variant))
+    function, count = _differentiated(_each(function, verify), request, variant, native)
+    function = _each(function, lambda body: expand(verify(body), native))
+    return _each(_finished(function, variant) if native else function, verify), count
+
+
+def _each(function: Block, change: Callable[[Block], Block]) -> Block:
+    """Apply a pass to all that `function` calls, and to itself."""
+    for callee in callees(function):
+        callee.body = change(callee.body)
+    return change(function)
+
+
+def _with_functions(function: Block, request: Request, variant: Variant, native: bool) -> Block:
+    """Decide which calls stay calls."""
+    # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
+    if request.mode in ("hvp", "rows") or variant.levels:
+        inlining.inline_all(function)
+    else:
+        outline(function, native)
+    inlining.inline_entangled(function)
+    for body in bodies(function):
+        fold_named_constants(body)
+        inlining.keep_calls_in_one_thread(body)
+    return function
+
+
+def _finished(function: Block, variant: Variant) -> Block:
+    """The passes after differentiation, for native code."""
+    if variant.optimised:
+        function = _each(function, lambda body: hoist(forward_stores(body), loads=False))
+        # Two of a function's shadows may be the same memory, so its additions stay in order.
+        function = split_parallel(split_scatters(function))
+        function = function if variant.cautious else _each(function, assume_small_angles)
+    function = _each(function, lambda body: reuse_scratch(drop_dead(body)))
+    release_after_calls(function)
+    return function
 
 
 def _differentiated(
@@ -122,6 +153,8 @@ def _differentiated(
 
 
 def _optimised(function: Block, variant: Variant) -> Block:
+    if not variant.optimised:
+        return function
     function = simplify(function, native=True, unroll=True)
     function = simplify(forward_stores(function), native=True, unroll=True)
     function = simplify(hoist(function, loads=not variant.cautious), native=True)

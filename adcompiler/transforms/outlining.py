@@ -1,0 +1,220 @@
+"""Makes a function again of each helper that the front end has inlined.
+
+The front end inlines so that it sees constants, objects and closures across a call, and each
+operation remembers its `Call`. Here the operations of one call become a function, whose parameters
+are what they read and whose results are what is read of them. Calls that come out alike share it.
+
+On NumPy that is for the reader. Native code is faster inlined, so there it is done only to helpers
+whose copies would take long to compile.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.ir.attributes import Function
+from adcompiler.ir.functions import callees, can_cross, can_move
+from adcompiler.ir.nodes import (
+    Block,
+    Call,
+    Op,
+    Var,
+    blocks_of,
+    copied,
+    defined,
+    is_named_constant,
+    reads,
+    substitute,
+    walk,
+)
+from adcompiler.ir.operations import LOOPS
+from adcompiler.ir.types import Array, Scalar, Type, join
+
+# Sizes are in operations. Natively, a loop or an operation on arrays counts as `HEAVY` of them.
+FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 8, 3, 16
+HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
+MOST_PARAMETERS = 24  # on NumPy, where more would not be read
+
+
+def outline(function: Block, native: bool) -> None:
+    bodies = {callee.body: callee for callee in callees(function)} | {function: None}
+    sizes: Counter[Call | None] = Counter()
+    for op in (op for body in bodies for op in walk(body)):
+        weight = _weight(op, native)
+        for call in (*_calls_around(op), None):
+            sizes[call] += weight
+    chosen = _too_costly(sizes) if native else _worth_a_name(sizes)
+    known: dict[Hashable, Function] = {}
+    for body, callee in bodies.items() if chosen else ():
+        body.ops = _Outliner(body, callee, chosen, known, native).visit(body.ops, None)
+
+
+def fold_named_constants(function: Block) -> None:
+    constants = {op.result: op.args[0] for op in walk(function) if is_named_constant(op)}
+    for block in blocks_of(function) if constants else ():
+        block.ops = [op for op in block.ops if not is_named_constant(op)]
+    substitute(function, constants)
+
+
+def _calls_around(op: Op) -> Iterator[Call]:
+    call = op.source.call if op.source else None
+    while call:
+        yield call
+        call = call.parent
+
+
+def _weight(op: Op, native: bool) -> int:
+    if op.name in ("dim", "check", "cast", "undefined") and not any(map(is_memory, op.results)):
+        return 0
+    on_arrays = any(map(is_memory, op.results)) and op.name not in ("getitem", "view", "pack")
+    is_heavy = op.name in LOOPS or op.name == "reduce" or on_arrays
+    return HEAVY if native and is_heavy else 1
+
+
+def _by_helper(sizes: Counter[Call | None]) -> list[list[Call]]:
+    found = defaultdict(list)
+    for call in filter(None, sizes):
+        found[call.helper].append(call)
+    return list(found.values())
+
+
+def _worth_a_name(sizes: Counter[Call | None]) -> set[Call]:
+    def is_worth_it(call: Call, is_repeated: bool) -> bool:
+        if call.is_library:
+            return sizes[call] >= FEWEST_IN_LIBRARY
+        if is_repeated:
+            return sizes[call] >= FEWEST_REPEATED
+        is_wrapped = sizes[call.parent] - sizes[call] < 2
+        return sizes[call] >= FEWEST_ALONE and not is_wrapped
+
+    return {c for calls in _by_helper(sizes) for c in calls if is_worth_it(c, len(calls) > 1)}
+
+
+def _too_costly(sizes: Counter[Call | None]) -> set[Call]:
+    """The largest helpers first, as one copy of such a helper holds fewer of the others."""
+    chosen: set[Call] = set()
+    copies: set[Call] = set()  # the calls that are gone, once their helper is a function
+
+    def remains(call: Call | None) -> bool:
+        return call is None or (call not in copies and remains(call.parent))
+
+    for calls in sorted(_by_helper(sizes), key=lambda calls: -max(map(sizes.__getitem__, calls))):
+        large = [call for call in calls if sizes[call] >= FEWEST_NATIVE]
+        repeats = list(filter(remains, large))[1:]
+        if sum(sizes[call] for call in repeats) > NATIVE_BUDGET:
+            chosen.update(large)
+            copies.update(repeats)
+    return chosen
+
+
+class _Outliner:
+    def __init__(
+        self,
+        body: Block,
+        owner: Function | None,
+        chosen: set[Call],
+        known: dict[Hashable, Function],
+        native: bool,
+    ) -> None:
+        self.owner, self.chosen, self.known, self.native = owner, chosen, known, native
+        self.uses = Counter(reads(body))
+
+    def _outermost(self, op: Op, within: Call | None) -> Call | None:
+        found = None
+        for call in _calls_around(op):
+            if call is within:
+                return found
+            found = call if call in self.chosen else found
+        return None if within else found
+
+    def visit(self, ops: list[Op], within: Call | None) -> list[Op]:
+        calls = [self._outermost(op, within) for op in ops]
+        ends = {call: k + 1 for k, call in enumerate(calls)}
+        result, k = [], 0
+        while k < len(ops):
+            if call := calls[k]:
+                run, k = self.visit(ops[k : ends[call]], call), ends[call]
+                result += self._extracted(run, call)
+                continue
+            is_threaded = self.native and ops[k].name == "for" and ops[k].attr.parallel
+            for block in () if ops[k].name == "rule" or is_threaded else ops[k].blocks:
+                block.ops = self.visit(block.ops, within)
+            result.append(ops[k])
+            k += 1
+        return result
+
+    def _extracted(self, run: list[Op], call: Call) -> list[Op]:
+        def place(var: Var) -> float:
+            return var.known_as[call][0] if call in (var.known_as or ()) else float("inf")
+
+        block = Block([], run)
+        inside, uses = defined(block), Counter(reads(block))
+        made = (var for op in run for var in op.results)
+        results = sorted((v for v in made if self.uses[v] > uses[v] or place(v) < 1e9), key=place)
+        args = sorted((var for var in uses if var not in inside), key=place)
+        if (
+            not all(can_cross(var.type) for var in (*args, *results))
+            or not all(can_move(op) and not self._leads_back(op) for op in walk(block))
+            or (not self.native and len(args) + len(results) > MOST_PARAMETERS)
+        ):
+            return run
+        self.uses.subtract(uses)
+        self.uses.update(args)
+        block.params, block.yields = args, list(results)
+        function = self._function(block, call)
+        return [Op("invoke", tuple(args), tuple(results), function, (), call.statement)]
+
+    def _leads_back(self, op: Op) -> bool:
+        return op.name == "invoke" and op.attr is self.owner
+
+    def _function(self, block: Block, call: Call) -> Function:
+        order: dict[Var, int] = {}
+        key = call.helper, _shape(block, order, self.native)
+        if (function := self.known.get(key)) is not None:
+            theirs: dict[Var, int] = {}
+            _shape(function.body, theirs, self.native)
+            for ours, other in zip(theirs, order, strict=True):
+                ours.type = join(ours.type, other.type) or ours.type
+            return function
+        body = copied(block)
+        for var in (*body.params, *body.yields):
+            if call in (var.known_as or ()):
+                var.name = var.known_as[call][1] or None
+        if call.is_library:  # its statements are not the user's, so there is nothing to quote
+            for op in walk(body):
+                op.source = op.source and replace(op.source, text="")
+        return self.known.setdefault(key, Function(call.name, body))
+
+
+def _shape(block: Block, order: dict[Var, int], native: bool) -> Hashable:
+    """Equal for blocks that differ only in their variables, and in what is known of their types."""
+
+    def define(variables: Any, exactly: bool = False) -> Hashable:
+        order.update((var, len(order)) for var in variables)
+        return tuple(var.type if exactly else _storage(var.type, native) for var in variables)
+
+    def use(atoms: Any) -> Hashable:
+        return tuple(order[atom] if isinstance(atom, Var) else repr(atom) for atom in atoms)
+
+    def of(op: Op) -> Hashable:
+        attr = op.attr if isinstance(op.attr, Hashable) else id(op.attr)
+        inner = tuple(_shape(nested, order, native) for nested in op.blocks)
+        has_typed_text = op.name in ("pack", "undefined") or (
+            op.name == "cast" and not is_memory(op.result)
+        )
+        flags = op.derived, op.initialises
+        return op.name, attr, flags, use(op.args), inner, define(op.results, has_typed_text)
+
+    return define(block.params), tuple(map(of, block.ops)), use(block.yields)
+
+
+def _storage(kind: Type, native: bool) -> Hashable:
+    if isinstance(kind, Scalar):
+        return kind.dtype
+    if native or not isinstance(kind, Array):
+        return kind
+    return kind.dtype, tuple(length == 1 for length in kind.shape)
