@@ -1,0 +1,35 @@
+"""The passes for native code, in their order. Each function takes one lowered body."""
+
+from __future__ import annotations
+
+from adcompiler.ir.nodes import Block
+from adcompiler.optimize.finishing import assume_small_angles
+from adcompiler.optimize.forwarding import forward_stores
+from adcompiler.optimize.hoist import hoist
+from adcompiler.optimize.independence import mark_independent
+from adcompiler.optimize.long_loops import split_long_loops
+from adcompiler.optimize.parallel import split_parallel
+from adcompiler.optimize.precision import widen_sums
+from adcompiler.optimize.private import privatise
+from adcompiler.optimize.scatters import split_scatters
+from adcompiler.optimize.simplify import simplify
+
+
+def before_differentiation(body: Block, cautious: bool) -> Block:
+    body = simplify(body, native=True, unroll=True)
+    body = simplify(forward_stores(body), native=True, unroll=True)
+    body = simplify(hoist(body, loads=not cautious), native=True)
+    return mark_independent(privatise(body))
+
+
+def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kernel: bool) -> Block:
+    """Two shadows that a function is handed may be one, so only a kernel reorders its additions."""
+    if is_kernel:
+        body = widen_sums(body)
+    if optimised:
+        body = hoist(forward_stores(body), loads=False)
+        if is_kernel:
+            body = split_parallel(split_scatters(body))
+        if not cautious:
+            body = assume_small_angles(body)
+    return split_long_loops(body)
