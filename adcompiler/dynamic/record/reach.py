@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import gc
+import itertools
 import types
 import weakref
 from collections.abc import Iterable, Iterator, Set
@@ -78,10 +79,10 @@ def reachable(values: Iterable[Any]) -> Iterator[Any]:
     return (value for ring in _rings(values, _Scan(current())) for value in ring.values())
 
 
-def held_by(value: Any, known: dict[int, Any]) -> Iterator[Any]:
+def held_by(value: Any, known: dict[int, Any], depth: int | None = None) -> Iterator[Any]:
     """As `reachable`, but neither through classes and globals, nor to or through the `known`."""
     rings = _rings([value], _Scan(IDLE, enters_code=False), dict(known))
-    return (found for ring in rings for found in ring.values())
+    return (found for ring in itertools.islice(rings, depth) for found in ring.values())
 
 
 @dataclass(slots=True)

@@ -11,6 +11,8 @@ import bisect
 import ctypes
 import functools
 import operator
+import os
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,7 +122,9 @@ class Tape:
         self.exposed: list[Any] = []  # arrays whose address has been taken
         # Varied arrays whose memory another kind of object owns, after their bounds, in order.
         self.borrowed: list[tuple[int, int, Any]] = []
-        self.files: dict[str, int] = {}  # the slot of each file that holds varied values
+        self.files: dict[str, int] = {}  # the slot of each channel by which varied values have left
+        self.first_left = 0  # when the first did, in nanoseconds
+        self.own_files: set[str] = set()  # those that the function has since filled with constants
 
     def forget(self) -> None:
         """Drop what was learnt about functions and classes."""
@@ -171,6 +175,9 @@ class Tape:
                 bisect.insort(
                     self.borrowed, (*byte_bounds(value), value), key=operator.itemgetter(0)
                 )
+                if isinstance(value, np.memmap) and value.filename:
+                    self.first_left = self.first_left or time.time_ns()
+                    self.files[os.path.realpath(value.filename)] = slot
                 self.table.setdefault(id(lender), slot)  # what is read through it is tainted
             if value.nbytes > _LARGE_BYTES:  # let it go when the program does
                 self.table[id(value)] = ref

@@ -18,7 +18,6 @@ from adcompiler.dynamic.semantics import (
     attributes,
     classes,
     definitions,
-    implicit,
     library,
     mappings,
     opaque,
@@ -151,7 +150,7 @@ def _resolve(tape: Tape, fn: Any) -> Any:
         return unwrapped
     module = fn.__globals__.get("__name__") if cls is types.FunctionType else opaque.module_of(fn)
     if _is_within(module, ("logging",)) and cls is types.FunctionType:
-        return functools.partial(implicit.show, fn)
+        return functools.partial(text.log, fn)
     if _is_within(module, _AS_IS_MODULES) and not _runs_users_code(fn, module):
         return wrappers.progress_bar(fn) if isinstance(fn, type) and "tqdm" in module else fn
     if _is_within(module, _PLOTTING):

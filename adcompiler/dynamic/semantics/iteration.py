@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import functools
+import gc
 import itertools
 import types
 import weakref
@@ -11,17 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import Reason
+from adcompiler.dynamic.record.obstacles import Reason, is_ours, is_rewritten
 from adcompiler.dynamic.record.reach import CONTAINERS, NUMBERS, behind_proxy, holds
 from adcompiler.dynamic.record.substitutes import handles, handles_each
-from adcompiler.dynamic.record.tape import current, is_live
+from adcompiler.dynamic.record.tape import IDLE, current, is_live
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import calls, indexing, opaque, pandas_objects
 from adcompiler.dynamic.semantics.protocols import is_seen, lookup
 from adcompiler.runtime.trees import is_labelled
 
 _PLAIN = frozenset({list, tuple, range, dict, set, frozenset, collections.deque})
-_PAIRING = frozenset({zip, enumerate})  # which an opaque call may have made
+_OVER_A_SEQUENCE = type(iter(np.zeros(0)))
+_OVER_A_TUPLE = type(iter(()))
+_LAZY = frozenset(
+    {zip, enumerate, map, filter, reversed, _OVER_A_SEQUENCE, type(iter(int, 1))}
+    | {cls for cls in vars(itertools).values() if hasattr(cls, "__next__")} - {itertools.repeat}
+)
+_CALLING = _LAZY - {zip, enumerate, reversed, itertools.chain, itertools.cycle, itertools.islice}
 _PASSING_ON = {"builtins", "itertools", "collections", "_collections", "tqdm"}
 
 _UNKNOWN_ITEMS = Reason(
@@ -39,8 +47,10 @@ _BUFFERED = Reason(
 def each(iterable: Any) -> Any:
     """An iterable with the same items, each of which is known if it is varied."""
     cls = type(iterable)
-    if cls in _PLAIN or (cls in _PAIRING and id(iterable) not in current().table):
+    if cls in _PLAIN:
         return iterable
+    if cls in _LAZY and id(iterable) not in current().table:
+        return _unseen_items(iterable) if _computes_unseen(iterable) else iterable
     if cls is np.ndarray:
         if iterable.ndim != 1 or iterable.dtype.kind in "bOV":
             return iterable  # its items are views, or objects
@@ -57,7 +67,7 @@ def each(iterable: Any) -> Any:
     if cls in weakref.ProxyTypes:
         return each(behind_proxy(iterable))
     if cls is types.GeneratorType and _is_unseen(iterable):
-        return map(opaque.call, itertools.repeat(next), itertools.repeat(iterable))
+        return _unseen_items(iterable)
     if id(iterable) in current().table and not issubclass(cls, np.ndarray):
         return _tainted(iterable)
     if is_seen(start := lookup(cls, "__iter__")):
@@ -72,6 +82,44 @@ def each(iterable: Any) -> Any:
     if is_labelled(iterable):
         return each(pandas_objects.values_of(iterable)) if iterable.ndim == 1 else iterable
     return _tainted(iterable)
+
+
+def _unseen_items(iterator: Any) -> Iterator[Any]:
+    return map(opaque.call, itertools.repeat(next), itertools.repeat(iterator))
+
+
+def _computes_unseen(iterator: Any) -> bool:
+    """Whether a `map` or its like, being from before the call, would compute with varied values."""
+    tape, waiting = current(), [iterator]
+    while waiting and tape is not IDLE:
+        cls = type(part := waiting.pop())
+        if cls is types.GeneratorType and _is_unseen(part):
+            return True
+        if cls not in _LAZY:
+            continue
+        for inner in gc.get_referents(part):
+            if type(inner) is _OVER_A_TUPLE and cls is itertools.chain:  # of what is yet to come
+                waiting += [v for parts in gc.get_referents(inner) for v in parts]
+            elif type(inner) is tuple:  # the iterators that it draws from, or its latest items
+                waiting += [v for v in inner if type(v) in _LAZY or type(v) is types.GeneratorType]
+            elif type(inner) is np.ndarray:
+                if inner.ndim == 1 and inner.dtype.kind in "fc" and holds(tape, (inner,)):
+                    return True
+            elif cls in _CALLING and callable(inner) and not _records(inner):
+                return holds(tape, (iterator,))
+            else:
+                waiting.append(inner)
+    return False
+
+
+def _records(fn: Any) -> bool:
+    """Whether it is what `calls.callee` gives, and not what that is given."""
+    while type(fn) in (types.MethodType, functools.partial):
+        fn = fn.__func__ if type(fn) is types.MethodType else fn.func
+    if type(fn) is types.FunctionType:
+        home = fn.__globals__.get("__name__") or ""
+        return is_rewritten(fn.__code__) or home.startswith("adcompiler.dynamic.")
+    return is_ours(type(fn).__module__) or calls.callee(fn) is fn
 
 
 def _entries(array: Any, indices: Any) -> Iterator[Any]:

@@ -90,7 +90,8 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(rule, Inert) and not has_out:
         return fn(*args, **kwargs)
     if not holds(current(), given):
-        return opaque.run(fn, args, kwargs) if current().files else fn(*args, **kwargs)
+        may_read = current().files and not NUMERIC.issuperset(map(type, given))
+        return opaque.run(fn, args, kwargs) if may_read else fn(*args, **kwargs)
     if not NUMERIC.issuperset(map(type, given)):
         for value in given:
             if type(value) in NUMERIC:

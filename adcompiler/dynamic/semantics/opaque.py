@@ -6,8 +6,10 @@ have written is tainted, which is an error only if the derivative's result comes
 
 from __future__ import annotations
 
+import dis
 import enum
-import io
+import functools
+import itertools
 import os
 import re
 import sys
@@ -20,7 +22,7 @@ import numpy as np
 from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import NUMBERS, holds, reachable, varied_refs
 from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of
-from adcompiler.dynamic.semantics import values
+from adcompiler.dynamic.semantics import outside, values
 from adcompiler.runtime import trees
 
 _WRITES_BEHIND_OUR_BACK = {"ctypes", "_ctypes", "threading", "_thread", "concurrent", "numba"}
@@ -57,11 +59,43 @@ def run(
     only_reads: bool = False,
 ) -> Any:
     tape, handed = current(), [fn, *args, *kwargs.values()]
+    if type(fn) is types.FunctionType and not trees.is_foreign(fn.__module__):
+        handed = [fn, *_used(fn, args, kwargs)]
     if not tape.files and not holds(tape, handed):
         return fn(*args, **kwargs)
     is_for_effect = not only_reads and not _ONLY_READS.match(name_of(fn))
     effects = _Effects(only_reads, only_reads or _is_trusted(fn, kwargs), args[:is_for_effect])
     return _run(lambda: fn(*args, **kwargs), handed, reason, effects)
+
+
+def _used(fn: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments, but for the arrays of which it reads the shape at most."""
+    code = fn.__code__
+    unused = _unused(code)
+    names = itertools.chain(code.co_varnames[: code.co_argcount], itertools.repeat(""))
+    return [
+        v
+        for name, v in [*zip(names, args, strict=False), *kwargs.items()]
+        if name not in unused or type(v) is not np.ndarray
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def _unused(code: types.CodeType) -> frozenset[str]:
+    names = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    if not {"locals", "vars", "eval", "exec", "_getframe"}.isdisjoint(code.co_names):
+        return frozenset()
+    for step, after in itertools.pairwise(dis.get_instructions(code)):
+        is_shape = after.opname == "LOAD_ATTR" and after.argval in (
+            "shape",
+            "size",
+            "ndim",
+            "dtype",
+        )
+        if "FAST" in step.opname:  # a fused instruction names two variables
+            loaded = step.argval if type(step.argval) is tuple else (step.argval,)
+            names -= set(loaded[:-1] if is_shape else loaded)
+    return frozenset(names - set(code.co_cellvars))
 
 
 def run_unseen(thunk: Any, handed: list[Any], reason: Reason) -> Any:
@@ -72,11 +106,13 @@ def run_unseen(thunk: Any, handed: list[Any], reason: Reason) -> Any:
 def _run(thunk: Any, handed: list[Any], reason: Reason | None, effects: _Effects) -> Any:
     """`handed` begins with the function that is called."""
     tape, (only_reads, trusted, subject) = current(), effects
-    files = (
-        [tape.files[path] for path in _files(handed) if path in tape.files] if tape.files else []
-    )
-    if not files and not holds(tape, handed):
-        return thunk()
+    is_varied = holds(tape, handed)
+    contact = outside.Contact(tape, handed, module_of(handed[0]))
+    files = contact.sources() if tape.files else []
+    if not files and not is_varied:
+        result = thunk()
+        contact.note_constants()
+        return result
     if not trusted:
         handed += tape.exposed
     before = {id(found): found for found in reachable(handed)}
@@ -95,7 +131,7 @@ def _run(thunk: Any, handed: list[Any], reason: Reason | None, effects: _Effects
             written += [a for a, _ in contents if id(a) in first and a.dtype.kind in "fc"]
         outs = [tape.target(array) for array in written]
         if not only_reads:
-            outs += _kept(tape, handed)
+            outs += _kept(tape, handed) + contact.tainted(result)
         if len(sources) > 1:  # it may have chosen to return one operand because of another
             outs += [tape.target(a) for a in _views(result) if id(root_of(a)) in before]
         result = _taint(tape, result, handed, before, outs)
@@ -193,26 +229,13 @@ def _has_hidden_state(value: Any) -> bool:
 
 
 def _kept(tape: Tape, handed: list[Any]) -> list[Ref]:
-    """Taint the objects and files in which the call may have left something."""
+    """Taint the objects in which the call may have left something."""
     owner = getattr(handed[0], "__self__", None)
     leaves = list(_visible([owner, handed[1:]]))
     keepers = [v for v in leaves if _has_hidden_state(v) and not callable(v)]
     if _has_hidden_state(handed[0]) and not trees.is_foreign(module_of(handed[0])):
         keepers.append(handed[0])
-    refs = [tape.mark(keeper) for keeper in keepers]
-    for path in _files(handed):
-        refs.append(tape.mark(object()))
-        tape.files[path] = refs[-1]
-    return refs
-
-
-def _files(handed: list[Any]) -> Iterator[str]:
-    for value in handed:
-        path = getattr(value, "name", None) if isinstance(value, io.IOBase) else value
-        if isinstance(path, str | os.PathLike) and len(name := str(path)) < 1024:
-            for candidate in (name, name + ".npy", name + ".npz"):
-                if os.path.isfile(candidate):
-                    yield os.path.realpath(candidate)
+    return [tape.mark(keeper) for keeper in keepers]
 
 
 def _taint(tape: Tape, result: Any, handed: Any, before: dict[int, Any], outs: list[Ref]) -> Any:

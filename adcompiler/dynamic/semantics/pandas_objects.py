@@ -1,24 +1,27 @@
 """pandas Series and DataFrames that hold varied values.
 
-pandas decides the labels and the values. We redo the arithmetic on the bare arrays, recorded, and
-put that under the labels if the two agree. All else is an opaque call.
+pandas decides the labels and the values. We align the operands by their labels, redo the
+arithmetic on the bare arrays, recorded, and put that under the labels of pandas' result. What
+neither does that nor only moves entries is an opaque call.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import re
 import sys
 from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import Reason, is_rewritten
+from adcompiler.dynamic.record.obstacles import is_rewritten
 from adcompiler.dynamic.record.reach import holds
-from adcompiler.dynamic.record.steps import Write
-from adcompiler.dynamic.record.tape import current, root_of
-from adcompiler.dynamic.semantics import calls, opaque, operators, rearranging, values
+from adcompiler.dynamic.record.substitutes import handles_named
+from adcompiler.dynamic.record.tape import current
+from adcompiler.dynamic.semantics import calls, iteration, opaque, operators, values
+from adcompiler.dynamic.semantics.pandas_moves import NO_RULE, moved
 from adcompiler.runtime.trees import is_float, is_labelled, relabelled
 
 _REDUCTIONS = {
@@ -29,18 +32,18 @@ _REDUCTIONS = {
 }
 _ELEMENTWISE = {
     **{"abs": np.abs, "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide},
-    **{"pow": np.power, "dot": np.dot},
+    **{"subtract": np.subtract, "multiply": np.multiply, "divide": np.divide, "pow": np.power},
+    "truediv": np.divide,
 }
+# These move the entries of their table alone; and these, also those of their arguments.
 _MOVING = {
     *("__getitem__", "shift", "copy", "head", "tail", "reindex", "take", "transpose", "squeeze"),
-    *("sort_index", "to_frame", "rename", "reset_index", "astype", "drop", "get"),
+    *("sort_index", "to_frame", "rename", "reset_index", "astype", "drop", "get", "xs", "stack"),
+    *("unstack", "dropna", "ffill", "bfill", "set_axis", "rename_axis", "droplevel", "filter"),
+    "__array__",
 }
-
-_NO_RULE = Reason(
-    "cannot differentiate this use of a pandas object",
-    "it holds varied values, and this operation on it has no derivative rule.",
-    "take its values with `.to_numpy()`, and go on in NumPy.",
-)
+_AXES = {"index": 0, "columns": 1}
+_FILLING = {"fillna", "where", "mask", "assign", "align", "to_numpy", "combine_first"}
 
 
 def is_pandas(value: Any) -> bool:
@@ -55,7 +58,7 @@ def values_of(table: Any) -> Any:
         return array
     if table.ndim == 2:
         return values.as_array([values_of(column) for _, column in table.items()]).T
-    return array if isinstance(table.dtype, np.dtype) else opaque.tainted(array, (table,), _NO_RULE)
+    return array if isinstance(table.dtype, np.dtype) else opaque.tainted(array, (table,), NO_RULE)
 
 
 def _bare(value: Any) -> Any:
@@ -63,11 +66,11 @@ def _bare(value: Any) -> Any:
 
 
 def _refused(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return opaque.run(fn, args, kwargs, _NO_RULE)
+    return opaque.run(fn, args, kwargs, NO_RULE)
 
 
-def _if_it_agrees(real: Any, redo: Any) -> Any:
-    """The recorded result in the form of pandas' own, or None if they differ."""
+def _checked(real: Any, redo: Any) -> Any:
+    """The recorded result in the form of pandas' own; None if they differ, as with NaN."""
     with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
         ours = redo()
         scale = 1e-12 * np.max(np.abs(np.nan_to_num(ours, posinf=0, neginf=0)), initial=0)
@@ -76,72 +79,135 @@ def _if_it_agrees(real: Any, redo: Any) -> Any:
     return None
 
 
-def _are_aligned(operands: Any) -> bool:
-    """Whether pandas pairs their entries by position, as NumPy does."""
-    tables = sorted(filter(is_labelled, operands), key=lambda table: -table.ndim)
-    return all(
-        ours.equals(theirs)
-        for table in tables[1:]
-        for ours, theirs in zip(table.axes[::-1], tables[0].axes[::-1], strict=False)
-    )
+def _along(operand: Any, *axes: Any) -> Any:
+    """Its entries as an array, in the order of these labels. Raises `ValueError` if some repeat."""
+    if not is_labelled(operand):
+        return operand
+    for k, labels in enumerate(axes):
+        if not operand.axes[k].equals(labels):
+            operand = moved(operator.methodcaller("reindex", labels, axis=k), (operand,))
+    return values_of(operand)
+
+
+def _entry_by_entry(
+    fn: Any, real: Any, operands: Any, by_rows: bool = False, **options: Any
+) -> Any:
+    """A Series goes with the columns of a DataFrame, or else `by_rows`."""
+    arrays = []
+    for operand in operands:
+        if not is_labelled(real):
+            arrays.append(_bare(operand))
+        elif by_rows and np.ndim(operand) == 1 < real.ndim:
+            arrays.append(values.as_array(_along(operand, real.index))[:, None])
+        else:
+            arrays.append(_along(operand, *real.axes[real.ndim - np.ndim(operand) :]))
+    return calls.call(fn, *arrays, **options)
+
+
+def _product(a: Any, b: Any) -> Any:
+    return calls.call(np.matmul, _bare(a), _along(b, *a.axes[-1:]) if is_labelled(a) else _bare(b))
 
 
 def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """An operator or a NumPy function, some of whose operands are labelled."""
-    name = opaque.name_of(fn)
+    if kwargs.get("out") is not None or (type(fn) is np.ufunc and len(args) > fn.nin):
+        return _refused(fn, args, kwargs)
+    real, name = fn(*args, **kwargs), opaque.name_of(fn)
+    if not holds(current(), (args, kwargs)) or values.kind_of(_bare(real)) == "b":
+        return real
+    options = {key: _bare(value) for key, value in kwargs.items()}
     if name in _REDUCTIONS and fn is getattr(np, name) and is_labelled(args[0]):
-        options = {"axis": None, **({"ddof": 0} if name in ("var", "std") else {}), **kwargs}
+        options = {"axis": None, **({"ddof": 0} if name in ("var", "std") else {}), **options}
         options |= dict(zip(["axis"], args[1:], strict=False))
         redo = functools.partial(calls.call, _REDUCTIONS[name], _bare(args[0]), **options)
-    else:
-        options = {key: _bare(value) for key, value in kwargs.items()}
+    elif fn in (operator.matmul, np.matmul):
+        redo = functools.partial(_product, *args)
+    elif not is_labelled(real):  # then NumPy has taken the entries by position
         redo = functools.partial(calls.call, fn, *map(_bare, args), **options)
-    if kwargs.get("out") is None:
-        real = fn(*args, **kwargs)
-        if not holds(current(), (args, kwargs)) or np.asarray(real).dtype.kind == "b":
-            return real
-        is_by_position = not is_labelled(real) and name != "matmul"
-        if (is_by_position or _are_aligned(args)) and (
-            ours := _if_it_agrees(real, redo)
-        ) is not None:
-            return ours
-    return _refused(fn, args, kwargs)
+    elif type(fn) is np.ufunc or fn in (np.clip, abs) or opaque.module_of(fn) == "_operator":
+        if any(map(is_labelled, kwargs.values())):
+            return _refused(fn, args, kwargs)
+        redo = functools.partial(_entry_by_entry, fn, real, args, **options)
+    elif sum(map(is_labelled, (*args, *kwargs.values()))) == 1 and _keeps_order(args[0], real):
+        redo = functools.partial(calls.call, fn, *map(_bare, args), **options)
+    else:
+        return _refused(fn, args, kwargs)
+    return _refused(fn, args, kwargs) if (ours := _checked(real, redo)) is None else ours
+
+
+def _keeps_order(table: Any, result: Any) -> bool:
+    pairs = zip(getattr(table, "axes", ()), result.axes, strict=False)
+    return all(ours.equals(theirs) for ours, theirs in pairs)
 
 
 def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    method = getattr(type(owner), name)
+    method, tape = getattr(type(owner), name), current()
     if name in ("query", "eval") and "local_dict" not in kwargs:
         kwargs["local_dict"] = _variables_in(str(args[0] if args else kwargs.get("expr")))
-    if not holds(current(), (owner, args, kwargs)):
-        return method(owner, *args, **kwargs)
-    ours = None
-    if name in ("to_numpy", "__array__"):
-        return values.converted(
-            np.array if kwargs.get("copy") else np.asarray,
-            values_of(owner),
-            *args[:1],
-            **{k: v for k, v in kwargs.items() if k == "dtype"},
+    if not holds(tape, (owner, args, kwargs)):
+        return (
+            opaque.run(method, (owner, *args), kwargs)
+            if tape.files
+            else method(owner, *args, **kwargs)
         )
     if name in ("tolist", "to_list"):
         return calls.call(np.ndarray.tolist, values_of(owner))
     if name == "diff" and not kwargs:
         return operators.sub(owner, call_method(owner, "shift", *args))
-    if name == "assign" and not any(map(callable, kwargs.values())):
-        ours = owner.copy(deep=False)
-        for key, column in kwargs.items():
-            store(column, ours, key)
-    elif name in _MOVING and not kwargs.get("inplace") and not holds(current(), (kwargs,)):
-        ours = _moved(method, owner, args, kwargs)
-    elif name in _REDUCTIONS and {"axis", "ddof"}.issuperset(kwargs) and len(args) < 2:
-        options = {"axis": args[0] if args else 0} | ({"ddof": 1} if name in ("var", "std") else {})
-        redo = functools.partial(
-            calls.call, _REDUCTIONS[name], values_of(owner), **options | kwargs
-        )
-        ours = _if_it_agrees(method(owner, *args, **kwargs), redo)
-    elif name in _ELEMENTWISE and not kwargs and _are_aligned((owner, *args)):
-        redo = functools.partial(calls.call, _ELEMENTWISE[name], *map(_bare, (owner, *args)))
-        ours = _if_it_agrees(method(owner, *args), redo)
-    return _refused(method, (owner, *args), kwargs) if ours is None else ours
+    if name == "__getitem__" and (position := _position(owner, *args)) is not None:
+        return calls.call(operator.getitem, values_of(_table_of(owner)), position)
+    calls_back = any(callable(v) and not isinstance(v, type) for v in (*args, *kwargs.values()))
+    if not calls_back and not kwargs.get("inplace"):
+        if name in _FILLING or (name in _MOVING and not holds(tape, (args, kwargs))):
+
+            def move(table: Any, args: Any, kwargs: Any) -> Any:
+                return method(_like(owner, table), *args, **kwargs)
+
+            return moved(move, (_table_of(owner), args, kwargs))
+        if (redo := _arithmetic(owner, name, args, kwargs)) is not None:
+            real = method(owner, *args, **kwargs)
+            if (ours := _checked(real, functools.partial(redo, real))) is not None:
+                return ours
+    return _refused(method, (owner, *args), kwargs)
+
+
+def _table_of(owner: Any) -> Any:
+    return owner if is_labelled(owner) else owner.obj
+
+
+def _like(owner: Any, table: Any) -> Any:
+    """`table`, or its `loc` or the like if `owner` is one."""
+    return table if is_labelled(owner) else getattr(table, owner.name)
+
+
+def _position(owner: Any, key: Any) -> int | None:
+    """Where one entry of a Series lies, without a twin, which a loop could not afford."""
+    table = _table_of(owner)
+    if table.ndim > 1 or not isinstance(key, int | str | np.integer) or not is_float(table):
+        return None
+    if owner is not table and owner.name in ("iloc", "iat"):
+        return None if isinstance(key, str | bool) else int(key)
+    position = table.index.get_loc(key) if key in table.index else None
+    return position if type(position) is int else None
+
+
+def _arithmetic(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What redoes a method, given its real result; or None."""
+    if name in _REDUCTIONS and {"axis", "ddof"}.issuperset(kwargs) and len(args) < 2:
+        options: dict[str, Any] = {"ddof": 1} if name in ("var", "std") else {}
+        options |= {"axis": args[0] if args else 0} | kwargs
+        options["axis"] = _AXES.get(options["axis"], options["axis"])
+        return lambda _: calls.call(_REDUCTIONS[name], values_of(owner), **options)
+    if name == "dot" and len(args) == 1 and not kwargs:
+        return lambda _: _product(owner, *args)
+    if name in _ELEMENTWISE and {"axis"}.issuperset(kwargs) and len(args) < 2:
+        by_rows = kwargs.get("axis") in (0, "index")
+        return lambda real: _entry_by_entry(_ELEMENTWISE[name], real, (owner, *args), by_rows)
+    if name == "clip" and len(args) < 3 and {"lower", "upper"}.issuperset(kwargs):
+        bounds = dict(zip(("lower", "upper"), args, strict=False)) | kwargs
+        operands = owner, bounds.get("lower"), bounds.get("upper")
+        return lambda real: _entry_by_entry(np.clip, real, operands)
+    return None
 
 
 def _variables_in(expression: str) -> dict[str, Any]:
@@ -151,29 +217,6 @@ def _variables_in(expression: str) -> dict[str, Any]:
         frame = frame.f_back
     scope = {**frame.f_globals, **frame.f_locals}
     return {name: scope[name] for name in re.findall(r"@(\w+)", expression) if name in scope}
-
-
-def _moved(method: Any, owner: Any, args: Any, kwargs: Any) -> Any:
-    """Learn where entries go by calling `method` on a table of their numbers."""
-    table = owner if is_labelled(owner) else owner.obj
-    real = method(owner, *args, **kwargs)
-    if not is_float(table) or not is_float(real) or holds(current(), (args,)):
-        return None
-    if is_labelled(real) and real.ndim == 1 and current().ref(real.to_numpy()) is not None:
-        return real  # a view
-
-    def on_twin(array: Any) -> Any:
-        twin = relabelled(table, array)
-        moved = method(twin if owner is table else getattr(twin, owner.name), *args, **kwargs)
-        return np.array(moved)[()]
-
-    def move(array: Any) -> Any:
-        if array.dtype.kind != "i":
-            return on_twin(array)
-        # What it fills in is there for zeros too, and is not the number of an entry.
-        return np.where(on_twin(0 * array) == 0, on_twin(array), 0)[()]
-
-    return _if_it_agrees(real, lambda: rearranging.apply(move, (0,), (values_of(table),), {}))
 
 
 def attribute(table: Any, name: str) -> Any:
@@ -186,28 +229,18 @@ def attribute(table: Any, name: str) -> Any:
     return call_method(table, "__getitem__", name) if name in table else getattr(table, name)
 
 
-def _link(column: Any, source: Any) -> bool:
-    """Record that pandas has filled a new Series from `source`, if it did so by position."""
-    tape = current()
-    if not holds(tape, (source,)):
-        return True
-    if not is_float(column) or isinstance(source, dict) or not _are_aligned((column, source)):
-        return False
-    source, array = values.as_operand(_bare(source)), column.to_numpy()
-    if tape.ref(array) is None or root_of(array) is not root_of(np.asarray(source)):
-        tape.steps.append(Write(tape.target(array), ..., tape.ref(source)))
-    return True
-
-
 def store(value: Any, owner: Any, index: Any) -> None:
+    def write(table: Any, value: Any) -> Any:
+        _like(owner, table)[index] = value
+        return table
+
     if not holds(current(), (value, owner)):
         owner[index] = value
-        return
-    if is_labelled(owner) and owner.ndim == 2 and isinstance(index, str) and len(owner):
-        owner[index] = value
-        if _link(owner[index], value):
-            return
-    opaque.overwrite(type(owner).__setitem__, owner, index, value)
+    elif callable(index) or holds(current(), (index,)):
+        opaque.overwrite(type(owner).__setitem__, owner, index, value)
+    else:
+        value = values.copied(value) if type(value) is np.ndarray else value  # it may be a view
+        moved(write, (_table_of(owner), value), writes=True)
 
 
 def update(op: Any, binary: Any, table: Any, operand: Any) -> Any:
@@ -215,22 +248,23 @@ def update(op: Any, binary: Any, table: Any, operand: Any) -> Any:
     if not holds(current(), (table, operand)):
         return op(table, operand)
     result = binary(table, operand)
-    if not is_labelled(result) or not _are_aligned((table, result)):
+    if not is_labelled(result) or result.ndim != table.ndim:
         return opaque.overwrite(op, table, operand)
-    table._update_inplace(result)
+    table._update_inplace(relabelled(table, _along(result, *table.axes)))
     return table
 
 
-def construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    data = args[0] if args else kwargs.get("data")
-    table = cls(*args, **kwargs)
-    if not holds(current(), (data,)) or not table.size:
-        return table
-    if table.ndim == 2 and isinstance(data, dict):
-        if all(_link(table[key], column) for key, column in data.items() if key in table):
-            return table
-    elif not isinstance(data, dict | type(table)) and is_float(table):
-        ours = _if_it_agrees(table, lambda: values.converted(np.array, data))
-        if ours is not None:
-            return ours
-    return _refused(cls, args, kwargs)
+def construct(make: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A Series or a DataFrame, or `pd.concat`."""
+    key = next((key for key in ("data", "objs") if key in kwargs), None)
+    data, rest = (kwargs.pop(key), args) if key else (args[0] if args else None, args[1:])
+    if not holds(current(), (data,)) or holds(current(), (rest, kwargs)):
+        return _refused(make, (data, *rest), kwargs)
+    return moved(lambda data: make(data, *rest, **kwargs), (data,))
+
+
+@handles_named("pandas.concat", "pandas.core.reshape.concat.concat")
+def _concatenate(concat: Any, objs: Any, **kwargs: Any) -> Any:
+    return construct(
+        concat, objs if isinstance(objs, dict) else list(iteration.each(objs)), **kwargs
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import logging
 import sys
 from typing import Any
 
@@ -9,7 +11,7 @@ from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import ATOMS, holds
 from adcompiler.dynamic.record.substitutes import handles, handles_each
 from adcompiler.dynamic.record.tape import current
-from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, protocols
+from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, outside, protocols
 
 _CONVERSIONS = {"s": str, "r": repr, "a": ascii}
 
@@ -66,10 +68,33 @@ def _join(separator: str, parts: Any) -> str:
 
 @handles(print)
 def _print(*args: Any, **kwargs: Any) -> None:
-    if kwargs.get("file") in (None, sys.stdout, sys.stderr):
+    stream = kwargs.get("file") or sys.stdout
+    if stream in (sys.stdout, sys.stderr) and not outside.can_be_read_back(stream):
         implicit.show(print, *args, **kwargs)
-    else:  # which the program may read again
-        opaque.run(print, args, kwargs, _AS_TEXT)
+    else:
+        opaque.run(print, args, kwargs | {"file": stream}, _AS_TEXT)
+
+
+def log(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of `logging`. A log in a file or a `StringIO` can be read again."""
+    logger: Any = args[0] if args and isinstance(args[0], logging.Logger) else logging.root
+    streams = []
+    while logger is not None:
+        streams += [getattr(handler, "stream", None) for handler in logger.handlers]
+        logger = logger.propagate and logger.parent or None
+    streams = [s for s in streams if isinstance(s, io.TextIOBase) and not s.closed and s.seekable()]
+    ends = [stream.tell() for stream in streams]
+    result = implicit.show(fn, *args, **kwargs)
+    written = [s for s, end in zip(streams, ends, strict=True) if not s.closed and s.tell() != end]
+    shown = [v for v in args if not isinstance(v, logging.Logger)]
+    for stream in filter(outside.can_be_read_back, written):
+        opaque.run_unseen(type(None), [stream, *map(_as_source, shown)], _AS_TEXT)
+    return result
+
+
+def _as_source(value: Any) -> Any:
+    """Text that is tainted if `value` is varied, and so cannot be taken to be overwritten."""
+    return _made_from(f"{id(value)}", (value,), None)
 
 
 def call_method(method: Any, text: Any, /, *args: Any, **kwargs: Any) -> Any:

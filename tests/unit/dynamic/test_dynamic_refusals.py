@@ -146,12 +146,6 @@ def grouped(x, folder):
     return pd.Series(x).groupby([0, 0]).sum().iloc[0]
 
 
-def stored_in_a_series(x, folder):
-    series = pd.Series([1.0, 1.0])
-    series.iloc[0] = x[0]
-    return series.sum()
-
-
 def unsupported_keyword(x, folder):
     return np.sum(np.add(x, x, signature="dd->d"))
 
@@ -161,7 +155,7 @@ def unsupported_keyword(x, folder):
     "fn",
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
-        *(grouped, stored_in_a_series, unsupported_keyword, cached_while_sorting),
+        *(grouped, unsupported_keyword, cached_while_sorting),
         *(by_the_order_of_a_special_function, cached_in_a_field),
         *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
         *(cached_while_removing, in_a_thread, through_a_queue, items_of_a_series),
