@@ -16,8 +16,10 @@ from adcompiler.emit.for_numpy import NumpyWriter
 from adcompiler.emit.library import Library
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
+from adcompiler.emit.titles import titles
 from adcompiler.emit.writer import Writer
 from adcompiler.ir.attributes import Store
+from adcompiler.ir.functions import bodies
 from adcompiler.ir.library_calls import spelling
 from adcompiler.ir.nodes import Atom, Block, Op, Var, free, type_of, variables, vectorises, walk
 from adcompiler.ir.operations import InvalidIR
@@ -27,7 +29,7 @@ from adcompiler.runtime import effects
 
 RUNTIME = "adcompiler.runtime.native"
 VOCABULARY = (
-    "near_sin near_cos power expect callback library_call receive entrywise "
+    "near_sin near_cos power expect callback library_call receive entrywise inner record fields "
     "cholesky triangular_solve linear_solve eigh svd qr "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
     "independent in_threads product factor solve mark release pointer listof times unordered_add"
@@ -82,6 +84,10 @@ def module(
     nodes = iter(caller.values(yields))
     steps.append(caller.returned([([next(nodes) for _ in range(n)], bare) for n, bare in groups]))
     helpers = [*native.loop_definitions(), *native.callbacks.definitions(native.word)]
+    helpers += [
+        NumbaWriter(callee.body, title, native).definition(callee.body, text)
+        for callee, text in native.titles.items()
+    ]
     return [*native.library.imports(), *native.import_statements()], [
         *native.library.definitions(),
         *helpers,
@@ -112,17 +118,26 @@ def _loop_name(fn: Any, types: str) -> str:
 
 
 class NumbaWriter(Writer):
-    def __init__(self, kernel: Block, title: str) -> None:
-        super().__init__()
-        self.callbacks = Callbacks(kernel)
+    def __init__(self, kernel: Block, title: str, main: NumbaWriter | None = None) -> None:
+        super().__init__(main)
+        self.callbacks: Callbacks
+        self.library: Library
+        self._loops: dict[tuple[Any, Any], str]
+        if main:
+            self.callbacks, self.library, self._loops = main.callbacks, main.library, main._loops
+        else:
+            whole = Block(ops=[op for body in bodies(kernel) for op in body.ops])
+            foreign = (op for op in walk(whole) if op.name == "map" and op.attr not in NATIVE)
+            self._loops = {key: _loop_name(*key) for key in map(_loop_key, foreign)}
+            self.callbacks = Callbacks(whole)
+            self.library = Library(whole, *(fn for fn, _ in self._loops))
         for text in self.callbacks.needed & {*effects.__all__}:
             self.imported(getattr(effects, text))
         reserved = [*RESERVED, "bool", "object", title, *self.callbacks.names.values()]
-        foreign = (op for op in walk(kernel) if op.name == "map" and op.attr not in NATIVE)
-        self._loops = {key: _loop_name(*key) for key in map(_loop_key, foreign)}
-        self.library = Library(kernel, *(fn for fn, _ in self._loops))
         reserved += [*self.library.names, *self._loops.values()]
-        self.names = Names(kernel, reserved, _kind_of, True)
+        if not main:
+            self.titles = titles(kernel, [*reserved, f"{title}_kernel", *self.callbacks.needed])
+        self.names = Names(kernel, [*reserved, *self.titles.values()], _kind_of, True)
         self._others = {
             op.result: op.results for op in walk(kernel) if op.name in IN_PYTHON and op.results
         }
@@ -149,6 +164,24 @@ class NumbaWriter(Writer):
         if len(results := self._others.get(var, ())) > 1:
             return assign(syntax.tuple_of(self.values(results)), value)
         return super().assignment(var, value)
+
+    def unpacking(self, op: Op) -> list[Node]:
+        if op.name == "invoke":
+            value = self.invocation(op)
+        else:
+            kinds = (self._register(result.type) for result in op.results)
+            value = call(self.word("fields"), self.value(op.args[0]), *kinds)
+        targets = syntax.tuple_of(self.values(op.results))
+        return [assign(targets, value) if op.results else gast.Expr(value)]
+
+    def definition(self, function: Block, title: str) -> Node:
+        body = [*self.block(function), gast.Return(syntax.tuple_of(self.values(function.yields)))]
+        params = [syntax.parameter(self.names[p], self._register(p.type)) for p in function.params]
+        returns = syntax.tuple_of([self._register(type_of(y)) for y in function.yields])
+        return syntax.function(title, params, body, [name(self.word("inner"))], returns)
+
+    def _register(self, kind: Type) -> Node:
+        return _annotation(kind) if isinstance(kind, Scalar) else self._type(kind)
 
     def iterable(self, loop: Op, bounds: list[Node]) -> Node:
         if loop.attr.in_threads:
@@ -183,7 +216,7 @@ class NumbaWriter(Writer):
                 return subscript(attribute(args[0], "shape"), constant(op.attr))
             case "length":
                 return call("len", *args)
-            case "data" | "mark":
+            case "data" | "mark" | "record":
                 return call(self.word(op.name), *args)
             case "evaluate" | "call":
                 return call(self.callbacks.names[op.attr], *args)

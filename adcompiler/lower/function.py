@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, variables, walk
-from adcompiler.lower import accesses, blocks, expressions, primitives, python
+from adcompiler.lower import accesses, blocks, calls, expressions, primitives, python
 from adcompiler.lower.state import Handlers, Lowering
 
 HANDLERS: Handlers = {
@@ -42,6 +42,7 @@ HANDLERS: Handlers = {
     "for": blocks.loop,
     "while": blocks.loop,
     "rule": blocks.rule,
+    "invoke": calls.invoke,
     "check": blocks.check,
     "turn": blocks.turn,
     "unvaried": blocks.unvaried,

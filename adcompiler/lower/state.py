@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.aliases import Aliases, is_memory, written_by, written_in
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, like, type_of, variables, walk
-from adcompiler.ir.operations import WRITES, handler
+from adcompiler.ir.operations import handler
 from adcompiler.ir.types import INT, OBJECT, Array, ListOf, Pointer, Scalar, Type
 from adcompiler.lower.arrays import Arrays, Lazy, Strided, is_tiny, storage
 from adcompiler.lower.numbers import Number, native_type
@@ -115,7 +115,7 @@ class Lowering:
                 value = handler(self.handlers, op.name, "native form")(self, op)
             except NotTyped as refusal:
                 raise NotTyped(refusal.obstacle.what, refusal.obstacle.where or op.where) from None
-            if op.results and not op.blocks and op.name != "primitive":
+            if op.results and not op.blocks and op.name not in ("primitive", "invoke"):
                 self.define(op.result, value, op.result in fusable)
 
     def define(self, var: Var, value: Lowered, fusable: bool = False) -> None:
@@ -130,11 +130,9 @@ class Lowering:
 
     def _settle(self, op: Op) -> None:
         """Compute the waiting expressions whose operands `op` may overwrite."""
-        if not self.pending or not (op.blocks or op.name in WRITES):
+        if not self.pending or not (op.blocks or written_by(op)):
             return
-        written = self.aliases.all_sites(
-            o.args[0] for o in walk(Block(ops=[op])) if o.name in WRITES
-        )
+        written = self.aliases.all_sites(written_in(Block(ops=[op])))
         for var in self.pending:
             array = self.values[var]
             if isinstance(array, Lazy) and not any(var is arg for arg in op.args):

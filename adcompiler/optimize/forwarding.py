@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcompiler.analysis.aliases import Aliases, is_memory
-from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
+from adcompiler.analysis.aliases import Aliases, is_memory, written_in
+from adcompiler.ir.nodes import Atom, Block, Op, Var
 from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.ir.types import Pointer, Scalar
 from adcompiler.optimize.dead import drop_dead
@@ -55,7 +55,7 @@ class _Forwarder(Rewriter):
             self.known = outer
 
     def op(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
-        if op.blocks:
+        if op.blocks or op.name == "invoke":
             return self._structure(op, args)
         pointer: Atom = op.args[0] if op.args else None
         if op.name == "zeros" and not isinstance(args[0], Var) and args[0] <= MOST_ZEROS:
@@ -91,7 +91,7 @@ class _Forwarder(Rewriter):
             self.known[pointer][index] = value
 
     def _structure(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
-        targets = {o.args[0] for block in op.blocks for o in walk(block) if o.name in WRITES}
+        targets = set(written_in(Block(ops=[op])))
         if op.name == "rule":  # its outputs get another derivative than what was stored in them
             targets.update(filter(is_memory, op.args))
         if op.name in LOOPS:

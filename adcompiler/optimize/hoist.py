@@ -10,10 +10,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from adcompiler.analysis.affine import Affine, affine, built
-from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.aliases import Aliases, is_memory, written_in
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Block, Op, Var, variables, walk
-from adcompiler.ir.operations import LOOPS, WRITES
+from adcompiler.ir.nodes import Block, Op, Var, variables
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Pointer
 from adcompiler.runtime.failures import Speculation
 
@@ -70,7 +70,7 @@ class _Hoister:
     def _empty(self, loop: Op, around: list[Op]) -> None:
         """Move out of `loop` all that can go before it."""
         (body,) = loop.blocks
-        written = self.aliases.all_sites(op.args[0] for op in walk(body) if op.name in WRITES)
+        written = self.aliases.all_sites(written_in(body))
         varying, kept = set(body.params), []
         tightest: dict[object, tuple[Affine, Op]] = {}  # among checks that differ by a constant
         for op in body.ops:

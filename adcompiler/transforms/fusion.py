@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from dataclasses import replace
 
-from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
+from adcompiler.analysis.aliases import Aliases, is_memory, stored_references, written_by
 from adcompiler.analysis.sums import only_sums
 from adcompiler.ir.nodes import (
     Block,
@@ -23,7 +23,7 @@ from adcompiler.ir.nodes import (
     walk,
     with_carried,
 )
-from adcompiler.ir.operations import WRITES, Effect
+from adcompiler.ir.operations import Effect
 
 
 def fuse_sweeps(
@@ -54,7 +54,7 @@ def _stands_alone(loop: Op, aliases: Aliases) -> bool:
     for op in walk(body):
         if op.name in ("rule", "unvaried") or op.declared.effect is Effect.OUTSIDE:
             return False
-        if op.name in WRITES and not aliases.sites(op.args[0]) <= inside:
+        if not aliases.all_sites(written_by(op)) <= inside:
             return False
     outer = {var for var in reads(body) if aliases.sites(var) and var not in inside}
     if any(aliases.overwritten(var, loop) for var in outer):
@@ -117,5 +117,7 @@ def _in_order(ops: list[Op]) -> list[Op]:
 def keeps_memory(block: Block) -> bool:
     """Whether a trip allocates memory that is not simply used again by the next."""
     carries = (v.param for op in walk(block) if op.name in ("for", "while") for v in carried(op))
-    grows = any(stored_references(op) or op.name in ("list", "tape") for op in walk(block))
+    grows = any(
+        stored_references(op) or op.name in ("list", "tape", "invoke") for op in walk(block)
+    )
     return grows or any(map(is_memory, carries))
