@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.dynamic.record.collector import seldom_collecting
 from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.obstacles import Obstructed
 from adcompiler.dynamic.record.reach import reachable
@@ -61,7 +62,7 @@ class Recording:
             return
         token = switch(tape := tape or Tape())
         try:
-            with deep_recursion:
+            with deep_recursion, seldom_collecting():
                 yield self
         finally:
             switch_back(token)
@@ -139,7 +140,7 @@ class Recording:
             read = calls.callee(shadows.read)
             return [calls.call(_in_form, read(ref), form) for ref, form in ends]
 
-        with np.errstate(all="ignore"), deep_recursion:
+        with np.errstate(all="ignore"), deep_recursion, seldom_collecting():
             if not is_live() and not self.has_user_rules:
                 # Zero times infinity is rare, and leaves a NaN behind wherever it matters.
                 with contextlib.suppress(ValueError):  # SciPy refuses NaN

@@ -25,6 +25,7 @@ from adcompiler.dynamic.semantics import (
     opaque,
     operators,
     rearranging,
+    scalars,
     values,
 )
 from adcompiler.rules.registry import Elementwise
@@ -128,18 +129,20 @@ def _with_arrays(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return (values.as_array(args[0]),) if is_list else args
 
 
-@handles(abs, operator.abs)
 def _abs(x: Any) -> Any:
     if type(x) in NUMERIC and is_complex(x):
         return entrywise.apply(abs, _SIZE, (x,))
     return operators.unary(abs, x)
 
 
-@handles(np.abs)
 def _absolute(*args: Any, **kwargs: Any) -> Any:
     if _is_complex_operand(args := _with_arrays(args), kwargs):
         return entrywise.apply(np.abs, _SIZE, args)
     return library.call(np.abs, args, kwargs)
+
+
+handles(abs, operator.abs)(scalars.with_short_cut(abs, _abs))
+handles(np.abs)(scalars.with_short_cut(np.abs, _absolute))
 
 
 @handles(np.sign)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import Reason, here
-from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.reach import has_varied_entries, holds
 from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, indexing, opaque, rearranging, subclasses, values
@@ -56,7 +56,7 @@ def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) ->
 @handles_each(*_methods(*_REARRANGING))
 def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
-    if not holds(current(), (array, out, *kwargs.values())):
+    if not has_varied_entries(current(), (array, out, *kwargs.values())):
         return method(array, *args, **kwargs)
     if kwargs.get("out", out) is not None:
         return opaque.run(method, (array, *args), kwargs)
@@ -68,7 +68,7 @@ def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles_each(*_methods("item"))
 def _item(method: Any, array: Any, *where: Any) -> Any:
     out = method(array, *where)
-    if values.kind_of(array) == "O" or not holds(current(), (array,)):
+    if values.kind_of(array) == "O" or not has_varied_entries(current(), (array,)):
         return out
     if type(out) not in (float, complex):
         return opaque.call(method, array, *where)
@@ -83,7 +83,7 @@ def _item(method: Any, array: Any, *where: Any) -> Any:
 
 @handles_each(*_methods("tolist"))
 def _to_list(method: Any, array: Any) -> Any:
-    if values.kind_of(array) == "O" or not holds(current(), (array,)):
+    if values.kind_of(array) == "O" or not has_varied_entries(current(), (array,)):
         return method(array)
     if values.kind_of(array) not in "fc":
         return opaque.call(method, array)
@@ -121,7 +121,7 @@ def _fill(array: Any, value: Any) -> None:
 
 @handles_each(np.ndarray.sort, np.ndarray.partition)
 def _sort(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> None:
-    if not holds(current(), (array,)) or array.dtype.kind == "O":
+    if not has_varied_entries(current(), (array,)) or array.dtype.kind == "O":
         method(array, *args, **kwargs)
     else:
         indexing.store(calls.call(getattr(np, method.__name__), array, *args, **kwargs), array, ...)

@@ -58,6 +58,11 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
     return any(not table.keys().isdisjoint(ring) for ring in _rings(deep, _Scan(tape)))
 
 
+def has_varied_entries(tape: Tape, values: Iterable[Any]) -> bool:
+    """As `holds`, for code that reads nothing of an array but its entries, whatever its class."""
+    return holds(tape, [np.asarray(v) if issubclass(type(v), np.ndarray) else v for v in values])
+
+
 def is_soon_clear(tape: Tape, values: Iterable[Any], most: int) -> bool | None:
     """Whether nothing varied can be reached; or None, after a look at `most` objects."""
     for ring in _rings(values, _Scan(tape, enters_methods=True)):

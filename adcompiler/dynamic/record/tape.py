@@ -116,6 +116,8 @@ class Tape:
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
         self.hashed: dict[int, Any] = {}  # objects whose `__hash__` has run rewritten
+        self.key_slots: dict[int, Any] = {}  # each object that was a key, and what is varied in it
+        self.misses: dict[int, list[int]] = {}  # by a function's code: see `calls._unless_constant`
         self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`

@@ -28,6 +28,7 @@ from adcompiler.runtime import trees
 
 _ADDRESSES = {"ctypes", "data", "__array_interface__", "__array_struct__"}
 _WITHOUT_A_DICT = frozenset({np.ndarray, list, dict, set, tuple, str, collections.deque})
+_COMPUTE_NOTHING = NUMBERS | {types.FunctionType, staticmethod, classmethod, str, list, tuple, dict}
 _DESCRIPTIONS = {"shape", "ndim", "size", "dtype", "__class__"}
 
 _RAW_MEMORY = Reason(
@@ -141,6 +142,8 @@ def _through_super(proxy: Any, name: str) -> Any:
 
 
 def _of_class(cls: Any, name: str) -> Any:
+    if type(cls) is type and type(vars(cls).get(name)) in _COMPUTE_NOTHING:
+        return getattr(cls, name)
     if isinstance(of_metaclass := lookup(type(cls), name), property):
         return _described(of_metaclass, cls, name)
     if is_seen(get := lookup(type(descriptor := lookup(cls, name)), "__get__")):

@@ -205,21 +205,23 @@ def _python_function(fn: Any, module: str) -> Function:
 
 def _unless_constant(fn: Any, recording: Function) -> Function:
     """A call that plainly reaches nothing varied runs as it is. After a miss we look less often."""
-    waits, patience = 0, 1
+    history = current().misses.setdefault(id(fn.__code__), [0, 1])  # calls to let pass, and next
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        nonlocal waits, patience
-        tape = current()
-        is_rehearsal = tape.observer is not None and tape.observer.is_rehearsal
-        if waits or is_rehearsal or tape.sees_every_call or tape.files:
-            waits = max(waits - 1, 0)
-        elif is_soon_clear(tape, (*args, *kwargs.values(), fn), _MOST_INSPECTED):
-            return fn(*args, **kwargs)
-        else:
-            waits, patience = patience, 2 * patience
+        if history[0]:
+            history[0] -= 1
+        elif _may_run_unseen(tape := current()):
+            if is_soon_clear(tape, (*args, *kwargs.values(), fn), _MOST_INSPECTED):
+                return fn(*args, **kwargs)
+            history[:] = history[1], 4 * history[1]
         return recording(*args, **kwargs)
 
     return run
+
+
+def _may_run_unseen(tape: Tape) -> bool:
+    is_rehearsal = tape.observer is not None and tape.observer.is_rehearsal
+    return not (is_rehearsal or tape.sees_every_call or tape.files)
 
 
 def _if_varied(fn: Any) -> Function:

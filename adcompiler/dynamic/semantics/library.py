@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds
+from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds, is_soon_clear
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import (
@@ -39,6 +39,7 @@ from adcompiler.runtime.errors import ADError
 from adcompiler.runtime.trees import is_labelled
 
 _DISPATCHER = type(np.sum)  # which asks its arguments for `__array_function__`
+_MOST_INSPECTED = 50  # objects
 _UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
 
 
@@ -89,10 +90,17 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     has_out = kwargs.get("out") is not None or (type(fn) is np.ufunc and len(args) > fn.nin)
     if isinstance(rule, Inert) and not has_out:
         return fn(*args, **kwargs)
-    if not holds(current(), given):
-        may_read = current().files and not NUMERIC.issuperset(map(type, given))
+    is_plain = NUMERIC.issuperset(map(type, given))
+    has_hooks = not is_plain and next(subclasses.hooked_in(given), None) is not None
+    # An array's unit may lead to a whole registry. It is quicker to follow the call than to look.
+    if (
+        is_soon_clear(current(), given, _MOST_INSPECTED)
+        if has_hooks
+        else not holds(current(), given)
+    ):
+        may_read = current().files and not is_plain
         return opaque.run(fn, args, kwargs) if may_read else fn(*args, **kwargs)
-    if not NUMERIC.issuperset(map(type, given)):
+    if not is_plain:
         for value in given:
             if type(value) in NUMERIC:
                 continue
@@ -100,7 +108,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
                 return pandas_objects.call(fn, args, kwargs)
             if id(value) in current().table and not isinstance(value, np.ndarray):
                 return opaque.run(fn, args, kwargs)  # a tainted object: no rule knows its insides
-        if next(subclasses.hooked_in(given), None) is not None:
+        if has_hooks:
             return subclasses.call(fn, args, kwargs)
     if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
         return _with_ufunc_options(fn, args, **kwargs)

@@ -41,8 +41,12 @@ def varied_in(tape: Tape, key: Any) -> tuple[int, ...]:
         return tuple(slot for part in key for slot in varied_in(tape, part))
     if type(key).__hash__ is object.__hash__:
         return ()
-    scalars = [v for v in _hashed_parts(key) if not isinstance(v, np.ndarray)]
-    return tuple(tape.table[id(v)] for v in scalars if id(v) in tape.table)
+    if type(key) in ATOMS or tape is IDLE:
+        return (tape.table[id(key)],) if id(key) in tape.table else ()
+    if id(key) not in tape.key_slots:  # what a hash is made from does not change
+        scalars = [id(v) for v in _hashed_parts(key) if not isinstance(v, np.ndarray)]
+        tape.key_slots[id(key)] = key, tuple(filter(None, map(tape.table.get, scalars)))
+    return tape.key_slots[id(key)][1]
 
 
 def _hashed_parts(key: Any) -> Iterator[Any]:

@@ -176,7 +176,8 @@ def _binary(op: Any, a: Any, b: Any) -> Any:
     if type(a) not in NUMERIC or type(b) not in NUMERIC:
         return _by_protocol(op, a, b)
     if (plan := _plans[op]) is not None:
-        if op in scalars.OPERATORS and (out := scalars.complex_operator(op, a, b)) is not None:
+        is_complex = type(a) in scalars.COMPLEX or type(b) in scalars.COMPLEX
+        if is_complex and (out := scalars.complex_operator(op, a, b)) is not None:
             return out
         return entrywise.apply(op, plan, (a, b))
     if op is operator.matmul:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from adcompiler.dynamic.record.obstacles import Reason
-from adcompiler.dynamic.record.reach import NUMBERS, holds, varied_refs
+from adcompiler.dynamic.record.reach import NUMBERS, has_varied_entries, holds, varied_refs
 from adcompiler.dynamic.record.steps import Assemble, Entrywise
 from adcompiler.dynamic.record.tape import Place, Ref, Tape, address, current, overlaps, root_of
 from adcompiler.dynamic.semantics import attributes, calls, indexing, iteration, pandas_objects
@@ -143,7 +143,7 @@ def as_operand(value: Any) -> Any:
 def converted(convert: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function such as `np.array` or `float`, which gives `value` another form."""
     tape = current()
-    if not holds(tape, (value,)):
+    if not has_varied_entries(tape, (value,)):
         return convert(value, *args, **kwargs)
     source = nested_arrays(value)
     given = value if isinstance(value, np.ndarray) else source

@@ -30,6 +30,11 @@ def test_scalar_functions(fn, require_right):
     )
 
 
+@pytest.mark.parametrize("fn", list(scalars._OF_TWO))
+def test_functions_of_two_scalars(fn, require_right):
+    require_right(lambda x: fn(x[0], -x[1]) * fn(2.0, x[2]), X)
+
+
 def test_complex_scalars(require_right):
     def f(x):
         z, w = complex(x[0], x[1]), np.complex128(2 - 1j) * x[2]
