@@ -186,6 +186,8 @@ class Offload:
         (leaves, containers), program, limit = gathered, region.program, self.compiled.limit
         for k in region.lists.keys() & region.reads:
             leaves[k] = values.as_array(containers[region.lists[k]])
+        if boxed := region.boxes.inputs:
+            leaves = [values.as_array([x]) if k in boxed else x for k, x in enumerate(leaves)]
         refs = list(map(tape.ref, leaves))
         if tape.has_gaps and self._is_tainted(tape, [refs[k] for k in region.used]):
             raise Declined("it reads what an operation with no derivative has made")

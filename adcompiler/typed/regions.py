@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.evaluate import statements
@@ -19,11 +17,12 @@ from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.forms import Group
 from adcompiler.frontend.state.machine import HOOKS, Machine
 from adcompiler.frontend.state.values import Builtin, Missing, Scope, Value, is_array
-from adcompiler.ir.nodes import Var, type_of, walk
+from adcompiler.ir.nodes import Var, walk
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location
 from adcompiler.typed import origins, program, results
+from adcompiler.typed.boxing import Boxes, boxed
 from adcompiler.typed.program import Declined, Program
 
 
@@ -89,6 +88,7 @@ class Region:
     """The outputs of `program` are the leaves of its form, then tags, then arrays to write back."""
 
     program: Program
+    boxes: Boxes
     changes: list[tuple[int, Any]]  # the container and field that each last part of the form is for
     tagged: list[int]  # the outputs that have a tag
     reads: list[int]  # the float inputs that a derivative can pass through
@@ -121,11 +121,14 @@ class Region:
     def apply(self, outputs: Sequence[Any], gathered: Any) -> tuple[Any, list[Any]]:
         """Carry out the effects. Returns the results, and each new float with its place."""
         self.program.write_back(outputs, gathered[0])
-        build = results.Unflattener(outputs, gathered)
+        numbers = [y[0] if k in self.boxes.outputs else y for k, y in enumerate(outputs)]
+        build = results.Unflattener(numbers, gathered)
         value, *contents = build(self.program.form)
         for (k, key), content in zip(self.changes, contents, strict=True):
             _store(gathered[1][k], key, content)
-        return value, build.found
+        return value, [
+            ((k, 0 if k in self.boxes.outputs else row), y) for (k, row), y in build.found
+        ]
 
 
 def _store(container: Any, key: Any, content: Any) -> None:
@@ -144,10 +147,9 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
     changes = program.changed_fields(m)
     parts = tuple(map(flatten, [value, *(m.read(ref, key) for ref, key in changes)]))
     function = inputs.finished(m, flatten.outputs)
-    if any(type_of(atom).dtype == np.complex128 for atom in (*function.params, *function.yields)):
-        m.refuse("complex numbers that enter or leave a loop")
+    function, boxes = boxed(function)
 
-    arrays = {k: y for k, y in enumerate(function.yields) if is_array(y)}
+    arrays = {k: y for k, y in enumerate(function.yields) if is_array(y) and k not in boxes.outputs}
     origins.require_own_items(function, flatten.columns, list(arrays.values()))
     aliases, tag = Aliases(function), origins.Tagger(function)
     doubtful = aliases.all_sites(
@@ -175,6 +177,7 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
     computed_from = inputs.entangled if inputs.computes else ()
     return Region(
         traced,
+        boxes,
         [(positions[ref], key) for ref, key in changes],
         tagged,
         [

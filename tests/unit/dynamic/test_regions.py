@@ -386,3 +386,22 @@ def test_a_call_that_only_numpy_has_does_not_slow_the_loop_beside_it():
     d = agrees(f)
     chosen, _ = d.compiler.attempt(d, (X,), {}, lambda call, _: call.program)
     assert chosen[0].target.native if chosen else ran(d, X)[0]
+
+
+def continued_fraction(x):
+    untyped()
+    z, d, terms = complex(x[0], x[1]), 0.5j * x[2], np.exp(1j * x)
+    for n in range(N, 0, -1):
+        d = n / z - 1 / (d + n / z)
+        terms[n % 5] = 0.5 * terms[n % 5] + d / n
+    return abs(d * z) + np.sum(terms.imag * x)
+
+
+@pytest.mark.parametrize("options", [QUICK, {}], ids=["numpy", "native"])
+def test_complex_numbers_at_the_edges(options):
+    d = ad.gradient(continued_fraction, **options)
+    assert ran(d, X)[0]
+    run = d.record((X,), {})
+    assert run.gradients([1.0])[0] @ V == pytest.approx(slope(continued_fraction), 1e-6)
+    if options:
+        assert run.recording.pushforward([V])[0] == pytest.approx(slope(continued_fraction), 1e-6)
