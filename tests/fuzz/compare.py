@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import traceback
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +20,11 @@ from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.regions import Offload
 
-from . import oracle
+from . import oracle, trees
 from .loading import loaded, quiet
 
 EXTRAS = "dynamic unoptimised forward second checkpoints pullback regions columns rows".split()
+JACOBIANS = "columns", "rows"
 POINTS = 3  # one compilation serves them all, and each takes other branches
 LARGEST = 1e6
 
@@ -54,7 +56,8 @@ def judge(text: str, backend: str = "numpy", extras: Sequence[str] = EXTRAS) -> 
     with loaded(text) as module, quiet():
         points = [Point(module, seed) for seed in range(POINTS)]
         verdict.compared = sum(point.has_slope for point in points)
-        for name in ("gradient", *extras):
+        has_matrix = not {"structure", "complex"} & {*getattr(module, "KINDS", ())}
+        for name in ("gradient", *(e for e in extras if has_matrix or e not in JACOBIANS)):
             try:
                 with _refusals(verdict.refusals if name == "gradient" else []):
                     _compare(name, module, points, backend)
@@ -75,29 +78,58 @@ class Point:
     """One set of arguments, two directions, and what the plain call does there."""
 
     def __init__(self, module: ModuleType, seed: int) -> None:
-        self.f, self.wrt, self.seed = module.f, module.WRT, seed
-        self.arguments = lambda: module.arguments(np.random.default_rng(seed))
+        self.module, self.f, self.wrt, self.seed = module, module.f, module.WRT, seed
         self.args, rng = self.arguments(), np.random.default_rng(seed + POINTS)
         self.along, self.across = (
-            tuple(rng.uniform(-1, 1, np.shape(self.args[k]) or None) for k in self.wrt)
+            tuple(trees.mapped(functools.partial(_direction, rng), self.args[k]) for k in self.wrt)
             for _ in range(2)
         )
+        kinds = self.kinds = getattr(module, "KINDS", ())
+        self.coarseness = 1e9 if "float32" in kinds else 1.0
+        self.tolerance = 2e-3 if "float32" in kinds else 1e-5 if "complex" in kinds else 1e-7
         self.raises: type[Exception] | None = None
         self.is_tame = True
-        with ad.track_allocations() as heap, np.errstate(all="raise", under="ignore"):
+        overflow = "ignore" if "integers" in kinds else "raise"
+        with (
+            ad.track_allocations() as heap,
+            np.errstate(all="raise", under="ignore", over=overflow),
+            self.watched() as self.effects,
+        ):
             try:
-                self.value = self.f(*self.arguments())
-                self.is_tame = isinstance(self.value, float) and abs(self.value) < LARGEST
+                args = self.arguments()
+                self.value = oracle.rebound(self.f, {})(*args)
+                is_real = isinstance(self.value, float | np.float32)
+                self.is_tame = is_real and abs(self.value) < LARGEST
             except ArithmeticError:
                 self.is_tame = False
             except Exception as error:
                 self.raises = type(error)
         self.leaks = len(heap.leaks)
 
+    def arguments(self) -> list[Any]:
+        """This also sets the program's globals."""
+        return self.module.arguments(np.random.default_rng(self.seed))
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[list[Any]]:
+        """What is printed, logged and warned of, in order."""
+        effects: list[Any] = []
+        log = vars(self.module).setdefault("LOG", [])
+        printed = mock.Mock(["write", "flush"], write=lambda text: effects.append((text, len(log))))
+        with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as warned:
+            warnings.filterwarnings("always", "rare")
+            yield effects
+        effects[:] = [(letter, logged) for text, logged in effects for letter in text]
+        effects += [*log, *(str(warning.message) for warning in warned)]
+
+    def ask(self, question: Callable[..., Any], *rest: Any) -> Any:
+        """The oracle's answer. Each run of the program starts from this point's globals."""
+        return question(oracle.Program(self.f, self.arguments), self.args, self.wrt, *rest)
+
     @functools.cached_property
     def slope(self) -> float:
         try:
-            return oracle.slope(self.f, self.args, self.wrt, self.along)
+            return self.ask(oracle.slope, self.along)
         except Exception:  # complex numbers broke a tie the other way; `is_smooth` says so too
             return np.nan
 
@@ -105,10 +137,15 @@ class Point:
     def has_slope(self) -> bool:
         return self.is_tame and not self.raises and bool(np.isfinite(self.slope))
 
+    @functools.cached_property
+    def is_smooth(self) -> bool:
+        directions = self.along, self.across
+        return all(self.ask(oracle.is_smooth, v, self.coarseness) for v in directions)
+
     def call(self, derivative: Callable[..., Any], **keywords: Any) -> Any:
         """The result, or None where the plain call raises."""
         args = self.arguments()
-        with ad.track_allocations() as heap:
+        with ad.track_allocations() as heap, self.watched() as effects:
             try:
                 result = derivative(*args, **keywords)
             except Exception as error:
@@ -117,22 +154,30 @@ class Point:
                 result = None
         if result is not None and self.raises:
             raise Mismatch(f"point {self.seed}: no {self.raises.__name__}")
-        if not all(map(np.array_equal, args, self.args)):
+        if not all(np.array_equal(*pair) for pair in trees.leaves(self.args, args)):
             raise Mismatch(f"point {self.seed}: an argument was changed")
         if len(heap.leaks) != self.leaks:
             raise Mismatch(f"point {self.seed}: {len(heap.leaks)} leaks, not {self.leaks}")
+        if effects != self.effects and self.coarseness == 1 and (self.raises or self.is_smooth):
+            found, wanted = map(_shown, (effects, self.effects))
+            raise Mismatch(f"point {self.seed}: the effects are {found}, not {wanted}")
         return result
 
-    def expect(self, what: str, found: float, wanted: float, tolerance: float = 1e-7) -> None:
-        if abs(found - wanted) <= tolerance * (1 + abs(wanted)):
-            return
-        if all(oracle.is_smooth(self.f, self.args, self.wrt, v) for v in (self.along, self.across)):
+    def expect(self, what: str, found: float, wanted: float, least: float = 0.0) -> None:
+        tolerance = max(self.tolerance, least)
+        if not abs(found - wanted) <= tolerance * (1 + abs(wanted)) and self.is_smooth:
             raise Mismatch(f"point {self.seed}: the {what} is {found}, not {wanted}")
 
     def dot(self, gradient: Sequence[Any], direction: Sequence[Any]) -> float:
-        if list(map(np.shape, gradient)) != list(map(np.shape, direction)):
-            raise Mismatch(f"point {self.seed}: the gradient has the wrong shape")
-        return sum(np.vdot(d, v) for d, v in zip(gradient, direction, strict=True))
+        total = 0.0
+        for v, d in trees.leaves(tuple(direction), tuple(gradient)):
+            if (d is None) != (v is None) or np.shape(d) != np.shape(v):
+                raise Mismatch(f"point {self.seed}: the gradient has the wrong shape")
+            if v is not None:
+                if np.result_type(d) != np.result_type(v):
+                    raise Mismatch(f"point {self.seed}: the gradient has the wrong dtype")
+                total += np.vdot(np.add(d, np.float64(0)), v).real
+        return total
 
     def check_reverse(self, derivative: Any) -> None:
         if result := self.call(derivative):
@@ -146,16 +191,32 @@ class Point:
 
     def check_jacobian(self, derivative: Any) -> None:
         if blocks := self.call(derivative):
-            self.expect("slope", self.dot(blocks, self.along), self.slope)
+            alike = [
+                np.astype(np.asarray(b), np.result_type(v)) for b, v in zip(blocks, self.along)
+            ]  # noqa: B905
+            self.expect("slope", self.dot(alike, self.along), self.slope)
 
     def check_second(self, derivative: Any) -> None:
         if (product := self.call(derivative, tangent=self.along)) and self.has_slope:
-            coarse, fine = (
-                oracle.curvature(self.f, self.args, self.wrt, self.along, self.across, step)
-                for step in (1e-6, 1e-7)
-            )
-            if abs(coarse - fine) < 1e-6 * (1 + abs(fine)):
+            steps = (2e-3, 1e-3) if "complex" in self.kinds else (1e-6, 1e-7)
+            coarse, fine = (self.ask(oracle.curvature, self.along, self.across, h) for h in steps)
+            if abs(coarse - fine) < max(steps[1] / 100, 1e-6) * (1 + abs(fine)):
                 self.expect("curvature", self.dot(product, self.across), fine, 1e-4)
+
+
+def _direction(rng: np.random.Generator, like: Any) -> Any:
+    if not trees.is_float(like):
+        return None
+    real, imag = rng.uniform(-1, 1, (2, *np.shape(like)))
+    found = np.astype(
+        np.asarray(real + 1j * imag if np.iscomplexobj(like) else real), np.result_type(like)
+    )
+    return found if np.ndim(like) else type(like)(found)
+
+
+def _shown(effects: list[Any]) -> str:
+    text = "".join(effect[0] for effect in effects if isinstance(effect, tuple))
+    return repr([text, *(effect for effect in effects if not isinstance(effect, tuple))])[:400]
 
 
 def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -> None:

@@ -182,6 +182,8 @@ class Expressions:
             return None
         name = self.pick(list(self.scope.functions))
         given = [self.argument(shape) for shape in self.scope.functions[name]]
+        if name.startswith("h"):  # a helper of the module, which also returns a vector
+            return f"{name}({', '.join(given)}, {self.pick(('k', 'k', '1', 'k // 2'))}, idx)[0]"
         return f"{name}({', '.join(given)})"
 
     def argument(self, shape: Shape) -> str:

@@ -110,7 +110,7 @@ class Terms:
         return self.rng.choice(options)
 
 
-def terms(rng: Random, count: int) -> list[list[str]]:
+def terms(rng: Random, count: int = 20) -> list[list[str]]:
     # With few types at a time, most functions avoid what only the dynamic path has.
     made = Terms(rng, sorted({*rng.sample(sorted(INTEGERS), 2), "i64", "b"}))
     return [made.statements() for _ in range(count)]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 
 def shrunk(text: str, still_fails: Callable[[str], bool], attempts: int = 600) -> str:
     tree, tried, has_shrunk = ast.parse(text), {text}, True
-    function = next(node for node in tree.body if getattr(node, "name", "") == "f")
+    functions = [n for n in tree.body if re.fullmatch(r"f|(h|kernel)\d+", getattr(n, "name", ""))]
 
     def holds() -> bool:
         nonlocal has_shrunk
@@ -23,10 +24,21 @@ def shrunk(text: str, still_fails: Callable[[str], bool], attempts: int = 600) -
 
     while has_shrunk:
         has_shrunk = False
-        _drop_statements(function.body, holds)
-        for statement in function.body[::-1]:
-            _drop_operations(statement, holds)
-    return ast.unparse(tree) + "\n"
+        for function in functions[::-1]:
+            _drop_statements(function.body, holds)
+        for function in functions[::-1]:
+            for statement in function.body[::-1]:
+                _drop_operations(statement, holds)
+    return ast.unparse(_without_unused(tree)) + "\n"
+
+
+def _without_unused(tree: ast.Module) -> ast.Module:
+    for node in tree.body[::-1]:
+        others = (n for other in tree.body if other is not node for n in ast.walk(other))
+        name = getattr(node, "name", "f")
+        if name not in ("f", "arguments") and all(getattr(n, "id", None) != name for n in others):
+            tree.body.remove(node)
+    return tree
 
 
 def _is_python(text: str) -> bool:
