@@ -191,9 +191,7 @@ class Point:
 
     def check_jacobian(self, derivative: Any) -> None:
         if blocks := self.call(derivative):
-            alike = [
-                np.astype(np.asarray(b), np.result_type(v)) for b, v in zip(blocks, self.along)
-            ]  # noqa: B905
+            alike = trees.mapped(lambda v, b: np.asarray(b, np.result_type(v)), self.along, blocks)
             self.expect("slope", self.dot(alike, self.along), self.slope)
 
     def check_second(self, derivative: Any) -> None:

@@ -42,10 +42,11 @@ class Scope:
     buffers: dict[str, int] = field(default_factory=dict)
     functions: dict[str, list[Shape]] = field(default_factory=dict)  # each returns a float
     loops: int = 0
+    second_result: str = ""  # what follows the float in a `return`
 
     def inner(self, loops: int = 0) -> Scope:
         tables = (self.floats, self.arrays, self.ints, self.lists, self.buffers, self.functions)
-        return Scope(*(table.copy() for table in tables), self.loops + loops)  # type: ignore
+        return Scope(*(t.copy() for t in tables), self.loops + loops, self.second_result)
 
 
 class Expressions:
