@@ -12,14 +12,14 @@ PACKAGE = Path(adcompiler.__file__).parent
 # A part may import those on its own row, and those on the rows above.
 LAYERS = [
     {"runtime"},
-    {"rules", "cache"},
+    {"rules", "cache", "sparsity"},
     {"ir", "library"},
     {"analysis"},
     {"frontend", "optimize", "lower", "emit"},
     {"transforms"},
     {"typed"},
     {"dynamic"},
-    {"api", "driver", "inspection", "export"},
+    {"api", "driver", "inspection", "export", "singular"},
     {"__init__"},
     {"cli", "interop", "solvers"},
     {"__main__"},

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from adcompiler.driver.arguments import Arguments, as_floats, bind
-from adcompiler.driver.choosing import Call, Compiler, may_be_an_error
+from adcompiler.driver.choosing import Call, Compiler, Refusals, may_be_an_error
 from adcompiler.driver.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
 from adcompiler.driver.recorded import Run, definition_site, record
 from adcompiler.dynamic.record.obstacles import here, located
@@ -78,11 +78,12 @@ class Derivative(pickling.Wrapper):
         """The result by the typed path."""
         raise NotImplementedError
 
-    def _otherwise(self, refusals: list[Exception], args: Any, kwargs: dict[str, Any]) -> Any:
-        if self.backend != "numba":
-            return self._dynamic(args, kwargs)
-        if may_be_an_error(refusals[-1]):
-            self._dynamic(args, kwargs)
+    def _otherwise(self, refusals: Refusals, args: Any, kwargs: dict[str, Any]) -> Any:
+        with refusals.falling_back():
+            if self.backend != "numba":
+                return self._dynamic(args, kwargs)
+            if may_be_an_error(refusals[-1]):
+                self._dynamic(args, kwargs)
         raise obstacles.unsupported(self, refusals[-1], args, kwargs)
 
     def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

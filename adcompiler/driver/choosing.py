@@ -11,17 +11,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from adcompiler.driver import objects
 from adcompiler.driver.arguments import bind
 from adcompiler.driver.mirrors import Mirror, mirror_of
 from adcompiler.driver.recorded import definition_site
 from adcompiler.dynamic import regions
+from adcompiler.dynamic.record import replay
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Value
 from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact
+from adcompiler.runtime import effects
+from adcompiler.runtime.effects import Made
 from adcompiler.runtime.errors import ADError, Obstacle, UnsupportedError
 from adcompiler.typed import dispatch, program, work
+from adcompiler.typed.calls import fingerprint
 from adcompiler.typed.pipeline import Mode, Request
 from adcompiler.typed.program import Declined, Program
 from adcompiler.typed.sweeps import conformed
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
 
+MOST_LESSONS = 16  # traces in one call, each of which knows one more result of a call to Python
 WORTH_MIXING = 2000  # operations
 STEP_COST = 12  # of a recorded step, in operations of a NumPy program
 
@@ -94,6 +100,23 @@ class Call:
         return found
 
 
+class Refusals(list[Exception]):
+    """Why no typed program has answered a call, and what those that ran have done already."""
+
+    def __init__(self) -> None:
+        self.made: list[Made] = []
+
+    @contextlib.contextmanager
+    def falling_back(self) -> Iterator[None]:
+        """Around the recorded run that takes their place."""
+        with replay.after(self.made):
+            yield
+        if self and getattr(self[-1], "is_suspect", False) and program.is_debugging():
+            raise AssertionError("generated code fails where the function does not") from self[
+                -1
+            ].error  # type: ignore[attr-defined]
+
+
 class Compiler:
     """The typed programs of one derivative."""
 
@@ -103,7 +126,8 @@ class Compiler:
         name = re.sub(r"\W", "", derivative.name)
         self.name = name if name.isidentifier() and name != "lambda" else "function"
         self.shaped = derivative.typed_result
-        self.programs = dispatch.Programs(self._finish)
+        self.programs = dispatch.Programs(self._finish, trial=program.trial)
+        self.repeats = getattr(derivative, "repeats", 1)
         typed, self.optimised = _paths.get()
         self.targets = tuple(dispatch.targets(self.backend)) if typed else ()
         self.plans: WeakKeyDictionary[Program, Plan | NotTyped] = WeakKeyDictionary()
@@ -121,8 +145,7 @@ class Compiler:
 
     def prepared(self, target: Target, args: Any, kwargs: Any, inputs_of: Any) -> tuple[Any, Any]:
         """The call or refusal, and the guard under which it holds."""
-        if self.keywords:
-            kwargs = {key: value for key, value in kwargs.items() if key not in self.keywords}
+        kwargs = self._own(kwargs) if self.keywords else kwargs
         if (found := self.programs.known(target, self.primal, args, kwargs)) is None:
             arguments = bind(self.primal, self.wrt, args, kwargs)
             args, kwargs = arguments.with_chosen(inputs_of(arguments))
@@ -140,6 +163,8 @@ class Compiler:
     def _plan(self, traced: Program, args: Any, kwargs: Any) -> Plan | NotTyped:
         arguments = bind(self.primal, self.wrt, tuple(args), kwargs)
         keys, inputs = arguments.keys, traced.inputs
+        if any(objects.needs_care(arguments.given[key]) for key in keys):
+            return NotTyped("an argument with a part that was made from its own floats")
         if not traced.entangled.isdisjoint(keys):
             return NotTyped("an argument that is reached in two ways, or holds unusual objects")
         wrt = tuple(k for key in keys for k, leaf in enumerate(inputs) if _belongs(leaf, key))
@@ -150,9 +175,20 @@ class Compiler:
 
     def attempt(
         self, derivative: Derivative, args: Any, kwargs: Any, action: Callable[[Call, Any], Any]
-    ) -> tuple[Any, list[Exception]]:
+    ) -> tuple[Any, Refusals]:
         """The result of `action` on the first program that gives one, and why others did not."""
-        refusals: list[Exception] = []
+        refusals = Refusals()
+        for _ in range(MOST_LESSONS):
+            refusals.clear()
+            result, call = self._attempt(derivative, args, kwargs, action, refusals)
+            if call is None or not self.programs.learn(call.program, refusals[-1]):  # type: ignore[arg-type]
+                break
+        return result, refusals
+
+    def _attempt(
+        self, derivative: Derivative, args: Any, kwargs: Any, action: Any, refusals: Refusals
+    ) -> tuple[Any, Call | None]:
+        """The result if there is one, and the call that was given up half way if there is one."""
         passed_over: list[Callable[..., Any]] = []
         for target in self.targets:
             call, guard = self.prepared(target, args, kwargs, derivative.inputs_of)
@@ -161,26 +197,37 @@ class Compiler:
             elif (
                 self.backend == "auto"
                 and target.native
-                and not dispatch.pays(call.program, call.leaves)
+                and not dispatch.pays(call.program, call.leaves, self.repeats)
             ):
-                guard = functools.partial(_does_not_pay, call.program, guard)
+                guard = functools.partial(_does_not_pay, call.program, self.repeats, guard)
             else:
                 is_open = bool(refusals) and self._may_mix(call)
                 if is_open and self._is_better_mixed(derivative, call, args, kwargs):
                     break
-                if not is_open or call.plan.is_better_mixed is not None:
+                has_effects = call.program.calls.has_effects
+                if not has_effects and (not is_open or call.plan.is_better_mixed is not None):
                     call.guards = [guard, *passed_over]
                 try:
-                    return (action(call, kwargs),), refusals
+                    if has_effects:
+                        check = functools.partial(guard, self.primal, args, self._own(kwargs))
+                        return (_with_effects(call, kwargs, action, refusals.made, check),), None
+                    return (_carried_out(call, kwargs, action),), None
                 except NotTyped as refusal:
                     refusals.append(refusal)
                 except Declined as declined:
-                    return None, [*refusals, declined]
+                    refusals.append(declined)
+                    return None, call
             passed_over.append(guard)
-        return None, refusals
+        return None, None
+
+    def _own(self, kwargs: Any) -> Any:
+        """Those of the function, without those of the transform."""
+        return {key: value for key, value in kwargs.items() if key not in self.keywords}
 
     def _may_mix(self, call: Call) -> bool:
-        return bool(self.regions and call.program.has_loop and not call.program.written_back)
+        traced = call.program
+        has_effects = traced.written_back or traced.calls.has_effects
+        return bool(self.regions and traced.has_loop and not has_effects)
 
     def _is_better_mixed(self, derivative: Derivative, call: Call, args: Any, kwargs: Any) -> bool:
         """Whether native regions take nearly all the work of a program that only NumPy can hold.
@@ -204,12 +251,51 @@ class Compiler:
             return UnsupportedError(
                 Obstacle(f"native code cannot hold {refusal.obstacle.what}", where, help=help)
             )
-        what = "native code cannot finish this call"
-        return UnsupportedError(Obstacle(what, definition_site(self.primal), str(refusal), help))
+        what, where = "native code cannot finish this call", getattr(refusal, "where", None)
+        return UnsupportedError(
+            Obstacle(what, where or definition_site(self.primal), str(refusal), help)
+        )
 
 
-def _does_not_pay(program: Program, gather: Callable[..., Any], *call: Any) -> bool:
-    return (gathered := gather(*call)) is not None and not dispatch.pays(program, gathered[0])
+def _carried_out(call: Call, kwargs: Any, action: Callable[[Call, Any], Any]) -> Any:
+    if call.program.calls.is_trial:
+        call.run("value")
+        raise Declined("a trial has ended with nothing to observe")
+    return action(call, kwargs)
+
+
+def _with_effects(call: Call, kwargs: Any, action: Any, made: list[Made], gather: Any) -> Any:
+    """`made` holds the calls to Python so far, which this program goes on from."""
+    calls, leaves = call.program.calls, call.leaves
+    if calls.log is not None:
+        leaves[calls.log].made = made
+    before = fingerprint(leaves) if calls.acts else None
+    try:
+        result = _carried_out(call, kwargs, action)
+    except (NotTyped, Declined):
+        if calls.generators is not None:
+            leaves[calls.generators].undo()
+        raise
+    except BaseException as error:
+        effects.abandon(made, error)
+        raise
+    if calls.acts and made and _has_changed(call, before, gather()):
+        what = "this call has changed a number or array that the function also reads"
+        cause = "compiled code reads its inputs once, before it calls anything."
+        help = "have the call return the new value, or make the change in the function itself."
+        raise UnsupportedError(Obstacle(what, calls.acts[0], cause, help))
+    return result
+
+
+def _has_changed(call: Call, before: Any, gathered: Any) -> bool:
+    if call.program.written_back or call.program.calls.generators is not None:
+        return False  # the program has changed them itself
+    return gathered is not None and fingerprint(gathered[0]) != before
+
+
+def _does_not_pay(program: Program, repeats: int, gather: Callable[..., Any], *call: Any) -> bool:
+    gathered = gather(*call)
+    return gathered is not None and not dispatch.pays(program, gathered[0], repeats)
 
 
 def _belongs(leaf: Any, key: Any) -> bool:

@@ -13,6 +13,7 @@ from adcompiler.driver.arguments import Arguments
 from adcompiler.driver.objects import as_input
 from adcompiler.driver.snapshot import Snapshot, share_memory, sharing
 from adcompiler.dynamic import Recording
+from adcompiler.dynamic.record import replay
 from adcompiler.dynamic.record.obstacles import here, is_users, locate, located
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.tape import Tape, current
@@ -90,6 +91,8 @@ def record(
     """Call `fn` with copies of `inputs` as its `wrt` arguments. `split` gives value and aux."""
     _require_source(fn)
     with dealloc_list() as freed, Recording().running(tape) as recording:
+        if not current().depth:
+            current().replay = replay.taken()
         before = {key: Snapshot(value) for key, value in arguments.given.items()}
         varied = iter(recording.start([leaf for value in inputs for leaf in bare_leaves(value)]))
         copies = [as_input(value, _labelled_like(value, varied)) for value in inputs]

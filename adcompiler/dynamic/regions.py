@@ -76,6 +76,9 @@ class Compiled:
         region.program.optimised = self.optimised
         return region, gathered
 
+    def learn(self, outline: Outline, namespace: Any, region: Region, failure: Declined) -> None:
+        self._pieces[outline, id(namespace)][1].learn(region.program, failure)
+
 
 @dataclass(slots=True)
 class _History:
@@ -143,7 +146,22 @@ class Offload:
         if tape.has_gaps or tape.keys or region.has_copies:
             names = set(frame.f_code.co_names)
             self._require_untainted(tape, [*variables.values(), *named_in(frame.f_globals, names)])
-        results = self._record(tape, region, gathered, outline.where)
+        if holds(tape, [leaves[k] for k in region.whole]):
+            raise Declined("Python would read an object that holds varied values")
+        calls = region.program.calls
+        if calls.has_effects and tape.replay:
+            raise Declined("it would make calls that have been made")
+        try:
+            results = self._record(tape, region, gathered, outline.where)
+        except (NotTyped, Declined) as failure:
+            if calls.generators is not None:
+                leaves[calls.generators].undo()
+            if calls.log is not None:
+                tape.replay.add(leaves[calls.log].made)
+                tape.callees.clear()
+            if isinstance(failure, Declined):
+                self.compiled.learn(outline, frame.f_globals, region, failure)
+            raise
         for name in grown:
             real[name] += variables[name]
         self._report(tape, outline, region.program, None)
@@ -200,6 +218,8 @@ class Offload:
         if wrt not in known and len(known) >= MOST_CHOICES_OF_VARIED:
             raise NotTyped("code whose varied inputs keep changing")
         varied = region.varied(wrt)
+        if region.sends(wrt):
+            raise NotTyped("a varied value that is written where it could be read again")
         for mode in self.compiled.modes if any(varied) else ():
             program.prepare(Request(mode, wrt), limit)
         if tape.observer is None:

@@ -146,7 +146,7 @@ def traced(derivative: Derivative, args: Any, kwargs: Any, native: bool) -> Sign
     parameters, wrt = parameters_of(derivative, args, kwargs)
     args = [p.value for p in parameters if isinstance(p.key, int)]
     kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
-    tracer = Tracer(Target(native=native, tiny=0), varied=[p.key for p in wrt])
+    tracer = Tracer(Target(native=native, tiny=0, repeats=False), varied=[p.key for p in wrt])
     name = derivative.compiler.name
     with faults_as_refusals():
         found = tracer.run(

@@ -7,12 +7,21 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from adcompiler.frontend.evaluate import calls, expressions, precomputed  # noqa: F401 (for handlers)
+from adcompiler.frontend.evaluate import calls, expressions  # noqa: F401 (for handlers)
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import Inputs, Path
-from adcompiler.frontend.intrinsics import builtins, draws  # noqa: F401 (for handlers)
+from adcompiler.frontend.intrinsics import builtins, draws, managers  # noqa: F401 (for handlers)
+from adcompiler.frontend.python import ahead, routes
 from adcompiler.frontend.state import forms  # noqa: F401 (for handlers)
-from adcompiler.frontend.state.machine import Machine, Raises, Restart, Target, Unhandled
+from adcompiler.frontend.state.machine import (
+    Exit,
+    Machine,
+    Raises,
+    Restart,
+    Target,
+    Unhandled,
+    Unobserved,
+)
 from adcompiler.frontend.state.values import Value, is_array
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import Mismatch
@@ -20,6 +29,7 @@ from adcompiler.ir.nodes import Atom, NotTyped
 from adcompiler.runtime.recursion import deep_recursion
 
 T = TypeVar("T")
+MOST_CURES = 8  # each is one more trace
 
 
 class AlwaysRaises(NotTyped):
@@ -30,9 +40,14 @@ class Tracer:
     """Evaluates one call. After a refusal, `inputs` still says for which arguments it holds."""
 
     def __init__(
-        self, target: Target, machine: type[Machine] = Machine, varied: Collection[Any] = (0,)
+        self,
+        target: Target,
+        machine: type[Machine] = Machine,
+        varied: Collection[Any] = (0,),
+        observed: dict[Any, list[Any]] | None = None,
     ) -> None:
         """`varied` is a guess at the positions and keywords of `wrt`, which may be wrong."""
+        self.observed = observed or {}
         self.target, self.varied, self.inputs = target, varied, Inputs(target, varied)
         self.machine = machine
 
@@ -42,25 +57,36 @@ class Tracer:
         args: Sequence[Any],
         kwargs: dict[str, Any],
         finish: Callable[[Machine, Value], T],
+        trial: Callable[[Machine], T] | None = None,
     ) -> T:
-        """`finish(machine, fn(*args, **kwargs))`."""
-        hints: dict[Any, bool] = {}
+        """`finish(machine, fn(*args, **kwargs))`.
+
+        It is `trial(machine)` if the trace ends at a result whose kind only a run can tell.
+        """
+        hints: dict[Any, Any] = {}
         while True:
             m = self.machine(Builder(derived=False), self.target, self.inputs)
-            m.hints = hints
+            m.hints, m.observed = hints, self.observed
             try:
                 with deep_recursion:
-                    value = _call(m, fn, args, kwargs, _parameter_names(fn, len(args)))
+                    try:
+                        value = _call(m, fn, args, kwargs, _parameter_names(fn, len(args)))
+                    except Unobserved as stop:
+                        if trial is None:
+                            raise NotTyped(stop.failure.message, stop.where) from None
+                        _settle(m, None)
+                        return trial(m)
                     _settle(m, value)
                     return finish(m, value)
             except Restart:
                 self.inputs = Inputs(self.target, self.varied)
+            except Exit as stop:
+                raise stop.refusal from None
             except Raises as raised:
                 what = f"code that raises {raised.failure.error.__name__}: {raised.failure.message}"
                 raise AlwaysRaises(what, raised.where) from None
             except NotTyped as refusal:
-                if dicts := [site for site in hints if isinstance(site, tuple) and hints[site]]:
-                    hints.update(dict.fromkeys(dicts, False))  # writing out the loops may yet do
+                if _has_another_way(m, refusal):
                     self.inputs = Inputs(self.target, self.varied)
                     continue
                 if refusal.obstacle.where is None:
@@ -70,6 +96,22 @@ class Tracer:
                 raise AlwaysRaises(str(mismatch), m.where) from None
             except (RecursionError, Unhandled):
                 m.refuse("code that nests too deeply, or a call with these arguments")
+
+
+def _has_another_way(m: Machine, refusal: NotTyped) -> bool:
+    """Whether a trace with other hints may succeed. If so, this changes them."""
+    hints = m.hints
+    if doubtful := {("no callback", site) for site in m.doubtful} - hints.keys():
+        hints.update(dict.fromkeys(doubtful, True))
+        return True
+    if dicts := [site for site in hints if type(site) is tuple and site[0] is dict and hints[site]]:
+        hints.update(dict.fromkeys(dicts, False))  # writing out the loops may yet do
+        return True
+    exits = sum(type(site) is tuple and site[0] == "exit" for site in hints)
+    if (cure := getattr(refusal, "cure", None)) and ("exit", cure) not in hints:
+        hints["exit", cure] = refusal.obstacle.what
+        return exits < MOST_CURES
+    return False
 
 
 def _settle(m: Machine, value: Value) -> None:
@@ -82,7 +124,8 @@ def _settle(m: Machine, value: Value) -> None:
         m.refuse("a buffer that is never freed")
     m.check(no_leak, NotImplementedError, "a buffer is never freed")
     draws.schedule(m, m.b.block)
-    precomputed.require_unwritten(m)
+    ahead.require_unwritten(m)
+    routes.avoid(m, forms.atoms_in(forms.form_of((value, *changed))))
 
 
 def _holds_a_model(form: forms.Form) -> bool:
@@ -120,7 +163,7 @@ def inline(b: Builder, fn: Any, args: Sequence[Atom], native: bool) -> Atom:
     """Build a call to one of the compiler's own Python functions, such as a partial derivative."""
     inputs = Inputs(Target(native))
     m = Machine(b, inputs.target, inputs)
-    m.caller = b.source.where if b.source else None
+    m.caller, m.is_building_a_rule = b.source.where if b.source else None, True
     try:
         value = m.definite(calls.call(m, fn, args))
     except Raises:

@@ -9,7 +9,7 @@ import gast
 
 from adcompiler.driver.arguments import bind
 from adcompiler.frontend.state import scopes
-from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.machine import Machine, NeedsCases
 from adcompiler.frontend.state.values import Poison
 from adcompiler.frontend.trace import AlwaysRaises, Tracer
 from adcompiler.ir.nodes import NotTyped
@@ -33,7 +33,12 @@ def _surveyor(found: list[NotTyped]) -> type[Machine]:
             try:
                 super().execute(node)
             except NotTyped as refusal:
-                if is_library or type(refusal) is not NotTyped or len(found) > 50 * MOST:
+                if (
+                    is_library
+                    or self.sides
+                    or isinstance(refusal, AlwaysRaises | NeedsCases)
+                    or len(found) > 50 * MOST
+                ):
                     raise
                 found.append(NotTyped(refusal.obstacle.what, refusal.obstacle.where or self.where))
                 self.go_to(place)

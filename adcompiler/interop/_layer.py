@@ -25,7 +25,7 @@ class Value(Derivative):
     def _inputs(self, arguments: Arguments) -> list[Any]:
         return arguments.chosen()
 
-    def _typed(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
         return call.program.result(call.run("value")[0], call.leaves)
 
     def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:

@@ -135,6 +135,15 @@ class Builder:
         finally:
             self._shared = outer
 
+    def mark(self) -> tuple[int, int]:
+        return len(self.block.ops), len(self._shared[-1])
+
+    def undo(self, mark: tuple[int, int]) -> None:
+        """Take back what has been added to the present block since `mark`."""
+        del self.block.ops[mark[0] :]
+        while len(self._shared[-1]) > mark[1]:
+            self._shared[-1].popitem()
+
     def structure(
         self,
         name: str,

@@ -15,7 +15,8 @@ from adcompiler.ir.nodes import NotTyped
 from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry
 from adcompiler.runtime import forking
-from adcompiler.typed.program import Program, faults_as_refusals
+from adcompiler.runtime.effects import REALS, Unforeseen, kind_of
+from adcompiler.typed.program import Declined, Program, faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
 MOST_SIGNATURES = 64
@@ -36,10 +37,17 @@ class Programs:
     The oldest make way for new ones; or with `most`, signatures beyond so many are refused.
     """
 
-    def __init__(self, finish: Callable[[Machine, Value], Any], most: int | None = None) -> None:
+    def __init__(
+        self,
+        finish: Callable[[Machine, Value], Any],
+        most: int | None = None,
+        trial: Callable[[Machine], Any] | None = None,
+    ) -> None:
+        self.trial = trial
         self.finish, self.most, self.revision = finish, most, registry.revision
         self.entries: dict[Target, tuple[Entry, ...]] = {}
         self.lock = forking.Lock()
+        self.observed: dict[Any, list[Any]] = {}  # what calls to Python have given, by site
 
     def known(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """The entry for this call, and what it has gathered, if it has been traced."""
@@ -65,10 +73,10 @@ class Programs:
                 return found
             if len(self.entries.get(target, ())) == self.most:
                 return _refusal("code whose types keep changing")
-            tracer = Tracer(target, varied=varied)
+            tracer = Tracer(target, varied=varied, observed=self.observed)
             try:
                 with faults_as_refusals():
-                    program = tracer.run(fn, args, kwargs, self.finish)
+                    program = tracer.run(fn, args, kwargs, self.finish, self.trial)
             except NotTyped as refusal:
                 program = type(refusal)(refusal.obstacle.what, refusal.obstacle.where)
             entry = Entry(tracer.inputs.gatherer(), program)
@@ -77,12 +85,29 @@ class Programs:
             return _refusal("arguments that change as they are read")
         return entry, gathered
 
+    def learn(self, program: Program, declined: Declined) -> bool:
+        """Whether a new trace would foresee the result that has just stopped `program`."""
+        with self.lock:
+            if not isinstance(error := declined.error, Unforeseen) or error.site is None:
+                if program.calls.is_trial:  # it did not get to that call
+                    self.observed.setdefault(program.calls.sites[-1], [])
+                    self.entries = {}
+                return program.calls.is_trial
+            seen = self.observed.setdefault(program.calls.sites[error.site], [])
+            kinds, kind = set(map(kind_of, seen)), kind_of(error.value)
+            if kind not in kinds:
+                if seen and not kinds | {kind} <= REALS:
+                    return False
+                seen.append(error.value)
+            self.entries = {}
+        return True
+
 
 def _refusal(what: str) -> tuple[Entry, None]:
     return Entry(lambda *call: None, NotTyped(what)), None
 
 
-def pays(program: Program, leaves: list[Any]) -> bool:
+def pays(program: Program, leaves: list[Any], repeats: int = 1) -> bool:
     """Whether native code is worth its compilation. This is never decided from timing."""
     if program.has_loop:
         return True
@@ -90,7 +115,9 @@ def pays(program: Program, leaves: list[Any]) -> bool:
     for leaf in leaves:
         if type(leaf) is np.ndarray:
             entries += leaf.size
-    return entries >= LARGE or (entries <= FEW_ENTRIES and program.size >= MANY_OPERATIONS)
+    return entries * repeats >= LARGE or (
+        entries <= FEW_ENTRIES and program.size >= MANY_OPERATIONS
+    )
 
 
 def targets(backend: str) -> Iterator[Target]:

@@ -7,7 +7,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,21 @@ from adcompiler import cache
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.assumptions import discharge
 from adcompiler.frontend.inputs.reading import Input
-from adcompiler.frontend.state.forms import Form
+from adcompiler.frontend.python import routes
+from adcompiler.frontend.state.forms import Fixed, Form
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Ref, Value
+from adcompiler.ir.attributes import Failure, Python
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
 from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime import budget, forking
+from adcompiler.runtime.effects import Unforeseen
+from adcompiler.runtime.errors import Location, Obstacle
 from adcompiler.runtime.failures import OverBudget, Speculation
 from adcompiler.runtime.recursion import deep_recursion
 from adcompiler.typed import notices, pipeline, results
+from adcompiler.typed.calls import with_places
 from adcompiler.typed.pipeline import Request, Variant
 
 MOST_LEVELS = 2
@@ -33,6 +38,16 @@ MOST_LEVELS = 2
 
 class Declined(Exception):
     """Typed code met something that it leaves to the dynamic path: an error, or a rare case."""
+
+    def __init__(self, reason: str, error: Exception | None = None, where: Any = None) -> None:
+        super().__init__(reason)
+        self.error = error  # what generated code raised
+        self.where = where  # of the exit that it took
+        self.is_suspect = False  # whether that is our fault, unless the plain call raises too
+
+
+def is_debugging() -> bool:
+    return bool(os.environ.get("ADCOMPILER_DEBUG"))
 
 
 @contextlib.contextmanager
@@ -44,9 +59,28 @@ def faults_as_refusals() -> Iterator[None]:
     except (NotTyped, MemoryError):
         raise
     except Exception as fault:
-        if os.environ.get("ADCOMPILER_DEBUG"):
+        if is_debugging():
             raise
         raise NotTyped(f"this function, through a fault in adcompiler ({fault!r})") from None
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Where a program meets Python."""
+
+    exits: Sequence[Obstacle] = ()
+    sites: Sequence[Any] = ()  # of the results that it checks
+    detours: Sequence[Location | None] = ()  # the lines that compute in Python
+    logs: tuple[int, ...] = ()  # the inputs that are logs
+    log: int | None = None  # the one whose calls the user can see
+    generators: int | None = None  # the input that lends random generators
+    acts: Sequence[Location | None] = ()  # calls that might change the inputs
+    has_handlers: bool = False
+    is_trial: bool = False  # it only goes as far as a result whose kind is to be observed
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.logs) or self.generators is not None
 
 
 @dataclass(eq=False)
@@ -61,6 +95,7 @@ class Program:
     alone: list[int]  # the inputs that may share no memory
     entangled: set[Any]
     has_loop: bool
+    calls: Calls = field(default_factory=Calls)
     optimised: bool = True
     has_been_cautious: bool = False
     _modules: dict[tuple[Request, Variant], Callable[..., Any] | NotTyped] = field(
@@ -81,7 +116,11 @@ class Program:
 
     def text(self, request: Request, variant: Variant | None = None) -> str:
         variant = variant or Variant(optimised=self.optimised)
-        return pipeline.text(self.function, self.name, request, variant, self.target.native)
+        function = self.function
+        routes.require_none(function, [function.params[k] for k in request.wrt])
+        if variant.levels and self.calls.logs:
+            function = with_places(function, self.calls.logs)
+        return pipeline.text(function, self.name, request, variant, self.target.native)
 
     def compiled(self, request: Request, variant: Variant) -> Callable[..., Any]:
         if (found := self._modules.get((request, variant))) is None:
@@ -107,7 +146,7 @@ class Program:
         extra: Sequence[Any] = (),
         limit: int | None = None,
     ) -> tuple[Sequence[Any], Sequence[Any]]:
-        """The outputs and derivatives. This changes nothing, so it may be given up at any point."""
+        """The outputs and derivatives. Effects are logged, so a run may be given up or repeated."""
         if self.alone:
             self.require_own_memory(leaves)
         cautious, levels = False, 0
@@ -116,7 +155,9 @@ class Program:
             code = self.compiled(request, variant)
             try:
                 with self._running(limit):
-                    outputs, derivatives = code(*leaves, *extra)
+                    outputs, derivatives = code(*self._rewound(leaves), *extra)
+                if self.calls.generators is not None:
+                    leaves[self.calls.generators].settle()
                 return _as_tuple(outputs), _as_tuple(derivatives)
             except Speculation as failure:
                 if cautious:
@@ -134,7 +175,33 @@ class Program:
                 error.add_note("adcompiler: `memory_limit=` bounds what a long loop records.")
                 raise
             except Exception as error:
-                raise Declined(str(error)) from None
+                raise self._declined(error) from None
+
+    def _rewound(self, leaves: Sequence[Any]) -> Sequence[Any]:
+        if not (logs := self.calls.logs):
+            return leaves
+        return [leaf.rewound() if k in logs else leaf for k, leaf in enumerate(leaves)]
+
+    def _declined(self, error: Exception) -> Declined:
+        if isinstance(error, NotImplementedError):
+            taken = (x for x in self.calls.exits if str(error).endswith(x.what))
+            return Declined(str(error), error, next((x.where for x in taken), None))
+        declined = Declined(str(error), error)
+        if not isinstance(error, Unforeseen | OverflowError) and not self.calls.has_handlers:
+            declined.is_suspect = True
+        if is_debugging() and not isinstance(error, self._expected_errors):
+            raise error
+        return declined
+
+    @functools.cached_property
+    def _expected_errors(self) -> tuple[type[BaseException], ...]:
+        """Those that the user's own code may cause."""
+        attrs = [op.attr for op in walk(self.function)]
+        if any(isinstance(attr, Python) for attr in attrs):
+            return (Exception,)
+        declared = {attr.error for attr in attrs if isinstance(attr, Failure)}
+        built_in = (next(c for c in x.__mro__ if c.__module__ == "builtins") for x in declared)
+        return ArithmeticError, LookupError, ValueError, TypeError, Warning, *built_in
 
     def _running(self, limit: int | None) -> Any:
         if not self.target.native:
@@ -213,4 +280,30 @@ def assembled(m: Machine, function: Block, form: Form, name: str, keeps_argument
         alone=[k for k, param in params if param in private and isinstance(param.type, Array)],
         entangled=inputs.entangled,
         has_loop=m.has_loop,
+        calls=_calls(m),
+    )
+
+
+def trial(m: Machine) -> Program:
+    """The program for a trace that has ended at a result of an unknown kind."""
+    traced = assembled(m, m.inputs.finished(m, []), Fixed(None), "trial", keeps_arguments=True)
+    traced.calls = replace(traced.calls, is_trial=True)
+    return traced
+
+
+def _calls(m: Machine) -> Calls:
+    inputs = m.inputs
+    places = {leaf.var: k for k, leaf in enumerate(inputs.leaves)}
+    logs = {name: places[var] for name, var in inputs.logs.items()}
+    exits = list(dict.fromkeys(m.exits))
+    at_exits = {obstacle.where for obstacle in exits}
+    return Calls(
+        exits=exits,
+        sites=m.sites,
+        detours=[where for where in dict.fromkeys(m.detours) if where not in at_exits],
+        logs=tuple(logs.values()),
+        log=logs.get("once"),
+        generators=places[inputs.object_leaf(inputs.borrowed)] if inputs.borrowed else None,
+        acts=m.acts,
+        has_handlers=m.has_handlers,
     )

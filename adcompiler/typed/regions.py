@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from adcompiler.analysis.activity import Activity
+from adcompiler.analysis.activity import WORLD, Activity
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.evaluate import statements
 from adcompiler.frontend.inputs.reading import is_library
@@ -17,7 +17,7 @@ from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.forms import Group
 from adcompiler.frontend.state.machine import HOOKS, Machine
 from adcompiler.frontend.state.values import Builtin, Missing, Scope, Value, is_array
-from adcompiler.ir.nodes import Var, walk
+from adcompiler.ir.nodes import NotTyped, Var, walk
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location
@@ -95,7 +95,9 @@ class Region:
     used: set[int]  # the inputs that it looks at
     lists: dict[int, int]  # the container behind each input that is a long list
     read_ahead: list[int]  # the inputs that `gather` may compute with, which must not be varied
+    whole: list[int]  # the inputs that Python looks into, which must hold nothing varied
     has_copies: bool  # whether `gather` copies some input out of a library's object
+    _sends: dict[tuple[int, ...], bool] = field(default_factory=dict)
     _varied: dict[tuple[int, ...], list[bool]] = field(default_factory=dict)
 
     @property
@@ -109,6 +111,17 @@ class Region:
             activity = Activity(function, [function.params[k] for k in wrt], [])
             self._varied[wrt] = list(map(activity.is_varied, function.yields))
         return self._varied[wrt]
+
+    def sends(self, wrt: tuple[int, ...]) -> bool:
+        """Whether it hands a varied value to a file or an object. The record must see that."""
+        if not self.program.calls.logs:
+            return False
+        if wrt not in self._sends:
+            function = self.program.function
+            self._sends[wrt] = Activity(function, [function.params[k] for k in wrt], []).is_varied(
+                WORLD
+            )
+        return self._sends[wrt]
 
     def with_arguments(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> dict[int, Any]:
         """The outputs that are in truth arguments. Declines if any shares memory in another way."""
@@ -145,10 +158,14 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
     inputs, flatten = m.inputs, results.Flattener(m, keeps_identity=True)
     positions = {ref: k for k, ref in enumerate(inputs.objects)}
     changes = program.changed_fields(m)
+    for local in inputs.looked_into:
+        inputs.object_leaf(local)
     parts = tuple(map(flatten, [value, *(m.read(ref, key) for ref, key in changes)]))
     function = inputs.finished(m, flatten.outputs)
     function, boxes = boxed(function)
 
+    if m.acts:
+        raise NotTyped("a call that may change what the loop reads", m.acts[0])
     arrays = {k: y for k, y in enumerate(function.yields) if is_array(y) and k not in boxes.outputs}
     origins.require_own_items(function, flatten.columns, list(arrays.values()))
     aliases, tag = Aliases(function), origins.Tagger(function)
@@ -188,5 +205,6 @@ def _finish(m: Machine, value: Value, name: str) -> Region:
         {k for k, param in enumerate(function.params) if param in mentioned},
         {k: containers[leaf.local] for k, leaf in enumerate(inputs.leaves) if leaf.is_list},
         [k for k, leaf in enumerate(inputs.leaves) if leaf.path.root in computed_from],
+        [k for k, leaf in enumerate(inputs.leaves) if leaf.local in inputs.looked_into],
         bool(inputs.copied),
     )

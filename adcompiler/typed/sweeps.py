@@ -25,7 +25,7 @@ def conformed(given: Any, like: Any) -> Any:
 def blank(output: Any) -> Any:
     """Its shape and type, without its memory."""
     if not isinstance(output, np.ndarray):
-        return 0.0
+        return 0j if isinstance(output, complex | np.complexfloating) else 0.0
     return np.ndarray(output.shape, output.dtype, bytes(16), strides=(0,) * output.ndim)
 
 

@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from adcompiler.dynamic.record import replay
 from adcompiler.dynamic.record.obstacles import Obstructed, Reason, here
 from adcompiler.runtime.errors import ADError, UnsupportedError
 
@@ -103,7 +104,7 @@ class Tape:
         self.refusal: ADError | None = None  # the first that the function might have caught
         self.library_call: Any = None  # the function of NumPy or SciPy that is being followed
         self.observer: Any = None  # looks for signs of a lost slope
-        self.sees_every_call = False  # whether even a function with nothing varied runs rewritten
+        self.replay = replay.Replay()  # the calls that compiled code made before it gave up
         self.offload: Any = None  # runs regions, where the back end allows them
         self.regions: list[Any] = []  # a `regions.Report` for each that ran or was refused
 

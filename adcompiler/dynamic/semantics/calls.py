@@ -78,6 +78,27 @@ def callee(fn: Any) -> Any:
         return known
     if tape is IDLE:
         return fn
+    if tape.replay and tape.replay.knows(fn):
+        return tape.replay.callee(fn, functools.partial(_afresh, tape, fn), _made_already)
+    return _afresh(tape, fn)
+
+
+def _made_already(fn: Any, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Account for what compiled code handed to `fn`, as if the call were made now."""
+    if fn is print and "file" not in kwargs or _is_within(opaque.module_of(fn), _AS_IS_MODULES):
+        return result()
+
+    def made(*args: Any, **kwargs: Any) -> Any:
+        return result()
+
+    made.__name__ = opaque.name_of(fn)
+    owner = getattr(fn, "__self__", None)
+    return opaque.run(
+        made, args if isinstance(owner, types.ModuleType | None) else (owner, *args), kwargs
+    )
+
+
+def _afresh(tape: Tape, fn: Any) -> Any:
     cls = type(fn)
     if cls is types.MethodType:
         return _bound_method(tape, fn)
@@ -86,7 +107,8 @@ def callee(fn: Any) -> Any:
     known = _declared(fn) or _resolve(tape, fn)
     if tape.observer is not None:
         known = tape.observer.callee(fn, known)
-    tape.callees[id(fn)] = known
+    if not tape.replay or not tape.replay.knows(fn):
+        tape.callees[id(fn)] = known
     tape.pinned.append(fn)
     return known
 
@@ -221,7 +243,7 @@ def _unless_constant(fn: Any, recording: Function) -> Function:
 
 def _may_run_unseen(tape: Tape) -> bool:
     is_rehearsal = tape.observer is not None and tape.observer.is_rehearsal
-    return not (is_rehearsal or tape.sees_every_call or tape.files)
+    return not (is_rehearsal or tape.replay or tape.files)
 
 
 def _if_varied(fn: Any) -> Function:

@@ -49,6 +49,8 @@ def each(iterable: Any) -> Any:
     cls = type(iterable)
     if cls in _PLAIN:
         return iterable
+    if (replay := current().replay) and (resumed := replay.items(iterable, each)) is not None:
+        return resumed
     if cls in _LAZY and id(iterable) not in current().table:
         return _unseen_items(iterable) if _computes_unseen(iterable) else iterable
     if cls is np.ndarray:

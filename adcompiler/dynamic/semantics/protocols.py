@@ -84,6 +84,8 @@ class _Managed:
 
 def managed(manager: Any, pattern: Any) -> Any:
     """`manager`, ready for `with`. `pattern` is that of the target, if it unpacks."""
+    if replay := current().replay:
+        manager = replay.manager(manager)
     if pattern is None and not any(
         is_seen(lookup(type(manager), n)) for n in ("__enter__", "__exit__")
     ):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import enum
 import functools
+import inspect
+import operator
 import types
 from typing import Any
 
@@ -13,6 +16,8 @@ import numpy as np
 from adcompiler.frontend.evaluate import array_methods, calls, containers
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import is_library, lookup
+from adcompiler.frontend.intrinsics import draws
+from adcompiler.frontend.python import natures, operations
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.values import (
@@ -20,27 +25,67 @@ from adcompiler.frontend.state.values import (
     Closure,
     Maybe,
     Missing,
+    Opaque,
     Partial,
     Ref,
     Super,
     Value,
+    class_at_run_time,
     is_constant,
     is_numeric,
     is_record,
 )
+from adcompiler.ir.nodes import NotTyped
 from adcompiler.library.stand_ins import StandIn
+from adcompiler.runtime import trees
 
 IMMUTABLE = (str, slice, range, np.dtype, np.finfo, np.iinfo, np.ufunc)
 
 
 def load(m: Machine, owner: Value, name: str) -> Value:
-    return scopes.bound(m, find(m, owner, name), AttributeError, f"no attribute `{name}`")
+    def model(args: Any, kwargs: Any) -> Value:
+        found = find(m, m.present(args[0]), name)
+        return scopes.bound(m, found, AttributeError, f"no attribute `{name}`")
+
+    return operations.carry_out(m, getattr, [owner, name], {}, model)
+
+
+def _of_opaque(m: Machine, owner: Opaque, name: str) -> Value:
+    cls = owner.cls
+    if not is_library(cls.__module__) and not hasattr(cls, "_fields"):
+        member = m.inputs.found(cls, name)
+        hooks = (m.inputs.found(cls, hook) for hook in ("__getattribute__", "__getattr__"))
+        if not trees.is_record(cls) or any(isinstance(h, types.FunctionType) for h in hooks):
+            return _method(m, owner, name)
+        if member is Missing.UNBOUND or isinstance(member, types.MemberDescriptorType):
+            return operations.required(m, natures.field, owner, name)
+        if not hasattr(type(member), "__set__"):
+            is_hidden = operations.required(m, natures.has_field, owner, name)
+            m.check(m.b.map(operator.not_, is_hidden), NotImplementedError, f"`{name}` is hidden")
+        return _described(m, m.inputs.member_of(cls, name), owner, cls)
+    return _method(m, owner, name)
+
+
+def _method(m: Machine, owner: Value, name: str) -> Value:
+    """A method that only Python can run. It reads any other attribute too, once this refuses."""
+    member = lookup(class_at_run_time(owner), name)
+    if inspect.isroutine(member) and callable(member) or isinstance(member, classmethod):
+        return Partial(natures.method(name), (owner,))
+    m.definite(owner)
+    return m.refuse(f"the attribute `{name}` of this object")
 
 
 def find(m: Machine, owner: Value, name: str) -> Value:
     """The attribute, which may be unbound."""
-    if is_numeric(owner):
-        return array_methods.attribute(m, owner, name)
+    if isinstance(owner, Opaque):
+        return _of_opaque(m, owner, name)
+    if is_numeric(owner := m.definite(owner)):
+        try:
+            return array_methods.attribute(m, owner, name)
+        except NotTyped:
+            return _method(m, owner, name)
+    if is_record(owner) and draws.is_unmodelled(owner, name):
+        return draws.method(m, owner, name)
     if is_record(owner):
         return _of_record(m, owner, name)
     if isinstance(owner, Ref | tuple):
@@ -55,10 +100,21 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         return m.inputs.attribute_of(owner, name)
     if isinstance(owner, enum.Enum) or isinstance(owner, type) and issubclass(owner, enum.Enum):
         return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, type) and name in ("__name__", "__qualname__", "__module__"):
+        return getattr(owner, name)
     if isinstance(owner, type) and not is_library(owner.__module__):
+        if hasattr(type(owner), name) or type(owner) not in (type, abc.ABCMeta):
+            if (
+                lookup(owner, name) is Missing.UNBOUND
+                or lookup(type(owner), name) is not Missing.UNBOUND
+                and name != "__init__"
+            ):
+                m.refuse(f"the attribute `{name}`, which a class has from its own class")
         return _described(m, m.inputs.member_of(owner, name), None, owner)
     if isinstance(owner, IMMUTABLE) or owner is None:
         return getattr(owner, name, Missing.UNBOUND)
+    if type(owner) is types.FunctionType:
+        return m.inputs.attribute_of(owner, name)
     if (
         is_constant(owner)
         and is_library(getattr(owner, "__module__", None))
@@ -71,7 +127,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
 def class_of(value: Value) -> type:
     if isinstance(value, type):
         return value
-    return value.cls if isinstance(value, Ref) else type(value)
+    return value.cls if isinstance(value, Ref | Opaque) else type(value)
 
 
 def _described(m: Machine, member: Value, instance: Value, cls: type) -> Value:
@@ -96,11 +152,14 @@ def _is_descriptor(member: Value) -> bool:
 
 def _of_record(m: Machine, record: Ref, name: str) -> Value:
     cls = record.cls
-    if isinstance(lookup(cls, "__getattribute__"), types.FunctionType) or name == "__dict__":
+    if (
+        isinstance(m.inputs.found(cls, "__getattribute__"), types.FunctionType)
+        or name == "__dict__"
+    ):
         m.refuse("an object with `__getattribute__`, or its `__dict__`")
     if name == "__class__":
         return calls.call(m, type, [record])
-    member = lookup(cls, name)
+    member = m.inputs.found(cls, name)
     if isinstance(member, types.MemberDescriptorType):
         return m.read(record, name)
     if not hasattr(type(member), "__set__"):
@@ -127,28 +186,31 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
         return Partial(Builtin(method), (owner,))
     if cls in (list, dict, tuple):
         if hasattr(cls, name):
-            m.refuse(f"`{cls.__name__}.{name}`")
+            return _method(m, owner, name)
         return Missing.UNBOUND
     return _described(m, m.inputs.member_of(cls, name), owner, cls)
 
 
 def special(m: Machine, owner: Value, name: str) -> Value:
     """The method that an operator calls on one of the user's classes, or None."""
-    if not isinstance(owner, Ref | tuple):
+    is_users = isinstance(owner, Opaque) and trees.is_record(owner.cls)
+    if not isinstance(owner, Ref | tuple) and not is_users:
         return None
     cls = class_of(owner)
-    if not isinstance(lookup(cls, name), types.FunctionType):
+    if not isinstance(m.inputs.found(cls, name), types.FunctionType):
         return None
     return Partial(m.inputs.member_of(cls, name), (owner,))
 
 
 def store(m: Machine, owner: Value, name: str, value: Value) -> None:
+    if is_numeric(owner) and not hasattr(np.ndarray, name) and not hasattr(np.float64, name):
+        m.fail(AttributeError, f"an array or number cannot have `{name}`", certain=True)
     if not is_record(owner):
         m.refuse(f"an assignment to the attribute `{name}` of this object")
     cls = owner.cls
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
         m.fail(dataclasses.FrozenInstanceError, f"cannot assign to field `{name}`")
-    member = lookup(cls, name)
+    member = m.inputs.found(cls, name)
     if issubclass(cls, Model | StandIn):
         if not m.scope_is_library and not getattr(member, "fset", None):
             m.refuse(f"an assignment to `.{name}` of a library's object")

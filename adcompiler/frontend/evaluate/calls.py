@@ -14,24 +14,36 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.frontend.evaluate import arrays, attributes, iteration, precomputed, statements
+from adcompiler.frontend.evaluate import (
+    arrays,
+    attributes,
+    iteration,
+    jitted,
+    primitives,
+    statements,
+)
 from adcompiler.frontend.inlined.models import Model
-from adcompiler.frontend.inputs.reading import is_jitted, is_library, lookup
+from adcompiler.frontend.inputs.reading import is_library, lookup
+from adcompiler.frontend.python import ahead, natures, operations
 from adcompiler.frontend.source import source_of
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import HOOKS, INTRINSICS, Machine, Unhandled
 from adcompiler.frontend.state.scopes import LEAVING, RETURNED, RUNNING
 from adcompiler.frontend.state.values import (
     Builtin,
+    Choice,
     Closure,
     Iterator,
     Missing,
+    Opaque,
     Partial,
     Ref,
     Scope,
     Stream,
     Value,
+    is_array,
     is_constant,
+    is_list,
     is_record,
 )
 from adcompiler.ir.indexing import Mismatch
@@ -50,35 +62,78 @@ NEVER_INLINED = tuple(
 def call(
     m: Machine, fn: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None
 ) -> Value:
-    fn, kwargs = m.definite(fn), kwargs or {}
+    fn, kwargs = m.present(fn), kwargs or {}
     if isinstance(fn, Partial):
         return call(m, fn.function, [*fn.args, *args], fn.kwargs | kwargs)
     if isinstance(fn, Closure):
         return _inline(m, fn, args, kwargs)
+    if isinstance(fn, Choice):
+        return operations.by_cases(m, fn, lambda: call(m, fn, args, kwargs))
     if isinstance(fn, Builtin):
-        try:
-            return _carry_out(m, fn.run, args, kwargs)
-        except Unhandled:
-            m.refuse("a call with these arguments")
-    if is_record(fn):
+        return operations.carry_out(m, None, args, kwargs, functools.partial(_built_in, m, fn))
+    if is_record(fn) or isinstance(fn, Opaque):
         return call(m, attributes.load(m, fn, "__call__"), args, kwargs)
     m.check(is_constant(fn) and callable(fn), TypeError, "this value is not callable")
+    if isinstance(fn, natures.Method):
+        return operations.required(m, fn, *args, **kwargs)
     for hook in HOOKS:
         if (special := hook(fn)) is not None:
             return call(m, special, args, kwargs)
+    is_numerical = natures.module_of(fn).startswith(("numpy", "scipy"))
+    model = functools.partial(_modelled, m, fn, is_numerical)
+    return operations.carry_out(m, fn, args, kwargs, model, takes_arrays=is_numerical)
+
+
+def _built_in(m: Machine, fn: Builtin, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    try:
+        return _carry_out(m, fn.run, args, kwargs)
+    except Unhandled:
+        m.refuse("a call with these arguments")
+
+
+def _modelled(
+    m: Machine, fn: Any, is_numerical: bool, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    if is_numerical:  # NumPy asks an object what to do, which no model does
+        args, kwargs = (
+            list(map(_seen, [m] * len(args), args)),
+            {k: _seen(m, v) for k, v in kwargs.items()},
+        )
     if isinstance(getattr(fn, "__self__", None), str):
-        args = m.constant(tuple(map(functools.partial(_as_tuple, m), args)), "text")
+        args = tuple(map(functools.partial(_as_tuple, m), args))
+        args = m.constant(args, "text") if fn.__name__ != "format" else args
     if (
         _is_pure(fn)
         and is_constant((*args, *kwargs.values()))
         and (result := _folded(m, fn, args, kwargs)) is not Missing.UNBOUND
     ):
         return result
+    if is_numerical and _is_better_real(m, fn, args):
+        if (result := operations.interpreted(m, fn, args, kwargs, True)) is not Missing.UNBOUND:
+            return result
     before = len(m.b.definitions)
     result = _call_by_identity(m, fn, args, kwargs)
     if not m.scope_is_library and is_library(getattr(fn, "__module__", "numpy")):
-        precomputed.note_origin(m, fn, args, kwargs, len(m.b.definitions) - before, result)
+        ahead.note_origin(m, fn, args, kwargs, len(m.b.definitions) - before, result)
     return result
+
+
+def _seen(m: Machine, value: Value) -> Value:
+    if isinstance(value, Opaque) and value.fold:
+        return value.fold()
+    if type(value) is tuple or is_list(value) and isinstance(value.fields["items"], tuple):
+        for part in value if type(value) is tuple else value.fields["items"]:
+            _seen(m, part)
+    return m.definite(value) if isinstance(value, Opaque | Choice) else value
+
+
+def _is_better_real(m: Machine, fn: Any, args: Sequence[Value]) -> bool:
+    """On constants, a definition would only add code to compile, and a way to differ."""
+    if m.scope_is_library or not m.target.repeats or isinstance(fn, type):
+        return False
+    if registry.definition_of(fn) is None or _is_hashable(fn) and fn in INTRINSICS:
+        return False
+    return any(is_array(x) and x.type.dtype.name not in ("float64", "int64", "bool") for x in args)
 
 
 def _call_by_identity(
@@ -91,10 +146,8 @@ def _call_by_identity(
             pass
     try:
         return call_declared(m, fn, args, kwargs)
-    except (NotTyped, Unhandled):
-        if (result := precomputed.called(m, fn, args, kwargs)) is Missing.UNBOUND:
-            raise
-        return result
+    except Unhandled:
+        m.refuse(f"these arguments of `{getattr(fn, '__name__', 'this function')}`")
 
 
 def call_declared(
@@ -108,12 +161,15 @@ def call_declared(
             return _carry_out(m, functools.partial(arrays.elementwise, fn), args, kwargs)
     elif body is None:
         body = registry.loop_form_of(fn) if m.target.native else registry.array_form_of(fn)
-    if body is not None and all(body is not open_call for open_call, _ in m.calls[-1:]):
+    if any(body is open_call for open_call, _ in m.calls[-1:]):
+        body = None  # a definition that calls its own function means the real one
+    if primitives.is_called(m, fn, rule, body, args):
+        if (result := primitives.called(m, fn, rule, args, kwargs)) is not Missing.UNBOUND:
+            return result
+    if body is not None:
         return _inline(m, body, args, kwargs)
-    if is_jitted(fn):
-        plain = m.inputs.attribute_of(fn, "py_func")
-        m.threaded += [plain] if fn.targetoptions.get("parallel") else []
-        return call(m, plain, args, kwargs)
+    if jitted.is_compiled(fn):
+        return jitted.called(m, fn, args, kwargs)
     if isinstance(fn, type) and _is_constructible(fn):
         return _construct(m, fn, args, kwargs)
     if (
@@ -155,7 +211,7 @@ def _folded(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         with np.errstate(all="ignore"):
             result = fn(*args, **kwargs)
     except Exception as error:
-        m.fail(type(error), str(error))
+        m.fail(type(error), str(error), certain=True)
     if isinstance(result, list):
         return m.new_list(result)
     return Missing.UNBOUND if isinstance(result, np.ndarray) and not is_number(result) else result
@@ -250,7 +306,7 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         consumer = m.place()
 
         def on_yield(value: Value) -> None:
-            with m.restoring():
+            with m.restoring(), statements.past_handlers():
                 m.go_to((*consumer[:4], m.context, consumer[5]))
                 take(value)
 

@@ -58,9 +58,12 @@ def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
     return index
 
 
-def _as_row(m: Machine, rows: Rows, value: Value) -> list[Atom]:
+def _as_row(m: Machine, sequence: Ref, rows: Rows, value: Value) -> list[Atom]:
     seen = forms.form_of(value)
-    if forms.as_element(forms.join(rows.element, seen, -1)) != rows.element:
+    wider = forms.as_element(forms.join(rows.element, forms.as_element(seen), -1))
+    if wider != rows.element and forms.is_stored_alike(wider, rows.element):
+        m.write(sequence, "items", rows := Rows(wider, rows.columns, rows.site))
+    if wider != rows.element:
         if rows.site is not None and rows.site not in m.hints:
             m.hints[rows.site] = True
             raise Restart
@@ -123,7 +126,7 @@ def set_item(m: Machine, sequence: Ref, index: Value, value: Value) -> None:
         content = m.definite(forms.build(m, table, iter(forms.flatten(m, seen, table))))
         m.write(sequence, "items", content)
     index = _from_front(m, content, index)
-    for column, atom in zip(content.columns, _as_row(m, content, value), strict=True):
+    for column, atom in zip(content.columns, _as_row(m, sequence, content, value), strict=True):
         m.b.store(column, [index], atom)
 
 
@@ -141,7 +144,7 @@ def _edit(m: Machine, container: Ref, content: Any, change: Callable[[], Value])
 def append(m: Machine, sequence: Ref, value: Value) -> None:
     content = m.definite(m.read(sequence))
     if isinstance(content, Rows):
-        for column, atom in zip(content.columns, _as_row(m, content, value), strict=True):
+        for column, atom in zip(content.columns, _as_row(m, sequence, content, value), strict=True):
             m.b.effect("append", [column, atom])
     else:
         m.write(sequence, "items", Items((*content, value)))
@@ -205,7 +208,7 @@ def to_list(m: Machine, iterable: Value = ()) -> Ref:
         and iteration.length(m, iterable) <= LONGEST_REPEAT
     ):
         return m.new_list(iteration.unpacked(m, iterable))
-    extend(m, result, m.definite(iterable))
+    extend(m, result, m.present(iterable))
     return result
 
 
@@ -266,7 +269,7 @@ def entries(m: Machine, mapping: Ref) -> dict[Any, Value]:
 
 def entry(m: Machine, mapping: Ref, name: Value) -> Value:
     name = key(m, name, mapping)
-    m.check(name in entries(m, mapping), KeyError, repr(name))
+    m.check(name in entries(m, mapping), KeyError, repr(name), certain=True)
     return entries(m, mapping)[name]
 
 

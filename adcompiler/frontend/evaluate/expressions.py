@@ -17,10 +17,32 @@ from adcompiler.frontend.evaluate import (
     statements,
     subscripts,
 )
+from adcompiler.frontend.python import operations, quiet
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import EXPRESSIONS, Machine, handles
-from adcompiler.frontend.state.values import Poison, Stream, Value, is_constant, is_dict
+from adcompiler.frontend.state.values import Missing, Poison, Stream, Value, is_dict
+from adcompiler.ir.nodes import NotTyped
+
+
+def _or_whole(model: Callable[[Machine, Any], Value]) -> Callable[[Machine, Any], Value]:
+    """Such an expression may read only constants, and then Python can work out all of it."""
+
+    def evaluate(m: Machine, node: Any) -> Value:
+        if m.scope.is_library:
+            return model(m, node)
+        mark, detours = m.mark(), len(m.detours)
+        try:
+            value = model(m, node)
+        except NotTyped:
+            m.undo(mark)
+            if (value := quiet.expression(m, node)) is Missing.UNBOUND:
+                raise
+        if len(m.detours) == detours:
+            return value
+        return operations.at_once_or_again(m, mark, value, lambda: quiet.expression(m, node))
+
+    return evaluate
 
 
 @handles(EXPRESSIONS, gast.Constant)
@@ -41,12 +63,12 @@ def _walrus(m: Machine, node: Any) -> Value:
 
 @handles(EXPRESSIONS, gast.Attribute)
 def _attribute(m: Machine, node: Any) -> Value:
-    return attributes.load(m, m.use(node.value), scopes.mangled(m, node.attr))
+    return attributes.load(m, m.operand(node.value), scopes.mangled(m, node.attr))
 
 
 @handles(EXPRESSIONS, gast.Subscript)
 def _subscript(m: Machine, node: Any) -> Value:
-    return subscripts.load(m, m.use(node.value), m.evaluate(node.slice))
+    return subscripts.read(m, m.operand(node.value), m.evaluate(node.slice))
 
 
 @handles(EXPRESSIONS, gast.Slice)
@@ -59,9 +81,9 @@ def _binary(m: Machine, node: Any) -> Value:
     chain = [node]  # a long sum nests to the left, deeper than Python lets us recurse
     while isinstance(chain[-1].left, gast.BinOp):
         chain.append(chain[-1].left)
-    value = m.use(chain[-1].left)
+    value = m.operand(chain[-1].left)
     for link in reversed(chain):
-        value = operators.binary(m, type(link.op), m.definite(value), m.use(link.right))
+        value = operators.of_two(m, type(link.op), m.present(value), m.operand(link.right))
     return value
 
 
@@ -69,7 +91,7 @@ def _binary(m: Machine, node: Any) -> Value:
 def _unary(m: Machine, node: Any) -> Value:
     if isinstance(node.op, gast.Not):
         return operators.negation(m, operators.condition(m, node.operand))
-    return operators.unary(m, type(node.op), m.use(node.operand))
+    return operators.of_one(m, type(node.op), m.operand(node.operand))
 
 
 @handles(EXPRESSIONS, gast.BoolOp)
@@ -80,7 +102,7 @@ def _either(m: Machine, node: Any) -> Value:
             return value
         sides = [lambda: from_operand(k + 1), lambda: value]
         if isinstance(node.op, gast.Or):
-            sides = [lambda: m.definite(value), sides[0]]
+            sides = [lambda: m.present(value), sides[0]]
         return branch(m, operators.truth(m, value), *sides)
 
     return from_operand(0)
@@ -92,7 +114,7 @@ def _compare(m: Machine, node: Any) -> Value:
         operand = node.comparators[k]
         is_listing = isinstance(operand, gast.Set) and isinstance(node.ops[k], gast.In | gast.NotIn)
         right = _tuple(m, operand) if is_listing else m.evaluate(operand)
-        holds = operators.compare(m, type(node.ops[k]), left, right)
+        holds = operators.compared(m, type(node.ops[k]), left, right)
         if k == len(node.ops) - 1:
             return holds
         return branch(m, operators.truth(m, holds), lambda: from_link(k + 1, right), lambda: holds)
@@ -113,14 +135,23 @@ def _lambda(m: Machine, node: Any) -> Value:
 
 @handles(EXPRESSIONS, gast.JoinedStr)
 def _formatted(m: Machine, node: Any) -> Value:
-    parts = []
+    template, values = _template(m, node)
+    return calls.call(m, template.format, values)
+
+
+def _template(m: Machine, node: Any) -> tuple[str, list[Value]]:
+    """An f-string as a text and the arguments of its `format`."""
+    template, values = "", []
     for part in node.values:
-        value = m.evaluate(part if isinstance(part, gast.Constant) else part.value)
-        plain = isinstance(part, gast.Constant) or (part.conversion, part.format_spec) == (-1, None)
-        if not is_constant(value):
-            m.prefer_constant(value)
-        parts.append(format(value) if plain and is_constant(value) else None)
-    return Poison("text made at run time") if None in parts else "".join(parts)  # type: ignore[arg-type]
+        if isinstance(part, gast.Constant):
+            template += part.value.replace("{", "{{").replace("}", "}}")
+            continue
+        values.append(m.evaluate(part.value))
+        spec, more = _template(m, part.format_spec) if part.format_spec else ("", [])
+        conversion = "" if part.conversion == -1 else f"!{chr(part.conversion)}"
+        template += "{" + conversion + ":" * bool(spec) + spec + "}"
+        values += more
+    return template, values
 
 
 def _elements(m: Machine, nodes: list[Any]) -> list[Value]:
@@ -147,7 +178,16 @@ def _list(m: Machine, node: Any) -> Value:
     return m.new_list(_elements(m, node.elts))
 
 
+@handles(EXPRESSIONS, gast.Set, gast.SetComp)
+@_or_whole
+def _set(m: Machine, node: Any) -> Value:
+    if isinstance(node, gast.Set):
+        return calls.call(m, set, [_tuple(m, node)])
+    return calls.call(m, set, [_list_comprehension(m, node)])
+
+
 @handles(EXPRESSIONS, gast.Dict)
+@_or_whole
 def _dict(m: Machine, node: Any) -> Value:
     entries = {}
     for key, value in zip(node.keys, node.values, strict=True):
@@ -160,8 +200,9 @@ def _dict(m: Machine, node: Any) -> Value:
 
 
 @handles(EXPRESSIONS, gast.Call)
+@_or_whole
 def _call(m: Machine, node: Any) -> Value:
-    function, args = m.use(node.func), _elements(m, node.args)
+    function, args = m.operand(node.func), _elements(m, node.args)
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = m.evaluate(keyword.value)
@@ -173,7 +214,7 @@ def _call(m: Machine, node: Any) -> Value:
 
 def _comprehension(m: Machine, node: Any, produce: Callable[[], Value]) -> Stream:
     """The items of a comprehension, made as they are asked for."""
-    outermost = m.use(node.generators[0].iter)
+    outermost = m.operand(node.generators[0].iter)
     if not hasattr(node, "names"):
         node.names = frozenset(n for g in node.generators for n in scopes.bound_by(g.target))
     home = m.place()
@@ -203,7 +244,7 @@ def _comprehension(m: Machine, node: Any, produce: Callable[[], Value]) -> Strea
 
             with m.restoring():
                 m.context = (*m.context, id(generator))
-                iteration.each(m, m.use(generator.iter) if k else outermost, body, eager=True)
+                iteration.each(m, m.operand(generator.iter) if k else outermost, body, eager=True)
 
         with m.restoring():
             m.go_to(home)
@@ -219,11 +260,13 @@ def _generator(m: Machine, node: Any) -> Value:
 
 
 @handles(EXPRESSIONS, gast.ListComp)
+@_or_whole
 def _list_comprehension(m: Machine, node: Any) -> Value:
     return containers.to_list(m, _comprehension(m, node, lambda: m.evaluate(node.elt)))
 
 
 @handles(EXPRESSIONS, gast.DictComp)
+@_or_whole
 def _dict_comprehension(m: Machine, node: Any) -> Value:
     pairs = _comprehension(m, node, lambda: (m.evaluate(node.key), m.evaluate(node.value)))
     return containers.to_dict(m, pairs)
@@ -244,5 +287,5 @@ def _yield_from(m: Machine, node: Any) -> Value:
         on_yield(item)
         return True
 
-    iteration.each(m, m.use(node.value), pass_on)
+    iteration.each(m, m.operand(node.value), pass_on)
     return Poison("the result of `yield from`")

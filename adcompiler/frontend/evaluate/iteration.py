@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import functools
 import itertools
 import operator
@@ -12,13 +14,15 @@ from typing import Any
 
 from adcompiler.frontend.evaluate import attributes, calls, containers, subscripts
 from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.python import columns
 from adcompiler.frontend.state import forms
-from adcompiler.frontend.state.control import ChangesKind, branch, repeat
+from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
 from adcompiler.frontend.state.machine import HOOKS, Machine, Raises, Unroll, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Counted,
     Iterator,
+    Opaque,
     Rows,
     Stream,
     Value,
@@ -31,6 +35,7 @@ from adcompiler.frontend.state.values import (
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of
 from adcompiler.ir.types import INT
+from adcompiler.runtime import trees
 
 SHORT = 8  # so many items are written out, where that keeps a container out of the run time
 MOST_UNROLLED = 256
@@ -47,11 +52,14 @@ def of_values(values: Sequence[Value]) -> Counted:
 
 
 def items_of(m: Machine, value: Value) -> Counted | Stream:
+    if isinstance(value := m.present(value), Opaque) and not trees.is_record(value.cls):
+        return columns.items_of(m, value)
     value = m.definite(value)
     if isinstance(value, Iterator):
         if value.used or (m.nested_since and value.age < m.nested_since[-1]):
             m.refuse("an iterator that is used more than once, or on only some paths")
         value.used = True
+        m.used_up.append(value)
         return value.items
     if isinstance(value, Counted | Stream):
         return value
@@ -70,6 +78,11 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
         return of_values(list(containers.entries(m, value)))
     if is_array(value):
         return Counted(0, length(m, value), 1, lambda i: subscripts.load(m, value, i))
+    m.check(
+        not is_scalar(value) and value is not None, TypeError, "this has no items", certain=True
+    )
+    if isinstance(value, enum.EnumType):
+        return of_values(list(value))
     return m.refuse("a loop over this kind of value")
 
 
@@ -110,14 +123,16 @@ def length(m: Machine, value: Value) -> Atom:
     if method := attributes.special(m, value, "__len__"):
         return calls.call(m, method, [])
     if is_array(value):
-        m.check(bool(value.type.shape), TypeError, "an array of rank 0 has no length")
+        m.check(bool(value.type.shape), TypeError, "an array of rank 0 has no length", certain=True)
         return m.b.dim(value, 0)
     if is_list(value) or is_dict(value):
         content = m.definite(m.read(value))
         return containers.row_count(m, content) if isinstance(content, Rows) else len(content)
     if isinstance(value, Counted):
         return _count(m, value)
-    m.check(isinstance(value, tuple | str | range), TypeError, "this value has no length")
+    m.check(not is_scalar(value) and value is not None, TypeError, "it has no length", certain=True)
+    if not isinstance(value, tuple | str | range):
+        m.refuse("the length of this kind of value")
     return len(value)
 
 
@@ -146,7 +161,7 @@ def each(
     """
     items = items_of(m, iterable)
     if isinstance(items, Stream):
-        if stops:
+        if stops and not items.may_stop:
             m.refuse("`break` or `return` in a loop over a generator")
         items.run(body)
         return
@@ -156,15 +171,37 @@ def each(
     elif items.unroll:
         _unrolled(m, items, m.constant(count, "a number of trips"), body)
     else:
+        _rolled_if_possible(m, items, count, body, stops)
+    items.after()
+
+
+def _rolled_if_possible(
+    m: Machine, items: Counted, count: Atom, body: Callable[[Value], Atom], stops: bool
+) -> None:
+    """Written out, each trip has constants that may make its code compile, or compile better."""
+    is_short = not isinstance(count, Var) and count <= (
+        SHORT * 4 if items.is_range else MOST_UNROLLED
+    )
+    mark, before, site = m.mark(), len(m.detours), ("unrolled", m.site(), id(m.scope.names))
+    if not is_short or not m.hints.get(site):
         try:
             _rolled(m, items, count, body, stops)
         except (NotTyped, Unroll) as refusal:
-            if isinstance(refusal, Unroll) and refusal.index is not None:
+            if not is_short or isinstance(refusal, Unroll) and refusal.index is not None:
                 raise
-            if isinstance(count, Var) or count > (SHORT * 4 if items.is_range else MOST_UNROLLED):
-                raise
-            _unrolled(m, items, count, body)
-    items.after()
+        else:
+            if not is_short or site in m.hints or not (rolled := set(m.detours[before:])):
+                return
+            m.undo(mark)
+            m.hints[site] = False
+            with contextlib.suppress(NotTyped, Raises):
+                _unrolled(m, items, 1, body)
+                m.hints[site] = len(set(m.detours[before:])) < len(rolled)
+            m.undo(mark)
+            _rolled_if_possible(m, items, count, body, stops)
+            return
+        m.undo(mark)
+    _unrolled(m, items, count, body)
 
 
 def _unrolled(m: Machine, items: Counted, count: int, body: Callable[[Value], Atom]) -> None:
@@ -210,7 +247,7 @@ def _rolled(
     except Unroll as wish:
         raise Unroll(None if wish.index in indices else wish.index) from None
     except Raises as raised:
-        m.check(m.b.map(operator.not_, any_trip), raised.failure.error, raised.failure.message)
+        unless_entered(m, any_trip, raised)
     except ChangesKind:
         expect_a_trip(m, any_trip)
         with m.restoring():
@@ -224,7 +261,7 @@ def _rolled(
 
 def unpacked(m: Machine, value: Value, count: int | None = None) -> list[Value]:
     """The items of an iterable, whose number must be known if it is not given."""
-    value = m.definite(value)
+    value = m.present(value)
     if type(value) is tuple:
         items = of_values(value)
     elif isinstance(found := items_of(m, value), Stream):
@@ -261,7 +298,7 @@ def _range(m: Machine, *bounds: Value) -> Counted:
     start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
     m.check(m.b.map(operator.ne, step, 0), ValueError, "the step of a range must not be zero")
     if not isinstance(step, Var):
-        return Counted(start, stop, step, lambda i: i, is_range=True)
+        return Counted(start, stop, step, lambda i: i, is_range=True, is_plain=True)
     ceiling = m.b.map(operator.floordiv, m.b.minus(start, stop), step)
     count = m.b.map(operator.neg, ceiling)
     return Counted(0, count, 1, lambda k: m.b.plus(start, m.b.product(k, step)), is_range=True)

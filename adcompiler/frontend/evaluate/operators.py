@@ -18,12 +18,15 @@ from adcompiler.frontend.evaluate import (
     subscripts,
 )
 from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.python import operations
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.values import (
     Builtin,
+    Choice,
     Counted,
     Maybe,
+    Opaque,
     Ref,
     Value,
     is_array,
@@ -32,10 +35,12 @@ from adcompiler.frontend.state.values import (
     is_list,
     is_numeric,
     is_record,
+    is_scalar,
 )
-from adcompiler.ir.nodes import Atom, Var
+from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL
+from adcompiler.runtime import trees
 
 REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -77,7 +82,44 @@ def _constant(m: Machine, fn: Any, *operands: Any) -> Value:
         with np.errstate(all="ignore"):
             return fn(*operands)
     except Exception as error:
-        m.fail(type(error), str(error))
+        m.fail(type(error), str(error), certain=True)
+
+
+def _or_python(m: Machine, fn: Any, model: Any, *operands: Value) -> Value:
+    with_arrays = any(map(is_array, operands))
+    return operations.carry_out(m, fn, operands, {}, lambda args, _: model(*args), with_arrays)
+
+
+def _operand(m: Machine, value: Value) -> Value:
+    """As `m.definite`, but the user's own methods can take an object that Python holds."""
+    is_users = isinstance(value, Opaque) and trees.is_record(value.cls)
+    return value if is_users else m.definite(value)
+
+
+def of_two(m: Machine, symbol: type, left: Value, right: Value) -> Value:
+    """A binary operator on any values."""
+    if is_numeric(left) and is_numeric(right) and type(left) is type(right) is Var:
+        if left.type.dtype.kind == "f" == right.type.dtype.kind:
+            return binary(m, symbol, left, right)  # the common case, with no ado
+
+    def model(left: Value, right: Value) -> Value:
+        return binary(m, symbol, _operand(m, left), _operand(m, right))
+
+    return _or_python(m, BINARY[symbol], model, left, right)
+
+
+def of_one(m: Machine, symbol: type, operand: Value) -> Value:
+    return _or_python(m, UNARY[symbol], lambda x: unary(m, symbol, _operand(m, x)), operand)
+
+
+def compared(m: Machine, symbol: type, left: Value, right: Value) -> Value:
+    """A comparison of any values."""
+    if symbol in (gast.IsNot, gast.NotIn):
+        return negation(m, compared(m, gast.Is if symbol is gast.IsNot else gast.In, left, right))
+    if symbol is gast.In:
+        return _or_python(m, operator.contains, lambda a, b: compare(m, symbol, b, a), right, left)
+    fn = COMPARISONS.get(symbol, operator.is_)
+    return _or_python(m, fn, functools.partial(compare, m, symbol), left, right)
 
 
 def binary(m: Machine, symbol: type, left: Value, right: Value) -> Value:
@@ -102,6 +144,10 @@ def in_place(m: Machine, symbol: type, target: Value, operand: Value) -> Value:
     if is_array(target):
         subscripts.update(m, target, Ellipsis, symbol, lambda: operand)
         return target
+    if isinstance(target, Opaque) and hasattr(
+        target.cls, f"__i{BINARY[symbol].__name__.rstrip('_')}__"
+    ):
+        m.definite(target)
     if is_list(target) and symbol is gast.Add:
         containers.extend(m, target, operand)
         return target
@@ -110,7 +156,7 @@ def in_place(m: Machine, symbol: type, target: Value, operand: Value) -> Value:
     method = attributes.special(m, target, f"__i{BINARY[symbol].__name__.rstrip('_')}__")
     if method and (result := call(m, method, operand)) is not NotImplemented:
         return result
-    return binary(m, symbol, target, operand)
+    return of_two(m, symbol, target, operand)
 
 
 def unary(m: Machine, symbol: type, operand: Value) -> Value:
@@ -138,6 +184,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         maybe, other = (left, right) if isinstance(left, Maybe) else (right, left)
         sides = [functools.partial(compare, m, symbol, v, other) for v in (maybe.value, None)]
         return branch(m, maybe.flag, *sides)
+    left, right = (x.fold() if isinstance(x, Opaque) and x.fold else x for x in (left, right))
     left, right = m.definite(left), m.definite(right)
     if symbol is gast.In:
         return _contains(m, right, left)
@@ -159,6 +206,8 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
             return False
         tests = [truth(m, compare(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
         return functools.reduce(functools.partial(m.b.map, operator.and_), tests, True)
+    if symbol is gast.Eq and _are_unlike(left, right):
+        return False
     if (
         symbol is gast.Eq
         and is_text
@@ -168,9 +217,17 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     return m.refuse("this comparison")
 
 
+def _are_unlike(left: Value, right: Value) -> bool:
+    """Whether one is a tuple or list and the other a number of Python's."""
+    pairs = (left, right), (right, left)
+    return any(_is_sequence(a) and is_scalar(b) and type_of(b).origin == "python" for a, b in pairs)
+
+
 def _identical(m: Machine, left: Value, right: Value) -> Atom:
     if left is None:
         left, right = right, left
+    if isinstance(left, Opaque) and left.cls is not object and isinstance(right, bool | None):
+        return False
     if isinstance(left, Maybe) and right is None:
         return negation(m, left.flag)
     left, right = m.definite(left), m.definite(right)
@@ -213,6 +270,13 @@ def truth(m: Machine, value: Value) -> Atom:
     """`bool(value)`."""
     if isinstance(value, Maybe):
         return branch(m, value.flag, lambda: truth(m, value.value), lambda: False)
+    if isinstance(value, Opaque | Choice):
+        sized = isinstance(value, Opaque) and any(
+            hasattr(value.cls, n) for n in ("__bool__", "__len__")
+        )
+        if isinstance(value, Opaque) and not sized and value.cls is not object:
+            return True
+        return _or_python(m, bool, lambda x: truth(m, m.definite(x)), value)
     value = m.definite(value)
     if isinstance(value, Var):
         value = arrays.only_entry(m, value)

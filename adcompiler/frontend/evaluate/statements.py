@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.util
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gast
 import numpy as np
 
 from adcompiler.frontend.evaluate import attributes, iteration, operators, subscripts
+from adcompiler.frontend.python import callbacks
 from adcompiler.frontend.state import scopes
-from adcompiler.frontend.state.control import ChangesKind, branch, repeat
+from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
 from adcompiler.frontend.state.machine import STATEMENTS, Machine, Raises, handles
 from adcompiler.frontend.state.scopes import (
     BREAKING,
@@ -22,8 +27,18 @@ from adcompiler.frontend.state.scopes import (
     RETURNING,
     RUNNING,
 )
-from adcompiler.frontend.state.values import Missing, Partial, Value, is_constant, is_dict, is_list
+from adcompiler.frontend.state.values import (
+    Managed,
+    Missing,
+    Opaque,
+    Poison,
+    Value,
+    is_constant,
+    is_dict,
+    is_list,
+)
 from adcompiler.ir.nodes import Statement, Var
+from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location
 
 LONGEST_QUOTE = 160
@@ -86,7 +101,8 @@ def assign(m: Machine, target: Any, value: Value) -> None:
     elif isinstance(target, gast.Attribute):
         attributes.store(m, m.use(target.value), scopes.mangled(m, target.attr), value)
     elif isinstance(target, gast.Subscript):
-        subscripts.store(m, m.use(target.value), m.evaluate(target.slice), value)
+        base, index = m.operand(target.value), m.evaluate(target.slice)
+        subscripts.write(m, base, index, lambda *place: subscripts.store(m, *place, value))
     else:
         stars = [k for k, part in enumerate(target.elts) if isinstance(part, gast.Starred)]
         items = iteration.unpacked(m, value, None if stars else len(target.elts))
@@ -115,19 +131,21 @@ def _annotated(m: Machine, node: Any) -> None:
 def _augmented(m: Machine, node: Any) -> None:
     target, symbol = node.target, type(node.op)
     if isinstance(target, gast.Name):
-        old = m.definite(scopes.load(m, target.id))
-        scopes.store(m, target.id, operators.in_place(m, symbol, old, m.use(node.value)))
+        old = m.present(scopes.load(m, target.id))
+        scopes.store(m, target.id, operators.in_place(m, symbol, old, m.operand(node.value)))
     elif isinstance(target, gast.Attribute):
         owner, name = m.use(target.value), scopes.mangled(m, target.attr)
-        old = m.definite(attributes.load(m, owner, name))
-        attributes.store(m, owner, name, operators.in_place(m, symbol, old, m.use(node.value)))
+        old = m.present(attributes.load(m, owner, name))
+        attributes.store(m, owner, name, operators.in_place(m, symbol, old, m.operand(node.value)))
     else:
-        base, index = m.use(target.value), m.evaluate(target.slice)
-        subscripts.update(m, base, index, symbol, lambda: m.use(node.value))
+        base, index = m.operand(target.value), m.evaluate(target.slice)
+        operand = functools.partial(m.operand, node.value)
+        subscripts.write(m, base, index, lambda *at: subscripts.update(m, *at, symbol, operand))
 
 
 @handles(STATEMENTS, gast.Expr)
 def _expression(m: Machine, node: Any) -> None:
+    m.discarded = node.value
     m.evaluate(node.value)
 
 
@@ -156,13 +174,16 @@ def _import(m: Machine, node: Any) -> None:
     for alias in node.names:
         is_from = isinstance(node, gast.ImportFrom)
         module = (node.module or "") if is_from else alias.name
-        if (
-            module.partition(".")[0] not in ("math", "cmath", "numpy", "scipy")
-            or is_from
-            and node.level
-        ):
-            m.refuse("an import inside a function")
-        value = __import__(module, fromlist=[alias.name] if is_from or alias.asname else [])
+        if is_from and node.level:
+            module = importlib.util.resolve_name(
+                "." * node.level + module, m.globals["__package__"]
+            )
+        if module not in sys.modules and not trees.is_foreign(module):
+            m.refuse("the first import of a module, which runs its code")
+        try:
+            value = __import__(module, fromlist=[alias.name] if is_from or alias.asname else [])
+        except ImportError:
+            m.refuse("an import that fails")
         value = attributes.load(m, value, alias.name) if is_from else value
         scopes.store(m, alias.asname or alias.name.partition(".")[0], value)
 
@@ -192,7 +213,12 @@ def _raise(m: Machine, node: Any) -> None:
     """Only the class matters: when a check fails, the dynamic path raises the real exception."""
     raised = node.exc and m.evaluate(node.exc.func if isinstance(node.exc, gast.Call) else node.exc)
     is_class = isinstance(raised, type) and issubclass(raised, BaseException)
-    m.fail(raised if is_class else RuntimeError, m.b.source.text if m.b.source else "")
+    is_plain = is_class and type(raised.__init__) is type(Exception.__init__)
+    calls = (
+        (part for part in gast.walk(node.exc) if isinstance(part, gast.Call)) if is_plain else ()
+    )
+    is_certain = is_plain and all(call is node.exc for call in calls) and not m.scope.is_library
+    m.fail(raised if is_class else RuntimeError, m.b.source.text if m.b.source else "", is_certain)
 
 
 @handles(STATEMENTS, gast.Assert)
@@ -207,36 +233,102 @@ def _if(m: Machine, node: Any) -> None:
     _choose(m, node.test, node.body, node.orelse)
 
 
+@contextlib.contextmanager
+def past_handlers() -> Iterator[None]:
+    """An error from in here would run code that is not compiled, so no handler may take it."""
+    try:
+        yield
+    except Raises as raised:
+        raised.certain = False
+        raise
+
+
+def _classes_caught(m: Machine, handler: Any) -> tuple[type, ...]:
+    caught = (
+        BaseException if handler.type is None else m.constant(m.evaluate(handler.type), "a class")
+    )
+    classes = caught if isinstance(caught, tuple) else (caught,)
+    require_no_warnings(m, classes)
+    return classes
+
+
+def require_no_warnings(m: Machine, classes: tuple[type, ...]) -> None:
+    """Code that catches these must not count on NumPy to raise them."""
+    m.has_handlers = True
+    if not all(isinstance(cls, type) for cls in classes):
+        m.refuse("a handler for something other than classes")
+    if any(issubclass(cls, Warning | FloatingPointError) for cls in classes):
+        m.refuse("a handler for NumPy's warnings, which compiled code does not give")
+    if issubclass(FloatingPointError, classes):
+        is_raised = "raise" in np.geterr().values()
+        m.inputs.once(
+            "geterr", lambda: m.inputs.guard(f"('raise' in np.geterr().values()) == {is_raised}")
+        )
+        if is_raised:
+            m.refuse("a handler that catches NumPy's errors, which compiled code does not raise")
+
+
+def _run_or_handle(m: Machine, node: Any) -> None:
+    """A handler is compiled for an error that is certain. Any other leaves the compiled code."""
+    caught, place = [_classes_caught(m, handler) for handler in node.handlers], m.place()
+    try:
+        run(m, node.body)
+    except Raises as raised:
+        fits = (issubclass(raised.failure.error, classes) for classes in caught)
+        handler = next(itertools.compress(node.handlers, fits), None)
+        if handler is None or not raised.certain:
+            raise
+        m.go_to(place)
+        if handler.name:
+            scopes.store(m, handler.name.id, Poison("an exception that was caught"))
+        run(m, handler.body)
+    else:
+        _while_running(m, lambda: run(m, node.orelse))
+
+
+def _then_always(m: Machine, body: Callable[[], None], last: Callable[[], Value]) -> None:
+    with past_handlers():
+        body()
+    leaving = scopes.state(m, LEAVING)
+    scopes.set_state(m, LEAVING, RUNNING)
+    last()
+    scopes.set_state(m, LEAVING, leaving)
+
+
 @handles(STATEMENTS, gast.Try)
 def _try(m: Machine, node: Any) -> None:
-    """No handler is compiled: any exception sends the whole call down the dynamic path."""
-    named = (n for h in node.handlers if h.type for n in gast.walk(h.type))
-    words = [getattr(n, "id", getattr(n, "attr", "")) for n in named]
-    if any(word.endswith(("FloatingPointError", "Warning")) for word in words):
-        m.refuse("a handler for NumPy's warnings, which compiled code does not give")
-    run(m, node.body)
-    _while_running(m, lambda: run(m, node.orelse))
-    if node.finalbody:
-        if scopes.may_leave(node.finalbody, EXITS):
-            m.refuse("a `finally` that returns or leaves a loop")
-        leaving = scopes.state(m, LEAVING)
-        scopes.set_state(m, LEAVING, RUNNING)
-        run(m, node.finalbody)
-        scopes.set_state(m, LEAVING, leaving)
+    if not node.finalbody:
+        _run_or_handle(m, node)
+        return
+    if scopes.may_leave(node.finalbody, EXITS):
+        m.refuse("a `finally` that returns or leaves a loop")
+    _then_always(m, lambda: _run_or_handle(m, node), lambda: run(m, node.finalbody))
 
 
 @handles(STATEMENTS, gast.With)
-def _with(m: Machine, node: Any) -> None:
-    for item in node.items:
-        manager = m.use(item.context_expr)
-        quiet = isinstance(manager, Partial) and manager.function is np.errstate
-        if (
-            not quiet
-            or item.optional_vars
-            or not set(manager.kwargs.values()) <= {"ignore", "warn"}
-        ):
-            m.refuse("a `with` other than one that silences NumPy's warnings")
-    run(m, node.body)
+def _with(m: Machine, node: Any, first: int = 0) -> None:
+    if first == len(node.items):
+        run(m, node.body)
+        return
+    item = node.items[first]
+
+    def body(value: Value) -> None:
+        if item.optional_vars:
+            assign(m, item.optional_vars, value)
+        _with(m, node, first + 1)
+
+    manager = m.operand(item.context_expr)
+    if isinstance(manager, Managed):
+        manager.run(body)
+    elif isinstance(manager, Opaque):
+        value = callbacks.entered(m, manager, item.optional_vars is not None)
+        _then_always(m, lambda: body(value), lambda: callbacks.left(m, manager))
+    elif (leave := attributes.special(m, m.definite(manager), "__exit__")) is not None:
+        m.has_handlers = True
+        value = operators.call(m, attributes.load(m, manager, "__enter__"))
+        _then_always(m, lambda: body(value), lambda: operators.call(m, leave, None, None, None))
+    else:
+        m.refuse("a `with` on this kind of value")
 
 
 @handles(STATEMENTS, gast.Match)
@@ -257,7 +349,7 @@ def _match(m: Machine, node: Any) -> None:
 
 def _matches(m: Machine, pattern: Any, subject: Value) -> Any:
     if isinstance(pattern, gast.MatchValue):
-        return operators.truth(m, operators.compare(m, gast.Eq, subject, m.use(pattern.value)))
+        return operators.truth(m, operators.compared(m, gast.Eq, subject, m.use(pattern.value)))
     if isinstance(pattern, gast.MatchSingleton):
         return operators.compare(m, gast.Is, subject, pattern.value)
     if isinstance(pattern, gast.MatchAs) and pattern.pattern is None:
@@ -329,7 +421,7 @@ def _for(m: Machine, node: Any) -> None:
             scopes.set_state(m, LEAVING, RUNNING)
         return going if stops else True
 
-    iteration.each(m, m.use(node.iter), body, stops)
+    iteration.each(m, m.operand(node.iter), body, stops)
     _after_loop(m, node)
 
 
@@ -352,6 +444,6 @@ def _while(m: Machine, node: Any) -> None:
             iteration.expect_a_trip(m, going)
             going = trip()
         except Raises as raised:
-            m.check(m.b.map(operator.not_, going), raised.failure.error, raised.failure.message)
+            unless_entered(m, going, raised)
             break
     _after_loop(m, node)

@@ -11,10 +11,12 @@ import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, attributes, calls, containers, iteration, operators
 from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.python import columns, operations
 from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Counted,
+    Opaque,
     Value,
     is_array,
     is_constant,
@@ -30,13 +32,36 @@ from adcompiler.ir.operations import WRITES
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
 from adcompiler.rules.axes import written_once
+from adcompiler.runtime import effects
 
 
 @intrinsic(operator.getitem)
+def read(m: Machine, base: Value, index: Value) -> Value:
+    """`base[index]`, of any values."""
+    if is_array(base) and is_numeric(index):
+        return load(m, base, index)
+    if isinstance(base, Opaque) and base.cls in (list, tuple) and base.ahead and base.index is None:
+        if isinstance(index, Var) and is_scalar(index) and index not in m.inputs.samples:
+            return columns.indexed(m, base, iteration.integer(m, index))
+    operands = [base, index]
+    return operations.carry_out(
+        m, effects.item, operands, {}, lambda a, _: load(m, *a), is_array(base)
+    )
+
+
+def write(m: Machine, base: Value, index: Value, how: Callable[[Value, Value], None]) -> None:
+    """Store or update, once the operands are in a form that can be read."""
+
+    def model(args: Any, kwargs: Any) -> None:
+        how(m.definite(args[0]), args[1])
+
+    operations.carry_out(m, None, [base, index], {}, model, is_array(base))
+
+
 def load(m: Machine, base: Value, index: Value) -> Value:
     if method := attributes.special(m, base, "__getitem__"):
         return calls.call(m, method, [index])
-    if is_numeric(base):
+    if is_numeric(base := m.definite(base)):
         return calls.call(m, Builtin(_load_from_array), [base, index])
     if is_dict(base):
         return containers.entry(m, base, index)
@@ -74,14 +99,14 @@ def update(
 ) -> None:
     """`base[index] += operand()`, or the like."""
     if not is_array(base):
-        old = m.definite(load(m, base, index))
+        old = m.present(load(m, base, index))
         store(m, base, index, operators.in_place(m, symbol, old, operand()))
         return
     entries = _normalised(m, base, index)
     whole = all(entry == WHOLE for entry in entries) and base.type.shape
     old = base if whole else _read(m, base, entries)
     mark = len(m.b.block.ops)
-    value = operand()
+    value = m.definite(columns.simplified(m, operand(), as_array=True))
     untouched = not any(op.name in WRITES for op in walk(Block(ops=m.b.block.ops[mark:])))
     adds = symbol in (gast.Add, gast.Sub) and base.type.dtype == np.float64 and is_numeric(value)
     if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in "if":
@@ -149,7 +174,7 @@ def _entry(m: Machine, entry: Value) -> Any:
 
 def _load_from_array(m: Machine, base: Value, index: Value) -> Value:
     if is_scalar(base):
-        m.check(type_of(base).origin != "python", TypeError, "a number has no items")
+        m.check(type_of(base).origin != "python", TypeError, "a number has no items", certain=True)
         if index == ():
             return base
         base = arrays.as_array(m, base)
@@ -192,7 +217,7 @@ def _short_length(span: slice, most: int) -> int | None:
 def _store_in_array(
     m: Machine, base: Var, entries: list[Any], value: Value, how: str = "setitem"
 ) -> None:
-    value = m.definite(value)
+    value = m.definite(columns.simplified(m, value, as_array=True))
     if not is_numeric(value):
         value = arrays.as_array(m, value)
     if type_of(value).dtype.kind == "c" and base.type.dtype.kind != "c":

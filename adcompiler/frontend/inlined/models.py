@@ -6,7 +6,6 @@ A model does what its original does, or refuses. None is ever seen outside compi
 from __future__ import annotations
 
 import collections
-import logging
 from typing import Any
 
 import numpy as np
@@ -343,28 +342,6 @@ class Grid(Model):
     def __call__(self, xi: Any) -> Any:
         options = self._method, self._bounds_error, self._fill_value
         return self._interpn(self._grid, self._values, xi, *options)
-
-
-class Logger(Model):
-    """Compiled code logs nothing. A warning marks a rare path, for the dynamic path to take."""
-
-    def log(self, level: int, msg: Any, *args: Any, **named: Any) -> None:
-        if level > self._least - 10:
-            if level < logging.WARNING:
-                refuse("a message that is logged")
-            raise NotImplementedError("a warning is logged")
-
-    def debug(self, *args: Any, **named: Any) -> None:
-        self.log(logging.DEBUG, *args, **named)
-
-    def info(self, *args: Any, **named: Any) -> None:
-        self.log(logging.INFO, *args, **named)
-
-    def warning(self, *args: Any, **named: Any) -> None:
-        self.log(logging.WARNING, *args, **named)
-
-    def error(self, *args: Any, **named: Any) -> None:
-        self.log(logging.ERROR, *args, **named)
 
 
 class Sparse(Model):

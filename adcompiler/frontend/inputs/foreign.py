@@ -74,10 +74,6 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
         fields = parts("values", "grid", "method", "bounds_error", "fill_value")
         inputs.unwritten += [(axis, None, None) for axis in fields["_grid"]]
         return model(models.Grid, fields | {"_interpn": sys.modules["scipy.interpolate"].interpn})
-    if _is_one_of(value, "logging", ["Logger", "RootLogger"]):
-        least = f"{inputs.named(_least_level)}({local}) == {_least_level(value)}"
-        inputs.guard(f"{same_class} and {least}")
-        return Ref(models.Logger, {"_least": _least_level(value)}, age=-1)
     if not inputs.target.native:
         return None
     if type(value) is memory.Buffer:
@@ -101,10 +97,6 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
 def _by_rows(matrix: Any) -> tuple[Any, ...]:
     rows = matrix.tocsr()
     return rows.data, rows.indices, rows.indptr, int(rows.shape[1])
-
-
-def _least_level(logger: Any) -> int:
-    return next((level for level in range(10, 60, 10) if logger.isEnabledFor(level)), 60)
 
 
 def _is_curve(table: Any) -> bool:

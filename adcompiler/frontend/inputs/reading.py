@@ -18,20 +18,33 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.frontend.inlined import models
 from adcompiler.frontend.inputs import foreign
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.frontend.state.machine import Machine, Target
-from adcompiler.frontend.state.values import Items, Missing, Partial, Poison, Ref, Rows, Value
+from adcompiler.frontend.state.values import (
+    Items,
+    Missing,
+    Opaque,
+    Partial,
+    Poison,
+    Ref,
+    Rows,
+    Value,
+)
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Block, Op, Var, type_of
-from adcompiler.ir.types import Array, Scalar, is_supported
+from adcompiler.ir.types import OBJECT, Array, Scalar, is_supported
 from adcompiler.rules import registry
-from adcompiler.runtime import trees
+from adcompiler.runtime import effects, trees
+from adcompiler.runtime.generators import Borrowed
 
 LONG_LIST = 32  # a longer list of floats or of ints is one leaf, and its length is data
-MOST_ITEMS = 256
+MOST_ITEMS = 256  # a longer container is left whole, for Python to read
+MOST_COMPUTED_ITEMS = 8
 MOST_LEAVES = 1000
 DEEPEST = 12
+GENERATORS = {np.random.Generator: models.Generator, np.random.RandomState: models.RandomState}
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,10 @@ class Path:
     @property
     def is_argument(self) -> bool:
         return not isinstance(self.root, Global)
+
+    @property
+    def is_computed(self) -> bool:
+        return isinstance(self.root, Global) and self.root.name == "result"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +99,6 @@ def lookup(cls: type, name: str, after: type | None = None) -> Any:
     return Missing.UNBOUND
 
 
-def is_jitted(value: Any) -> bool:
-    dispatcher = sys.modules.get("numba.core.dispatcher")
-    return dispatcher is not None and isinstance(value, dispatcher.Dispatcher)
-
-
 class Inputs:
     def __init__(self, target: Target, varied: Collection[Any] = (0,)) -> None:
         self.target = target
@@ -109,6 +121,13 @@ class Inputs:
         self._names: dict[int, str] = {}
         self._loaded: dict[str, Value] = {}
         self._seen: dict[int, tuple[Any, str, Value]] = {}
+        self.paths: dict[str, Path] = {}  # of each local
+        self.looked_into: dict[str, None] = {}  # the objects that Python reads
+        self.read_whole: set[str] = set()  # those of them that are containers from outside
+        self.frames: list[Any] = []  # for the log
+        self.logs: dict[str, Var] = {}
+        self.borrowed: str | None = None  # the local that lends random generators
+        self.has_computed = False
 
     def gatherer(self) -> Callable[..., Any]:
         """`gather(fn, args, kwargs)`, which returns the leaves and then the mutable objects."""
@@ -134,7 +153,7 @@ class Inputs:
     @property
     def computes(self) -> bool:
         """Whether `gather` calls or draws anything, beside fetching."""
-        return bool(self.last_rows) or any(isinstance(key, str) for key in self._loaded)
+        return bool(self.last_rows) or self.has_computed
 
     def guard(self, condition: str) -> None:
         self.rows.append(f"if not ({condition}): return None")
@@ -167,10 +186,74 @@ class Inputs:
     def computed(self, expression: str, path: Path) -> Value:
         """The value of an expression in the leaves, which `gather` evaluates at each call."""
 
-        def load() -> Value:
-            return self.load(expression, eval(expression, self.constants | self._values), path)
+        self.has_computed = True
+        return self.once(expression, lambda: self.load(expression, self.now(expression), path))
 
-        return self._once(expression, load)
+    def now(self, expression: str) -> Any:
+        """What an expression of `gather` gives for the call that is being traced."""
+        return eval(expression, self.constants | self._values)
+
+    def local(self, expression: str, path: Path) -> str:
+        """A new local of `gather`, about which nothing is assumed."""
+        self.has_computed = True
+        return self.once(
+            ("local", expression), lambda: self._row(expression, self.now(expression), path)
+        )
+
+    def _row(self, expression: str, value: Any, path: Path) -> str:
+        local = f"v{len(self.rows)}"
+        self.rows.append(f"{local} = {expression}")
+        self._values[local], self.paths[local] = value, path
+        return local
+
+    def object_leaf(self, local: str) -> Var:
+        """The parameter by which generated code gets this local, whatever it is."""
+
+        def add() -> Var:
+            path = self.paths[local]
+            self.leaves.append(Input(Var(OBJECT, _identifier(path.name)), path, local))
+            return self.leaves[-1].var
+
+        self.look_into(local)
+        return self.once(("object", local), add)
+
+    def look_into(self, local: str) -> None:
+        """Python reads all of it, so no part may be varied, or be changed by generated code."""
+        path = self.paths[local]
+        if getattr(path.root, "name", None) not in ("log", "constant", "result"):
+            self.looked_into[local] = None
+        if path.root in self.varied and any(map(trees.is_float, trees.leaves(self._values[local]))):
+            self.entangled.add(path.root)
+        if trees.children(self._values[local]) is not None and not path.is_computed:
+            self.read_whole.add(local)
+
+    def constant_leaf(self, value: Any) -> Var:
+        name = getattr(value, "__name__", None)
+        name = name if isinstance(name, str) else type(value).__name__.lower()
+        path = Path(Global(None, "constant"), name=name)
+        local = self.once(
+            ("constant", id(value)), lambda: self._row(self.named(value), value, path)
+        )
+        return self.object_leaf(local)
+
+    def generator(self, local: str) -> Ref:
+        """The model of a random generator from outside. Its name is that of a local with a copy."""
+        if self.borrowed is None:
+            path = Path(Global(None, "log"), name="generators")
+            self.borrowed = self._row(f"{self.named(Borrowed)}()", Borrowed(), path)
+            self.object_leaf(self.borrowed)
+        way, cls = f"{self.borrowed}.take({local})", type(self.now(local))
+        own = self._row(way, self.now(way), Path(Global(None, "log"), name=self.paths[local].name))
+        self.guard(f"type({local}) is {self.named(cls)}")
+        return Ref(GENERATORS[cls], {"_name": own}, age=-1)
+
+    def log(self, name: str = "once") -> Var:
+        """The parameter that holds the log of calls to Python, which is new for each call."""
+        if name not in self.logs:
+            way = f"{self.named(effects.Log)}({self.named(self.frames)})"
+            local = self._row(way, effects.Log(), Path(Global(None, "log"), name=name))
+            self.logs[name] = self.object_leaf(local)
+        return self.logs[name]
 
     def random_numbers(self) -> Var:
         if self.numbers is Missing.UNBOUND:
@@ -179,7 +262,7 @@ class Inputs:
             self.leaves.append(Input(self.numbers, Path(Global(None, "random")), "numbers"))
         return self.numbers
 
-    def _once(self, key: Any, load: Callable[[], Value]) -> Value:
+    def once(self, key: Any, load: Callable[[], Value]) -> Value:
         if key not in self._loaded:
             self._loaded[key] = load()
         return self._loaded[key]
@@ -189,9 +272,9 @@ class Inputs:
         if not isinstance(value, np.ndarray | list | dict):
             return value
         path = Path(Global(key, name), name=name)
-        return self._once((key, name), lambda: self.load(self.named(value), value, path))
+        return self.once((key, name), lambda: self.load(self.named(value), value, path))
 
-    def _local_of(self, owner: Any) -> str:
+    def local_of(self, owner: Any) -> str:
         return self._seen[id(owner)][1] if id(owner) in self._seen else self.named(owner)
 
     def global_of(self, fn: types.FunctionType, name: str) -> Value:
@@ -206,7 +289,7 @@ class Inputs:
             self.guard(f"{self.named(name)} not in {self.named(scope)}")
             return _builtin(fn, name)
 
-        return self._once((id(scope), name), load)
+        return self.once((id(scope), name), load)
 
     def cell_of(self, fn: types.FunctionType, name: str) -> Value:
         k = fn.__code__.co_freevars.index(name)
@@ -230,59 +313,69 @@ class Inputs:
         if is_library(fn.__globals__.get("__name__")):
             return self._of_library((id(fn), key[0]), key[1], value)
         path = Path(Global(fn, key), name=key[1])
-        return self._once(
-            (id(fn), key), lambda: self.load(f"{self._local_of(fn)}.{way}", value, path)
+        return self.once(
+            (id(fn), key), lambda: self.load(f"{self.local_of(fn)}.{way}", value, path)
         )
 
     def attribute_of(self, owner: Any, name: str) -> Value:
         """An attribute of a module, or of an object that is known by its identity."""
         value = getattr(owner, name, Missing.UNBOUND)
         if isinstance(owner, types.ModuleType) and is_library(owner.__name__):
-            return self._of_library(id(vars(owner)), name, value)
-        way = f"getattr({self.named(owner)}, {self.named(name)})"
+            if owner is not sys or value is Missing.UNBOUND:  # its streams are often replaced
+                return self._of_library(id(vars(owner)), name, value)
+        way = f"getattr({self.local_of(owner)}, {self.named(name)}, {self.named(Missing.UNBOUND)})"
+        if value is not Missing.UNBOUND:
+            way = f"getattr({self.local_of(owner)}, {self.named(name)})"
         path = Path(Global(owner, name), name=name)
-        return self._once((id(owner), "attribute", name), lambda: self.load(way, value, path))
+        return self.once((id(owner), "attribute", name), lambda: self.load(way, value, path))
+
+    def found(self, cls: type, name: str, after: type | None = None) -> Any:
+        """`lookup`, for as long as the class neither gains nor loses that member."""
+        member = lookup(cls, name, after)
+        if not is_library(cls.__module__):
+            way = f"lookup({self.named(cls)}, {self.named(name)}, {self.named(after)})"
+            test = f"type({way}) is {self.named(type(member))}"
+            self.once(("found", id(cls), name, id(after)), lambda: self.guard(test))
+        return member
 
     def member_of(self, cls: type, name: str, after: type | None = None) -> Value:
-        value = lookup(cls, name, after)
+        value, key = lookup(cls, name, after), (id(cls), id(after))
         if value is Missing.UNBOUND:
-            return value
-        key = id(cls), id(after)
+            return self.found(cls, name, after)
         if is_library(cls.__module__):
             return self._of_library(key, name, value)
         way = f"lookup({self.named(cls)}, {self.named(name)}, {self.named(after)})"
         path = Path(Global(cls, name), name=name)
-        return self._once((key, name), lambda: self.load(way, value, path))
+        return self.once((key, name), lambda: self.load(way, value, path))
 
     def load_function(self, fn: Any) -> Value:
         return self.load("fn", fn, Path(Global(None, "fn"), name="self"))
 
     def load(self, expression: str, value: Any, path: Path) -> Value:
         loaded = self._load(expression, value, path)
-        content = loaded.fields.get("items") if isinstance(loaded, Ref) else loaded
-        if isinstance(content, Poison) and (
+        if isinstance(loaded, Opaque) and (
             trees.is_float(value) or trees.children(value) is not None
         ):
             self.entangled.add(path.root)
         return loaded
 
     def _load(self, expression: str, value: Any, path: Path) -> Value:
-        local = f"v{len(self.rows)}"
-        self.rows.append(f"{local} = {expression}")
+        local = self._row(expression, value, path)
         if len(path.keys) > DEEPEST or len(self.leaves) > MOST_LEAVES:
-            return Poison(
-                f"a structure of over {MOST_LEAVES} numbers and arrays, or {DEEPEST} levels"
-            )
+            return self.opaque(local, value)
         if id(value) in self._seen:
             _, first, loaded = self._seen[id(value)]
             self.guard(f"{local} is {first}")
-            if isinstance(loaded, Ref):
+            if loaded in self.objects:
                 self.entangled |= {path.root, self.objects[loaded][0].root}
             return loaded
         cls = type(value)
         if cls in (str, bytes, range, slice) or isinstance(value, np.dtype):
             self.guard(f"type({local}) is {self.named(cls)} and {local} == {self.named(value)}")
             return value
+        if cls in GENERATORS and self.target.repeats:
+            self._seen[id(value)] = value, local, (generator := self.generator(local))
+            return generator
         if (model := foreign.modelled(self, local, value, path)) is not None:
             return model
         if cls in (int, float, complex, np.ndarray) or isinstance(value, np.number | np.bool_):
@@ -297,14 +390,31 @@ class Inputs:
             return value
         if cls in (types.MethodType, functools.partial) and not _is_declared(value):
             return self._partial(local, value, path)
-        if cls in (list, dict) or isinstance(value, tuple) or _is_plain_record(value):
-            return self._container(local, value, path)
+        if cls in (list, dict) or _is_plain_tuple(value) or _is_plain_record(value):
+            if self._is_taken_apart(value, path):
+                return self._container(local, value, path)
+            if not path.is_computed and len(value) > MOST_ITEMS:
+                self.guard(f"len({local}) > {MOST_ITEMS}")
+            return self.opaque(local, value)
         if _is_known_by_identity(value):
             bound = isinstance(value, types.MethodType | types.BuiltinMethodType)
             self.guard(f"{local} {'==' if bound else 'is'} {self.named(value)}")
             return value
-        self.guard(f"type({local}) is {self.named(cls)}")
-        return Poison(f"a value of type {cls.__name__}")
+        return self.opaque(local, value)
+
+    def opaque(self, local: str, value: Any) -> Opaque:
+        self.guard(f"type({local}) is {self.named(type(value))}")
+        return Opaque(type(value), sample=value, ahead=local)
+
+    def _most_items(self, path: Path) -> int:
+        return MOST_COMPUTED_ITEMS if path.is_computed else MOST_ITEMS
+
+    def _is_taken_apart(self, value: Any, path: Path) -> bool:
+        if type(value) is dict and not all(map(_is_plain_key, value)):
+            return False
+        if not isinstance(value, list | dict | tuple) or hasattr(value, "_fields"):
+            return True
+        return len(value) <= self._most_items(path) or _is_long_list(value)
 
     def _leaf(self, local: str, value: Any, path: Path) -> Value:
         self.guard(f"type({local}) is {self.named(type(value))}")
@@ -312,15 +422,14 @@ class Inputs:
             if isinstance(value, np.ndarray):
                 self.guard(f"{local}.dtype == {self.named(value.dtype)}")
             if not is_supported(value.dtype):
-                return Poison(f"an array or number of type {value.dtype}")
+                return self.opaque(local, value)
         elif isinstance(value, int):
             self.guard(f"({local}.bit_length() < 62) == {value.bit_length() < 62}")
             if value.bit_length() >= 62:
-                return Poison("an integer that needs more than 64 bits")
+                return self.opaque(local, value)
         kind = self._array_type(local, value) if isinstance(value, np.ndarray) else type_of(value)
         var = Var(kind, _identifier(path.name))
         self.leaves.append(Input(var, path, local))
-        self._values[local] = value
         if isinstance(kind, Scalar):
             self.samples[var] = value
         else:
@@ -358,17 +467,12 @@ class Inputs:
         self.objects[ref] = path, local
         keys = tuple(key for key, _ in items)
         if cls is list:
-            kinds = set(map(type, value))
-            if len(value) > LONG_LIST and len(kinds) == 1 and kinds <= {float, np.float64, int}:
+            if _is_long_list(value):
                 ref.fields["items"] = self._long_list(local, value, path)
             else:
                 ref.fields["items"] = self._items(local, items, path, Items)
         elif cls is dict:
             self.guard(f"tuple({local}) == {self.named(keys)}")
-            plain = len(keys) <= MOST_ITEMS and all(map(_is_plain_key, keys))
-            if not plain:
-                del self._seen[id(value)], self.objects[ref]
-                return Poison(f"a dict with over {MOST_ITEMS} entries, or with objects as keys")
             way = {key: f"{local}[{self.named(key)}]" for key in keys}
             ref.fields["items"] = {k: self.load(way[k], v, path.then(k)) for k, v in items}
         else:
@@ -382,9 +486,6 @@ class Inputs:
         return ref
 
     def _items(self, local: str, items: trees.Items, path: Path, cls: type) -> Value:
-        if len(items) > MOST_ITEMS:
-            self.guard(f"len({local}) > {MOST_ITEMS}")
-            return Poison(f"a sequence of over {MOST_ITEMS} items that are not all floats")
         self.guard(f"len({local}) == {len(items)}")
         return tuple.__new__(cls, [self.load(f"{local}[{k}]", v, path.then(k)) for k, v in items])
 
@@ -426,6 +527,17 @@ def _is_plain_key(key: Any) -> bool:
     if isinstance(key, tuple):
         return all(map(_is_plain_key, key))
     return key is None or isinstance(key, str | int | float | enum.Enum)
+
+
+def _is_long_list(value: Any) -> bool:
+    if type(value) is not list or len(value) <= LONG_LIST:
+        return False
+    return set(map(type, value)) in ({float}, {np.float64}, {int})
+
+
+def _is_plain_tuple(value: Any) -> bool:
+    """Not one of those that C defines, such as `sys.float_info`."""
+    return isinstance(value, tuple) and not hasattr(value, "n_sequence_fields")
 
 
 def _is_declared(fn: Any) -> bool:

@@ -10,7 +10,6 @@ import math
 import operator
 import types
 import typing
-import warnings
 from typing import Any
 
 import gast
@@ -28,15 +27,17 @@ from adcompiler.frontend.evaluate import (
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.intrinsics import standard
+from adcompiler.frontend.python import natures, operations
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.control import branch
-from adcompiler.frontend.state.machine import INTRINSICS, Machine, intrinsic
+from adcompiler.frontend.state.machine import INTRINSICS, Machine, Raises, intrinsic
 from adcompiler.frontend.state.values import (
     Closure,
     Counted,
     Items,
     Maybe,
     Missing,
+    Opaque,
     Partial,
     Ref,
     Rows,
@@ -82,7 +83,6 @@ for _symbol in (gast.USub, gast.UAdd, gast.Invert):
 INTRINSICS.update({len: iteration.length, operator.index: iteration.integer})
 INTRINSICS[slice] = lambda m, *ends: slice(*ends)
 INTRINSICS[typing.cast] = lambda m, kind, value: value
-INTRINSICS[np.errstate] = lambda m, **modes: Partial(np.errstate, (), modes)
 INTRINSICS[functools.partial] = lambda m, fn, /, *args, **kwargs: Partial(fn, args, kwargs)
 INTRINSICS[types.SimpleNamespace] = lambda m, **fields: m.new(types.SimpleNamespace, fields)
 
@@ -127,7 +127,8 @@ INTRINSICS[all] = functools.partial(_test_all, prelude.every)
 def _abs(m: Machine, x: Value) -> Value:
     if method := attributes.special(m, x := m.definite(x), "__abs__"):
         return calls.call(m, method, [])
-    m.check(is_numeric(x), TypeError, "this value has no absolute value")
+    if not is_numeric(x):
+        m.refuse("`abs` of this kind of value")
     return arrays.mapped(abs, m, x)
 
 
@@ -182,6 +183,8 @@ def _classes(m: Machine, value: Value) -> list[type]:
     """The classes that `value` may have at run time."""
     if isinstance(value, Maybe):
         return [type(None), *_classes(m, value.value)]
+    if isinstance(value, Opaque) and value.cls is not object:
+        return [value.cls]
     value = m.definite(value)
     if is_array(value):
         return [np.ndarray]
@@ -235,7 +238,7 @@ def _type(m: Machine, value: Value) -> Value:
 
 @intrinsic(callable)
 def _callable(m: Machine, value: Value) -> bool:
-    value = m.definite(value)
+    value = m.present(value)
     if isinstance(value, Partial):
         return True
     return any("__call__" in vars(base) for base in _classes(m, value)[0].__mro__)
@@ -243,25 +246,52 @@ def _callable(m: Machine, value: Value) -> bool:
 
 @intrinsic(getattr)
 def _getattr(m: Machine, owner: Value, name: Value, *default: Value) -> Value:
-    owner, name = m.definite(owner), m.constant(name, "an attribute's name")
+    owner, name = m.present(owner), m.constant(name, "an attribute's name")
     if not default:
         return attributes.load(m, owner, name)
-    return attributes.load(m, owner, name) if _hasattr(m, owner, name) else default[0]
+    is_there = m.constant(_hasattr(m, owner, name), "an attribute's presence")
+    return attributes.load(m, owner, name) if is_there else default[0]
 
 
 @intrinsic(hasattr)
 def _hasattr(m: Machine, owner: Value, name: Value) -> bool:
-    owner, name = m.definite(owner), m.constant(name, "an attribute's name")
+    owner, name = m.present(owner), m.constant(name, "an attribute's name")
     if is_numeric(owner):
-        return hasattr(_type(m, owner), name)
+        classes = _classes(m, owner) + (
+            _narrower_classes(m, owner) if type(owner) is Var and is_scalar(owner) else []
+        )
+        if len(answers := {hasattr(cls, name) for cls in classes}) > 1:
+            m.refuse("`hasattr` of a number whose class differs from path to path")
+        return answers.pop()
+    if isinstance(owner, Opaque) and natures.is_data(owner.cls):
+        if not owner.cls.__dictoffset__ or hasattr(owner.cls, name):
+            return hasattr(owner.cls, name)
+        return operations.required(m, hasattr, owner, name)
+    if not isinstance(owner := m.definite(owner), Ref | tuple) and is_constant(owner):
+        found = attributes.find(m, owner, name)
+        return found is not Missing.UNBOUND
     if not isinstance(owner, Ref | tuple) or hasattr(attributes.class_of(owner), "__getattr__"):
         m.refuse("`hasattr` of this kind of value")
     found = m.read(owner, name) if isinstance(owner, Ref) else Missing.UNBOUND
     if isinstance(found, Maybe) and found.absent is Missing.UNBOUND:
         m.refuse("an attribute that only some paths set")
     in_record = found is not Missing.UNBOUND and is_record(owner)
-    member = getattr(_type(m, owner), name, Missing.UNBOUND)
+    member = m.inputs.found(_type(m, owner), name)
+    if isinstance(member, property) and not in_record:  # it has one only if it can be read
+        return _can_be_read(m, owner, name)
     return in_record or not isinstance(member, types.MemberDescriptorType | Missing)
+
+
+def _can_be_read(m: Machine, owner: Value, name: str) -> bool:
+    place = m.place()
+    try:
+        attributes.load(m, owner, name)
+    except Raises as raised:
+        if not raised.certain or not issubclass(raised.failure.error, AttributeError):
+            raise
+        m.go_to(place)
+        return False
+    return True
 
 
 @intrinsic(setattr)
@@ -272,12 +302,6 @@ def _setattr(m: Machine, owner: Value, name: Value, value: Value) -> None:
 @intrinsic(super)
 def _super(m: Machine, *given: Value) -> Super:
     return Super(*given) if given else Super(scopes.load(m, "__class__"), m.scope.first_argument)
-
-
-@intrinsic(warnings.warn)
-def _warn(m: Machine, *args: Value, **kwargs: Value) -> None:
-    """A warning marks a rare path, which the dynamic path can take for the whole call."""
-    m.fail(NotImplementedError, "a warning")
 
 
 @intrinsic(functools.wraps)

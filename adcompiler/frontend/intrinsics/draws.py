@@ -1,12 +1,13 @@
-"""Random numbers from generators that the function itself seeds.
+"""Random numbers from NumPy's generators.
 
 NumPy draws them all before the compiled code runs, which reads them in order from one array. To
-that end `gather` repeats the loops and branches around the draws, so those must not depend on
-anything that is varied.
+that end `gather` repeats the loops and branches around the draws. Where those depend on what the
+compiled code finds, that calls NumPy for each draw instead.
 """
 
 from __future__ import annotations
 
+import functools
 import operator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,16 +15,28 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, attributes, calls
-from adcompiler.frontend.evaluate.precomputed import Recipe, Unknown
 from adcompiler.frontend.inlined import models
-from adcompiler.frontend.state.machine import HOOKS, Machine, intrinsic
-from adcompiler.frontend.state.values import Builtin, Missing, Ref, Value, is_array, is_record
+from adcompiler.frontend.inputs.reading import Global, Path
+from adcompiler.frontend.python import callbacks, natures
+from adcompiler.frontend.python.ahead import Recipe, Unknown
+from adcompiler.frontend.state.machine import HOOKS, Machine, Restart, intrinsic
+from adcompiler.frontend.state.values import (
+    Builtin,
+    Missing,
+    Opaque,
+    Ref,
+    Value,
+    is_array,
+    is_record,
+)
 from adcompiler.ir.attributes import Draw, Seed
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, carried, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import FLOAT, INT
 
 MARKS = ("seed", "draw")  # operations that last only until the schedule is written
+ONE_BY_ONE = "each draw is a call"
+CHANGE_OR_SHARE = ("shuffle", "permuted", "seed", "set_state", "get_state", "spawn")
 # For these, one long draw gives the same numbers as many short ones.
 STREAMS = ("standard_normal", "standard_exponential", "random")
 
@@ -34,11 +47,14 @@ def _reseeded(seed: Any) -> Any:
 
 
 def _seeded(m: Machine, make: Any, cls: type, seed: Value) -> Ref:
-    if (seed := m.definite(seed)) is None:
-        m.refuse("a random generator with no seed")
-    name = f"generator{next(m.clock)}"
-    m.b.effect("seed", [], Seed(name, make, _frozen(m, seed)))
-    m.write(m.state, "drawn", m.read(m.state, "drawn"))  # an effect, for those who watch for any
+    name, seed = f"generator{next(m.clock)}", m.definite(seed)
+    if not m.hints.get(ONE_BY_ONE):
+        m.b.effect("seed", [], Seed(name, make, _frozen(m, seed)))
+    elif make is _reseeded:
+        m.refuse("`np.random.seed`, before draws whose number or law shows only at run time")
+    else:
+        m.generators[name] = callbacks.drawn(m, make, [seed], {})
+    m.note_effect()
     return m.new(cls, {"_name": name})
 
 
@@ -63,7 +79,42 @@ def _random_state(m: Machine, seed: Value = None) -> Value:
 
 @intrinsic(np.random.seed)
 def _seed(m: Machine, seed: Value = None) -> None:
+    _uses_the_global_generator(m, "seeded")
     m.write(m.state, "generator", _seeded(m, _reseeded, models.RandomState, seed))
+
+
+def _uses_the_global_generator(m: Machine, how: str) -> None:
+    if m.inputs.once("the use of the global generator", lambda: how) != how:
+        m.refuse("draws both before and after `np.random.seed`")
+    m.seeds_globally |= how == "seeded"
+
+
+def _one_by_one(m: Machine) -> None:
+    """Start again, and have Python make each draw when it is due."""
+    if not m.target.repeats:
+        m.refuse("random draws whose number or law shows only at run time")
+    if not m.hints.get(ONE_BY_ONE):
+        m.hints[ONE_BY_ONE] = True
+        raise Restart
+
+
+def _real(m: Machine, name: Value) -> Opaque:
+    if (name := m.constant(name, "a generator")) in m.generators:
+        return m.generators[name]
+    return m.inputs.once(("generator", name), lambda: m.inputs.opaque(name, m.inputs.now(name)))
+
+
+def is_unmodelled(owner: Ref, name: str) -> bool:
+    is_generator = owner.cls in (models.Generator, models.RandomState)
+    is_draw = is_generator and callable(getattr(owner.cls.original, name, None))
+    return is_draw and not hasattr(owner.cls, name) and name not in CHANGE_OR_SHARE
+
+
+def method(m: Machine, generator: Ref, name: str) -> Builtin:
+    """A kind of draw that has no model."""
+    _one_by_one(m)
+    real, draw = _real(m, m.read(generator, "_name")), natures.method(name)
+    return Builtin(lambda m, *args, **kwargs: callbacks.drawn(m, draw, [real, *args], kwargs))
 
 
 def _of_the_global_generator(fn: Any) -> Builtin | None:
@@ -72,7 +123,12 @@ def _of_the_global_generator(fn: Any) -> Builtin | None:
 
     def run(m: Machine, *args: Value, **kwargs: Value) -> Value:
         if not is_record(generator := m.read(m.state, "generator")):
-            m.refuse("a draw from a generator that the function has not seeded")
+            if generator is not Missing.UNBOUND or not m.target.repeats:
+                m.refuse("a draw from a generator that the function has not seeded")
+            _uses_the_global_generator(m, "as it is")
+            path = Path(Global(None, "constant"), name="generator")
+            load = functools.partial(m.inputs.load, m.inputs.named(fn.__self__), fn.__self__, path)
+            generator = m.inputs.once("the global generator", load)
         return calls.call(m, attributes.load(m, generator, fn.__name__), args, kwargs)
 
     return Builtin(run)
@@ -84,6 +140,12 @@ HOOKS.append(_of_the_global_generator)
 @intrinsic(models.drawn)
 def _drawn(m: Machine, name: Value, method: str, size: Value, *args: Value, **named: Value) -> Atom:
     dims = [] if size is None else arrays.lengths(m, size)
+    if m.hints.get(ONE_BY_ONE):
+        named |= {} if size is None or method == "permutation" else {"size": tuple(dims)}
+        numbers = callbacks.drawn(m, natures.method(method), [_real(m, name), *args], named)
+        if size is None:
+            return m.b.cast(arrays.only_entry(m, numbers), FLOAT)
+        return m.b.copy(m.b.reshape(m.b.copy(numbers, FLOAT.dtype), dims))
     given = _frozen(m, args), {key: _frozen(m, value) for key, value in named.items()}
     m.b.effect("draw", [], Draw(m.constant(name, "a generator"), method, tuple(dims), *given))
     numbers, start = m.inputs.random_numbers(), m.read(m.state, "drawn")
@@ -209,7 +271,14 @@ def _draw(generator: Any, method: str, shape: Any, args: Any, named: dict[str, A
 def schedule(m: Machine, function: Block) -> None:
     """Take the marks out of `function`, and have `gather` draw what they ask for."""
     recipe = Schedule(m, function) if any(op.name in MARKS for op in walk(function)) else None
-    steps = recipe.steps(function) if recipe else []
+    try:
+        steps = recipe.steps(function) if recipe else []
+    except NotTyped:
+        if m.target.repeats:
+            _one_by_one(m)
+        raise
+    if m.acts and m.seeds_globally:
+        raise NotTyped("`np.random.seed`, beside a call that may draw from it", m.acts[0])
     if recipe:
         recipe.rely()
     if recipe or m.inputs.numbers is not Missing.UNBOUND:

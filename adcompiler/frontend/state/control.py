@@ -10,10 +10,10 @@ from typing import Any
 
 from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.forms import Form, Leaf, form_of
-from adcompiler.frontend.state.machine import Machine, Raises
+from adcompiler.frontend.state.machine import Exit, Machine, Raises, Unobserved
 from adcompiler.frontend.state.values import Missing, Ref, Value
 from adcompiler.ir.attributes import Trips
-from adcompiler.ir.nodes import Atom, Block, Var
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Var
 from adcompiler.ir.types import BOOL, INT
 
 Place = tuple[Ref, Any]
@@ -45,6 +45,9 @@ def speculate(m: Machine, run: Callable[[], Value], born: int) -> Arm:
         values = {(r, key): r.fields[key] for r, key, _ in m.journal[mark:] if r.age < born}
         values[RESULT] = result
         return Arm(block, values, {place: form_of(value) for place, value in values.items()})
+    except Unobserved as stop:
+        stop.block = block
+        raise
     finally:
         m.nested_since.pop()
         for ref, key, old in reversed(m.journal[mark:]):
@@ -96,28 +99,74 @@ def branch(
 ) -> Value:
     if not isinstance(condition, Var):
         return then() if condition else otherwise()
-    born = next(m.clock)
+    born, site = next(m.clock), (m.site(), id(m.node), len(m.nested_since))
     try:
-        first = speculate(m, then, born)
+        first = speculate(m, lambda: _or_exit(m, then, (site, True)), born)
     except Raises as raised:
-        m.b.check(m.b.map(operator.not_, condition), raised.failure.error, raised.failure.message)
-        return otherwise()
+        _stop_if(m, condition, True, raised)
+        try:
+            return otherwise()
+        except Raises as later:
+            if isinstance(raised, Exit) and not isinstance(later, Unobserved):
+                raise raised.refusal from None  # no path is left
+            raise
     try:
-        second = speculate(m, otherwise, born)
+        second = speculate(m, lambda: _or_exit(m, otherwise, (site, False)), born)
     except Raises as raised:
-        m.b.check(condition, raised.failure.error, raised.failure.message)
+        _stop_if(m, condition, False, raised)
         m.b.block.ops += first.block.ops
         return _commit(m, first.values)
     joined = {
         place: forms.join(first.form_at(place), second.form_at(place), born)
         for place in first.seen | second.seen
     }
+    for place, form in joined.items():
+        if isinstance(form, forms.Clash) and form.cure is None and not m.scope_is_library:
+            joined[place] = forms.Clash(form.reason, (site, place in first.seen))
     for arm in (first, second):
         with m.b.inside(arm.block):
             arm.block.yields = _yields(m, arm.seen, joined)
     results = _variables(joined)
     m.b.structure("if", [condition], results, [first.block, second.block])
     return _enter(m, joined, results, born)
+
+
+def _or_exit(m: Machine, run: Callable[[], Value], side: Any) -> Value:
+    """A side of one of the user's branches that cannot be compiled is an exit."""
+    if m.scope_is_library or not m.target.repeats:  # a saved module has nothing to fall back on
+        return run()
+    m.sides += 1
+    try:
+        if (reason := m.hints.get(("exit", side))) is not None:
+            m.refuse(reason)
+        return run()
+    except NotTyped as refusal:
+        if refusal.obstacle.where is None:
+            refusal = NotTyped(refusal.obstacle.what, m.where)
+        raise Exit(refusal) from None
+    finally:
+        m.sides -= 1
+
+
+def _stop_if(m: Machine, condition: Var, side: bool, raised: Raises) -> None:
+    if isinstance(raised, Unobserved) and raised.block:
+        blocks = [raised.block, Block()] if side else [Block(), raised.block]
+        m.b.structure("if", [condition], [], blocks)
+        if raised.ends_trace:
+            raise raised
+    elif isinstance(raised, Exit):
+        m.exits.append(raised.refusal.obstacle)
+        m.detours.append(raised.where)
+    holds = m.b.map(operator.not_, condition) if side else condition
+    m.b.check(holds, raised.failure.error, raised.failure.message)
+
+
+def unless_entered(m: Machine, going: Atom, raised: Raises) -> None:
+    """A loop whose every trip raises must make none."""
+    raised.certain = False  # what that trip did first has been undone
+    if going is True or isinstance(raised, Unobserved) and raised.ends_trace:
+        raise raised
+    m.check(m.b.map(operator.not_, going), raised.failure.error, raised.failure.message)
 
 
 def repeat(
@@ -138,6 +187,7 @@ def repeat(
         (frame, name): forms.join(_now((frame, name)), form, born)
         for name, form in m.loop_forms.get(key, {}).items()
     }
+    exits, detours = len(m.exits), len(m.detours)
     while True:
         index, params = Var(INT, hint="i"), _variables(joined)
 
@@ -145,7 +195,14 @@ def repeat(
             _enter(m, joined, params, born)
             return body(index)
 
-        arm = speculate(m, trip, born)
+        del m.exits[exits:], m.detours[detours:]
+        try:
+            arm = speculate(m, trip, born)
+        except Unobserved as stop:
+            assert stop.block is not None
+            stop.block.params, stop.block.yields = [index, *params], [False] * (not trips) + params
+            _add_loop(m, head, trips, stop.block, joined)
+            raise
         going = arm.values.pop(RESULT)
         widened = {
             place: forms.join(joined.get(place) or _now(place), arm.seen[place], born)
@@ -162,12 +219,18 @@ def repeat(
     with m.b.inside(arm.block):
         arm.block.params = [index, *params]
         arm.block.yields = [going] * (trips is None) + _yields(m, arm.seen, joined)
+    m.has_loop |= not m.scope.is_library
+    _enter(m, joined, _add_loop(m, head, trips, arm.block, joined), born)
+
+
+def _add_loop(
+    m: Machine, head: list[Atom], trips: Trips | None, body: Block, joined: dict[Place, Form]
+) -> list[Var]:
     results = _variables(joined)
     count = [] if trips else [Var(INT, "trips")]
     args = [*head, *_yields(m, {}, joined)]
-    m.b.structure("for" if trips else "while", args, [*count, *results], [arm.block], trips)
-    m.has_loop |= not m.scope.is_library
-    _enter(m, joined, results, born)
+    m.b.structure("for" if trips else "while", args, [*count, *results], [body], trips)
+    return results
 
 
 def _is_plain(form: Form) -> bool:

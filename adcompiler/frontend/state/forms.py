@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.spelling import as_object, held
 from adcompiler.frontend.state.values import (
+    Choice,
     Items,
     Maybe,
     Missing,
+    Opaque,
     Poison,
     Ref,
     Rows,
@@ -26,9 +29,10 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir import types
 from adcompiler.ir.nodes import Atom, Var, same, type_of
-from adcompiler.ir.types import BOOL, Array, ListOf, Scalar, Type
+from adcompiler.ir.types import BOOL, INT, OBJECT, Array, ListOf, Scalar, Type
 
 DEEPEST = 8
+MOST_OPTIONS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +86,33 @@ class Table:
 @dataclass(frozen=True)
 class Clash:
     reason: str = field(compare=False)
+    cure: Any = field(default=None, compare=False)
 
 
-Form = Leaf | Fixed | Group | Optional | Table | Clash
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """A choice among constants. Its number is a leaf, unless all paths have the same `value`."""
+
+    options: tuple[Fixed, ...]
+    value: Choice | None = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, OneOf) or self.value is not other.value:
+            return False
+        return len(self.options) == len(other.options) == len(_united(self, other))
+
+
+@dataclass(frozen=True)
+class Held:
+    """An opaque object. Its leaf holds it, or its place in the list `column` that `gather` has."""
+
+    cls: type
+    column: str | None = None
+    value: Opaque | None = None
+    sample: Any = field(default=Missing.UNBOUND, compare=False)
+
+
+Form = Leaf | Fixed | Group | Optional | Table | Clash | OneOf | Held
 UNREAD = Fixed(Missing.UNREAD)
 
 
@@ -97,7 +125,11 @@ def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
     if isinstance(value, Rows):
         return Table(value.element, value.columns, value.site)
     if isinstance(value, Poison):
-        return Clash(value.reason)
+        return Clash(value.reason, value.cure)
+    if isinstance(value, Choice):
+        return OneOf(tuple(map(Fixed, value.options)), value)
+    if isinstance(value, Opaque):
+        return Held(value.cls, None if value.index is None else value.ahead, value, value.sample)
     if isinstance(value, Ref):
         if value in inside or len(inside) > DEEPEST or value.stale:
             return Fixed(value)
@@ -126,6 +158,10 @@ def general(form: Form, born: int) -> Form:
             return Optional(Leaf(BOOL), general(inner, born), absent)
         case Table():
             return replace(form, columns=None)
+        case OneOf():
+            return replace(form, value=None)
+        case Held(value=Opaque() as value) if value.spell or value.index is not None:
+            return replace(form, value=None)
     return form
 
 
@@ -140,6 +176,8 @@ def as_element(form: Form) -> Form:
             return replace(form, parts=tuple(map(as_element, form.parts)), ref=None)
         case Optional(_, inner, absent):
             return Optional(Leaf(BOOL), as_element(inner), absent)
+        case Fixed(str()):
+            return OneOf((form,))
     return general(form, -1)
 
 
@@ -170,10 +208,43 @@ def join(a: Form, b: Form, born: int) -> Form:
         return Group(a.cls, a.keys, parts, a.is_object, None, (*a.originals, *b.originals))
     if _is_list_content(a) and _is_list_content(b):
         return table_for(a, b)
+    if _options(a) and _options(b) and len(options := _united(a, b)) <= MOST_OPTIONS:
+        return OneOf(options)
+    if isinstance(a, Held) and isinstance(b, Held):
+        column = a.column if a.column == b.column else None
+        return Held(a.cls if a.cls is b.cls else object, column, None, a.sample)
+    if _is_text(a) and _is_text(b):
+        return Held(str, sample="text")
     return next(
         (form for form in (a, b) if isinstance(form, Clash)),
         Clash("a variable whose kind differs from path to path"),
     )
+
+
+def _options(form: Form) -> tuple[Fixed, ...]:
+    if isinstance(form, Fixed) and is_constant(form.value) and not isinstance(form.value, Missing):
+        return (form,)
+    return form.options if isinstance(form, OneOf) else ()
+
+
+def _united(a: Form, b: Form) -> tuple[Fixed, ...]:
+    return *_options(a), *(option for option in _options(b) if option not in _options(a))
+
+
+def _is_text(form: Form) -> bool:
+    if isinstance(form, Held):
+        return form.cls is str
+    return bool(options := _options(form)) and all(type(x.value) is str for x in options)
+
+
+def is_stored_alike(a: Form, b: Form) -> bool:
+    """Whether they differ at most in which constants a choice may be."""
+    if isinstance(a, Group) and isinstance(b, Group) and a.ref is None is b.ref:
+        same_shape = (a.cls, a.keys, a.is_object) == (b.cls, b.keys, b.is_object)
+        return same_shape and all(map(is_stored_alike, a.parts, b.parts))
+    if isinstance(a, Optional) and isinstance(b, Optional):
+        return a.absent is b.absent and is_stored_alike(a.inner, b.inner)
+    return a == b or isinstance(a, OneOf) and isinstance(b, OneOf)
 
 
 def _absorbing(narrow: Leaf, other: Leaf) -> Type | None:
@@ -196,7 +267,9 @@ def table_for(*contents: Form) -> Form:
     for form in contents:
         for part in [form.element] if isinstance(form, Table) else form.parts:  # type: ignore[union-attr]
             element = as_element(join(element, as_element(part), -1))
-    if any(table.element != element for table in tables) or not is_storable(element):
+    if any(not is_stored_alike(table.element, element) for table in tables) or not is_storable(
+        element
+    ):
         return Clash("a list of unknown length whose items differ in kind")
     return Table(element, None, tables[0].site if tables else None)
 
@@ -223,7 +296,23 @@ def leaf_types(form: Form) -> list[Type]:
             found.append(part.type)
         elif isinstance(part, Table) and part.columns is None:
             found += map(ListOf, leaf_types(part.element))
+        elif isinstance(part, OneOf | Held) and part.value is None:
+            found.append(OBJECT if isinstance(part, Held) and not part.column else INT)
     return found
+
+
+def atoms_in(form: Form) -> Iterator[Atom]:
+    """Those that a snapshot holds."""
+    match form:
+        case Leaf(_, atom) if atom is not None:
+            yield atom
+        case Table(_, columns):
+            yield from columns or ()
+        case Optional(_, inner, _):
+            yield from atoms_in(inner)
+        case Group(parts=parts):
+            for part in parts:
+                yield from atoms_in(part)
 
 
 def originals(form: Form) -> list[Ref]:
@@ -247,6 +336,8 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
         if isinstance(form.type, Scalar) and seen.type.dtype != form.type.dtype:
             return [m.b.cast(seen.atom, form.type)]
         return [seen.atom]
+    if isinstance(form, OneOf | Held):
+        return [_standing_for(m, seen.value, form)]  # type: ignore[union-attr]
     if isinstance(seen, Table):
         return list(seen.columns or ())
     assert isinstance(seen, Group) and isinstance(form, Group | Table)
@@ -256,6 +347,12 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
         return [m.b.new_list(kind, [row[k] for row in rows]) for k, kind in columns]
     pairs = zip(seen.parts, form.parts, strict=True)
     return [atom for part, wide in pairs for atom in flatten(m, part, wide)]
+
+
+def _standing_for(m: Machine, value: Value, form: OneOf | Held) -> Atom:
+    if isinstance(form, OneOf):
+        return value.number if isinstance(value, Choice) else m.number_of(value)
+    return value.index if form.column else as_object(m, value)
 
 
 def stored(m: Machine, seen: Form, element: Form) -> list[Atom]:
@@ -272,8 +369,15 @@ def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> V
             return next(atoms) if atom is None else atom
         case Fixed(value):
             return value
-        case Clash(reason):
-            return Poison(reason)
+        case Clash(reason, cure):
+            return Poison(reason, cure)
+        case OneOf(options, value):
+            return value or Choice(next(atoms), tuple(option.value for option in options))
+        case Held(cls, column, None, sample):
+            place = next(atoms)
+            return Opaque(cls, None, sample, column, place) if column else held(cls, place, sample)
+        case Held(value=value):
+            return value
         case Optional(flag, inner, absent):
             return Maybe(build(m, flag, atoms), build(m, inner, atoms, private), absent)
         case Table(element, columns, site):

@@ -12,13 +12,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
-from adcompiler.frontend.state.values import Items, Maybe, Missing, Poison, Ref, Scope, Value
+from adcompiler.frontend.state.values import (
+    Choice,
+    Items,
+    Maybe,
+    Missing,
+    Opaque,
+    Poison,
+    Ref,
+    Scope,
+    Value,
+)
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import completed, index_of
-from adcompiler.ir.nodes import Atom, NotTyped, Var, variables
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, variables
 from adcompiler.ir.types import Array
-from adcompiler.runtime.errors import Location
+from adcompiler.runtime.errors import Location, Obstacle
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,8 +39,42 @@ MOST_NESTING = 40  # Python allows 100 levels of indentation, and the adjoint ad
 class Raises(Exception):
     """Whenever this point is reached, the plain call raises."""
 
-    def __init__(self, failure: Failure, where: Location | None) -> None:
+    def __init__(self, failure: Failure, where: Location | None, certain: bool = False) -> None:
         self.failure, self.where = failure, where
+        self.certain = certain  # of the class, so that a handler may be compiled for it
+
+
+class Exit(Raises):
+    """What follows cannot be compiled, so generated code gives up if it gets here."""
+
+    def __init__(self, refusal: NotTyped) -> None:
+        super().__init__(
+            Failure(NotImplementedError, refusal.obstacle.what), refusal.obstacle.where
+        )
+        self.refusal = refusal
+
+
+class Unobserved(Raises):
+    """Only a run can tell the kind of the last result. The code up to it is kept for that run."""
+
+    def __init__(self, where: Location | None, ends_trace: bool) -> None:
+        super().__init__(Failure(NotImplementedError, "a result of an unknown kind"), where)
+        self.ends_trace = ends_trace  # otherwise a run has shown that it may not be reached
+        self.block: Block | None = None  # the innermost one around it that has not been added yet
+
+
+class NeedsCases(NotTyped):
+    """The operation at hand should be tried for each constant that `choice` may be."""
+
+    def __init__(self, choice: Choice, where: Location | None) -> None:
+        super().__init__("a variable that holds another name or function on each path", where)
+        self.choice = choice
+
+
+class KindsDiffer(NotTyped):
+    """A value would have one kind if the side of a branch that `cure` names were an exit."""
+
+    cure: Any = None
 
 
 class Unroll(Exception):
@@ -52,6 +96,7 @@ class Restart(Exception):
 class Target:
     native: bool = False
     tiny: int = 0  # axes of the arguments up to this length are part of their types
+    repeats: bool = True  # the code may be run again, so it keeps a log of its calls to Python
 
 
 # Handlers, by the class of a syntax node or the identity of a function.
@@ -95,6 +140,71 @@ class Machine:
         self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
         self.steps = 0
         self.has_loop = False
+        self.chosen: dict[Choice, Any] = {}  # on the path at hand
+        self._numbers: dict[Any, tuple[int, Any]] = {}
+        self.used_up: list[Any] = []  # iterators
+        self.exits: list[Obstacle] = []
+        self.detours: list[Any] = []  # the places of exits, and of operations left to Python
+        self.observed: dict[Any, list[Any]] = {}  # samples of what Python has given, by site
+        self.sites: list[Any] = []  # by the number that generated code knows each by
+        self.callbacks: dict[Op, Any] = {}  # the site of each
+        self.acts: list[Location | None] = []  # the calls that may do anything at all
+        self.columns: dict[Var, tuple[str, Atom]] = {}  # numbers that are items of `gather`'s lists
+        self.discarded: Any = None  # the last expression that was a statement
+        self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
+        self.doubtful: list[Any] = []  # the sites where Python is handed a varied value
+        self.sides = 0  # of branches that are open, and that may become exits
+        self.seeds_globally = False
+        self.has_handlers = False
+        self.catching = 0  # open `catch_warnings`
+        self.is_building_a_rule = False
+
+    @property
+    def is_discarded(self) -> bool:
+        return self.node is self.discarded and not self.scope_is_library
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        return self.scope.function.__globals__ if self.scope else {}
+
+    def site(self, what: Any = None) -> Any:
+        """Names this place in the user's code, as reached by these calls, in every trace."""
+        return self.where, getattr(what, "__name__", None) or getattr(what, "name", None)
+
+    def number_of(self, constant: Any) -> int:
+        key = constant if type(constant) is str else id(constant)
+        return self._numbers.setdefault(key, (len(self._numbers), constant))[0]
+
+    def settled(self, value: Value) -> Value:
+        """The constant that a choice is on the path at hand. Any other value stays as it is."""
+        return self.chosen.get(value, value) if isinstance(value, Choice) else value
+
+    def note_detour(self) -> None:
+        self.detours.append(self.where)
+
+    def note_effect(self) -> None:
+        """For those who watch the journal for any change."""
+        self.write(self.state, "drawn", self.state.fields["drawn"])
+
+    def _trails(self) -> tuple[list[Any], ...]:
+        return self.exits, self.detours, self.acts
+
+    def mark(self) -> Any:
+        """The present state, for `undo`."""
+        counts = len(self.journal), len(self.used_up), self.b.mark(), self.has_loop
+        return counts, tuple(map(len, self._trails())), self.place()
+
+    def undo(self, mark: Any) -> None:
+        (writes, iterators, built, self.has_loop), lengths, place = mark
+        for ref, key, old in reversed(self.journal[writes:]):
+            ref.fields[key] = old
+        for iterator in self.used_up[iterators:]:
+            iterator.used = False
+        del self.journal[writes:], self.used_up[iterators:]
+        for trail, length in zip(self._trails(), lengths, strict=True):
+            del trail[length:]
+        self.b.undo(built)
+        self.go_to(place)
 
     @property
     def where(self) -> Location | None:
@@ -110,12 +220,14 @@ class Machine:
     def refuse(self, what: str) -> NoReturn:
         raise NotTyped(what, self.where)
 
-    def fail(self, error: type[BaseException], message: str) -> NoReturn:
-        raise Raises(Failure(error, message), self.where)
+    def fail(self, error: type[BaseException], message: str, certain: bool = False) -> NoReturn:
+        raise Raises(Failure(error, message), self.where, certain)
 
-    def check(self, holds: Atom, error: type[BaseException], message: str) -> None:
+    def check(
+        self, holds: Atom, error: type[BaseException], message: str, certain: bool = False
+    ) -> None:
         if not isinstance(holds, Var) and not holds:
-            self.fail(error, message)
+            self.fail(error, message, certain)
         self.b.check(holds, error, message)
 
     def evaluate(self, node: Any) -> Value:
@@ -136,17 +248,39 @@ class Machine:
     def use(self, node: Any) -> Value:
         return self.definite(self.evaluate(node))
 
-    def definite(self, value: Value) -> Value:
+    def operand(self, node: Any) -> Value:
+        return self.present(self.evaluate(node))
+
+    def present(self, value: Value) -> Value:
         """`value` as an operand, which None or a value of no single type cannot be."""
         while isinstance(value, Maybe):
             self.check(value.flag, TypeError, "this value is None")
             value = value.value
         if isinstance(value, Poison):
-            self.refuse(value.reason)
+            refusal = KindsDiffer(value.reason, self.where)
+            refusal.cure = value.cure
+            raise refusal
+        return self.settled(value)
+
+    def definite(self, value: Value) -> Value:
+        """`value` as the operand of a model, which must see into it."""
+        if not isinstance(value, Maybe | Poison | Choice | Opaque):
+            return value
+        if isinstance(value := self.present(value), Choice):
+            if len(value.options) > 1:
+                raise NeedsCases(value, self.where)
+            return value.options[0]
+        if isinstance(value, Opaque):
+            is_text = value.cls is str
+            self.refuse(
+                "text made at run time" if is_text else f"a value of type {value.cls.__name__}"
+            )
         return value
 
     def constant(self, value: Value, what: str) -> Any:
         """`value`, which must be known now. An integer argument becomes part of the signature."""
+        if isinstance(value := self.present(value), Opaque) and value.fold:
+            return value.fold()
         value = self.definite(value)
         if isinstance(value, tuple):
             return tuple(self.constant(part, what) for part in value)

@@ -108,7 +108,7 @@ def bound(m: Machine, value: Value, error: type[Exception], message: str) -> Val
     if isinstance(value, Maybe) and value.absent is Missing.UNBOUND:
         m.check(value.flag, error, message)
         return value.value
-    m.check(value is not Missing.UNBOUND, error, message)
+    m.check(value is not Missing.UNBOUND, error, message, certain=error is AttributeError)
     return value
 
 

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from adcompiler.frontend.source import Source
 from adcompiler.ir.nodes import Atom, Var, is_number
 from adcompiler.ir.types import Array, Scalar
@@ -69,6 +71,31 @@ class Poison:
     """A value with no single type. That is harmless unless it is used."""
 
     reason: str
+    cure: Any = None  # the side of a branch that it would have one without
+
+
+@dataclass(eq=False)
+class Opaque:
+    """An object that only Python can look into. `cls` is `object` if its class is not known.
+
+    Either `gather` has it, in the local `ahead`, or `spell` writes an expression for it. With an
+    `index`, that local is a list and this is one of its items.
+    """
+
+    cls: type
+    spell: Callable[[Any], str] | None = None
+    sample: Any = Missing.UNBOUND
+    ahead: str | None = None
+    index: Atom | None = None
+    fold: Callable[[], Any] | None = None  # gives it as a constant, or refuses
+
+
+@dataclass(eq=False)
+class Choice:
+    """One of a few constants, such as names or functions. `Machine.number_of` numbers them."""
+
+    number: Atom
+    options: tuple[Any, ...]
 
 
 @dataclass(eq=False)
@@ -119,6 +146,7 @@ class Counted:
     step: int
     item: Callable[[Atom], Value]
     is_range: bool = False
+    is_plain: bool = False  # a range with these very bounds
     unroll: bool = False  # `item` needs a constant
     parallel: bool = False
     after: Callable[[], Any] = lambda: None  # checks that the source stayed as it was
@@ -128,7 +156,8 @@ class Counted:
 class Stream:
     """An iterable that hands each of its items to a callback: a generator."""
 
-    run: Callable[[Callable[[Value], None]], None]
+    run: Callable[[Callable[[Value], Any]], None]
+    may_stop: bool = False  # it ends when the callback gives a false value
 
 
 @dataclass(eq=False)
@@ -141,12 +170,20 @@ class Iterator:
 
 
 @dataclass(eq=False)
+class Managed:
+    """A context manager that the evaluator itself carries out, as `run(body)`."""
+
+    run: Callable[[Callable[[Value], None]], None]
+
+
+@dataclass(eq=False)
 class Super:
     cls: type
     instance: Value
 
 
 ABSTRACT = (Var, Ref, Maybe, Poison, Closure, Partial, Builtin, Counted, Stream, Iterator, Super)
+ABSTRACT += (Opaque, Choice, Managed)  # type: ignore[assignment]
 
 
 def is_constant(value: Value) -> bool:
@@ -155,6 +192,18 @@ def is_constant(value: Value) -> bool:
     if isinstance(value, slice):
         return is_constant((value.start, value.stop, value.step))
     return not isinstance(value, ABSTRACT)
+
+
+def class_at_run_time(value: Value) -> type:
+    """Its class, or one that stands for those of a number. `object` if that is not known."""
+    if isinstance(value, Opaque | Ref):
+        return value.cls
+    if isinstance(value, Var):
+        number = value.type.dtype.type()
+        if not isinstance(value.type, Scalar):
+            return np.ndarray
+        return type(number.item() if value.type.origin == "python" else number)
+    return object if isinstance(value, ABSTRACT) else type(value)
 
 
 def is_scalar(value: Value) -> bool:

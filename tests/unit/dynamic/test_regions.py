@@ -21,7 +21,7 @@ QUICK = {"backend": "numpy", "memory_limit": "1GB"}
 
 
 def untyped():
-    print(end="")
+    globals()
 
 
 def ran(d, *args):
@@ -252,6 +252,7 @@ def clock_stays_constant(x):
 
 
 def obstacle_on_the_side(x):
+    untyped()
     shown, y, noise = special.struve(0, x[0]), x[1], 0.0
     for _ in range(N):
         y, noise = 0.5 * np.sin(y) + x[2], noise + shown

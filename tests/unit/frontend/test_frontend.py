@@ -253,11 +253,6 @@ def early_call_in_an_inner_derivative(x):
     return x[0] * ad.gradient(lambda y: special.modstruve(0, y) + y)(0.5)
 
 
-def draws_behind_a_varied_test(x):
-    rng = np.random.default_rng(0)
-    return sum(v * rng.random() for v in x if v > 0)
-
-
 def draws_with_a_varied_law(x):
     return np.random.default_rng(0).beta(x[0], 1.0)
 
@@ -274,10 +269,6 @@ def write_under_a_window(x):
     return windows.sum()
 
 
-def class_of_a_merged_number(x):
-    return x[0] * isinstance(1 if x[0] > 0 else 1.5, int)
-
-
 def pop_while_iterating(x):
     items, total = list(x), 0.0
     for item in items:
@@ -287,8 +278,8 @@ def pop_while_iterating(x):
 
 @for_each(
     *(early_call_on_a_varied_value, early_call_on_written_data, early_call_in_an_inner_derivative),
-    *(draws_behind_a_varied_test, draws_with_a_varied_law, write_to_a_field),
-    *(write_under_a_window, pop_while_iterating, class_of_a_merged_number),
+    *(draws_with_a_varied_law, write_to_a_field),
+    *(write_under_a_window, pop_while_iterating),
 )
 def test_left_to_the_dynamic_path(f):
     with pytest.raises(NotTyped):

@@ -1,4 +1,4 @@
-"""Library calls that run in Python before the compiled code does, whose results are more inputs.
+"""Operations that Python carries out before the generated code runs. Their results are inputs.
 
 That suits a pure function whose arguments follow from inputs that are neither varied nor written.
 """
@@ -6,34 +6,39 @@ That suits a pure function whose arguments follow from inputs that are neither v
 from __future__ import annotations
 
 import contextlib
-import inspect
 import itertools
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.inputs.reading import Global, Path
+from adcompiler.frontend.python import columns, natures
 from adcompiler.frontend.state.machine import Machine, Restart
-from adcompiler.frontend.state.values import Items, Missing, Value, is_array, is_list, is_numeric
+from adcompiler.frontend.state.values import (
+    Counted,
+    Items,
+    Missing,
+    Opaque,
+    Ref,
+    Value,
+    class_at_run_time,
+    is_array,
+    is_constant,
+    is_dict,
+    is_list,
+    is_numeric,
+)
 from adcompiler.ir.indexing import index_of
 from adcompiler.ir.nodes import Atom, Op, Var, defined, type_of
 from adcompiler.ir.types import is_inexact
+from adcompiler.runtime import effects, trees
 
 LONGEST_TEXT = 4000
-PURE_MODULES = re.compile(
-    r"(math|numpy|numpy\.(linalg|fft|polynomial|lib\.(stride_tricks|scimath))(\..*)?"
-    r"|scipy\.(special|signal|linalg|fft|ndimage|spatial|interpolate|integrate|stats)(\..*)?)"
-)
-# In the names of functions, and of parameters, that touch files, settings or generators.
-IMPURE_NAMES = re.compile(
-    r"load|save|(gen)?from|set[a-z_]*(err|opt|buf|work)|get(err|buf)|rvs|info|show|.*share"
-)
-IMPURE_PARAMETERS = {"rng", "seed", "random_state", "file", "fname"}
+MOST_SPELT = 8  # items of a container from outside, beyond which it is handed over as it is
+MOST_LISTED = 1 << 22  # items of an iterator, which may have no end
 
 
 class Unknown(Exception):
@@ -72,7 +77,11 @@ def note_origin(
 class Recipe:
     """Writes values of the IR as expressions of `gather`, and notes the inputs that they read."""
 
-    def __init__(self, m: Machine) -> None:
+    def __init__(self, m: Machine, takes_columns: bool = False) -> None:
+        self.m, self.takes_columns = m, takes_columns
+        self.items: dict[str, str] = {}  # for each list that it runs over, the name of an item
+        self.index: Atom = None  # at which generated code reads those lists
+        self.whole: list[str] = []  # the objects that it looks into
         self.inputs, self.definitions = m.inputs, m.b.definitions
         self.names = {leaf.var: leaf.local for leaf in m.inputs.leaves if not leaf.is_list}
         self.origins = m.origins
@@ -94,9 +103,35 @@ class Recipe:
         return f"dict({self.group(kwargs.items())})"
 
     def applied(self, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> str:
-        if any(key.startswith("overwrite") for key in kwargs):
+        if any(natures.IMPURE_KEYWORDS.match(key) for key in kwargs):
             raise Unknown
-        return self.call(_applied, self.inputs.named(fn), self.group(args), self.keywords(kwargs))
+        if fn is effects.item and not hasattr(class_at_run_time(args[0]), "default_factory"):
+            return f"{self._protected(args[0])}[{self.of(args[1])}]"
+        named = (f"**{{{self.of(key)}: {self._protected(x)}}}" for key, x in kwargs.items())
+        return self.call(fn, *map(self._protected, args), *named)
+
+    def _protected(self, value: Value) -> str:
+        has_arrays = is_array(value) or type(value) is tuple or is_list(value)
+        return self.call(_read_only, self.of(value)) if has_arrays else self.of(value)
+
+    @property
+    def reads_memory(self) -> bool:
+        return bool(self.whole) or any(map(is_array, self.read))
+
+    def _item(self, column: str, index: Atom) -> str:
+        if not isinstance(index, Var):
+            return f"{column}[{index}]"
+        if not self.takes_columns or self.items and index is not self.index:
+            raise Unknown
+        self.index = index
+        return self.items.setdefault(column, f"item{len(self.items)}")
+
+    def _whole(self, local: str) -> str:
+        if self.inputs.paths[local].root in self.inputs.varied or self.in_derivative:
+            if any(map(trees.is_float, trees.leaves(self.inputs.now(local)))):
+                raise Unknown
+        self.whole.append(local)
+        return local
 
     def of(self, value: Value) -> str:
         if isinstance(value, Var):
@@ -105,22 +140,40 @@ class Recipe:
             return self.group(value)
         if isinstance(value, slice):
             return self.call(slice, *map(self.of, (value.start, value.stop, value.step)))
-        if is_list(value) and not value.stale and isinstance(value.fields["items"], Items):
-            value.was_read = True
-            return f"list({self.group(value.fields['items'])})"
-        is_dtype = isinstance(value, type) and value.__module__ in ("builtins", "numpy")
-        if is_dtype or is_numeric(value) or isinstance(value, str | np.dtype | range | None):
+        if isinstance(value, Opaque) and value.ahead:
+            whole = self._whole(value.ahead)
+            return whole if value.index is None else self._item(whole, value.index)
+        if isinstance(value, Ref) and not value.stale:
+            return self._of_object(value)
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return self.call(type(value)._make, self.group(value))  # type: ignore[attr-defined]
+        if isinstance(value, Counted) and value.is_range and value.is_plain:
+            return self.call(range, *map(self.of, (value.start, value.stop, value.step)))
+        if is_constant(value) and not isinstance(value, Missing):
             return self.inputs.named(value)
         raise Unknown
 
+    def _of_object(self, ref: Ref) -> str:
+        content, ref.was_read = ref.fields.get("items"), True
+        is_small = isinstance(content, Items | dict) and len(content) <= MOST_SPELT
+        if ref in self.inputs.objects and not is_small:
+            return self._whole(self.inputs.objects[ref][1])
+        if is_list(ref) and isinstance(content, Items):
+            return f"list({self.group(content)})"
+        if is_dict(ref) and isinstance(content, dict):
+            return f"dict({self.group(content.items())})"
+        raise Unknown
+
     def _of_variable(self, var: Var) -> str:
+        if var in self.m.columns:
+            return self._item(*self.m.columns[var])
         self.read.append(var)
         if var in self.names:
             if is_inexact(var.type) and self.inputs.root_of(var) in self.inputs.varied:
                 raise Unknown
             return self.names[var]
         origin, mark = self.origins.get(var), len(self.read)
-        if origin is None or not is_pure(origin.fn):
+        if origin is None or not natures.is_pure(origin.fn):
             return self._of_definition(var)
         if not is_array(var):  # such as a length, which needs no entries
             with contextlib.suppress(Unknown):
@@ -181,23 +234,12 @@ class Recipe:
     def rely(self, site: Any = None) -> None:
         """From here on, what was read may be neither written nor varied."""
         self.inputs.unwritten += [(var, site, self.since.get(var)) for var in self.read]
+        for local in self.whole:
+            self.inputs.look_into(local)
         floats = (var for var in self.read if is_inexact(var.type))
         self.inputs.entangled.update(
             filter(lambda r: r is not None, map(self.inputs.root_of, floats))
         )
-
-
-def is_pure(fn: Any) -> bool:
-    if isinstance(fn, np.ufunc) or fn is prelude.grid or fn is prelude.joined:
-        return True
-    module, name = getattr(fn, "__module__", None) or "", getattr(fn, "__name__", None)
-    if isinstance(fn, type) or not name or IMPURE_NAMES.match(name):
-        return False
-    try:
-        parameters = inspect.signature(fn).parameters
-    except (TypeError, ValueError):
-        return False
-    return bool(PURE_MODULES.fullmatch(module)) and IMPURE_PARAMETERS.isdisjoint(parameters)
 
 
 def _read_only(value: Any) -> Any:
@@ -207,49 +249,90 @@ def _read_only(value: Any) -> Any:
     return type(value)(map(_read_only, value)) if type(value) in (tuple, list) else value
 
 
-def _applied(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return fn(*_read_only(args), **{key: _read_only(value) for key, value in kwargs.items()})
+@dataclass(frozen=True)
+class Failed:
+    """In place of a result. The plain call may not get that far."""
+
+    error: type[Exception]
 
 
-def _attempted(compute: Any) -> Any:
-    """None if it raises: the plain call may not get that far, and the dynamic path will tell."""
+def attempted(compute: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
-            return compute()
-    except Exception:
-        return None
+            result = compute()
+            if not isinstance(result, Iterator):
+                return result
+            items = Listed(itertools.islice(result, MOST_LISTED + 1))
+            return items if len(items) <= MOST_LISTED else Failed(NotImplementedError)
+    except Exception as error:
+        return Failed(type(error))
+
+
+class Listed(list[Any]):
+    """All the items of an iterator."""
 
 
 def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
-    """The result of the call as an input, or `Missing.UNBOUND` if it cannot be one."""
-    site = f"call {id(m.node)}"
-    if site in m.hints or not is_pure(fn):
+    """The result of a pure call as an input, or `Missing.UNBOUND` if it cannot be one."""
+    if m.hints.get(site := ("not ahead", m.site(fn))):
         return Missing.UNBOUND
-    recipe, inputs = Recipe(m), m.inputs
+    recipe, inputs = Recipe(m, takes_columns=True), m.inputs
     try:
         text = recipe.applied(fn, args, kwargs)
     except Unknown:
         return Missing.UNBOUND
-    path = Path(Global(fn, "result"), name=fn.__name__)
-    result = inputs.computed(recipe.call(_attempted, f"lambda: {text}"), path)
-    parts = result if isinstance(result, tuple) else (result,)
-    if not all(is_numeric(part) or isinstance(part, bool) for part in parts):
-        return Missing.UNBOUND
+    name = args[1] if fn in (getattr, natures.field, effects.item) else None
+    name = name if isinstance(name, str) else getattr(fn, "__name__", None) or fn.name
+    path = Path(Global(fn, "result"), name=name)
+    if recipe.items:
+        rows = ", ".join(recipe.items)
+        rows = f"zip({rows}, strict=True)" if len(recipe.items) > 1 else rows
+        text = f"[{text} for {', '.join(recipe.items.values())} in {rows}]"
+    local = inputs.local(recipe.call(attempted, f"lambda: {text}"), path)
+    if isinstance(outcome := inputs.now(local), Failed):
+        inputs.guard(
+            f"type({local}) is {inputs.named(Failed)} and {local} == {inputs.named(outcome)}"
+        )
+        if recipe.items or issubclass(outcome.error, NotImplementedError | Warning):
+            return Missing.UNBOUND
+        recipe.rely(site)
+        # Arrays were handed over read-only, so a `ValueError` may be our doing.
+        m.fail(outcome.error, f"`{name}` fails", certain=outcome.error is not ValueError)
     recipe.rely(site)
-    if any(map(is_array, recipe.read)):  # the result may be a view of one
-        inputs.unwritten += [(part, site, None) for part in parts]
-        return result
-    fresh = [m.b.copy(part) if is_array(part) else part for part in parts]
-    return tuple.__new__(type(result), fresh) if isinstance(result, tuple) else fresh[0]
+    if recipe.items:
+        inputs.guard(f"type({local}) is list")
+        return columns.item_of(m, local, recipe.index)
+    if type(outcome) is Listed:
+        inputs.guard(f"type({local}) is {inputs.named(Listed)}")
+        return columns.iterator_over(m, local)
+    result = inputs.computed(local, path)
+    is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr
+    return _as_new(m, result, site if is_shared else None)
+
+
+def _as_new(m: Machine, result: Value, site: Any) -> Value:
+    """With a `site`, its arrays may be views of others, so none may be written."""
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), [_as_new(m, part, site) for part in result])
+    if is_array(result) and site is None:
+        return m.b.copy(result, layout=result.type.layout)
+    if is_array(result):
+        m.inputs.unwritten.append((result, site, None))
+    return result
 
 
 def require_unwritten(m: Machine) -> None:
     """Once all the code has been seen, take back the calls that read what it writes."""
-    if not (inputs := m.inputs).unwritten:
+    if not (inputs := m.inputs).unwritten and not inputs.read_whole:
         return
     function = inputs.finished(m, [])
     aliases, kept = Aliases(function), defined(function)
     written = {site for site, writes in aliases.writes.items() if writes}
+    if inputs.read_whole:
+        changed = any(ref in inputs.objects for ref, _, _ in m.journal)
+        changed |= any(len(aliases.writes[column]) > 1 for column in inputs.long_lists)
+        if changed or not written.isdisjoint(function.params):
+            m.refuse("a change to an input, beside a large structure that may hold it too")
     calls = {
         call
         for var, call, since in inputs.unwritten
@@ -259,7 +342,7 @@ def require_unwritten(m: Machine) -> None:
     if None in calls:
         m.refuse("a write to a structured array, a given buffer or the parameters of a draw")
     if calls:
-        m.hints.update(dict.fromkeys(calls, False))
+        m.hints.update(dict.fromkeys(calls, True))
         raise Restart
     for leaf in inputs.leaves:
         for copied in inputs.copied if leaf.var in written else ():
