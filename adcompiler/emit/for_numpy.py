@@ -27,7 +27,7 @@ from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
 from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.types import OBJECT, Array, ListOf, Scalar
 from adcompiler.rules.gamma import digamma
-from adcompiler.runtime import budget, effects
+from adcompiler.runtime import budget, effects, sums
 from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
 
 RESERVED = (
@@ -57,11 +57,18 @@ def _dtype(dtype: np.dtype[Any]) -> Node:
     return name("bool" if dtype.kind == "b" else f"np.{dtype.name}")
 
 
+def _drifts(op: Op) -> bool:
+    """Whether it is one of an adjoint's sums in single precision."""
+    return op.derived and op.args[0].type.dtype == np.float32
+
+
 def _words(function: Block) -> set[str]:
     """The names that its operations need in scope."""
     ops = list(walk(function))
     applied = {getattr(op.attr, "__name__", "") for op in ops if op.name == "map"}
     found = {n for n in applied if not any(hasattr(home, n) for home in (np, math, operator))}
+    if any(op.name in ("reduce", "accumulate") and _drifts(op) for op in ops):
+        found |= {"total", "add_at"}
     return found.union(*(python.names_in(op.attr) for op in ops if isinstance(op.attr, Python)))
 
 
@@ -120,6 +127,9 @@ class NumpyWriter(Writer):
             case "reduce":
                 fn, axes = op.attr
                 every = len(axes) == len(args[0].type.shape)
+                is_last = axes == (len(args[0].type.shape) - 1,)
+                if _drifts(op) and fn is np.sum and not every and not is_last:
+                    return call(self.imported(sums.total), self.value(args[0]), constant(axes))
                 keywords = {} if every else {"axis": constant(axes[0] if len(axes) == 1 else axes)}
                 return call(attribute(self.value(args[0]), fn.__name__), **keywords)
             case "matmul" if op.attr:
@@ -295,7 +305,8 @@ class NumpyWriter(Writer):
                 )
             ]
         if is_fancy(index_of(op)):
-            return [gast.Expr(call("np.add.at", first, _as_value(index), *rest))]
+            add_at = self.imported(sums.add_at) if _drifts(op) else "np.add.at"
+            return [gast.Expr(call(add_at, first, _as_value(index), *rest))]
         whole = (
             isinstance(first, gast.Name | gast.Subscript) and getattr(index, "value", None) is ...
         )

@@ -22,7 +22,8 @@ REFLEXIVE = {operator.eq: True, operator.le: True, operator.ge: True, operator.s
 def folded(b: Builder, fn: Any, args: Sequence[Atom], kind: Type) -> Atom | None:
     """Something simpler that equals `fn(*args)`, if there is one."""
     if not any(isinstance(arg, Var) for arg in args):
-        return _evaluated(fn, args)
+        value = _evaluated(fn, args)
+        return _wrapped(value) if b.native and type(value) is int else value
     if all(isinstance(k := type_of(a), Scalar) and k.dtype.kind in "ib" for a in args):
         simpler = _of_integers(b, fn, args)
     else:
@@ -42,6 +43,11 @@ def _evaluated(fn: Any, args: Sequence[Atom]) -> Atom | None:
     except (ArithmeticError, ValueError):
         return None  # left for run time, on the paths that reach it
     return result[()] if isinstance(result, np.ndarray) else result
+
+
+def _wrapped(number: int) -> int:
+    """As native code would have it. Where Python's integers must not wrap, a check says so."""
+    return (number + 2**63) % 2**64 - 2**63
 
 
 def _equals(atom: Atom, number: float) -> bool:

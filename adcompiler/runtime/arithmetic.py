@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.runtime.sums import total
+
 
 def times(a: Any, b: Any) -> Any:
     """`a * b`, but zero wherever either factor is, even if the other is infinite or NaN."""
@@ -33,12 +35,12 @@ def unbroadcast(d: Any, shape: tuple[int, ...]) -> Any:
         return d
     extra = np.ndim(d) - len(shape)
     stretched = (extra + k for k, length in enumerate(shape) if length == 1)
-    return np.sum(d, axis=(*range(extra), *stretched)).reshape(shape)[()]
+    return total(np.asarray(d), (*range(extra), *stretched)).reshape(shape)[()]
 
 
-def unordered_add(total: Any, term: Any) -> Any:
+def unordered_add(so_far: Any, term: Any) -> Any:
     """A step of a sum that native code may regroup, in order to vectorise it."""
-    return total + term
+    return so_far + term
 
 
 def with_slope_of(value: Any, other: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.functions import callees, can_cross, can_move
+from adcompiler.ir.functions import bodies, callees, can_cross, can_move
 from adcompiler.ir.nodes import (
     Block,
     Call,
@@ -40,16 +40,19 @@ HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
 MOST_PARAMETERS = 24  # on NumPy, where more would not be read
 
 
-def outline(function: Block, native: bool) -> None:
-    bodies = {callee.body: callee for callee in callees(function)} | {function: None}
+def worth_outlining(function: Block, native: bool) -> set[Call]:
     sizes: Counter[Call | None] = Counter()
-    for op in (op for body in bodies for op in walk(body)):
+    for op in (op for body in bodies(function) for op in walk(body)):
         weight = _weight(op, native)
         for call in (*_calls_around(op), None):
             sizes[call] += weight
-    chosen = _too_costly(sizes) if native else _worth_a_name(sizes)
+    return _too_costly(sizes) if native else _worth_a_name(sizes)
+
+
+def outline(function: Block, chosen: set[Call], native: bool) -> None:
+    owners = {callee.body: callee for callee in callees(function)} | {function: None}
     known: dict[Hashable, Function] = {}
-    for body, callee in bodies.items() if chosen else ():
+    for body, callee in owners.items() if chosen else ():
         body.ops = _Outliner(body, callee, chosen, known, native).visit(body.ops, None)
 
 

@@ -16,27 +16,22 @@ from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.frontend.intrinsics import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees
-from adcompiler.ir.nodes import Block, NotTyped, Op, Var, like, type_of
+from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, type_of
 from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
 from adcompiler.lower import lower
 from adcompiler.lower.arrays import is_tiny
+from adcompiler.lower.calls import note_later_writes
+from adcompiler.optimize import order
 from adcompiler.optimize.buffers import reuse_buffers
 from adcompiler.optimize.dead import drop_dead
-from adcompiler.optimize.finishing import assume_small_angles, expand, reuse_scratch
-from adcompiler.optimize.forwarding import forward_stores
-from adcompiler.optimize.hoist import hoist
-from adcompiler.optimize.independence import mark_independent
-from adcompiler.optimize.parallel import split_parallel
-from adcompiler.optimize.private import privatise
+from adcompiler.optimize.finishing import expand, reuse_scratch
 from adcompiler.optimize.releases import release_after_calls
-from adcompiler.optimize.scatters import split_scatters
-from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
-from adcompiler.transforms import inlining, jacobians
+from adcompiler.transforms import inlining, jacobians, signs
 from adcompiler.transforms.checkpoints import segmented
 from adcompiler.transforms.forward import forward
-from adcompiler.transforms.outlining import fold_named_constants, outline
+from adcompiler.transforms.outlining import fold_named_constants, outline, worth_outlining
 from adcompiler.transforms.reverse import reverse
 
 Mode = Literal["value", "grad", "vjp", "jvp", "hvp", "columns", "rows"]
@@ -65,6 +60,8 @@ class Request:
     wrt: tuple[int, ...] = ()
     width: int = 1
     sizes: tuple[int, ...] = ()
+    # Also check for signs of a lost slope. That takes an integer after the function's parameters.
+    watched: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,15 @@ def transformed(
     traced: Block, request: Request, variant: Variant, native: bool
 ) -> tuple[Block, int]:
     """The function for a request, and how many of its results are outputs."""
-    function = _with_functions(inlining.private_copy(traced), request, variant, native)
+    function = inlining.private_copy(traced)
+    # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
+    if is_whole := request.mode in ("hvp", "rows") or variant.levels > 0:
+        inlining.inline_all(function)
+    helpers = set() if is_whole else worth_outlining(function, native)
+    watch = signs.Watch(function, request.wrt, request.mode) if request.watched else None
+    if watch and helpers:  # it needs to see the whole program
+        watch.check_points(function)
+    _with_functions(function, helpers, native)
     if request.mode == "vjp":
         _weigh_outputs(function)
     if request.mode == "rows":
@@ -93,8 +98,11 @@ def transformed(
     if variant.levels:
         segmented(function, variant.levels)
     if native:
+        note_later_writes(function)
         function = lower(_each(function, verify), variant.cautious)
-        function = _each(function, lambda body: _optimised(drop_dead(body), variant))
+        function = _each(function, lambda body: _optimised(body, variant))
+    if watch and not helpers:
+        watch.check_points(function)
     function, count = _differentiated(_each(function, verify), request, variant, native)
     function = _each(function, lambda body: expand(verify(body), native))
     return _each(_finished(function, variant) if native else function, verify), count
@@ -107,30 +115,24 @@ def _each(function: Block, change: Callable[[Block], Block]) -> Block:
     return change(function)
 
 
-def _with_functions(function: Block, request: Request, variant: Variant, native: bool) -> Block:
-    """Decide which calls stay calls."""
-    # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
-    if request.mode in ("hvp", "rows") or variant.levels:
-        inlining.inline_all(function)
-    else:
-        outline(function, native)
+def _with_functions(function: Block, helpers: set[Call], native: bool) -> None:
+    outline(function, helpers, native)
     inlining.inline_entangled(function)
     for body in bodies(function):
         fold_named_constants(body)
         inlining.keep_calls_in_one_thread(body)
-    return function
 
 
 def _finished(function: Block, variant: Variant) -> Block:
     """The passes after differentiation, for native code."""
-    if variant.optimised:
-        function = _each(function, lambda body: hoist(forward_stores(body), loads=False))
-        # Two of a function's shadows may be the same memory, so its additions stay in order.
-        function = split_parallel(split_scatters(function))
-        function = function if variant.cautious else _each(function, assume_small_angles)
-    function = _each(function, lambda body: reuse_scratch(drop_dead(body)))
-    release_after_calls(function)
-    return function
+
+    def finish(body: Block) -> Block:
+        is_kernel = body is function
+        body = order.after_differentiation(body, variant.cautious, variant.optimised, is_kernel)
+        return reuse_scratch(drop_dead(body))
+
+    release_after_calls(finished := _each(function, finish))
+    return finished
 
 
 def _differentiated(
@@ -152,13 +154,9 @@ def _differentiated(
     return function, count
 
 
-def _optimised(function: Block, variant: Variant) -> Block:
-    if not variant.optimised:
-        return function
-    function = simplify(function, native=True, unroll=True)
-    function = simplify(forward_stores(function), native=True, unroll=True)
-    function = simplify(hoist(function, loads=not variant.cautious), native=True)
-    return mark_independent(privatise(function))
+def _optimised(body: Block, variant: Variant) -> Block:
+    body = drop_dead(body)
+    return order.before_differentiation(body, variant.cautious) if variant.optimised else body
 
 
 def _weigh_outputs(function: Block) -> None:

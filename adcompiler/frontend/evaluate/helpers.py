@@ -43,7 +43,7 @@ def called(
     helper = m.helpers.setdefault(node, functions.Helper())
     site, since = f"function {id(node)}", _open_calls(m, fn)
     recurses = any(depth < len(m.nested_since) for depth in since)
-    is_costly = helper.last >= FEWEST_STEPS and helper.steps >= MOST_STEPS
+    is_costly = bool(m.calls) and helper.last >= FEWEST_STEPS and helper.steps >= MOST_STEPS
     if functions.are_possible(m) and m.hints.get(site) is not False:
         if site not in m.hints and (recurses or len(since) >= MOST_LEVELS or since and is_costly):
             m.hints[site] = True
