@@ -10,6 +10,8 @@ import pytest
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
 
+pytest_plugins = ["shares", "statements"]
+
 
 @pytest.fixture(params=["numpy", "numba", "auto"])
 def backend(request):

@@ -1,49 +1,91 @@
-"""A spread of the corpus in each mode: on NumPy, on the dynamic path alone, and by default.
+"""Each case of the corpus gets the right derivative, by the path that `paths.txt` states.
 
-`corpus/check.py` runs every case on any back end.
+`check.py` runs cases outside pytest, each in a process of its own.
 """
 
-import sys
 from pathlib import Path
 
 import pytest
 from adcompiler.driver.choosing import paths
 
+import check
+from running import parameters, path_of
+
 CORPUS = Path(__file__).parent
-sys.path.insert(0, str(CORPUS))
-
-import check  # noqa: E402
-
-ALL_CASES = list(check.load([CORPUS]))
-MODES = ("reverse", "forward", "second")
+CASES = list(check.load([CORPUS]))
 
 
-def parameters(offset, strides):
-    """Each mode takes every so many cases, and starts at another."""
-    for start, (mode, stride) in enumerate(zip(MODES, strides, strict=True), offset):
-        for name, case in ALL_CASES[start % stride :: stride]:
-            if check.applies(case, mode):
-                # A function that raises never reaches its `free`.
-                marks = [pytest.mark.leaks] if case.raises else []
-                yield pytest.param(case, mode, id=f"{name}-{mode}", marks=marks)
+def for_cases(mode, **strides):
+    def decorate(test):
+        test = pytest.mark.parametrize("name, case", parameters(CASES, mode))(test)
+        return pytest.mark.one_in(**strides)(test)
+
+    return decorate
 
 
-def require_right(case, mode, backend):
-    verdict, reason = check.judge(case, check.CHECKS[mode], backend)
-    assert verdict in ("ok", "refused"), reason
+@pytest.fixture
+def run(stated, name, case):
+    """A column is named after the back end for reverse mode, and else after the mode."""
+
+    def require(mode, backend):
+        if path := path_of(case, mode, backend):
+            stated(CORPUS / "paths.txt", name, backend if mode == "reverse" else mode, path)
+
+    return require
 
 
-@pytest.mark.parametrize("case, mode", list(parameters(0, (4, 17, 37))))
-def test_on_numpy(case, mode):
-    require_right(case, mode, "numpy")
+def test_names_tell_the_cases_apart():
+    assert len(dict(CASES)) == len(CASES)
 
 
-@pytest.mark.parametrize("case, mode", list(parameters(2, (4, 17, 37))))
-def test_on_the_dynamic_path(case, mode):
+@for_cases("reverse", quick=3)
+def test_on_numpy(run):
+    run("reverse", "numpy")
+
+
+@for_cases("reverse", quick=16)
+def test_by_default(run):
+    run("reverse", "auto")
+
+
+@for_cases("reverse", quick=32, ci=4)
+def test_natively(run):
+    run("reverse", "numba")
+
+
+@for_cases("forward", quick=16, ci=2)
+def test_forward_mode(run):
+    run("forward", "numpy")
+
+
+@for_cases("second", quick=32, ci=4)
+def test_second_order(run):
+    run("second", "numpy")
+
+
+@for_cases("forward", quick=128, ci=16)
+def test_forward_mode_by_default(name, case):
+    path_of(case, "forward", "auto")
+
+
+@for_cases("second", quick=256, ci=32)
+def test_second_order_by_default(name, case):
+    path_of(case, "second", "auto")
+
+
+@for_cases("reverse", quick=5)
+def test_recorded(name, case):
     with paths(typed=False):
-        require_right(case, mode, "numpy")
+        path_of(case, "reverse", "numpy")
 
 
-@pytest.mark.parametrize("case, mode", list(parameters(1, (43, 151, 211))))
-def test_by_default(case, mode):
-    require_right(case, mode, "auto")
+@for_cases("forward", quick=16, ci=4)
+def test_recorded_in_forward_mode(name, case):
+    with paths(typed=False):
+        path_of(case, "forward", "numpy")
+
+
+@for_cases("second", quick=32, ci=8)
+def test_recorded_at_second_order(name, case):
+    with paths(typed=False):
+        path_of(case, "second", "numpy")

@@ -1,24 +1,44 @@
 """Programs from many fields, each written with no regard to what the compiler supports."""
 
+import copy
+import functools
 import runpy
 from pathlib import Path
 
-import adcompiler as ad
 import pytest
-from typed_calls import typed_call
 
-PROGRAMS = sorted((Path(__file__).parents[1] / "programs").glob("*.py"))
-NOT_NATIVE = """
-    bigram_smoothing cell_tissue coffee_extraction forest_gaps gait_cycle mesh_fairing ore_kriging
-    queue_network rocket_staging roll_calls room_reverb stellar_structure tide_gauge tight_binding
-    tokamak_profile
-""".split()
+from case import Case
+from running import path_of
+
+PROGRAMS = Path(__file__).parents[1] / "programs"
+for_programs = pytest.mark.parametrize("name", sorted(file.stem for file in PROGRAMS.glob("*.py")))
 
 
-@pytest.mark.parametrize("file", PROGRAMS, ids=lambda file: file.stem)
-def test_program(file):
-    """Native code is traced but not compiled, which would take minutes."""
-    program = runpy.run_path(str(file))
-    ad.check_gradient(program["loss"], *program["ARGUMENTS"], backend="numpy")
-    if file.stem not in NOT_NATIVE:
-        assert typed_call(program["loss"], program["ARGUMENTS"], "numba").wrt
+@pytest.fixture
+def run(stated, name):
+    program = runpy.run_path(str(PROGRAMS / f"{name}.py"))
+    arguments = functools.partial(copy.deepcopy, program["ARGUMENTS"])
+    case = Case(program["loss"], arguments, rtol=program.get("RTOL", 1e-5))
+
+    def require(backend):
+        stated(PROGRAMS / "paths.txt", name, backend, path_of(case, "reverse", backend))
+
+    return require
+
+
+@for_programs
+@pytest.mark.one_in(quick=2)
+def test_on_numpy(run):
+    run("numpy")
+
+
+@for_programs
+@pytest.mark.one_in(quick=8)
+def test_by_default(run):
+    run("auto")
+
+
+@for_programs
+@pytest.mark.one_in(quick=16)
+def test_natively(run):
+    run("numba")

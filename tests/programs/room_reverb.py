@@ -26,3 +26,4 @@ def loss(room, absorption=(0.2, 0.3, 0.15)):
 
 
 ARGUMENTS = (np.array([5.03, 4.07, 2.9]),)
+RTOL = 1e-3  # finite differences step over some of its many kinks

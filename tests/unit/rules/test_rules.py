@@ -1,13 +1,13 @@
 """One harness for every declared function. The calls that it tries are in `rule_samples`.
 
-The dynamic path gets every sample. Typed code gets a seeded choice of them, or with
-`ADCOMPILER_ALL_RULES=1` all.
+`paths.txt` states how many of each function's samples run as typed code. `docs/functions.md` is
+written from it.
 """
 
 import contextlib
 import copy
-import os
-import random
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ from adcompiler.typed.program import Declined
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-TYPED_SAMPLES = {"numpy": 60, "numba": 5}
+STATEMENTS = Path(__file__).with_name("paths.txt")
 STEP = 2e-5
 # Operations that only the compiler's passes write, and that their tests cover.
 INTERNAL = (arithmetic.unordered_add, arithmetic.with_slope, arithmetic.with_slope_of, np.float32)
@@ -37,8 +37,11 @@ DECLARED = [
 
 
 def name_of(fn):
+    if isinstance(fn, np.ufunc):
+        return f"{'numpy' if vars(np).get(fn.__name__) is fn else 'scipy.special'}.{fn.__name__}"
     owner = getattr(fn, "__self__", None)
     prefix = getattr(owner, "name", None) or getattr(owner, "__name__", None)
+    prefix = "numpy.random" if isinstance(owner, np.random.RandomState) else prefix
     name = getattr(fn, "__qualname__", None) or getattr(fn, "__name__", type(fn).__name__)
     return f"{prefix}.{fn.__name__}" if prefix else f"{getattr(fn, '__module__', '')}.{name}"
 
@@ -147,6 +150,10 @@ def has_formula(fn):
 def loops_of(fn):
     form = registry.loop_form_of(fn)
     return np.vectorize(form) if is_elementwise(fn) else form
+
+
+def test_names_tell_the_functions_apart():
+    assert [name for name, count in Counter(map(name_of, DECLARED)).items() if count > 1] == []
 
 
 def test_every_declared_function_has_a_sample():
@@ -263,14 +270,21 @@ def agrees_when_typed(fn, sample, backend):
     return True
 
 
-@pytest.mark.parametrize("backend", TYPED_SAMPLES)
-def test_typed_derivatives(backend):
-    calls = [(fn, sample) for fn in sorted(DECLARED, key=name_of) for sample in samples_of(fn)]
-    random.Random(0).shuffle(calls)
-    wanted, typed = TYPED_SAMPLES[backend], 0
-    for fn, sample in calls:
-        with naming(f"{sample}, of {name_of(fn)}"):
+def require_as_stated(stated, fn, backend):
+    typed = 0
+    for sample in samples_of(fn):
+        with naming(sample):
             typed += agrees_when_typed(fn, sample, backend)
-        if typed == wanted and not os.environ.get("ADCOMPILER_ALL_RULES"):
-            break
-    assert typed >= wanted
+    stated(STATEMENTS, name_of(fn), backend, f"{typed}/{len(samples_of(fn))}", default="0")
+
+
+@for_each(DECLARED)
+@pytest.mark.one_in(quick=20, ci=2)
+def test_written_derivatives(stated, fn):
+    require_as_stated(stated, fn, "numpy")
+
+
+@for_each(DECLARED)
+@pytest.mark.one_in(quick=80, ci=5)
+def test_native_derivatives(stated, fn):
+    require_as_stated(stated, fn, "numba")
