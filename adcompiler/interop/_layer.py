@@ -22,7 +22,7 @@ class Value(Derivative):
 
     transform = "function"
 
-    def _inputs(self, arguments: Arguments) -> list[Any]:
+    def inputs_of(self, arguments: Arguments) -> list[Any]:
         return arguments.chosen()
 
     def by_program(self, call: Call, kwargs: Kwargs) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import os
 import pickle
 import site
@@ -12,6 +13,7 @@ import types
 from typing import Any
 
 import cloudpickle
+from distributed import Future
 
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.runtime import forking
@@ -33,17 +35,23 @@ def local_modules() -> list[types.ModuleType]:
 
 
 class Parcel:
-    """A value as bytes, opened once in each process that reads `content`.
+    """A value as bytes, opened once in each process that needs it.
 
-    Dask does not look inside, so it cannot take a tuple for a task, or text for a key.
+    Dask does not look inside, so it cannot take a tuple for a task, or text for a key. The
+    `futures` that the value held stay with the sender, who passes them to a task beside it.
     """
 
-    def __init__(self, header: bytes, buffers: list[bytearray]) -> None:
-        self.header, self.buffers = header, buffers
+    def __init__(self, header: bytes, buffers: list[bytearray], futures: Any = ()) -> None:
+        self.header, self.buffers, self.futures = header, buffers, list(futures)
+
+    def content(self, results: list[Any]) -> Any:
+        """The value, with `results` in place of its futures. Arrays are views of the buffers."""
+        # Results are not kept: they may be large, and Dask could no longer spill them.
+        return _Unpickler(self, results).load() if results else self._whole
 
     @functools.cached_property
-    def content(self) -> Any:
-        return pickle.loads(self.header, buffers=self.buffers)  # arrays are views of the buffers
+    def _whole(self) -> Any:
+        return _Unpickler(self, []).load()
 
     def __reduce__(self) -> Any:
         return Parcel, (self.header, self.buffers)
@@ -73,5 +81,27 @@ def packed(value: Any, modules: list[types.ModuleType]) -> Parcel:
 
 def _pickled(value: Any) -> Parcel:
     buffers: list[pickle.PickleBuffer] = []
-    header = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    return Parcel(header, [bytearray(buffer.raw()) for buffer in buffers])
+    pickler = _Pickler(header := io.BytesIO(), buffers)
+    pickler.dump(value)
+    return Parcel(header.getvalue(), [bytearray(b.raw()) for b in buffers], pickler.futures)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, buffers: list[pickle.PickleBuffer]) -> None:
+        super().__init__(file, protocol=5, buffer_callback=buffers.append)
+        self.futures: list[Future] = []
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not isinstance(value, Future):
+            return None
+        self.futures.append(value)
+        return len(self.futures) - 1
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, parcel: Parcel, results: list[Any]) -> None:
+        super().__init__(io.BytesIO(parcel.header), buffers=parcel.buffers)
+        self.results = results
+
+    def persistent_load(self, position: int) -> Any:
+        return self.results[position]

@@ -38,7 +38,7 @@ def sum_over(
     """`d(params)` gives the value and gradient of `sum(fn(params, s) for s in shards)`.
 
     `fn`, the globals that it reads and the shards are copied to the workers now, and a call sends
-    only `params`. A shard may also be a future, for data that the workers load themselves. The
+    only `params`. A shard may be or hold futures, for data that the workers load themselves. The
     terms are added in the order of `shards`. What a lost worker held is placed again.
     """
     return _Sum(ValueAndGradient(fn, backend=backend, memory_limit=memory_limit), shards, client)
@@ -53,9 +53,9 @@ class _Sum:
         self._client, self._modules = client, local_modules()
         self._lock = forking.Lock()
         # The shards, then the derivative. They are kept here as well, in case a worker is lost.
-        self._parts = [s if isinstance(s, Future) else self._packed(s) for s in shards]
+        self._parts = list(map(self._packed, shards))
         self._parts.append(self._packed(derivative))
-        self._placed = [part if isinstance(part, Future) else None for part in self._parts]
+        self._placed: list[Future | None] = [None] * len(self._parts)
         self._place_missing()
 
     def _packed(self, value: Any) -> Parcel:
@@ -64,11 +64,7 @@ class _Sum:
 
     def _place_missing(self) -> None:
         with self._lock:
-            missing = [
-                k
-                for k, (part, future) in enumerate(zip(self._parts, self._placed, strict=True))
-                if isinstance(part, Parcel) and (future is None or future.status != "finished")
-            ]
+            missing = [k for k, f in enumerate(self._placed) if f is None or f.status != "finished"]
             if missing:
                 futures = self._client.scatter([self._parts[k] for k in missing], hash=False)
                 for k, future in zip(missing, futures, strict=True):
@@ -100,11 +96,11 @@ class _Sum:
                     raise
 
     def _round(self, wanted: list[int], params: Parcel, terms: dict[int, Term]) -> None:
-        *shards, derivative = self._placed
+        *shards, derivative = zip(self._placed, (p.futures for p in self._parts), strict=True)
         # As the result of a task, the parameters are sent once, and the scheduler can restore them.
-        sent = self._client.submit(_same, params, pure=False)
+        sent = self._client.submit(_same, params, pure=False), params.futures
         tasks = [
-            self._client.submit(_term, derivative, sent, shards[k], pure=False) for k in wanted
+            self._client.submit(_term, *derivative, *sent, *shards[k], pure=False) for k in wanted
         ]
         loss = None
         for k, task in zip(wanted, tasks, strict=True):
@@ -127,14 +123,14 @@ def _same(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def _opened(part: Any) -> Any:
-    if not isinstance(part, Parcel):
-        return part
-    texts, value = part.content
+def _opened(parcel: Parcel, results: list[Any]) -> Any:
+    texts, value = parcel.content(results)
     pickling.receive(texts)
     return value
 
 
-def _term(derivative: Parcel, params: Parcel, shard: Any) -> Term:
-    value, gradient = _opened(derivative)(_opened(params), _opened(shard))
+def _term(*parts: Any) -> Term:
+    """The derivative, the parameters and a shard: each a parcel, then its futures' results."""
+    derivative, params, shard = map(_opened, parts[::2], parts[1::2])
+    value, gradient = derivative(params, shard)
     return value, bare_leaves(gradient)

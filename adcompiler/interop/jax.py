@@ -45,7 +45,7 @@ class _Signature:
 
     structure: Any
     leaves: tuple[Any, ...]  # a ShapeDtypeStruct for an array, and anything else as it is
-    kinds: tuple[Any, ...]  # which tell 1 from 1.0
+    spelling: tuple[Any, ...]  # which tells apart what is equal: 1 and 1.0, or the two zeros
     has_x64: bool
 
     def arguments(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -63,7 +63,8 @@ class _JaxLayer(Layer):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = jax.tree.flatten((args, kwargs))
         outline = tuple(_shape_of(leaf) if _is_array(leaf) else leaf for leaf in leaves)
-        signature = _Signature(structure, outline, tuple(map(type, outline)), _has_x64())
+        spelling = str(structure), *((type(v), repr(v)) for v in outline if not _is_shape(v))
+        signature = _Signature(structure, outline, spelling, _has_x64())
         make = self._operation if _is_hashable(signature) else self._operation.__wrapped__
         operation = make(signature)
         return operation.structure.unflatten(operation.apply(*filter(_is_array, leaves)))
@@ -144,13 +145,15 @@ class _Operation:
         if not varied:
             return {}
         value, adjoints = self._on_numpy(run, arrays)
-        if not all(map(_agree, self._conformed(value), outputs)):
+        # A sum that cancels may differ by much in another order, but not in a repeat of the run.
+        is_same = _agree(self._conformed(value), outputs) or _agree(self._value(*arrays), outputs)
+        if not is_same:
             adjoints = None  # JAX logs the traceback, which would keep the pullback alive
             raise NonDifferentiableError(
                 f"`{self.layer._value.name}` gave another value when it ran again for the backward "
                 "sweep. Under JAX it must be pure: pass it its random draws, or a seed"
             )
-        parts = [_conjugate(seeds[k]) if k in seeds else None for k in range(len(outputs))]
+        parts = [_seed(seeds.get(k), leaf) for k, leaf in enumerate(jax.tree.leaves(value))]
         found = zip(varied, adjoints(self.structure.unflatten(parts)), strict=True)
         return {k: np.asarray(_conjugate(d), self.inputs[k].dtype) for k, d in found}
 
@@ -175,19 +178,27 @@ class _Operation:
                 f"{self.structure} with {expected} was expected. JAX must know the shapes before "
                 "the values: give `result_shape`, and let them depend on static arguments only"
             )
-        if any(
-            _is_float(a) and not _is_float(y) for a, y in zip(leaves, self.outputs, strict=True)
-        ):
-            raise ArgumentError(
-                f"`{self.layer._value.name}` returned floats where integers were expected: "
-                "give `result_shape`"
-            )
-        # These are copies: JAX may adopt the memory, and the function may reuse it.
-        return [np.array(leaf, y.dtype) for leaf, y in zip(leaves, self.outputs, strict=True)]
+        return [
+            self._converted(leaf, y.dtype) for leaf, y in zip(leaves, self.outputs, strict=True)
+        ]
+
+    def _converted(self, leaf: Any, dtype: np.dtype) -> np.ndarray:
+        """A copy: JAX may adopt the memory, and the function may reuse it."""
+        array = np.asarray(leaf)
+        if np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind in "fc":
+            return array.astype(dtype)
+        if array.dtype.kind in "biu" and np.array_equal(converted := array.astype(dtype), array):
+            return converted
+        raise ArgumentError(
+            f"`{self.layer._value.name}` returned {array.dtype} values that do not fit the "
+            f"{dtype} that was expected. JAX must know the type before the values: give "
+            "adcompiler a `result_shape` with a wider one"
+        )
 
 
 def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array | np.ndarray | np.number)
+    is_numpy = isinstance(leaf, np.ndarray | np.number) and leaf.dtype.kind not in "OSUmM"
+    return is_numpy or isinstance(leaf, jax.Array)
 
 
 def _is_shape(leaf: Any) -> bool:
@@ -195,7 +206,13 @@ def _is_shape(leaf: Any) -> bool:
 
 
 def _shape_of(leaf: Any) -> Any:
-    return jax.ShapeDtypeStruct(getattr(leaf, "shape", ()), jnp.result_type(leaf))
+    dtype = jnp.result_type(leaf)
+    if not isinstance(dtype, np.dtype) or not issubclass(dtype.type, np.number | np.bool_):
+        raise ArgumentError(
+            f"NumPy has no arithmetic for an array of {dtype}. Convert it first, with "
+            "`.astype(jnp.float32)`, or with `jax.random.key_data` for a key"
+        )
+    return jax.ShapeDtypeStruct(getattr(leaf, "shape", ()), dtype)
 
 
 def _is_float(leaf: Any) -> bool:
@@ -220,11 +237,21 @@ def _conjugate(array: Any) -> Any:
     return array.conj() if np.iscomplexobj(array) else array
 
 
-def _agree(again: Any, first: Any) -> bool:
+def _seed(cotangent: Any, leaf: Any) -> Any:
+    """The adjoint of a leaf of the value, which may be of a narrower kind than JAX was told."""
+    if cotangent is None or not _is_float(leaf):
+        return None
+    return _conjugate(cotangent if np.iscomplexobj(leaf) else np.real(cotangent))
+
+
+def _agree(again: list[Any], first: list[Any]) -> bool:
+    return all(map(_is_close, again, map(np.asarray, first)))
+
+
+def _is_close(again: np.ndarray, first: np.ndarray) -> bool:
     """Whether two runs differ by no more than the order of their sums can explain."""
-    first = np.asarray(first)
     if first.dtype.kind not in "fc":
         return bool(np.array_equal(again, first))
-    scale = np.max(np.abs(first), initial=1.0, where=np.isfinite(first))
+    scale = np.max(np.abs(first), initial=0.0, where=np.isfinite(first))
     tolerance = np.sqrt(np.finfo(first.dtype).eps) * scale
     return bool(np.allclose(again, first, rtol=0, atol=tolerance, equal_nan=True))

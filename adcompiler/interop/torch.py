@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ __all__ = ["function"]
 def function(
     fn: Callable[..., Any], *, backend: str = "auto", memory_limit: int | str | None = None
 ) -> Callable[..., Any]:
-    """`fn` on CPU tensors, differentiable once by `torch.autograd`.
+    """`fn` on CPU tensors, differentiable once by `torch.autograd` or `torch.func`.
 
     Tensors may stand anywhere in the arguments. `fn` sees arrays over the same memory, and scalars
     for tensors with no axes. Each number or array in its result comes back as a tensor.
@@ -31,14 +32,24 @@ def function(
 
 
 @dataclass
+class _Run:
+    """One run of the function."""
+
+    varied: list[int]  # positions among the tensors
+    adjoints: Any  # from the cotangent of the value to the adjoints of those that are varied
+    outline: Any  # of the value: 0.0 for each float leaf, and None for the rest
+    is_float: list[bool]  # for each output
+
+
+@dataclass
 class _Call:
-    """What passes through `apply` beside the tensors."""
+    """What passes through `apply` beside the tensors. Under `vmap` it has a run for each row."""
 
     layer: _TorchLayer
     given: list[Any]  # the arguments, positional ones first
     keywords: list[str]
-    varied: list[bool]  # for each tensor
-    value: Any = None  # set by `forward`
+    value: Any = None  # of the last run
+    runs: list[_Run] = field(default_factory=list)
 
     def arguments(self, arrays: Iterator[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         given = [_replaced(value, torch.is_tensor, arrays) for value in self.given]
@@ -50,42 +61,115 @@ class _TorchLayer(Layer):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = [*args, *kwargs.values()]
         tensors = [leaf for value in given for leaf in trees.leaves(value, torch.is_tensor)]
-        varied = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
-        call = _Call(self, given, list(kwargs), varied)
-        outputs = _Operation.apply(call, *tensors)
+        call = _Call(self, given, list(kwargs))
+        _, *outputs = _Operation.apply(call, _varied(tensors), *tensors)
         return _replaced(call.value, _is_output, iter(outputs))
 
 
+def _varied(tensors: Sequence[torch.Tensor]) -> frozenset[int]:
+    return frozenset(
+        k for k, x in enumerate(tensors) if torch.is_grad_enabled() and x.requires_grad
+    )
+
+
 class _Operation(torch.autograd.Function):
+    """Its first output is the number of the run, as a float that seems to depend on the inputs.
+
+    So `vmap` keeps each row with its pullback, and PyTorch knows that a gradient is no constant.
+    """
+
     @staticmethod
-    def forward(ctx: Any, call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        arrays = list(map(_as_array, tensors))
+    def forward(call: _Call, varied: frozenset[int], *tensors: Any) -> tuple[torch.Tensor, ...]:
+        arrays, adjoints = list(map(_as_array, tensors)), None
         args, kwargs = call.arguments(iter(arrays))
-        if varied := [a for a, is_varied in zip(arrays, call.varied, strict=True) if is_varied]:
-            value, ctx.adjoints = call.layer._value_and_pullback(args, kwargs, varied)
+        if varied:
+            chosen = [arrays[k] for k in sorted(varied)]
+            value, adjoints = call.layer._value_and_pullback(args, kwargs, chosen)
         else:
             value = call.layer._value(*args, **kwargs)
         call.value = _unshared(value)
         leaves = list(trees.leaves(call.value, _is_output))
+        outline = trees.mapped(call.value, lambda leaf: 0.0 if trees.is_float(leaf) else None)
+        call.runs.append(_Run(sorted(varied), adjoints, outline, list(map(trees.is_float, leaves))))
         # These are copies: the function may return an argument, or a work array that it reuses.
-        outputs = tuple(torch.from_numpy(np.array(leaf)) for leaf in leaves)
-        ctx.varied, ctx.is_float = call.varied, list(map(trees.is_float, leaves))
-        ctx.outline = trees.mapped(call.value, lambda leaf: 0.0 if trees.is_float(leaf) else None)
-        ctx.set_materialize_grads(False)
-        return outputs
+        return tuple(torch.from_numpy(np.array(y)) for y in [len(call.runs) - 1.0, *leaves])
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        if torch.is_grad_enabled():  # PyTorch would take our gradient for a constant
-            raise UnsupportedError(
-                "a function from adcompiler.interop.torch has first derivatives only, so "
-                "create_graph=True cannot pass through it. Use `adcompiler.hvp` or "
-                "`adcompiler.hessian` on the NumPy function, or wrap its gradient"
-            )
-        floats = [d for d, is_float in zip(cotangents, ctx.is_float, strict=True) if is_float]
-        seeds = [None if d is None else _as_array(d) for d in floats]
-        adjoints = iter(ctx.adjoints(trees.mirror(ctx.outline, seeds)))
-        return None, *(_as_gradient(next(adjoints), seeds) if v else None for v in ctx.varied)
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
+        ctx.runs = inputs[0].runs
+        ctx.save_for_backward(output[0])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, _: Any, *cotangents: Any) -> tuple[torch.Tensor | None, ...]:
+        needed = ctx.needs_input_grad[2:]
+        wanted = [k for k, is_needed in enumerate(needed) if is_needed]
+        pull = functools.partial(_pulled, ctx.runs, wanted)
+        gradients = iter(_Pullback.apply(pull, *ctx.saved_tensors, *cotangents))
+        return None, None, *(next(gradients) if is_needed else None for is_needed in needed)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise _refusal("forward mode", "`adcompiler.value_and_pushforward`")
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, call: _Call, varied: frozenset[int], *tensors: Any) -> Any:
+        # A tensor shows that it requires a gradient only once its batch has been taken off.
+        apply = functools.partial(_Operation.apply, call, varied | _varied(tensors))
+        return _by_rows(apply, info.batch_size, axes[2:], tensors)
+
+
+class _Pullback(torch.autograd.Function):
+    """The backward sweep, as an operation of its own, so that `torch.func` unwraps its tensors."""
+
+    @staticmethod
+    def forward(pull: Callable[..., Any], *tensors: Any) -> tuple[torch.Tensor, ...]:
+        return pull(*tensors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> Any:
+        raise _refusal("a second derivative (create_graph=True)", "`adcompiler.hessian`")
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise _refusal("forward mode", "`adcompiler.hvp`")
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, pull: Callable[..., Any], *tensors: Any) -> Any:
+        return _by_rows(
+            functools.partial(_Pullback.apply, pull), info.batch_size, axes[1:], tensors
+        )
+
+
+def _pulled(runs: list[_Run], wanted: list[int], number: Any, *cotangents: Any) -> tuple[Any, ...]:
+    run = runs[int(number)]
+    if not set(wanted) <= set(run.varied):
+        raise _refusal("one gradient taken inside another", "`adcompiler.hessian`")
+    floats = [d for d, is_float in zip(cotangents, run.is_float, strict=True) if is_float]
+    seeds = [None if d is None else _as_array(d) for d in floats]
+    adjoints = dict(zip(run.varied, run.adjoints(trees.mirror(run.outline, seeds)), strict=True))
+    return tuple(_as_gradient(adjoints[k], seeds) for k in wanted)
+
+
+def _by_rows(apply: Callable[..., Any], count: int, axes: Any, tensors: Sequence[Any]) -> Any:
+    """The stacked outputs of `apply` for each row of a batch, and the axis of the rows in each."""
+    if not count:
+        raise ArgumentError("`vmap` needs at least one row to find the shape of the result")
+    pairs = list(zip(tensors, axes, strict=True))
+    rows = [apply(*(x if a is None else x.select(a, k) for x, a in pairs)) for k in range(count)]
+    outputs = tuple(map(torch.stack, zip(*rows, strict=True)))
+    return outputs, (0,) * len(outputs)
+
+
+def _refusal(what: str, instead: str) -> UnsupportedError:
+    return UnsupportedError(
+        "a function from adcompiler.interop.torch has first derivatives in reverse mode only, so "
+        f"{what} cannot pass through it. Use {instead} on the NumPy function"
+    )
 
 
 def _is_output(leaf: Any) -> bool:

@@ -12,12 +12,12 @@ import check
 from running import parameters, path_of
 
 CORPUS = Path(__file__).parent
-CASES = list(check.load([CORPUS]))
+ALL_CASES = list(check.load([CORPUS]))
 
 
 def for_cases(mode, **strides):
     def decorate(test):
-        test = pytest.mark.parametrize("name, case", parameters(CASES, mode))(test)
+        test = pytest.mark.parametrize("name, case", parameters(ALL_CASES, mode))(test)
         return pytest.mark.one_in(**strides)(test)
 
     return decorate
@@ -35,7 +35,7 @@ def run(stated, name, case):
 
 
 def test_names_tell_the_cases_apart():
-    assert len(dict(CASES)) == len(CASES)
+    assert len(dict(ALL_CASES)) == len(ALL_CASES)
 
 
 @for_cases("reverse", quick=3)

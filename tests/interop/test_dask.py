@@ -31,6 +31,9 @@ MODEL = """
     def weighted(x, shard):
         return x * shard
 
+    def of_line(x, line):
+        return line.at(x)
+
     def rounded(x):
         return np.round(x)
 
@@ -88,6 +91,14 @@ def test_terms_are_added_in_order(client, model):
 
 def test_shards_that_are_futures(client, model):
     assert sum_over(model.weighted, client.map(float, "123"), client)(2.0) == (12.0, 6.0)
+
+
+def test_futures_inside_shards(client, model):
+    one, two = client.map(float, "12")
+    shards = [(one, ""), [two, None], (3.0, "")]
+    assert sum_over(model.fatal_once, shards, client, backend="numpy")(2.0) == (12.0, 6.0)
+    line = model.Line(2.0, client.submit(np.ones, 1))
+    assert sum_over(model.of_line, [line], client, backend="numpy")(3.0) == (7.0, 2.0)
 
 
 def test_rules_travel(client, model):

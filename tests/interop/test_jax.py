@@ -8,6 +8,7 @@ jax = pytest.importorskip("jax")
 import jax.numpy as jnp  # noqa: E402
 from jax.test_util import check_grads  # noqa: E402
 
+import adcompiler as ad  # noqa: E402
 from adcompiler.interop.jax import function  # noqa: E402
 
 X, W = np.array([0.3, 0.8, 1.1]), np.array([1.0, 2.0, 0.5])
@@ -78,8 +79,40 @@ def test_result_shape_spares_the_call_on_ones(x64):
         function(solution, (3,))(a).block_until_ready()
 
 
-def test_a_function_that_is_not_pure_is_refused():
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.emath.sqrt(x),
+        lambda x: np.ones(1, int) if x > 0 else np.full(1, 0.5),
+        lambda x: 1 if x > 0 else 2**40,
+    ],
+)
+def test_a_result_that_is_wider_than_on_ones_is_refused(fn):
+    with pytest.raises(Exception, match="do not fit"):
+        function(fn, backend="numpy")(np.float32(-1.0)).block_until_ready()
+
+
+def test_a_result_that_is_narrower_than_on_ones():
+    f = function(lambda x: x * 1j if x > 0 else x * x if x < -1 else 0, backend="numpy")
+    slope = jax.grad(lambda x: jnp.real((1 + 2j) * f(x)))
+    assert [slope(x) for x in (1.0, -2.0, -0.5)] == [-2.0, -4.0, 0.0]
+
+
+def test_static_arguments_that_are_equal_but_differ():
+    f, x = function(lambda x, s: x * np.copysign(1.0, s), backend="numpy"), jnp.ones(())
+    assert [f(x, 0.0), f(x, -0.0)] == [1.0, -1.0]
+
+
+def test_types_that_numpy_lacks_are_refused():
+    f = function(lambda x: x, backend="numpy")
+    for x in (jnp.ones(2, jnp.bfloat16), jax.random.key(0)):
+        with pytest.raises(ad.ArgumentError, match="Convert it first"):
+            f(x)
+
+
+@pytest.mark.parametrize("size", [1.0, 1e-9])
+def test_a_function_that_is_not_pure_is_refused(size):
     rng = np.random.default_rng(0)
-    noisy = function(lambda x: np.sum(x * rng.normal(size=3)))
+    noisy = function(lambda x: size * np.sum(x * rng.normal(size=3)))
     with pytest.raises(Exception, match="must be pure"):
         jax.grad(noisy)(jnp.ones(3)).block_until_ready()

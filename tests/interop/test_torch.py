@@ -82,10 +82,42 @@ def test_results_and_gradients_own_their_memory():
     assert seed.tolist() == [1.0, 1.0] and x.grad.tolist() == [2.0, 2.0]
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda x, w: torch.func.grad(lambda *a: f(*a).sum(), (0, 1))(x[0], w),
+        lambda f: lambda x, w: torch.func.jacrev(f, (0, 1))(x[0], w),
+        lambda f: torch.func.vmap(f, (0, None)),
+        lambda f: torch.func.vmap(torch.func.grad(lambda *a: f(*a).sum(), (0, 1)), (0, None)),
+        lambda f: torch.func.vmap(torch.func.jacrev(f), (0, None)),
+        lambda f: torch.func.grad(lambda *a: torch.func.vmap(f, (0, None))(*a).sum(), (0, 1)),
+        lambda f: lambda x, w: torch.func.vmap(f, (1, None))(x.T, w),
+    ],
+    ids="grad jacrev vmap vmap_of_grad vmap_of_jacrev grad_of_vmap by_columns".split(),
+)
+def test_function_transforms(transform):
+    x, w = tensor([[0.3, 0.8, 1.1], [0.5, -1.0, 2.0]]).detach(), tensor([1.0, 2.0, 0.5]).detach()
+    ours = function(lambda x, w: np.cumsum(np.sin(x * w)) * x, backend="numpy")
+    theirs = transform(lambda x, w: torch.cumsum(torch.sin(x * w), 0) * x)
+    torch.testing.assert_close(transform(ours)(x, w), theirs(x, w))
+
+
+def test_a_graph_of_the_gradient_may_be_asked_for_if_it_is_not_used():
+    x = tensor([1.0, 2.0])
+    (gradient,) = torch.autograd.grad(function(lambda x: np.sum(x**3))(x), x, create_graph=True)
+    assert gradient.tolist() == [3.0, 12.0]
+    with pytest.raises(ad.UnsupportedError, match="create_graph"):
+        (gradient * x).sum().backward()
+
+
 def test_what_it_cannot_do_is_an_error():
     f, x = function(lambda x: np.sum(x**3)), tensor([1.0, 2.0])
     with pytest.raises(ad.UnsupportedError, match="create_graph"):
         torch.autograd.functional.hessian(f, x)
+    with pytest.raises(ad.UnsupportedError, match="second derivative"):
+        torch.func.grad(lambda x: torch.func.grad(f)(x).sum())(x.detach())
+    with pytest.raises(ad.UnsupportedError, match="forward mode"):
+        torch.func.jvp(f, (x.detach(),), (x.detach(),))
     with pytest.raises(ad.ArgumentError, match=r"bfloat16.*\.float\(\)"):
         f(x.bfloat16())
 
