@@ -10,17 +10,26 @@ PYTEST_FLAGS ?= -n 2
 
 BIN := $(VENV)/bin
 
-.PHONY: help test demo fuzz bench lint
+.PHONY: help test test-all paths demo fuzz bench lint
 
 help:
-	@echo "make demo    fit a Gaussian mixture with a native gradient"
-	@echo "make test    run the tests; those of PyTorch, JAX and Dask only where they are installed"
-	@echo "make lint    check style and types"
-	@echo "make fuzz    run the differential fuzzer at length (FLAGS=...)"
-	@echo "make bench   run the benchmarks (FLAGS=... for the table, EXTRAS=... for the rest)"
+	@echo "make demo      fit a Gaussian mixture with a native gradient"
+	@echo "make test      run the tests; those of PyTorch, JAX and Dask only where they are installed"
+	@echo "make test-all  run every corpus case, program and rule sample, natively too"
+	@echo "make paths     rewrite the paths that they state, and the table of functions"
+	@echo "make lint      check style and types"
+	@echo "make fuzz      run the differential fuzzer at length (FLAGS=...)"
+	@echo "make bench     run the benchmarks (FLAGS=... for the table, EXTRAS=... for the rest)"
 
 test: $(VENV)/.has-test
-	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
+	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS) $(FLAGS)
+
+test-all: $(VENV)/.has-test
+	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS) --share all $(FLAGS)
+
+paths: $(VENV)/.has-test
+	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS) --share all --restate -m states $(FLAGS)
+	$(BIN)/python docs/functions.py
 
 demo: $(VENV)/.has-package
 	$(BIN)/python examples/gmm/fit.py

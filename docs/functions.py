@@ -1,10 +1,9 @@
-"""Write `functions.md` from the registry. Run it after declaring a function."""
+"""Write `functions.md` from the registry, and from what the tests ran. `make paths` runs this."""
 
 import functools
 import importlib
 import sys
 import textwrap
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
-from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
-from adcompiler.typed.pipeline import Request
 
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = """
@@ -50,8 +47,9 @@ functions are part of the compiler, and are not listed.
 | By a rule only | It has a derivative rule, and is left to NumPy or SciPy. |
 | Constant | Its result is an index, a truth value, a shape or a step, and has no derivative. |
 
-A function runs natively unless it is marked †. That is found by compiling the calls that the tests
-make to it, of which one must succeed. Some keywords or values may still leave a call to NumPy.
+A function with no mark runs with `backend="numba"`. That is found by running each call that the tests
+make to it, and checking its derivative. One marked ‡ does so for only some of those calls, and one
+marked † for none. Other keywords or values may still leave a call to NumPy.
 
 [Conventions](conventions.md) says what happens at kinks and ties, and gives each function's limits.
 """  # noqa: E501
@@ -78,24 +76,19 @@ def _harness() -> Any:
     return importlib.import_module("test_rules")
 
 
-def runs_natively(fn: Any) -> bool:
+def mark(fn: Any) -> str:
     harness = _harness()
     if any(fn is other for other in harness.INTERNAL):
-        return True
-    for sample in harness.samples_of(fn):
-        wrt = tuple(range(len(sample.args)))
-        try:
-            call = harness.typed_call(harness.loss_of(fn, sample), sample.args, "numba", wrt)
-            if kind_of(fn) == "Elementwise":  # its partials must be native too
-                call.program.text(Request("grad", call.wrt))
-        except NotTyped:
-            continue
-        return True
-    return False
+        return ""
+    row = (
+        importlib.import_module("statements").read(harness.STATEMENTS).get(harness.name_of(fn), {})
+    )
+    native, calls = row.get("numba", "0/1").split("/")
+    return "" if native == calls else "†" if native == "0" else "‡"
 
 
-def marked(functions: dict[str, Any], is_native: Callable[[Any], bool]) -> str:
-    return ", ".join(f"`{name}`{'' if is_native(fn) else '†'}" for name, fn in functions.items())
+def marked(functions: dict[str, Any]) -> str:
+    return ", ".join(f"`{name}`{mark(fn)}" for name, fn in functions.items())
 
 
 def public(owner: Any) -> list[str]:
@@ -103,7 +96,7 @@ def public(owner: Any) -> list[str]:
     return sorted({n for n in names if not n.startswith("_")} - UNLISTED)
 
 
-def section(path: str, is_native: Callable[[Any], bool]) -> str:
+def section(path: str) -> str:
     module = np.emath if path == "numpy.emath" else importlib.import_module(path)
     members = {name: getattr(module, name) for name in public(module)}
     if path == "scipy.spatial":
@@ -111,11 +104,11 @@ def section(path: str, is_native: Callable[[Any], bool]) -> str:
     rows = [f"## `{path}`", ""]
     for kind in ("Elementwise", "In Python", "By a rule only", "Constant"):
         if chosen := {name: fn for name, fn in members.items() if kind_of(fn) == kind}:
-            rows += [textwrap.fill(f"**{kind}:** {marked(chosen, is_native)}", 100), ""]
+            rows += [textwrap.fill(f"**{kind}:** {marked(chosen)}", 100), ""]
     owners: dict[str, list[str]] = {}
     for name, owner in members.items():
         if methods := {method: getattr(owner, method) for method in methods_of(owner)}:
-            owners.setdefault(marked(methods, is_native), []).append(name)
+            owners.setdefault(marked(methods), []).append(name)
     if owners:
         rows += ["| Of | Methods |", "|---|---|"]
         rows += [f"| {listed(names)} | {methods} |" for methods, names in owners.items()]
@@ -135,11 +128,11 @@ def _declared(owner: Any, name: str) -> bool:
     return not name.startswith("_") and kind_of(getattr(owner, name, None)) is not None
 
 
-def page(is_native: Callable[[Any], bool] = runs_natively) -> str:
+def page() -> str:
     for path in MODULES:
         if path.startswith("scipy"):
             importlib.import_module(path)
-    return "\n".join([INTRODUCTION, *(section(path, is_native) for path in MODULES)])
+    return "\n".join([INTRODUCTION, *(section(path) for path in MODULES)])
 
 
 if __name__ == "__main__":

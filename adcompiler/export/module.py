@@ -20,6 +20,7 @@ from adcompiler.export.spelling import Speller, tuple_of
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import Array, Scalar, is_inexact
+from adcompiler.runtime import saved
 from adcompiler.typed import pipeline
 from adcompiler.typed.pipeline import Request, Variant
 from adcompiler.typed.program import faults_as_refusals
@@ -65,11 +66,19 @@ def text(
         flat.name = speller.fresh(f"{title}_flat")
         tail = [wrapper.definition(title, flat.name, names)]
     flat.decorator_list.append(gast.parse(_accepts(signature, names, is_forward)).body[0].value)
-    before, ours, after = head.partition("from adcompiler")
-    head = f"{before.rstrip()}\n\nfrom adcompiler.runtime import saved\n{ours}{after}"
+    head = with_format(head)
     head += "".join(f"\n{row}" for row in speller.imports())
     parts = [head, "\n".join(wrapper.frozen), unparse(gast.Module(body, [])), *tail]
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def with_format(text: str) -> str:
+    """`text` with its format stated, ahead of imports that an older release could not make."""
+    ours = re.search(r"^(from|import) adcompiler|\Z", text, re.MULTILINE)
+    assert ours is not None
+    statement = f"from adcompiler.runtime import saved\n\nsaved.require_format({saved.FORMAT})"
+    before, after = text[: ours.start()].rstrip(), text[ours.start() :]
+    return f"{before}\n\n{statement}\n" + f"\n{after}" * bool(after)
 
 
 def _require_globals_apart(signature: Signature) -> None:

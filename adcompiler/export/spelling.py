@@ -8,6 +8,7 @@ import keyword
 import math
 import sys
 import types
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,7 +27,10 @@ def is_literal(value: Any) -> bool:
 
 
 def is_name(text: Any) -> bool:
-    return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
+    """Whether it can be written as a name. Python would read a micro sign as a Greek mu."""
+    if not isinstance(text, str) or not unicodedata.is_normalized("NFKC", text):
+        return False
+    return text.isidentifier() and not keyword.iskeyword(text)
 
 
 def tuple_of(parts: Iterable[str]) -> str:

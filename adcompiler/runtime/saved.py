@@ -11,8 +11,19 @@ import numpy as np
 
 from adcompiler.runtime import trees
 
+FORMAT = 2  # of the modules that this release prints. Those of format 1 state none.
+
 _AGAIN = "Print the module again, with --args like these."
 _PYTHON = {"float": float, "int": int, "complex": complex}
+
+
+def require_format(number: int) -> None:
+    """A saved module calls this before it imports anything else of ours."""
+    if number > FORMAT:
+        raise ImportError(
+            f"this module was printed in format {number}, and the installed adcompiler reads "
+            f"formats up to {FORMAT}. Upgrade adcompiler, or print the module again with this one."
+        )
 
 
 def accepts(*kinds: str, apart: Sequence[str] = (), written: Sequence[str] = ()) -> Any:

@@ -107,7 +107,7 @@ class Restater:
     def pytest_sessionfinish(self, session, exitstatus):
         option = session.config.option
         is_whole = option.share == "all" and exitstatus == 0
-        is_whole &= not (option.keyword or option.markexpr or "::" in " ".join(session.config.args))
+        is_whole &= not (option.keyword or "::" in " ".join(session.config.args))
         for file, found in self.found.items():
             kept = {} if is_whole else read(file)  # so that what is gone is dropped
             write(file, kept | {name: kept.get(name, {}) | row for name, row in found.items()})
@@ -117,6 +117,14 @@ def pytest_addoption(parser):
     parser.addoption("--restate", action="store_true", help="rewrite the statements of paths")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "stated" in item.fixturenames:
+            item.add_marker("states")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "states: the test holds something to a stated path")
     if config.getoption("restate") and not hasattr(config, "workerinput"):
         config.pluginmanager.register(Restater())

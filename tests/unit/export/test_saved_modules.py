@@ -1,10 +1,9 @@
-"""Modules that an earlier release printed must work in every later one.
+"""A module that an earlier release printed opens in every later one, unchanged or migrated.
 
-Never print the files in `saved/` again, and never take a name out of `RUN_TIME`. When `print` comes
-to use a new name, add it there, and store one more module that uses it.
+The files in `saved/` stand for those of users, so never print them again. `docs/extending.md` says
+what to do when the format changes.
 """
 
-import ast
 import importlib
 import re
 from pathlib import Path
@@ -15,9 +14,10 @@ from numpy.testing import assert_allclose
 from typed_calls import differences
 
 from adcompiler import cli
-from adcompiler.emit import for_numba
+from adcompiler.runtime import saved
 
 SAVED = Path(__file__).with_name("saved")
+# What modules of format 1 may import.
 RUN_TIME = {
     "adcompiler": "value_and_gradient value_and_pushforward",
     "adcompiler.runtime.arithmetic": "times times_matrix unbroadcast with_slope with_slope_of",
@@ -45,24 +45,9 @@ def stored(model, module_from):
     return lambda name: module_from((SAVED / f"{name}.txt").read_bytes(), "stored")
 
 
-def names_used(text):
-    found = set()
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("adcompiler"):
-            found |= {f"{node.module}.{alias.name}" for alias in node.names}
-        elif isinstance(node, ast.Attribute):
-            dotted = re.sub(r"^saved\.", "adcompiler.runtime.saved.", ast.unparse(node))
-            found |= {dotted} if dotted.startswith("adcompiler.") else set()
-    return found - {"adcompiler.runtime.saved"}
-
-
 def test_run_time_names_exist():
     pairs = (name.rsplit(".", 1) for name in sorted(NAMES))
     assert [name for home, name in pairs if not hasattr(importlib.import_module(home), name)] == []
-
-
-def test_every_word_of_a_kernel_is_listed():
-    assert {f"{for_numba.RUNTIME}.{word}" for word in for_numba.VOCABULARY} <= NAMES
 
 
 @pytest.mark.parametrize(
@@ -75,10 +60,18 @@ def test_every_word_of_a_kernel_is_listed():
         ["model.py:nested", "--args", "1.0, 2", "--mode", "forward"],
     ],
 )
-def test_print_uses_only_listed_names(model, tmp_path, monkeypatch, capsys, options):
+def test_a_newer_format_is_refused_before_its_imports(
+    model, module_from, tmp_path, monkeypatch, capsys, options
+):
     monkeypatch.chdir(tmp_path)
     assert cli.main(["print", *options]) == 0
-    assert set() < names_used(capsys.readouterr().out) <= NAMES
+    head, _, rest = capsys.readouterr().out.partition(f"require_format({saved.FORMAT})")
+    assert re.findall("^.*import.*adcompiler.*|^from adcompiler.*", head, re.M) == [
+        "from adcompiler.runtime import saved"
+    ]
+    newer = f"{head}require_format(99)\nfrom adcompiler.runtime import unheard_of{rest}"
+    with pytest.raises(ImportError, match="format 99.*Upgrade adcompiler"):
+        module_from(newer, "newer")
 
 
 @pytest.mark.parametrize("name", ["numpy", "numpy_standalone"])
@@ -114,3 +107,11 @@ def test_stored_kernel(stored, model):
 
 def test_stored_call_of_the_dynamic_path(stored):
     assert stored("dynamic").nested_grad(2.0, 2) == (8.0, 12.0)
+
+
+def test_keys_that_python_would_read_as_one_name(module_from, tmp_path, capsys):
+    micro, mu = ascii("\N{MICRO SIGN}"), ascii("\N{GREEK SMALL LETTER MU}")
+    text = f"K = {{{micro}: 5.0, {mu}: 6.0}}\nf = lambda x: K[{micro}] * x + K[{mu}] * x * x"
+    (file := tmp_path / "units.py").write_text(text)
+    assert cli.main(["print", f"{file}:f", "--standalone"]) == 0
+    assert module_from(capsys.readouterr().out, "kept").f_grad(1.0) == (11.0, 17.0)
