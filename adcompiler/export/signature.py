@@ -23,6 +23,7 @@ from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact
+from adcompiler.runtime import versions
 from adcompiler.typed import program
 from adcompiler.typed.program import Program, faults_as_refusals
 
@@ -121,7 +122,7 @@ def parameters_of(
     arguments = bind(fn, derivative.wrt, tuple(args), kwargs)
     args, kwargs = arguments.with_chosen(derivative.inputs_of(arguments))
     with contextlib.suppress(ValueError):  # it has no signature
-        signature = inspect.signature(fn)
+        signature = versions.signature(fn)
         declared, bound = dict(signature.parameters), signature.bind(*args, **kwargs)
         for name, p in declared.items():
             if is_literal(p.default):
