@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.driver.options import Wrt
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import ArgumentError
 
 Parameter = inspect.Parameter
@@ -44,7 +44,7 @@ def bind(fn: Any, wrt: Wrt, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ar
 def _find(fn: Any, part: int | str, given: dict[Any, Any]) -> int | str:
     """The key of an argument that was passed the other way, or left at its default."""
     try:
-        parameters = dict(inspect.signature(fn).parameters)
+        parameters = dict(versions.signature(fn).parameters)
     except (TypeError, ValueError):
         parameters = {}
     positional = [name for name, p in parameters.items() if p.kind in _POSITIONAL]

@@ -10,7 +10,7 @@ import numpy as np
 from adcompiler.dynamic.record.reach import NUMBERS, holds
 from adcompiler.dynamic.record.tape import current, root_of
 from adcompiler.dynamic.semantics import indexing, values
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.memory import Buffer
 
 _ATOMS = NUMBERS | {str, type(None)}
@@ -118,6 +118,6 @@ def _put_back(part: Any, content: Any) -> None:
         part.clear()
         part.update(content)
     elif trees.is_labelled(part):
-        part._update_inplace(content)
+        versions.replace_contents(part, content)
     else:
         trees.refill(part, content)

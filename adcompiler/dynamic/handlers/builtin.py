@@ -207,9 +207,11 @@ def _reversed(sequence: Any) -> Any:
 
 
 @handles_each(map, filter, itertools.filterfalse, itertools.takewhile, itertools.dropwhile)
-def _calling_the_first(fn: Any, callback: Any, /, *iterables: Any) -> Any:
+def _calling_the_first(fn: Any, callback: Any, /, *iterables: Any, **options: Any) -> Any:
     is_test = callback is None and fn in (filter, itertools.filterfalse)
-    return fn(operators.truth if is_test else calls.callee(callback), *map(each, iterables))
+    return fn(
+        operators.truth if is_test else calls.callee(callback), *map(each, iterables), **options
+    )
 
 
 @handles(itertools.starmap)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _queue
+import queue
 import threading
 import types
 from concurrent import futures
@@ -15,6 +15,7 @@ from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import calls, opaque
 from adcompiler.dynamic.semantics.iteration import each
+from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ADError, NonDifferentiableError
 
 _HANDED_OVER = Reason(
@@ -63,7 +64,7 @@ def _start(thread: Any) -> None:
 
 
 @handles_named("queue.Queue.put")
-@handles_each(_queue.SimpleQueue.put, _queue.SimpleQueue.put_nowait)
+@handles_each(queue.SimpleQueue.put, queue.SimpleQueue.put_nowait)
 def _put(put: Any, channel: Any, item: Any, *args: Any, **kwargs: Any) -> None:
     others = [t for t in threading.enumerate() if t is not threading.current_thread()]
     workers = [t for t in others if is_users(getattr(_work_of(t), "__module__", "threading"))]
@@ -76,4 +77,4 @@ def _put(put: Any, channel: Any, item: Any, *args: Any, **kwargs: Any) -> None:
 
 
 def _work_of(thread: Any) -> Any:
-    return getattr(thread, "_target", None) or type(thread)
+    return versions.target_of(thread) or type(thread)

@@ -306,6 +306,13 @@ class _Rewriter:
     def visit_JoinedStr(self, node: Node) -> Node:
         return self.call("joined", node, *self.visit(node.values))
 
+    def visit_Interpolation(self, node: Node) -> Node:
+        """A field of a template string, whose format must still be an f-string."""
+        spec = node.format_spec and gast.FormattedValue(self.visit(node.format_spec), -1, None)
+        return _with(
+            node, value=self.visit(node.value), format_spec=spec and gast.JoinedStr([spec])
+        )
+
     def visit_FormattedValue(self, node: Node) -> Node:
         conversion = _constant(chr(node.conversion) if node.conversion > 0 else "")
         spec = self.visit(node.format_spec) if node.format_spec else _constant("")

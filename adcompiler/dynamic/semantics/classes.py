@@ -18,6 +18,7 @@ from adcompiler.dynamic.semantics import (
     pandas_objects,
     protocols,
 )
+from adcompiler.runtime import versions
 from adcompiler.runtime.trees import is_labelled_class
 
 
@@ -121,7 +122,7 @@ class _DataclassInit:
         return None
 
 
-_signature = functools.lru_cache(maxsize=256)(inspect.signature)
+_signature = functools.lru_cache(maxsize=256)(versions.signature)
 
 
 def _wraps(method: Any, init: Any) -> bool:

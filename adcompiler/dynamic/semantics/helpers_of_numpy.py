@@ -7,7 +7,6 @@ converged does not: the derivative of its steps need not be that of their limit.
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 import types
 from typing import Any
@@ -18,6 +17,7 @@ from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.rewrite.functions import rewritten
 from adcompiler.dynamic.semantics import classes, definitions, library
 from adcompiler.dynamic.semantics.protocols import lookup
+from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ADError, Obstacle, SourceError
 
 _FOLLOWED = re.compile(r"(numpy|scipy)\b(?!.*(\.io\b|npyio|print|testing|format|ctypeslib))")
@@ -37,7 +37,7 @@ def has_python_body(fn: Any) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _iterates(fn: Any) -> bool:
     try:
-        return any(map(_LIMITS_ITERATIONS.fullmatch, inspect.signature(fn).parameters))
+        return any(map(_LIMITS_ITERATIONS.fullmatch, versions.signature(fn).parameters))
     except (TypeError, ValueError):
         return False
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 from typing import Any
 
@@ -35,6 +34,7 @@ from adcompiler.rules.registry import (
     definition_of,
     rule_of,
 )
+from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ADError
 from adcompiler.runtime.trees import is_labelled
 
@@ -136,7 +136,7 @@ def _names_from_out(fn: Any, count: int) -> tuple[str, ...]:
     if fn is np.concatenate or fn is np.dot:  # which have no signature in older versions
         return ("out",) if count == 3 else ()
     try:
-        bound = inspect.signature(fn).bind_partial(*range(count))
+        bound = versions.signature(fn).bind_partial(*range(count))
     except (TypeError, ValueError):
         return ()
     names = tuple(bound.arguments)
@@ -185,7 +185,7 @@ def _with_ufunc_options(
 @functools.lru_cache(maxsize=4096)
 def accepts(fn: Any, count: int, keywords: tuple[str, ...], partly: bool = False) -> bool:
     """Whether `fn` can be called with that many arguments by position, and those by keyword."""
-    signature = inspect.signature(fn, follow_wrapped=False)
+    signature = versions.signature(fn, follow_wrapped=False)
     try:
         (signature.bind_partial if partly else signature.bind)(
             *[0] * count, **dict.fromkeys(keywords)

@@ -16,7 +16,7 @@ from adcompiler.dynamic.record.substitutes import all_as_is, as_is
 from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of, slot_of, suspended
 from adcompiler.dynamic.semantics import calls, library, opaque, values
 from adcompiler.rules.registry import Primitive
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import ArgumentError, NonDifferentiableError, Obstacle, RuleError
 
 all_as_is(trees.leaves, trees.mirror, trees.substituted, trees.aligned, trees.is_float)
@@ -197,7 +197,7 @@ def fit(rule: Primitive, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not all(library.accepts(side, len(args) + 2, tuple(kwargs)) for side in given):
         return None
     if holds(current(), kwargs.values()):
-        bound = inspect.signature(given[0]).bind(None, None, *args, **kwargs)
+        bound = versions.signature(given[0]).bind(None, None, *args, **kwargs)
         args, kwargs = bound.args[2:], bound.kwargs
     return None if holds(current(), kwargs.values()) else (args, kwargs)
 
@@ -261,7 +261,7 @@ _LABELLED_RESULT = Reason(
 def _by_position(fn: Any, args: Any, kwargs: Any, defaults: int = 0) -> tuple[Any, Any, int]:
     """The call with all it can by position, and how many that could be. Adds up to `defaults`."""
     try:
-        signature = inspect.signature(fn, follow_wrapped=False)
+        signature = versions.signature(fn, follow_wrapped=False)
     except (TypeError, ValueError):
         return args, kwargs, len(args)
     names = [name for name, p in signature.parameters.items() if p.kind in _POSITIONAL]
@@ -273,7 +273,7 @@ def _by_position(fn: Any, args: Any, kwargs: Any, defaults: int = 0) -> tuple[An
 
 
 def _required(rule: Any) -> int:
-    parameters = inspect.signature(rule).parameters.values()
+    parameters = versions.signature(rule).parameters.values()
     return sum(p.kind in _POSITIONAL and p.default is p.empty for p in parameters) - 2
 
 

@@ -47,9 +47,9 @@ def unwrapped(fn: Any) -> Function | None:
     """What to call in place of `fn`, if it is such a wrapper."""
     cls = type(fn)
     if cls is functools.partial:
-        return lambda *args, **kwargs: calls.callee(fn.func)(
-            *fn.args, *args, **fn.keywords | kwargs
-        )
+        return lambda *args, **kwargs: functools.partial(
+            calls.callee(fn.func), *fn.args, **fn.keywords
+        )(*args, **kwargs)
     if cls is staticmethod:
         return calls.callee(fn.__func__)
     if cls is typing.NewType:
