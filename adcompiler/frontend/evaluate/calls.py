@@ -17,6 +17,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import (
     arrays,
     attributes,
+    helpers,
     iteration,
     jitted,
     primitives,
@@ -53,7 +54,6 @@ from adcompiler.rules import registry
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import SourceError
 
-MOST_CALLS = 48  # open at once
 NEVER_INLINED = tuple(
     f"adcompiler.{part}" for part in "api driver inspection export dynamic runtime.memory".split()
 )
@@ -279,9 +279,6 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         node, parent, function = source.tree, None, fn
         in_library = is_library(fn.__globals__.get("__name__"))
     identity, depth = fn if parent is None else node, len(m.nested_since)
-    recurses = any(f is identity and since < depth for f, since in m.calls) and not in_library
-    if recurses or len(m.calls) > MOST_CALLS:
-        m.refuse("recursion whose depth shows only at run time")
     values = _bind(m, fn, node, args, kwargs)
     names, _, is_generator = scopes.facts(node)
     caller, context = m.where, (*m.context, id(m.node), id(node))
@@ -312,7 +309,10 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
 
         run(on_yield)
 
-    return iteration.once(m, Stream(stream)) if is_generator else run()
+    if is_generator:
+        helpers.refuse_recursion(m, fn, in_library)
+        return iteration.once(m, Stream(stream))
+    return helpers.called(m, fn, node, in_library, values, run)
 
 
 def _run_body(m: Machine, node: Any) -> Value:

@@ -65,7 +65,8 @@ def enter(m: Machine, node: Any) -> None:
     m.step()
     if not m.scope.is_library:
         m.node = node
-        m.b.source = Statement(Location(m.file, node.lineno, caller=m.caller), _quote(m, node))
+        where, call = Location(m.file, node.lineno, caller=m.caller), m.b.source and m.b.source.call
+        m.b.source = Statement(where, _quote(m, node), call=call)
 
 
 def _quote(m: Machine, node: Any) -> str:

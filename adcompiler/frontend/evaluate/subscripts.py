@@ -9,6 +9,7 @@ from typing import Any
 import gast
 import numpy as np
 
+from adcompiler.analysis.aliases import written_in
 from adcompiler.frontend.evaluate import arrays, attributes, calls, containers, iteration, operators
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns, operations
@@ -27,8 +28,7 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir import indexing
 from adcompiler.ir.indexing import WHOLE
-from adcompiler.ir.nodes import Atom, Block, Var, type_of, walk
-from adcompiler.ir.operations import WRITES
+from adcompiler.ir.nodes import Atom, Block, Var, type_of
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
 from adcompiler.rules.axes import written_once
@@ -107,7 +107,7 @@ def update(
     old = base if whole else _read(m, base, entries)
     mark = len(m.b.block.ops)
     value = m.definite(columns.simplified(m, operand(), as_array=True))
-    untouched = not any(op.name in WRITES for op in walk(Block(ops=m.b.block.ops[mark:])))
+    untouched = not written_in(Block(ops=m.b.block.ops[mark:]))
     adds = symbol in (gast.Add, gast.Sub) and base.type.dtype == np.float64 and is_numeric(value)
     if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in "if":
         if old is not base:

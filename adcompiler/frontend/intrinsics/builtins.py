@@ -15,6 +15,7 @@ from typing import Any
 import gast
 import numpy as np
 
+from adcompiler.analysis.aliases import written_in
 from adcompiler.frontend.evaluate import (
     arrays,
     attributes,
@@ -50,8 +51,7 @@ from adcompiler.frontend.state.values import (
     is_record,
     is_scalar,
 )
-from adcompiler.ir.nodes import Block, Var, type_of, walk
-from adcompiler.ir.operations import WRITES
+from adcompiler.ir.nodes import Block, Var, type_of
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
 from adcompiler.library.stand_ins import StandIn
@@ -113,7 +113,7 @@ def _test_all(body: Any, m: Machine, iterable: Value) -> Value:
     """Every item is made, where Python would stop early. That shows only through effects."""
     born, writes, ops = next(m.clock), len(m.journal), len(m.b.block.ops)
     result = calls.call(m, body, [iterable])
-    stores = any(op.name in WRITES for op in walk(Block(ops=m.b.block.ops[ops:])))
+    stores = written_in(Block(ops=m.b.block.ops[ops:]))
     if stores and isinstance(result, Var) or any(r.age < born for r, _, _ in m.journal[writes:]):
         m.refuse("`any` or `all` of a generator that changes something")
     return result

@@ -138,6 +138,9 @@ class Machine:
         self.state = Ref(object, {"drawn": 0, "buffers": 0}, age=-1)  # of generators and the heap
         self.origins: dict[Var, Any] = {}  # the call in the user's code that gave each value
         self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
+        self.helpers: dict[Any, Any] = {}  # what is known of each of the user's functions
+        self.signatures: list[Any] = []  # those that are being evaluated as functions
+        self.keeps_functions = True
         self.steps = 0
         self.has_loop = False
         self.chosen: dict[Choice, Any] = {}  # on the path at hand
