@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -26,6 +25,7 @@ from adcompiler.frontend.state.values import Value, is_array
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import Mismatch
 from adcompiler.ir.nodes import Atom, NotTyped
+from adcompiler.runtime import versions
 from adcompiler.runtime.recursion import deep_recursion
 
 T = TypeVar("T")
@@ -139,7 +139,7 @@ def _holds_a_model(form: forms.Form) -> bool:
 
 def _parameter_names(fn: Any, count: int) -> list[str]:
     try:
-        parameters = inspect.signature(fn).parameters.values()
+        parameters = versions.signature(fn).parameters.values()
     except (TypeError, ValueError):
         return [f"arg{k}" for k in range(count)]
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

@@ -51,7 +51,7 @@ from adcompiler.ir.indexing import Mismatch
 from adcompiler.ir.nodes import NotTyped, is_number
 from adcompiler.ir.scalars import FLAT
 from adcompiler.rules import registry
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import SourceError
 
 NEVER_INLINED = tuple(
@@ -219,7 +219,7 @@ def _folded(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
 
 @functools.cache
 def _signature(handler: Callable[..., Value]) -> inspect.Signature:
-    return inspect.signature(handler)
+    return versions.signature(handler)
 
 
 def _carry_out(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import inspect
 import operator
 import re
 import time
@@ -17,7 +16,7 @@ import numpy as np
 
 from adcompiler.frontend.inlined import prelude
 from adcompiler.rules import registry
-from adcompiler.runtime import effects, trees
+from adcompiler.runtime import effects, trees, versions
 
 
 class Nature(enum.Enum):
@@ -128,7 +127,7 @@ def only_computes(fn: Any) -> bool:
     if not _PURE_MODULES.fullmatch(module):
         return False
     try:
-        return _IMPURE_PARAMETERS.isdisjoint(inspect.signature(fn).parameters)
+        return _IMPURE_PARAMETERS.isdisjoint(versions.signature(fn).parameters)
     except (TypeError, ValueError):
         return True
 
