@@ -330,7 +330,9 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
     if issubclass(cls, tuple):
         if lookup(cls, "__new__").__func__.__code__.co_filename != "<string>":
             m.refuse("a named tuple with its own `__new__`")
-        return tuple.__new__(cls, _generated(m, cls.__new__, args, kwargs).values())
+        for name, value in (fields := _generated(m, cls.__new__, args, kwargs)).items():
+            m.name(value, name)
+        return tuple.__new__(cls, fields.values())
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         if cls is not types.SimpleNamespace or args:
             m.refuse("a class with its own `__new__` or metaclass")

@@ -8,6 +8,7 @@ import importlib.util
 import itertools
 import operator
 import sys
+import tokenize
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -75,8 +76,19 @@ def _quote(m: Machine, node: Any) -> str:
     if last == node.end_lineno:
         lines[-1] = lines[-1][: node.end_col_offset]
     lines[0] = lines[0][node.col_offset :]
-    text = " ".join(line.decode(errors="replace").strip() for line in lines)
+    rows = [line.decode(errors="replace") for line in lines]
+    text = " ".join(filter(None, map(str.strip, _without_comments(rows))))
     return text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + " ..."
+
+
+def _without_comments(rows: list[str]) -> list[str]:
+    if any("#" in row for row in rows):
+        reader = (row.rstrip("\r\n") + "\n" for row in rows).__next__
+        with contextlib.suppress(tokenize.TokenError, SyntaxError):  # the first line of a header
+            for token in tokenize.generate_tokens(reader):
+                if token.type == tokenize.COMMENT:
+                    rows[token.start[0] - 1] = rows[token.start[0] - 1][: token.start[1]]
+    return rows
 
 
 def _exits(statements: Sequence[Any]) -> bool:

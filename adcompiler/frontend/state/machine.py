@@ -333,6 +333,8 @@ class Machine:
 
     def new_dict(self, entries: dict[Any, Value]) -> Ref:
         made = self.new(dict, {"items": entries})
+        for key, value in entries.items():
+            self.name(value, key)
         made.site = id(self.node)
         return made
 
@@ -347,8 +349,16 @@ class Machine:
             self.refuse("a change to an object that only some paths share")
         for stand_in in ref.stand_ins:
             stand_in.stale = True
+        if ref.cls is not object:
+            self.name(value, key)
         self.journal.append((ref, key, ref.fields.get(key, Missing.UNBOUND)))
         ref.fields[key] = value
+
+    def name(self, value: Value, key: Any) -> None:
+        """A value with no name yet takes that of the field or entry where the user keeps it."""
+        if isinstance(value, Var) and value.name is None and not self.scope_is_library:
+            if isinstance(key, str) and key.isidentifier():
+                value.name = key
 
     def step(self) -> None:
         self.steps += 1
