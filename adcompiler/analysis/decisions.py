@@ -5,7 +5,6 @@ Activity stops at a comparison or a rounding, since no derivative passes there. 
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections import defaultdict
@@ -14,7 +13,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from adcompiler.analysis.activity import Activity
-from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.aliases import is_memory, written_by
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, merges, variables, walk
 from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.rules.elementwise import constant
@@ -48,10 +47,11 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Var]]:
     if op.blocks:
         yield from ((value, var) for var, value in merges(op))
     elif op.name in WRITES:
-        yield from ((x, op.args[0]) for x in op.args[op.declared.sources or slice(0)])
+        sources = op.declared.sources or getattr(op.attr, "sources", slice(0))
+        yield from ((x, op.args[0]) for x in op.args[sources])
     elif op.name not in ("dim", "length") and op.attr is not constant:
         sources = op.args[:1] if op.name in ("getitem", "reshape", "full", "broadcast") else op.args
-        yield from ((x, result) for x in sources for result in op.results)
+        yield from ((x, y) for x in sources for y in (*op.results, *written_by(op)))
 
 
 class Decisions:
@@ -76,6 +76,7 @@ class Decisions:
                     if _kind(result) in "bi":
                         self._truths[result] += variables(op.args)
         self._influenced = _reached((n for var in wrt for n in self._nodes(var)), self._ahead)
+        self.deciding, self.exits, self.entries = self._deciding(), self._exits(), self._entries()
 
     def _nodes(self, atom: Atom) -> Iterable[Var]:
         return self.aliases.sites(atom) if is_memory(atom) else variables([atom])
@@ -90,8 +91,7 @@ class Decisions:
     def _tests_behind(self, atoms: Iterable[Atom]) -> set[Var]:
         return _reached(self._all_nodes(atoms), self._truths)
 
-    @functools.cached_property
-    def deciding(self) -> set[Var]:
+    def _deciding(self) -> set[Var]:
         """The truth values that do more than feed a check."""
         used = list(self.function.yields)
         for op in walk(self.function):
@@ -100,8 +100,7 @@ class Decisions:
             used += [y for block in op.blocks for y in block.yields]
         return self._tests_behind(atom for atom in used if _kind(atom) == "b")
 
-    @functools.cached_property
-    def exits(self) -> dict[Var, Op]:
+    def _exits(self) -> dict[Var, Op]:
         """For each test inside a `while` that can end it, that loop."""
         found = {}
         for op in walk(self.function):
@@ -110,16 +109,24 @@ class Decisions:
                 found |= dict.fromkeys(self._tests_behind(body.yields[:1]) & defined(body), op)
         return found
 
-    @functools.cached_property
-    def entries(self) -> set[Var]:
+    def _entries(self) -> set[Var]:
         """The tests of whether a `while` makes its first trip."""
         return self._tests_behind(op.args[0] for op in walk(self.function) if op.name == "while")
 
-    def searches(self) -> Iterator[tuple[Op, Op]]:
-        """Each test that may steer a bracketing search, with its loop."""
-        for loop in walk(self.function):
-            if loop.name in LOOPS:
-                yield from ((test, loop) for test in self._steering(loop))
+    def searches(self) -> Iterator[tuple[Op, Op | None]]:
+        """Each test that may steer a bracketing search, with its loop, or None for recursion."""
+        for op in walk(self.function):
+            if op.name in LOOPS:
+                yield from ((test, op) for test in self._steering(op))
+            elif op.name == "if" and any(map(self._recurs, op.blocks)):
+                made = map(self.aliases.definitions.get, self._tests_behind(op.args))
+                tests = [test for test in made if test and self._is_test(test)]
+                yield from (
+                    (test, None) for test in sorted(tests, key=lambda test: str(test.where))
+                )
+
+    def _recurs(self, block: Block) -> bool:
+        return any(op.name == "invoke" and op.attr.body is self.function for op in walk(block))
 
     def _steering(self, loop: Op) -> Iterator[Op]:
         """A search picks its next trial by a test of the last, and by nothing else."""

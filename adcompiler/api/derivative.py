@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import types
 from contextvars import ContextVar
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
+from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, as_floats, bind
 from adcompiler.driver.choosing import Call, Compiler, Refusals, may_be_an_error
 from adcompiler.driver.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
@@ -19,6 +20,8 @@ from adcompiler.export import jitting, pickling
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.inspection import explanation, obstacles, watching
 from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
+from adcompiler.singular import guard, readings
+from adcompiler.singular.lookout import Lookout, Memory, Watched
 
 _running: ContextVar[tuple[Any, ...]] = ContextVar("adcompiler.running", default=())
 
@@ -49,6 +52,7 @@ class Derivative(pickling.Wrapper):
         self.backend = checked_choice("backend", backend, BACKENDS)
         self.has_aux = bool(has_aux)
         self.memory_limit = bytes_in(memory_limit)
+        self.harmless = Memory()
 
     def options(self) -> dict[str, Any]:
         """The keywords that would make this derivative again."""
@@ -58,11 +62,10 @@ class Derivative(pickling.Wrapper):
     @as_is
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (tape := current()) is IDLE:
-            result, refusals = self.compiler.attempt(self, args, kwargs, self.by_program)
-            return self._otherwise(refusals, args, kwargs) if result is None else result[0]
+            return self.presented(guard.answer(self, args, kwargs))
         self._refuse_own_name()
         if holds(tape, (*args, *kwargs.values(), self.primal)):
-            return self._dynamic(args, kwargs)
+            return self.presented(self._dynamic(args, kwargs))
         with suspended():
             return self(*args, **kwargs)
 
@@ -70,15 +73,40 @@ class Derivative(pickling.Wrapper):
     def compiler(self) -> Compiler:
         return Compiler(self)
 
+    def evaluate(self, args: Any, kwargs: dict[str, Any], lookout: Lookout) -> Found:
+        """One run, by whichever path takes it. Its signs go to `lookout`."""
+
+        def by_watched_program(call: Call, kwargs: dict[str, Any]) -> Found:
+            lookout.point = [call.leaves[k] for k in call.wrt]
+            call.program = cast(Any, Watched(call.program, call.wrt, lookout))
+            return self.by_program(call, kwargs)
+
+        if lookout.jitter is not None:  # only recorded code can move a matrix
+            return self._dynamic(args, kwargs)
+        result, refusals = self.compiler.attempt(self, args, kwargs, by_watched_program)
+        return self._otherwise(refusals, args, kwargs) if result is None else result[0]
+
+    def presented(self, found: Found) -> Any:
+        """What the caller gets."""
+        return found.derivative
+
+    def reading(self, inputs: list[Any], kwargs: dict[str, Any]) -> readings.OfGradient:
+        """How to compare its results at neighbouring points."""
+        return readings.OfGradient()
+
+    @property
+    def first_order(self) -> Derivative:
+        return self
+
     def typed_result(self, m: Machine, value: Any) -> Any:
         """What the typed program returns, given what the primal does."""
         return value
 
-    def by_program(self, call: Call, kwargs: dict[str, Any]) -> Any:
+    def by_program(self, call: Call, kwargs: dict[str, Any]) -> Found:
         """The result by the typed path."""
         raise NotImplementedError
 
-    def _otherwise(self, refusals: Refusals, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _otherwise(self, refusals: Refusals, args: Any, kwargs: dict[str, Any]) -> Found:
         with refusals.falling_back():
             if self.backend != "numba":
                 return self._dynamic(args, kwargs)
@@ -86,7 +114,7 @@ class Derivative(pickling.Wrapper):
                 self._dynamic(args, kwargs)
         raise obstacles.unsupported(self, refusals[-1], args, kwargs)
 
-    def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
         """The result by the dynamic path."""
         raise NotImplementedError
 

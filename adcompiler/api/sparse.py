@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.api.transforms import Args, Hessian, Jacobian, Kwargs
+from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, is_array_in_lists
 from adcompiler.driver.choosing import Call
 from adcompiler.driver.options import Wrt
@@ -16,6 +17,7 @@ from adcompiler.dynamic.record.obstacles import here, located
 from adcompiler.dynamic.record.tape import is_live
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
+from adcompiler.singular import readings
 
 _FLATTEN = "join the parts into one real array, as `adcompiler.flatten` does."
 
@@ -50,10 +52,13 @@ class SparseJacobian(Jacobian):
             raise self._bad_result("sparse=True needs one real array.", result, _FLATTEN)
         return value, aux
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
         return self._sparse.by_program(call)
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+    def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
+        return readings.OfSparseMatrix()
+
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
         if is_live():
             what = f"cannot differentiate a sparse `{self.transform}`"
             cause = "its pattern leaves out entries that are zero here, and their slopes with them."

@@ -11,11 +11,18 @@ import numpy as np
 from adcompiler.api import inlining  # noqa: F401
 from adcompiler.api.derivative import Derivative
 from adcompiler.driver import actions, jacobians  # noqa: F401
+from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, all_floats
 from adcompiler.driver.choosing import Call, Plan
 from adcompiler.driver.options import Wrt, checked_choice
 from adcompiler.driver.pullback import Pullback
-from adcompiler.driver.recorded import Run, definition_site, shaped_like, tangents_by_leaf
+from adcompiler.driver.recorded import (
+    Run,
+    bare_leaves,
+    definition_site,
+    shaped_like,
+    tangents_by_leaf,
+)
 from adcompiler.driver.shortcuts import Finish, Shortcut, result_builder, shortcut
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
@@ -26,7 +33,11 @@ from adcompiler.frontend.state.machine import Machine
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.memory import is_tracking
+from adcompiler.singular import lookout as lookouts
+from adcompiler.singular import readings
+from adcompiler.singular.observer import observing
 from adcompiler.typed.pipeline import Mode, Request
+from adcompiler.typed.sweeps import conformed
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -44,6 +55,7 @@ STEP_BYTES = 150  # about what a recorded step takes, beside the arrays that it 
 class _Mixed(Derivative):
     """A derivative whose dynamic path may hand loops and calls to the typed one."""
 
+    order = 1
     _shortcuts: tuple[tuple[Plan, Shortcut], ...] = ()
 
     @as_is
@@ -56,7 +68,7 @@ class _Mixed(Derivative):
 
     def _remember(self, call: Call, request: Request, finish: Finish) -> None:
         others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
-        run = shortcut(self.compiler, call, request, finish)
+        run = shortcut(self.compiler, call, request, finish, self.harmless)
         self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
 
     @property
@@ -70,7 +82,13 @@ class _Mixed(Derivative):
         tape = tape or Tape()
         if (compiled := self.compiler.regions) and not isinstance(tape.steps, Watch):
             tape.offload = Offload(compiled)
-        run = super().record(args, kwargs, tape)
+        lookout = lookouts.current.get()
+        if lookout is not None and lookout.jitter is not None:
+            tape.offload = None
+        with observing(tape, lookout, self.order):
+            run = super().record(args, kwargs, tape)
+        if lookout is not None:
+            lookout.point, lookout.recording = bare_leaves(run.inputs), run.recording
         limit = self.memory_limit
         if limit and (taken := run.recording.saved_bytes() + STEP_BYTES * len(tape.steps)) > limit:
             message = (
@@ -91,29 +109,30 @@ class ValueAndGradient(_Mixed):
             raise self._bad_result("a gradient needs a real scalar.", value, help)
         return value, aux
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
         run = self.record(args, kwargs)
         gradient = self.per_wrt(run.gradients([1.0] * trees.is_float(run.value)))
-        return self._result(run.value, run.aux, gradient)
+        return Found(run.value, gradient, run.aux)
 
     def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.scalar(m, value, self.has_aux)
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
-        found = actions.gradient(call)
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
+        result, gradients = actions.gradient(call)
         result_of, mirror = result_builder(call.program), call.plan.mirror
         is_single = len(call.wrt) == 1
 
         def finish(outputs: Any, derivatives: Any, leaves: list[Any]) -> Any:
             flat = (derivatives,) if is_single else derivatives
-            return self._arranged(result_of(outputs), mirror(flat, leaves))
+            result, gradient = result_of(outputs), self.per_wrt(mirror(flat, leaves))
+            return self._result(*(result if self.has_aux else (result, None)), gradient)
 
         self._remember(call, Request("grad", call.wrt), finish)
-        return self._arranged(*found)
-
-    def _arranged(self, result: Any, gradients: tuple[Any, ...]) -> Any:
         value, aux = result if self.has_aux else (result, None)
-        return self._result(value, aux, self.per_wrt(gradients))
+        return Found(value, self.per_wrt(gradients), aux)
+
+    def presented(self, found: Found) -> Any:
+        return self._result(found.value, found.extra, found.derivative)
 
     def _result(self, value: Any, aux: Any, gradient: Any) -> Any:
         return (value, aux) if self.has_aux else value, gradient
@@ -136,14 +155,20 @@ class ValueAndPullback(_Mixed):
     def options(self) -> Kwargs:
         return super().options() | {"persistent": self.persistent}
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
         run = self.record(args, kwargs)
         sweep, nbytes = run.recording.pullback, run.recording.saved_bytes() if is_tracking() else 0
-        pullback = Pullback(sweep, run.value, run.inputs, self.wrt, self.persistent, nbytes)
-        return run.value, pullback
+        return Found(run.value, sweep, (run.inputs, nbytes))
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
-        return actions.pullback(call, self.wrt, self.persistent, definition_site(self.primal))
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
+        return actions.pullback(call, definition_site(self.primal))
+
+    def presented(self, found: Found) -> Any:
+        value, sweep, (inputs, nbytes) = found.value, found.derivative, found.extra
+        return value, Pullback(sweep, value, inputs, self.wrt, self.persistent, nbytes)
+
+    def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
+        return readings.OfPullback()
 
 
 class _AlongTangent(_Mixed):
@@ -157,6 +182,10 @@ class _AlongTangent(_Mixed):
     def _leaves_along(self, inputs: list[Any], kwargs: Kwargs) -> list[Any]:
         return tangents_by_leaf(inputs, self._tangent(kwargs), isinstance(self.wrt, tuple))
 
+    def _flat_tangent(self, inputs: list[Any], kwargs: Kwargs) -> Any:
+        pairs = zip(self._leaves_along(inputs, kwargs), bare_leaves(inputs), strict=True)
+        return readings.flat([conformed(d, x) for d, x in pairs])
+
     def _run_along(self, args: Args, kwargs: Kwargs) -> tuple[Run, list[Any]]:
         self._tangent(kwargs)
         run = self.record(args, kwargs)
@@ -167,26 +196,33 @@ class ValueAndPushforward(_AlongTangent):
     transform = "value_and_pushforward"
     sweeps = ("jvp",)
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
         run, tangents = self._run_along(args, kwargs)
         results = run.recording.pushforward(tangents)
         if values.kind_of(run.value) in "iu":  # such as `return 0`, on a path that is flat
-            return run.value, run.value * 0.0
-        return run.value, shaped_like(run.value, iter(results))
+            return Found(run.value, run.value * 0.0)
+        return Found(run.value, shaped_like(run.value, iter(results)))
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
-        return actions.pushforward(call, self._leaves_along(call.inputs, kwargs))
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
+        return Found(*actions.pushforward(call, self._leaves_along(call.inputs, kwargs)))
+
+    def presented(self, found: Found) -> Any:
+        return found.value, found.derivative
+
+    def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
+        return readings.OfTangent(self._flat_tangent(inputs, kwargs))
 
 
 class _OfGradient(_Mixed):
+    order = 2
     sweeps = ()  # the inner derivative has to see each step
 
     @functools.cached_property
-    def _gradient(self) -> Gradient:
+    def first_order(self) -> Gradient:
         return Gradient(self.primal, self.wrt, backend=self.backend, memory_limit=self.memory_limit)
 
     def _function(self) -> Any:
-        return self._gradient
+        return self.first_order
 
     def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.scalar(m, value)
@@ -195,14 +231,19 @@ class _OfGradient(_Mixed):
 class HessianVectorProduct(_AlongTangent, _OfGradient):
     transform = "hvp"
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
         run, tangents = self._run_along(args, kwargs)
         if not run.recording.has_rules_for("forward"):  # a Hessian is its own transpose
-            return self.per_wrt(run.gradients(tangents))
-        return shaped_like(run.value, iter(run.recording.pushforward(tangents)))
+            return Found(run.value, self.per_wrt(run.gradients(tangents)), order=2)
+        product = shaped_like(run.value, iter(run.recording.pushforward(tangents)))
+        return Found(run.value, product, order=2)
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
-        return self.per_wrt(actions.hessian_product(call, self._leaves_along(call.inputs, kwargs)))
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
+        found = actions.hessian_product(call, self._leaves_along(call.inputs, kwargs))
+        return Found(self.per_wrt(found.value), self.per_wrt(found.derivative), order=2)
+
+    def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
+        return readings.OfHessianProduct(self._flat_tangent(inputs, kwargs))
 
     @as_is
     def hessp(self, x: Any, v: Any, /, *rest: Any) -> Any:
@@ -233,13 +274,17 @@ class Jacobian(_Mixed):
             raise self._bad_result("a Jacobian needs numbers or arrays.", result)
         return value, None
 
-    def _dynamic(self, args: Args, kwargs: Kwargs) -> Any:
-        return jacobians.jacobian(self.record(args, kwargs), self.mode, self.per_wrt)
+    def _dynamic(self, args: Args, kwargs: Kwargs) -> Found:
+        run = self.record(args, kwargs)
+        return Found(run.value, jacobians.jacobian(run, self.mode, self.per_wrt), order=self.order)
+
+    def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
+        return readings.OfJacobian()
 
     def typed_result(self, m: Machine, value: Any) -> Any:
         return actions.one_array(m, value)
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
         found = actions.jacobian(call, self.mode, self.per_wrt)
         if request := actions.whole_jacobian(call, self.mode):
             self._remember(call, request, lambda _, matrix, leaves: self.per_wrt((matrix,)))
@@ -256,5 +301,5 @@ class Hessian(_OfGradient, Jacobian):
         parts = result if isinstance(self.wrt, tuple) else (result,)
         return self.per_wrt(tuple(map(jacobians.as_one_array, parts))), None
 
-    def by_program(self, call: Call, kwargs: Kwargs) -> Any:
+    def by_program(self, call: Call, kwargs: Kwargs) -> Found:
         return actions.jacobian(call, self.mode, self.per_wrt, of_gradient=True)

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from adcompiler.driver import jacobians
 from adcompiler.driver.choosing import Call
-from adcompiler.driver.pullback import Pullback
 from adcompiler.dynamic import call as recorded
 from adcompiler.dynamic.record.linear import applied
 from adcompiler.dynamic.semantics import indexing, values
@@ -30,6 +30,16 @@ from adcompiler.typed.results import Unflattener, is_regular, like_leaf
 from adcompiler.typed.sweeps import Sweeps, blank, conformed
 
 MOST_DIRECTIONS, MOST_OPERATIONS = 16, 4000  # in one forward sweep
+
+
+@dataclass(slots=True)
+class Found:
+    """What one run of a derivative gives, on either path."""
+
+    value: Any  # that is differentiated: at second order, the gradient
+    derivative: Any  # for a pullback, its sweep between leaves
+    extra: Any = None  # what else the transform needs for its result, such as the aux
+    order: int = 1
 
 
 def scalar(m: Machine, value: Value, has_aux: bool = False) -> Value:
@@ -77,9 +87,10 @@ def pushforward(call: Call, along: list[Any]) -> tuple[Any, Any]:
     return value, trees.mirror(value, map(like_leaf, leaves, parts))
 
 
-def hessian_product(call: Call, along: list[Any]) -> tuple[Any, ...]:
+def hessian_product(call: Call, along: list[Any]) -> Found:
     refuse_effects(call)
-    return call.by_argument(call.run("hvp", call.gathered(along))[1])
+    gradients, products = call.run("hvp", call.gathered(along))
+    return Found(call.by_argument(gradients), call.by_argument(products), order=2)
 
 
 def refuse_effects(call: Call) -> None:
@@ -87,7 +98,7 @@ def refuse_effects(call: Call) -> None:
         raise NotTyped("a write to a global or captured array, under this transform")
 
 
-def pullback(call: Call, wrt: Any, persistent: bool, where: Any) -> tuple[Any, Pullback]:
+def pullback(call: Call, where: Any) -> Found:
     """The pullback runs both sweeps again from copies of the inputs, which is all that it holds."""
     call.prepare("vjp")
     program, outputs = call.program, call.run("value")[0]
@@ -97,7 +108,7 @@ def pullback(call: Call, wrt: Any, persistent: bool, where: Any) -> tuple[Any, P
     value, places, _ = _built(call, outputs)
     kinds = [list if program.inputs[k].is_list else type(kept[k]) for k in call.wrt]
     sweep = functools.partial(_swept, sweeps, places, kinds)
-    return value, Pullback(sweep, value, call.inputs, wrt, persistent, sweeps.nbytes)
+    return Found(value, sweep, (call.inputs, sweeps.nbytes))
 
 
 def _swept(sweeps: Sweeps, places: list[Any], kinds: list[type], given: list[Any]) -> list[Any]:
@@ -190,7 +201,7 @@ def _rows(call: Call, outs: list[Any]) -> list[Any]:
     return np.split(matrix, np.cumsum([np.size(y) for y in outs])[:-1])
 
 
-def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> Any:
+def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> Found:
     refuse_effects(call)
     ins = [call.leaves[k] for k in call.wrt]
     count = sum(map(np.size, ins))
@@ -220,8 +231,10 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
     if all(kind.dtype == np.float32 for kind in filter(is_inexact, kinds)):
         matrices = [matrix.astype(np.float32) for matrix in matrices]
     if type(value) is np.ndarray and len(call.inputs) == 1 and type(call.inputs[0]) is np.ndarray:
-        return per_wrt((np.ascontiguousarray(matrices[0]).reshape(value.shape + ins[0].shape)[()],))
+        whole = np.ascontiguousarray(matrices[0]).reshape(value.shape + ins[0].shape)[()]
+        return Found(value, per_wrt((whole,)), order=1 + of_gradient)
     ends = np.cumsum([np.size(leaf) for x in call.inputs for leaf in trees.leaves(x)])[:-1]
-    return jacobians.arranged(
-        value, call.inputs, [np.split(matrix, ends, axis=1) for matrix in matrices], per_wrt
+    blocks = [np.split(matrix, ends, axis=1) for matrix in matrices]
+    return Found(
+        value, jacobians.arranged(value, call.inputs, blocks, per_wrt), None, 1 + of_gradient
     )

@@ -11,6 +11,7 @@ import numpy as np
 from adcompiler.driver.choosing import Call, Compiler
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.rules import registry
+from adcompiler.singular.lookout import Memory, Watched, has_nan
 from adcompiler.typed import dispatch, results
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
@@ -19,14 +20,19 @@ Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to the result, or N
 Finish = Callable[[Any, Any, list[Any]], Any]  # from outputs, derivatives and leaves to the result
 
 
-def shortcut(compiler: Compiler, call: Call, request: Request, finish: Finish) -> Shortcut | None:
+def shortcut(
+    compiler: Compiler, call: Call, request: Request, finish: Finish, harmless: Memory
+) -> Shortcut | None:
     """It gives None unless the full search would run this same code, and that succeeds."""
     program, primal = call.program, compiler.primal
     if call.limit is not None or program.written_back or call.guards is None:
         return None
     if program.has_been_cautious:  # trying the fast variant twice would only lose time
         return None
-    gather, *passed_over = call.guards
+    assert isinstance(program, Watched)
+    (gather, *passed_over), survey = call.guards, program.survey(request)
+    request, wrt = program.watched(request), call.wrt
+    is_watched, may_give_nan = request.watched, survey.may_give_nan
     code, sizes = program.prepare(request), list(zip(call.wrt, request.sizes, strict=False))
     if not program.target.native:
         code = np.errstate(all="ignore")(code)
@@ -48,9 +54,17 @@ def shortcut(compiler: Compiler, call: Call, request: Request, finish: Finish) -
                     return None
             if needs_own_memory:
                 program.require_own_memory(leaves)
-            outputs, derivatives = code(*leaves)
+            if is_watched:
+                muted = harmless.at([leaves[k] for k in wrt]).mask(survey) if harmless else 0
+                outputs, derivatives = code(*leaves, muted)
+            else:
+                outputs, derivatives = code(*leaves)
         except Exception:  # nothing has changed, and the full search knows what to do about it
             return None
+        if may_give_nan:
+            for d in derivatives if type(derivatives) is tuple else (derivatives,):
+                if has_nan(d):
+                    return None
         return finish(outputs, derivatives, leaves)
 
     return run

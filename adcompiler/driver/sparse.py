@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.driver import actions
+from adcompiler.driver.actions import Found
 from adcompiler.driver.choosing import Call
 from adcompiler.driver.recorded import Run, bare_leaves
 from adcompiler.frontend.state.forms import Leaf
@@ -30,7 +31,7 @@ class Sparse:
         self.matrices = Matrices()
         self._compiled: tuple[int, ...] = ()
 
-    def by_program(self, call: Call) -> Any:
+    def by_program(self, call: Call) -> Found:
         actions.refuse_effects(call)
         program, ins = call.program, [call.leaves[k] for k in call.wrt]
         kinds = [program.output_types[k] for k in program.float_outputs]
@@ -41,6 +42,7 @@ class Sparse:
             raise NotTyped("a sparse Jacobian of complex numbers, or by a number or nothing")
         dtype = np.promote_types(x.dtype, kind.dtype)
         sweep: Mode = "hvp" if self.is_symmetric else "jvp"
+        outputs: list[Any] = []
 
         def push(seeds: Sequence[Vector], lanes: int | None = None) -> list[Vector]:
             width, found = actions.width_of(program, sweep, lanes or self._lanes(len(seeds))), []
@@ -48,7 +50,8 @@ class Sparse:
                 seeds = [seed.reshape(x.shape).astype(x.dtype, copy=False) for seed in seeds]
             for first in range(0, len(seeds), width):
                 batch = list(seeds[first : first + width])
-                found += call.run(sweep, batch + batch[:1] * (width - len(batch)), width)[1]
+                outputs[:], more = call.run(sweep, batch + batch[:1] * (width - len(batch)), width)
+                found += more
             return [np.asarray(d, dtype).ravel() for d in found[: len(seeds)]]
 
         @functools.cache
@@ -69,7 +72,8 @@ class Sparse:
             is_cheap_to_repeat=not program.target.native,
             for_probing=functools.partial(push, lanes=PROBING_LANES),
         )
-        return self._matrix(products, self.mode, lambda: value().size)
+        matrix = self._matrix(products, self.mode, lambda: value().size)
+        return Found(outputs[0] if outputs else value(), matrix, order=1 + self.is_symmetric)
 
     def _lanes(self, count: int) -> int:
         """Each number of lanes is compiled anew, so one that is near enough is used again."""
@@ -79,7 +83,7 @@ class Sparse:
         self._compiled = (*self._compiled, count)
         return count
 
-    def by_record(self, run: Run) -> Any:
+    def by_record(self, run: Run) -> Found:
         recording, ins, outs = run.recording, bare_leaves(run.inputs[0]), bare_leaves(run.value)
         dtype = np.result_type(*ins, *outs) if ins else np.dtype(float)
         push = _flat(recording.pushforward, ins, dtype)
@@ -91,7 +95,8 @@ class Sparse:
         elif mode == "auto" and not (can_push and can_pull):
             mode = "forward" if can_push else "reverse"
         height, width = (sum(map(np.size, leaves)) for leaves in (outs, ins))
-        return self._matrix(Products((height, width), dtype, push, pull), mode, lambda: height)
+        matrix = self._matrix(Products((height, width), dtype, push, pull), mode, lambda: height)
+        return Found(run.value, matrix, order=1 + self.is_symmetric)
 
     def _matrix(self, products: Products, mode: str, height: Callable[[], int]) -> Any:
         if mode == "forward":

@@ -17,10 +17,12 @@ from adcompiler.rules.registry import primitive
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
+ROUNDING = 32  # units in the last place
+
 
 def _reciprocal(gaps: Array, values: Array) -> Array:
     """`1 / gaps`, or NaN where a gap is no more than the rounding error of `values`."""
-    noise = 8 * np.finfo(values.dtype).eps * np.max(np.abs(values), axis=-1)
+    noise = ROUNDING * np.finfo(values.dtype).eps * np.max(np.abs(values), axis=-1)
     closed = np.abs(gaps) <= np.asarray(noise)[..., None, None]
     return np.where(closed, np.nan, 1.0 / np.where(closed, 1.0, gaps))
 
@@ -75,7 +77,7 @@ def _completed(basis: Array, d_used: Array) -> Array:
 def _leaving(vectors: Array, image: Array, s: Array) -> Array:
     """How singular vectors move out of the space that they span."""
     if vectors.shape[-1] == vectors.shape[-2]:
-        return 0.0
+        return np.zeros_like(image)
     return times(_reciprocal(s[..., None, :], s), image - vectors @ (adjoint(vectors) @ image))
 
 
@@ -101,6 +103,15 @@ def _svd_tangent(
     return _completed(left, d_u), np.real(_diagonal(m)), adjoint(_completed(adjoint(right), d_v))
 
 
+def _inverse(r: Array) -> Array:
+    """Of a triangular factor, or NaN if that is below full rank."""
+    sizes = np.abs(_diagonal(r))
+    columns = np.sqrt(np.sum(np.abs(r) ** 2, axis=-2))
+    is_singular = np.any(sizes <= ROUNDING * np.finfo(sizes.dtype).eps * columns, axis=-1)
+    flag = np.asarray(is_singular)[..., None, None]
+    return np.where(flag, np.nan, 1.0) * np.linalg.inv(np.where(flag, np.eye(r.shape[-1]), r))
+
+
 def _qr_tangent(tangents: Any, out: Any, a: Array, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise UnsupportedError(f"`qr` does not support mode={mode!r}")
@@ -108,7 +119,7 @@ def _qr_tangent(tangents: Any, out: Any, a: Array, mode: str = "reduced") -> Any
     k = min(d_a.shape[-2:])
     whole_q, whole_r = np.linalg.qr(a) if mode == "r" else out
     q, r = whole_q[..., :k], whole_r[..., :k, :]
-    moved = d_a[..., :k] @ np.linalg.inv(r[..., :k])
+    moved = d_a[..., :k] @ _inverse(r[..., :k])
     m = adjoint(q) @ moved
     turn = np.tril(m, -1) - adjoint(np.tril(m, -1))
     if np.iscomplexobj(m):

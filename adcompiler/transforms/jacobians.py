@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.aliases import Aliases, is_memory, written_in
 from adcompiler.ir.attributes import ALONE, Trips
 from adcompiler.ir.builder import Builder, known, redirect
 from adcompiler.ir.nodes import (
@@ -23,7 +23,7 @@ from adcompiler.ir.nodes import (
     variables,
     walk,
 )
-from adcompiler.ir.operations import ACCESSES, WRITES
+from adcompiler.ir.operations import ACCESSES
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, is_inexact
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms.forward import forward
@@ -132,7 +132,7 @@ def rows(function: Block, wrt: Sequence[Var]) -> Block:
     made = {result: op for op in ahead for result in op.results}
     pointers = {aliases.root(op.result): op.result for op in ahead if op.name == "data"}
 
-    written = aliases.all_sites(op.args[0] for op in walk(back) if op.name in WRITES)
+    written = aliases.all_sites(written_in(back))
     reused = written - {var for op in walk(back) for var in op.results}
     if any(site not in made or made[site].name not in ("zeros", "full") for site in reused):
         raise NotTyped("a reverse sweep that cannot be run twice")

@@ -6,11 +6,14 @@ runs again, and confirms the derivative at neighbouring points: see `adcompiler.
 
 from __future__ import annotations
 
+import dataclasses
 import enum
+import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +21,12 @@ import numpy as np
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS, Decisions
 from adcompiler.ir.builder import Builder
+from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
-from adcompiler.ir.types import FLOAT, INT
+from adcompiler.ir.types import FLOAT, INT, is_inexact
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import Location
+from adcompiler.transforms import inlining
 
 TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
 NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances takes too few steps
@@ -54,6 +59,36 @@ TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  #
 AT_ONE = frozenset({math.asin, np.arcsin})
 EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
 _DIVISIONS = frozenset({operator.truediv, np.divide})
+_TELLING = frozenset().union(
+    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, _DIVISIONS),
+    (np.isnan, math.isnan, np.isfinite, math.isfinite, np.ceil, np.floor, np.rint, np.trunc),
+)
+_TAME = (
+    EQUALITIES
+    | ORDERS
+    | {
+        *(
+            operator.add,
+            operator.sub,
+            operator.mul,
+            operator.neg,
+            operator.pos,
+            np.add,
+            np.subtract,
+        ),
+        *(
+            np.multiply,
+            np.negative,
+            np.square,
+            np.sin,
+            np.cos,
+            np.tanh,
+            math.sin,
+            math.cos,
+            math.tanh,
+        ),
+    }
+)
 _MESSAGE = re.compile(r"sign (\d+) of a lost slope")
 
 Found = tuple[Kind, Callable[[], Atom]]  # and what builds its condition
@@ -64,40 +99,112 @@ def bit_in(message: str) -> int | None:
     return int(match[1]) if (match := _MESSAGE.search(message)) else None
 
 
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The signs that a function can show, and what bears on confirming them."""
+
+    bits: dict[Sign, int]
+    has_overrides: bool  # `stop_gradient` or a user's rule
+    is_nested: bool  # it takes a derivative itself
+    decomposes: bool
+    may_give_nan: bool  # in a derivative, where the value is finite
+
+    def mask(self, signs: Iterable[Sign]) -> int:
+        """The bits that belong to these signs alone."""
+        chosen = set(signs)
+        mine = sum({1 << bit for sign, bit in self.bits.items() if sign in chosen})
+        return mine & ~sum({1 << bit for sign, bit in self.bits.items() if sign not in chosen})
+
+
+def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
+    if callees(function):  # whichever calls a module keeps, its signs have the same bits
+        inlining.inline_all(function := inlining.private_copy(function))
+    ops = [op for body in bodies(function) for op in walk(body)]
+    signs, finder = [], _Finder(Builder(), mode)
+    if any(op.name == "map" and op.attr in _TELLING and _has_floats(op) for op in ops):
+        for body in bodies(function):
+            decisions = _decisions(body, wrt if body is function else None)
+            signs += [_sign(Kind.SEARCH, test) for test, _ in decisions.searches()]
+            for op in walk(body):
+                signs += [_sign(kind, op) for kind, _ in finder.found(op, decisions)]
+    return Survey(
+        {sign: k % BITS for k, sign in enumerate(dict.fromkeys(signs))},
+        has_overrides=any(map(_overrides, ops)),
+        is_nested=any(op.name == "turn" for op in ops),
+        decomposes=any(map(_decomposes, ops)),
+        may_give_nan=any(
+            _decomposes(op) or op.name == "map" and _has_floats(op) and op.attr not in _TAME
+            for op in ops
+        ),
+    )
+
+
+def _has_floats(op: Op) -> bool:
+    return any(isinstance(x, Var) and x.type.dtype.kind == "f" for x in op.args)
+
+
+def _overrides(op: Op) -> bool:
+    """The library holds values constant too, but only where that changes no derivative."""
+    call = op.source.call if op.source else None
+    return op.name == "rule" or (op.attr is constant and not (call and call.is_library))
+
+
+def _decomposes(op: Op) -> bool:
+    return getattr(getattr(op.attr, "fn", None), "__name__", "") in ("eigh", "eig", "svd", "qr")
+
+
+def _sign(kind: Kind, op: Op) -> Sign:
+    """All the calls of a helper share their signs."""
+    return Sign(kind, op.where and dataclasses.replace(op.where, caller=None))
+
+
+def _decisions(body: Block, wrt: Sequence[int] | None) -> Decisions:
+    """Any float parameter of a function that is called may be varied."""
+    if wrt is None:
+        return Decisions(body, [p for p in body.params if is_inexact(p.type)])
+    return Decisions(body, [body.params[k] for k in wrt])
+
+
 class Watch:
-    """The signs of one function. Making it adds the parameter, and the checks on searches."""
+    """Making it adds the parameter, the checks on searches, and all those in called functions."""
 
     def __init__(self, function: Block, wrt: Sequence[int], mode: str) -> None:
         self.wrt, self.mode, self.b = wrt, mode, Builder()
-        self.bits: dict[Sign, int] = {}
-        decisions = self._decisions(function)
-        searches = dict(decisions.searches())
-        signs = [Sign(Kind.SEARCH, test.where) for test in searches]
-        for op in walk(function):
-            signs += [Sign(kind, op.where) for kind, _ in self._found(op, decisions)]
-        self.bits = {sign: k % BITS for k, sign in enumerate(dict.fromkeys(signs))}
-        self.position = len(function.params)
-        function.params.append(Var(INT, "muted"))
+        self.bits, self.position = survey(function, wrt, mode).bits, len(function.params)
+        found = {
+            body: _decisions(body, wrt if body is function else None) for body in bodies(function)
+        }
+        searches = {body: dict(decisions.searches()) for body, decisions in found.items()}
+        for body in found:
+            body.params.append(muted := Var(INT, "muted"))
+            for call in calls_in(body):
+                call.args = (*call.args, muted)
+        for callee in callees(function):
+            callee.facts.clear()
         self._histories: dict[Op, Var] = {}
-        self._insert(function, lambda op: self._of_searches(op, searches))
+        for body, tests in searches.items():
+            self._insert(body, body.params[-1], functools.partial(self._of_searches, tests))
+            if body is not function:
+                self._check_points(body, body.params[-1], None)
 
     def check_points(self, function: Block) -> None:
         """Add the other checks. For native code this follows lowering, so that they are fused."""
-        decisions = self._decisions(function)
+        self.b = Builder(native=any(op.name == "data" for op in function.ops))
+        self._check_points(function, function.params[self.position], self.wrt)
+
+    def _check_points(self, body: Block, muted: Var, wrt: Sequence[int] | None) -> None:
+        decisions, finder = _decisions(body, wrt), _Finder(self.b, self.mode)
 
         def checked(op: Op) -> None:
             self.b.add(op)
             self.b.source = op.source
-            for kind, condition in self._found(op, decisions):
-                self._check(Sign(kind, op.where), condition)
+            for kind, condition in finder.found(op, decisions):
+                self._check(_sign(kind, op), condition)
 
-        self.b = Builder(native=any(op.name == "data" for op in function.ops))
-        self._insert(function, checked)
+        if any(sign.kind is not Kind.SEARCH for sign in self.bits):
+            self._insert(body, muted, checked)
 
-    def _decisions(self, function: Block) -> Decisions:
-        return Decisions(function, [function.params[k] for k in self.wrt])
-
-    def _insert(self, function: Block, handle: Callable[[Op], None]) -> None:
+    def _insert(self, body: Block, muted: Var, handle: Callable[[Op], None]) -> None:
         def visit(block: Block) -> None:
             ops, block.ops = block.ops, []
             with self.b.inside(block):
@@ -107,9 +214,19 @@ class Watch:
                         visit(inner)
 
         self._watching: dict[int, Atom] = {}
-        self._muted, self._start = function.params[self.position], Block()
-        visit(function)
-        function.ops[:0] = self._start.ops
+        self._muted, self._start = muted, Block()
+        visit(body)
+        body.ops[:0] = self._start.ops
+
+    def _of_searches(self, searches: dict[Op, Op | None], op: Op) -> None:
+        b = self.b
+        b.source = op.source
+        for test in (test for test, loop in searches.items() if loop is op):
+            self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
+        b.add(op)
+        if op in searches:  # recursion has no place for a history, so it always shows the sign
+            closed = _has_closed_in(b, op, self._histories[op]) if searches[op] else True
+            self._check(_sign(Kind.SEARCH, op), lambda: closed)
 
     def _check(self, sign: Sign, condition: Callable[[], Atom]) -> None:
         if (bit := self.bits.get(sign)) is None:  # lowering made this operation
@@ -117,13 +234,14 @@ class Watch:
         b = self.b
         if bit not in self._watching:
             with b.inside(self._start):
+                b.source = None
                 self._watching[bit] = b.map(
                     operator.eq, b.map(operator.and_, self._muted, 1 << bit), 0
                 )
         watching, message = self._watching[bit], f"sign {bit} of a lost slope"
         with b.inside() as block:
             if is_memory(shows := condition()):
-                shows = b.reduce(np.any, shows, range(len(shows.type.shape)))
+                shows = b.map(operator.gt, b.reduce(np.sum, shows, range(len(shows.type.shape))), 0)
             if is_whole := any(is_memory(op.result) for op in block.ops):
                 b.check(b.map(operator.not_, shows), FloatingPointError, message)
         if is_whole:  # a sign that is muted costs nothing
@@ -134,7 +252,15 @@ class Watch:
         shows = b.map(operator.and_, shows, watching)
         b.check(b.map(operator.not_, shows), FloatingPointError, message)
 
-    def _found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+
+@dataclass
+class _Finder:
+    """Which signs an operation can show."""
+
+    b: Builder
+    mode: str
+
+    def found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         if op.name != "map" or not any(map(decisions.is_influenced, op.args)):
             return
         if any(type_of(x).dtype.kind not in "fiub" for x in op.args):
@@ -207,16 +333,6 @@ class Watch:
             if not is_mutual and (loop is not None or op.result in decisions.entries):
                 near = lambda bound: b.map(min, b.map(operator.mul, bound, NEAR), MOST_NEAR)  # noqa: E731
                 yield Kind.NEAR, lambda: is_within(near)
-
-    def _of_searches(self, op: Op, searches: dict[Op, Op]) -> None:
-        b = self.b
-        b.source = op.source
-        for test in (test for test, loop in searches.items() if loop is op):
-            self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
-        b.add(op)
-        if op in searches:
-            closed = _has_closed_in(b, op, self._histories[op])
-            self._check(Sign(Kind.SEARCH, op.where), lambda: closed)
 
 
 def _is_size(atom: Any, decisions: Decisions) -> bool:

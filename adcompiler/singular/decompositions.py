@@ -1,0 +1,79 @@
+"""Eigenvalues and singular values that repeat, and matrices below full rank.
+
+Their vectors have no derivative, though what is built from them often has. It is the limit over
+neighbours. Where the function's own structure keeps the values together at every point, the
+neighbours move the matrix itself as well.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adcompiler.dynamic import call
+from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.substitutes import Function
+from adcompiler.transforms.signs import Kind
+
+if TYPE_CHECKING:
+    from adcompiler.singular.observer import Observer
+
+NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals", "qr")
+CLOSE = 0.6  # as a power of the precision: nearer values than this leave few digits in a tangent
+
+
+def is_one(fn: Any) -> bool:
+    if (name := getattr(fn, "__name__", None)) not in NAMES:
+        return False
+    homes = np.linalg, sys.modules.get("scipy.linalg")
+    return any(getattr(home, name, None) is fn for home in homes)
+
+
+def watched(observer: Observer, fn: Any, known: Function) -> Function:
+    lookout = observer.lookout
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        frame = sys._getframe(1)
+        is_in_a_rule = str(frame.f_globals.get("__name__")).startswith("adcompiler.rules")
+        if is_in_a_rule or observer.is_decomposing or not holds(observer.tape, args[:1]):
+            return known(*args, **kwargs)
+        lookout.decomposes = observer.is_decomposing = True  # one may be defined by another
+        try:
+            if lookout.jitter is not None:
+                moved = call(np.add, args[0], lookout.jitter * _noise(args[0], fn.__name__))
+                args = moved, *args[1:]
+            result = known(*args, **kwargs)
+        finally:
+            observer.is_decomposing = False
+        if _is_degenerate(fn.__name__, result):
+            observer.note(Kind.BASIS, frame)
+        return result
+
+    return decompose
+
+
+def _noise(matrix: Any, name: str) -> Any:
+    """A fixed matrix of about this one's size, to a power of two so that neighbours share it."""
+    matrix = np.asarray(matrix)
+    noise = np.random.default_rng(0).normal(size=matrix.shape)
+    if name.startswith("eig"):
+        noise = (noise + noise.mT) / 2
+    largest = np.abs(matrix).max(axis=(-2, -1), keepdims=True, initial=0.0)
+    # The odd factor keeps round sizes away from the edge between two powers.
+    size = np.exp2(np.floor(np.log2(np.where(largest > 0, largest, 1.0) * 0.8718)))
+    return (noise * size / np.sqrt(max(matrix.shape[-2:]))).astype(matrix.real.dtype)
+
+
+def _is_degenerate(name: str, result: Any) -> bool:
+    if not isinstance(result, tuple):
+        return False  # only a second derivative can suffer, and shows it by a NaN
+    if name == "qr":
+        sizes = gaps = np.abs(np.diagonal(result[1], 0, -2, -1))
+    else:
+        values = np.sort(result[name == "svd"], axis=-1)
+        sizes, gaps = np.abs(values), np.abs(np.diff(values, axis=-1))
+        gaps = np.concatenate([gaps, sizes[..., :1]], axis=-1) if name == "svd" else gaps
+    noise = np.finfo(sizes.dtype).eps ** CLOSE * sizes.max(axis=-1, keepdims=True, initial=0.0)
+    return bool((gaps <= noise).any())

@@ -1,0 +1,180 @@
+"""Collects the signs of one call, and remembers those that have proved harmless."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from math import isnan
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from adcompiler.ir.nodes import NotTyped, acts_outside
+from adcompiler.singular.rehearsal import Drawn, Rehearsal
+from adcompiler.transforms import signs
+from adcompiler.transforms.signs import Kind, Sign, Survey
+from adcompiler.typed.pipeline import Request
+from adcompiler.typed.program import Declined, Program
+
+ALL_MUTED = -1
+MOST_STOPS = 4  # of one run; the signs after those wait for a later call
+MOST_PLACES = 64
+FEW_ENTRIES = 16
+
+_surveys: WeakKeyDictionary[Program, dict[Any, Survey]] = WeakKeyDictionary()
+
+
+def survey_of(program: Program, wrt: tuple[int, ...], mode: str) -> Survey:
+    known = _surveys.setdefault(program, {})
+    if (found := known.get((wrt, mode))) is None:
+        found = known[wrt, mode] = signs.survey(program.function, wrt, mode)
+    return found
+
+
+def has_nan(leaf: Any) -> bool:
+    if type(leaf) is np.ndarray:  # a product is the quickest way through all its entries
+        return isnan(np.vdot(leaf, leaf)) if leaf.dtype.kind == "f" else bool(np.isnan(leaf).any())
+    return bool(leaf != leaf)
+
+
+def place_of(leaves: Sequence[Any]) -> tuple[Any, ...]:
+    """What is special about a point. A fit starts at zeros, and later comes to rest on bounds."""
+    if len(leaves) > FEW_ENTRIES:
+        return (min(sum(not np.all(leaf) for leaf in leaves), 2),)
+    return tuple(map(_class_of, leaves))
+
+
+def _class_of(leaf: Any) -> Any:
+    if not isinstance(leaf, np.ndarray):
+        return leaf == 0, leaf.real % 1 == 0
+    is_zero = leaf == 0
+    return is_zero.tobytes() if leaf.size <= FEW_ENTRIES else (is_zero.any(), is_zero.all())
+
+
+@dataclass
+class Trusted:
+    """The signs that were harmless at one kind of point."""
+
+    signs: frozenset[Sign] = frozenset()
+    fewest_steps: float = np.inf  # of the calls that were confirmed
+    _masks: dict[Survey, int] = field(default_factory=dict)
+
+    def mask(self, survey: Survey) -> int:
+        if not self.signs:
+            return 0
+        if (found := self._masks.get(survey)) is None:
+            found = self._masks[survey] = survey.mask(self.signs)
+        return found
+
+
+class Memory(dict[Any, Trusted]):
+    def at(self, leaves: Sequence[Any]) -> Trusted:
+        return self.get(place_of(leaves), _NOTHING) if self else _NOTHING
+
+    def trust(self, leaves: Sequence[Any], harmless: set[Sign], steps: float) -> None:
+        if len(self) >= MOST_PLACES:
+            self.clear()
+        old = self.at(leaves)
+        self[place_of(leaves)] = Trusted(old.signs | harmless, min(old.fewest_steps, steps))
+
+
+_NOTHING = Trusted()
+
+
+@dataclass
+class Lookout:
+    memory: Memory
+    rehearsal: Rehearsal | None = None
+    is_quiet: bool = False  # a run at a neighbour, whose own signs do not matter
+    jitter: float | None = None  # how far to move each matrix that is decomposed
+
+    point: Sequence[Any] = ()  # the leaves that are differentiated by
+    signs: dict[Sign, None] = field(default_factory=dict)
+    steps: float = np.inf  # that were recorded
+    recording: Any = None
+    has_overrides: bool = False  # `stop_gradient` or a user's rule, which may differ from the value
+    is_nested: bool = False  # the value itself comes from a derivative
+    decomposes: bool = False
+    drawn: Drawn = field(default_factory=dict)
+
+    def doubts(self) -> list[Sign]:
+        """The signs to confirm. A call that does less than any before it may be reusing work."""
+        if not self.signs:
+            return []
+        trusted = self.memory.at(self.point)
+        share = 1.0 if any(sign.kind is Kind.KEY for sign in self.signs) else 0.8
+        if self.steps < share * trusted.fewest_steps:
+            return list(self.signs)
+        return [sign for sign in self.signs if sign not in trusted.signs]
+
+    def muted(self, survey: Survey, point: Sequence[Any]) -> int:
+        return ALL_MUTED if self.is_quiet else self.memory.at(point).mask(survey)
+
+    def run(self, program: Program, request: Request, muted: int, run: Callable[..., Any]) -> Any:
+        """`run(request, muted)`, again after each sign that stops it."""
+        survey = survey_of(program, request.wrt, request.mode)
+        for stops in range(signs.BITS + 1):
+            try:
+                return run(request, muted)
+            except Declined as stop:
+                if (bit := signs.bit_in(str(stop))) is None:
+                    raise
+            self.signs |= {sign: None for sign, k in survey.bits.items() if k == bit}
+            muted |= 1 << bit
+            if stops >= MOST_STOPS:
+                muted |= survey.mask(sign for sign in survey.bits if sign.kind is not Kind.SEARCH)
+        raise AssertionError("a sign that is muted has stopped a run")
+
+    def meet(self, program: Program, survey: Survey, leaves: Sequence[Any]) -> None:
+        """Note what matters about a program that is about to run."""
+        self.has_overrides |= survey.has_overrides
+        self.is_nested |= survey.is_nested
+        self.decomposes |= survey.decomposes
+        if self.rehearsal is not None:
+            if acts_outside(program.function):
+                raise NotTyped("calls to Python, at a neighbouring point")
+            if program.written_back:
+                self.rehearsal.saved.add(leaves[k] for k in program.written_back)
+
+
+current: ContextVar[Lookout | None] = ContextVar("adcompiler.lookout", default=None)
+
+
+class Watched:
+    """A program for one call. Its first run checks for signs, and later ones find the same."""
+
+    def __init__(self, program: Program, wrt: tuple[int, ...], lookout: Lookout) -> None:
+        self._program, self._wrt, self._lookout = program, wrt, lookout
+        self._mode: str | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._program, name)
+
+    def survey(self, request: Request) -> Survey:
+        return survey_of(self._program, self._wrt, request.mode)
+
+    def watched(self, request: Request) -> Request:
+        has_signs = bool(self.survey(request).bits)
+        return dataclasses.replace(request, wrt=self._wrt, watched=True) if has_signs else request
+
+    def run(
+        self, request: Request, leaves: Sequence[Any], extra: Sequence[Any] = (), limit: Any = None
+    ) -> Any:
+        program, lookout, is_first = self._program, self._lookout, self._mode is None
+        if is_first:
+            self._mode = request.mode
+            lookout.meet(program, self.survey(request), leaves)
+        if request.mode != self._mode or not (request := self.watched(request)).watched:
+            return program.run(request, leaves, extra, limit)
+
+        def run(request: Request, muted: int) -> Any:
+            return program.run(request, leaves, (muted, *extra), limit)
+
+        if not is_first:
+            return run(request, ALL_MUTED)
+        return lookout.run(
+            program, request, lookout.muted(self.survey(request), lookout.point), run
+        )

@@ -1,0 +1,316 @@
+"""Looks for the signs of a lost slope in recorded code, as `transforms.signs` does when typed."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import math
+import operator
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS
+from adcompiler.api.rules import stop_gradient
+from adcompiler.dynamic.record.obstacles import Site, here, located
+from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.substitutes import Function
+from adcompiler.dynamic.record.tape import Tape
+from adcompiler.singular import decompositions
+from adcompiler.singular.lookout import Lookout, Watched
+from adcompiler.transforms import signs
+from adcompiler.transforms.signs import CLOSED, MOST_NEAR, NEAR, SHRINKING, TINY, WIDER, Kind, Sign
+from adcompiler.typed.pipeline import Request
+from adcompiler.typed.program import Program
+
+APPROACH = 1e-2  # a residual that was below this at its last test has converged in good order
+FINE = 1e3  # rounding to a smaller share than one in this makes a key, not a step of the model
+MOST_ITERATORS, MOST_ITEMS = 64, 1024
+
+_REALS = frozenset({float, int, np.float64, np.float32, np.int64})
+_KEYS = frozenset({tuple, list, dict, bytes, str})
+_UNEQUAL = (operator.ne, np.not_equal)
+
+
+@dataclass(slots=True)
+class _History:
+    """Of the tests at one place in the code."""
+
+    size: float = 0.0  # of the value that was last held against a tolerance
+    envelope: float = 0.0
+    first: float = 0.0
+    last: float = 0.0
+    outcomes: int = 0  # since the first, as two bits
+
+
+@contextlib.contextmanager
+def observing(tape: Tape, lookout: Lookout | None, order: int) -> Iterator[None]:
+    """The signs of what is recorded meanwhile go to `lookout`."""
+    if lookout is None:
+        yield
+        return
+    tape.observer = observer = Observer(lookout, tape, order)
+    try:
+        yield
+    finally:
+        tape.observer = None
+    observer.finish()
+
+
+class Observer:
+    """The dynamic path calls `compared`, `applied`, `callee` and `value_of`."""
+
+    def __init__(self, lookout: Lookout, tape: Tape, order: int) -> None:
+        self.lookout, self.tape, self.table = lookout, tape, tape.table
+        self.is_rehearsal = lookout.rehearsal is not None
+        self.functions = signs.AT_ZERO | signs.TO_ZERO | signs.AT_ONE
+        self.functions |= signs.EXTREMES if order > 1 else frozenset()
+        self.is_decomposing, self._order = False, order
+        self._histories: dict[Any, _History] = {}
+        self._sites: dict[Any, tuple[Kind, Site]] = {}
+        if lookout.rehearsal is not None:
+            lookout.rehearsal.before_recording()
+
+    def finish(self) -> None:
+        lookout, tape = self.lookout, self.tape
+        lookout.signs |= {Sign(kind, located(site)): None for kind, site in self._sites.values()}
+        lookout.steps = len(tape.steps)
+        lookout.has_overrides |= tape.has_user_rules
+
+    def note(self, kind: Kind, frame: Any) -> None:
+        if (key := (kind, id(frame.f_code), frame.f_lasti)) not in self._sites:
+            self._sites[key] = kind, here()
+            self.lookout.is_nested |= self.tape.depth >= self._order
+
+    def _history(self, frame: Any) -> _History | None:
+        """None in our own code, whose tests are made with their slopes in mind."""
+        key = id(frame.f_code), frame.f_lasti
+        if (found := self._histories.get(key)) is None and key not in self._histories:
+            found = self._histories[key] = None if _module(frame).startswith(_OURS) else _History()
+        return found
+
+    def compared(self, op: Any, a: Any, b: Any, result: Any, depth: int = 2) -> None:
+        if type(a) in _REALS and type(b) in _REALS:
+            is_first, is_second = id(a) in self.table, id(b) in self.table
+            if is_first or is_second:
+                x, y = (a, b) if is_first else (b, a)
+                self._of_numbers(op, x, y, is_first and is_second, result, sys._getframe(depth))
+        elif type(result) is np.ndarray:
+            self._of_arrays(op, a, b, result, sys._getframe(depth))
+        elif op is operator.contains or (op in EQUALITIES and type(a) in _KEYS):
+            is_hit = (result is True) != (op in _UNEQUAL)
+            if is_hit and holds(self.tape, (b,) if op is operator.contains else (a, b)):
+                self._tied(sys._getframe(depth))
+        elif type(result) is np.bool_:  # of arrays with no axes
+            self._of_arrays(op, a, b, result, sys._getframe(depth))
+
+    def _tied(self, frame: Any) -> None:
+        if self._history(frame) is not None:
+            self.note(Kind.TIE, frame)
+
+    def _of_numbers(
+        self, op: Any, x: Any, y: Any, is_mutual: bool, result: Any, frame: Any
+    ) -> None:
+        if (history := self._history(frame)) is None:
+            if x == 0 == y and _module(frame).startswith(_LIBRARY):  # as in a norm
+                self.note(Kind.CORNER, frame)
+            return
+        if x == y:
+            self.note(Kind.TIE, frame)
+        if op in EQUALITIES:
+            return
+        if 0 < abs(y) <= TINY:
+            self._against(abs(x), TINY if is_mutual else abs(y), history, frame)
+        elif is_mutual and 0 < abs(x) <= TINY:
+            history.size = abs(y)
+        self._trial(abs(float(x) - float(y)), bool(result), history, frame)
+
+    def _against(self, size: float, tolerance: float, history: _History, frame: Any) -> None:
+        """An iteration is meant to meet its tolerance, but not at once."""
+        before, history.size = history.size, size
+        if size <= tolerance:
+            if not tolerance < before <= (APPROACH if size else APPROACH**3):
+                self.note(Kind.SMALL, frame)
+        elif before <= tolerance and size <= min(NEAR * tolerance, MOST_NEAR):
+            self.note(Kind.NEAR, frame)
+
+    def _trial(self, gap: float, outcome: bool, history: _History, frame: Any) -> None:
+        history.envelope *= SHRINKING
+        if gap <= history.envelope:
+            history.outcomes |= 1 << outcome
+            if history.outcomes == 3 and max(gap, history.last) < CLOSED * history.first:
+                self.note(Kind.SEARCH, frame)
+        else:
+            history.envelope, history.first, history.outcomes = WIDER * gap, gap, 0
+        history.last = gap
+
+    def _of_arrays(self, op: Any, a: Any, b: Any, result: Any, frame: Any) -> None:
+        if not result.size or not all(np.asarray(v).dtype.kind in "fiuc" for v in (a, b)):
+            return
+        x, y = (a, b) if holds(self.tape, (a,)) else (b, a)
+        if x is b and not holds(self.tape, (b,)):
+            return
+        history = self._history(frame)
+        if op in EQUALITIES:
+            if not result.all() if op in _UNEQUAL else result.any():
+                if history is not None:
+                    self.note(Kind.TIE, frame)
+                elif np.ndim(y) == 0 and y == 0 and _module(frame).startswith(_LIBRARY):
+                    self.note(Kind.CORNER, frame)
+            return
+        if history is None:
+            return
+        with np.errstate(all="ignore"):
+            gaps = np.abs(np.subtract(x, y))
+        if not gaps.all():
+            self.note(Kind.TIE, frame)
+        if np.ndim(y) == 0 and 0 < abs(y) <= TINY:
+            self._against(float(np.abs(x).min()), float(abs(y)), history, frame)
+        self._trial(float(gaps.sum()), np.count_nonzero(result) % 2 == 1, history, frame)
+
+    def applied(self, fn: Any, operands: Sequence[Any], out: Any) -> None:
+        x, y = operands[0], operands[-1]
+        if fn in signs.POWERS and np.ndim(y) == 0 and np.isreal(y) and y.real % 1 == 0:
+            return
+        if fn in signs.AT_ZERO:
+            shows = x == 0
+        else:
+            shows = (
+                out == 0 if fn in signs.TO_ZERO else abs(x) == 1 if fn in signs.AT_ONE else x == y
+            )
+        if shows.any() if type(shows) is np.ndarray else shows:
+            frame = sys._getframe(1)
+            while _module(frame).startswith(("adcompiler.dynamic.semantics", _HANDLERS)):
+                frame = frame.f_back  # type: ignore[assignment]
+            if not _module(frame).startswith(_OURS) or _module(frame).startswith(_LIBRARY):
+                self.note(Kind.CORNER, frame)
+
+    def value_of(self, program: Program, wrt: tuple[int, ...], leaves: Any, limit: Any) -> Any:
+        """The outputs of a compiled region."""
+        return Watched(program, wrt, self.lookout).run(Request("value"), leaves, (), limit)[0]
+
+    def callee(self, fn: Any, known: Function) -> Function:
+        """What runs in place of `fn`, where it would otherwise be `known`."""
+        lookout = self.lookout
+        if fn is stop_gradient:
+            lookout.has_overrides = True
+        if decompositions.is_one(fn):
+            return decompositions.watched(self, fn, known)
+        if lookout.rehearsal is not None:
+            known = lookout.rehearsal.callee(fn, known)
+        elif fn is builtins.next:
+            return functools.partial(self._drawn, known)
+        if lookout.is_quiet or (look := _LOOKS.get(id(fn))) is None:
+            return known
+
+        def call_and_look(*args: Any, **kwargs: Any) -> Any:
+            result = known(*args, **kwargs)
+            if args and (type(args[0]) not in _REALS or id(args[0]) in self.table or args[1:]):
+                look(self, fn, args, kwargs, result)
+            return result
+
+        return call_and_look
+
+    def _drawn(self, known: Function, iterator: Any, /, *default: Any) -> Any:
+        """Keep the items of the first few iterators, in case the call has to be rehearsed."""
+        item, drawn = known(iterator, *default), self.lookout.drawn
+        if id(iterator) in drawn or len(drawn) < MOST_ITERATORS:
+            items = drawn.setdefault(id(iterator), (iterator, []))[1]
+            items += [item] * (len(items) < MOST_ITEMS)
+        return item
+
+    # Each of these looks at one call of a function. The caller's frame is two up.
+
+    def _floats(self, value: Any) -> Any:
+        """`value` as NumPy sees it, if that is varied floats."""
+        if type(value) in _REALS:
+            return value if id(value) in self.table else None
+        if type(value) in (np.ndarray, list, tuple) and holds(self.tape, (value,)):
+            array = np.asarray(value) if type(value) is np.ndarray else np.array(value, object)
+            return array if array.dtype.kind == "f" and array.size else None
+        return None
+
+    def _as_operator(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        self.compared(fn, args[0], args[1], result, 3)
+
+    def _closeness(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        frame = sys._getframe(2)
+        if (history := self._history(frame)) is not None and holds(self.tape, args[:2]):
+            if is_close := bool(np.any(result)):
+                self.note(Kind.TIE if history.outcomes else Kind.SMALL, frame)
+            history.outcomes = not is_close
+
+    def _extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if len(args) == 2 and type(args[0]) in _REALS and type(args[1]) in _REALS:
+            if args[0] == args[1] and (id(args[0]) in self.table or id(args[1]) in self.table):
+                self._tied(sys._getframe(2))
+
+    def _truth(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if (x := self._floats(args[0])) is not None and not np.all(x):
+            self._tied(sys._getframe(2))
+
+    def _nan(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if (x := self._floats(args[0])) is not None and _any(x != x):
+            self._tied(sys._getframe(2))
+
+    def _ceiling(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if (x := self._floats(args[0])) is not None and _any(x == result):
+            self._tied(sys._getframe(2))
+
+    def _sign(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        frame = sys._getframe(2)
+        if (x := self._floats(args[-1])) is not None and (history := self._history(frame)):
+            if _any(x == 0):
+                self.note(Kind.CORNER, frame)
+            self._trial(float(np.sum(abs(x))), np.count_nonzero(x > 0) % 2 == 1, history, frame)
+
+    def _rounding(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if (x := self._floats(args[0])) is None:
+            return
+        digits = args[1] if args[1:] else kwargs.get("decimals", kwargs.get("ndigits"))
+        if fn is np.ndarray.astype and result.dtype.kind not in "iu":
+            return
+        if (type(digits) is int and 10.0**digits >= FINE) or _any(abs(x) >= FINE):
+            if self._history(frame := sys._getframe(2)) is not None:
+                self.note(Kind.KEY, frame)
+
+
+_OURS, _LIBRARY, _HANDLERS = "adcompiler.", "adcompiler.library", "adcompiler.dynamic.handlers"
+_LOOKS = {
+    id(fn): look
+    for look, fns in {
+        Observer._as_operator: [fn for fn in EQUALITIES | ORDERS if type(fn) is np.ufunc],
+        Observer._closeness: [
+            math.isclose,
+            np.isclose,
+            np.allclose,
+            np.array_equal,
+            np.array_equiv,
+        ],
+        Observer._extreme: [max, min],
+        Observer._truth: [
+            *(bool, np.any, np.all, np.count_nonzero, np.nonzero, np.flatnonzero, np.argwhere),
+            *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
+        ],
+        Observer._nan: [math.isnan, math.isfinite, np.isnan, np.isfinite, np.nan_to_num],
+        Observer._ceiling: [math.ceil, np.ceil],
+        Observer._sign: list(SIGNS),
+        Observer._rounding: [
+            *(round, int, math.floor, np.round, np.around, np.rint, np.floor),
+            *(np.ndarray.round, np.ndarray.astype),
+        ],
+    }.items()
+    for fn in fns
+}
+
+
+def _module(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _any(holds_anywhere: Any) -> bool:
+    return bool(holds_anywhere.any() if type(holds_anywhere) is np.ndarray else holds_anywhere)

@@ -1,0 +1,240 @@
+"""Smooth functions at points where their own steps lose the slope. All are model-written.
+
+`LOST` pairs each with its point. A name that starts with `make_` builds a function with state.
+"""
+
+import bisect
+import functools
+import hashlib
+import math
+
+import numpy as np
+from scipy import linalg
+
+W = np.cos(1.0 + 1.7 * np.arange(64.0))
+
+
+def weigh(y):
+    return np.sum(W[: y.size].reshape(y.shape) * y + 0.1 * y * y)
+
+
+def box_cox(p):
+    data = np.array([0.5, 1.4, 3.0])
+    if abs(p[0]) < 1e-8:
+        return weigh(p[1] * np.log(data))
+    return weigh(p[1] * (data ** p[0] - 1.0) / p[0])
+
+
+def equal_rate_constants(k):
+    if k[0] == k[1]:
+        return 3.0 * k[0] * 2.0 * math.exp(-2.0 * k[0])
+    return 3.0 * k[0] / (k[0] - k[1]) * (math.exp(-2.0 * k[1]) - math.exp(-2.0 * k[0]))
+
+
+def masked_gating(v):
+    safe = np.where(v == -40.0, 1.0, v + 40.0)
+    return weigh(np.where(v == -40.0, 1.0, 0.1 * safe / -np.expm1(-safe / 10.0)))
+
+
+def signed_logarithm(x):
+    return weigh(np.sign(x) * np.log1p(np.abs(x) + 0.5 * x * x))
+
+
+def stable_cross_entropy(w):
+    logits = np.array([[1.0, 2.0], [-0.5, 0.3], [0.7, -1.0]]) @ w
+    total = 0.0
+    for k, label in enumerate((1.0, 0.0, 0.0)):
+        total += max(logits[k], 0.0) - logits[k] * label + math.log1p(math.exp(-abs(logits[k])))
+    return total
+
+
+def quaternion_with_a_padded_norm(turn):
+    angle = np.sqrt(np.sum(turn * turn))
+    return weigh(np.sin(0.5 * angle) * turn / (angle + 1e-30)) + np.cos(0.5 * angle)
+
+
+def skips_zero_coefficients(c):
+    total = 0.0
+    for k in range(len(c)):
+        if c[k]:
+            total += c[k] * math.cos(k + 1.0)
+    return total**2 + total
+
+
+def straight_arc(p):
+    speed, turning = p[0], p[1]
+    x = y = heading = 0.0
+    for _ in range(5):
+        if math.isclose(turning, 0.0, abs_tol=1e-9):
+            x, y = x + speed * math.cos(heading), y + speed * math.sin(heading)
+        else:
+            radius = speed / turning
+            x += radius * (math.sin(heading + turning) - math.sin(heading))
+            y -= radius * (math.cos(heading + turning) - math.cos(heading))
+            heading += turning
+    return x + 2.0 * y
+
+
+def barycentric_on_a_node(x):
+    nodes, weights = np.array([-1.0, -0.5, 0.5, 1.0]), np.array([0.5, -1.0, 1.0, -0.5])
+    heights = np.exp(nodes)
+    if np.any(x[0] == nodes):
+        return np.sum(np.where(x[0] == nodes, heights, 0.0))
+    shares = weights / (x[0] - nodes)
+    return shares @ heights / np.sum(shares)
+
+
+def table_with_an_exact_hit(x):
+    knots, heights = [0.0, 1.0, 2.0, 3.0], [1.0, 3.0, 5.0, 7.0]
+    k = bisect.bisect_left(knots, x[0])
+    if x[0] in knots:
+        return heights[k]
+    return heights[k - 1] + (x[0] - knots[k - 1]) * (heights[k] - heights[k - 1])
+
+
+def conjugate_gradients_from_zero(load):
+    matrix = np.array([[4.0, 1.0, 0.0], [1.0, 3.0, 1.0], [0.0, 1.0, 2.0]])
+    x, rest, along = np.zeros(3), load.copy(), load.copy()
+    for _ in range(3):
+        size = rest @ rest
+        if size < 1e-28:
+            break
+        step = size / (along @ matrix @ along)
+        x, rest = x + step * along, rest - step * (matrix @ along)
+        along = rest + (rest @ rest) / size * along
+    return weigh(x)
+
+
+def kepler_on_a_circle(p):
+    anomaly = p[0]
+    while abs(anomaly - p[1] * math.sin(anomaly) - p[0]) > 1e-13:
+        anomaly -= (anomaly - p[1] * math.sin(anomaly) - p[0]) / (1.0 - p[1] * math.cos(anomaly))
+    return math.cos(anomaly)
+
+
+def golden_section(p):
+    low, high = 0.0, 3.0
+    while high - low > 1e-7:
+        left, right = high - 0.618034 * (high - low), low + 0.618034 * (high - low)
+        if math.cosh(left - p[0]) + 0.1 * left < math.cosh(right - p[0]) + 0.1 * right:
+            high = right
+        else:
+            low = left
+    return low
+
+
+def halving_many_at_once(prices):
+    low, high = np.zeros(len(prices)), 2.0 + prices
+    for _ in range(50):
+        middle = 0.5 * (low + high)
+        is_over = middle * np.exp(middle) > prices
+        low, high = np.where(is_over, low, middle), np.where(is_over, middle, high)
+    return weigh(low)
+
+
+def _halved(a, low, high, depth):
+    middle = 0.5 * (low + high)
+    if depth == 0:
+        return middle
+    if middle**3 > a:
+        return _halved(a, low, middle, depth - 1)
+    return _halved(a, middle, high, depth - 1)
+
+
+def halving_by_recursion(p):
+    return _halved(p[0], 0.0, 4.0, 45) + 0.1 * p[0]
+
+
+def ring_with_one_hopping(p):
+    h = np.zeros((6, 6))
+    for i in range(6):
+        h[i, (i + 1) % 6] = h[(i + 1) % 6, i] = -p[0]
+        h[i, i] = p[1]
+    levels, states = np.linalg.eigh(h)
+    return weigh((states / (1.0 + np.exp(levels))) @ states.T)
+
+
+def shrunken_singular_values(m):
+    left, sizes, right = linalg.svd(m.reshape(3, 2), full_matrices=False)
+    return weigh((left * (sizes / (1.0 + sizes**2))) @ right)
+
+
+def make_rounded_key():
+    kept = {}
+
+    def loss(x):
+        key = tuple(np.round(x, 8))
+        if key not in kept:
+            kept[key] = np.sum(np.exp(x))
+        return kept[key] + np.sum(x**2)
+
+    return loss
+
+
+def make_digest_and_flag():
+    class Model:
+        digest, is_stale = None, True
+
+        def __call__(self, x):
+            digest = hashlib.sha1(x.tobytes()).hexdigest()
+            self.is_stale, self.digest = digest != self.digest, digest
+            if self.is_stale:
+                self.fields = np.tanh(x)
+            return weigh(self.fields * x)
+
+    return Model()
+
+
+def _in_a_work_array(work, x):
+    if x[0] != work[0] or x[1] != work[1]:
+        work[0], work[1], work[2] = x[0], x[1], 0.0
+        for k in range(1, 6):
+            work[2] += math.sin(k * x[0]) * x[1]
+    return work[2] * x[0]
+
+
+def make_work_array():
+    return functools.partial(_in_a_work_array, np.full(3, np.nan))
+
+
+def make_warm_fixed_point():
+    guess = np.zeros(2)
+
+    def loss(p):
+        y = guess.copy()
+        for _ in range(200):
+            new = 0.5 * np.cos(y[::-1]) + p
+            is_done = np.linalg.norm(new - y) < 1e-14
+            y = new
+            if is_done:
+                break
+        guess[:] = y
+        return weigh(y)
+
+    return loss
+
+
+LOST = {
+    box_cox: [0.0, 1.3],
+    equal_rate_constants: [0.7312, 0.7312],
+    masked_gating: [-65.0, -40.0, 10.0],
+    signed_logarithm: [0.0, -0.4, 2.0],
+    stable_cross_entropy: [0.0, 0.0],
+    quaternion_with_a_padded_norm: [0.0, 0.0, 0.0],
+    skips_zero_coefficients: [0.0, 1.2, 0.0],
+    straight_arc: [1.5, 0.0],
+    barycentric_on_a_node: [0.5],
+    table_with_an_exact_hit: [2.0],
+    conjugate_gradients_from_zero: [0.0, 0.0, 0.0],
+    kepler_on_a_circle: [0.9, 0.0],
+    golden_section: [1.2],
+    halving_many_at_once: [0.5, 1.0, 4.0],
+    halving_by_recursion: [5.0],
+    ring_with_one_hopping: [1.1, 0.3],
+    shrunken_singular_values: [1.0, 2.0, 2.0, 4.0, -0.5, -1.0],
+    make_rounded_key: [0.4, 1.1],
+    make_digest_and_flag: [0.4, 1.1],
+    make_work_array: [0.4, 1.1],
+    make_warm_fixed_point: [0.4, 1.1],
+}
+SEARCHES = (golden_section, halving_many_at_once, halving_by_recursion)
