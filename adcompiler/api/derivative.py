@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import types
 from contextvars import ContextVar
@@ -75,16 +76,20 @@ class Derivative(pickling.Wrapper):
 
     def evaluate(self, args: Any, kwargs: dict[str, Any], lookout: Lookout) -> Found:
         """One run, by whichever path takes it. Its signs go to `lookout`."""
-
-        def by_watched_program(call: Call, kwargs: dict[str, Any]) -> Found:
-            lookout.point = [call.leaves[k] for k in call.wrt]
-            call.program = cast(Any, Watched(call.program, call.wrt, lookout))
-            return self.by_program(call, kwargs)
-
-        if lookout.jitter is not None:  # only recorded code can move a matrix
+        if lookout.is_quiet:  # the typed path has had its turn: see `guard.Trial`
             return self._dynamic(args, kwargs)
-        result, refusals = self.compiler.attempt(self, args, kwargs, by_watched_program)
-        return self._otherwise(refusals, args, kwargs) if result is None else result[0]
+        action = functools.partial(self.by_watched_program, lookout)
+        result, refusals = self.compiler.attempt(self, args, kwargs, action)
+        if result is not None:
+            return result[0]
+        lookout.call = None
+        return self._otherwise(refusals, args, kwargs)
+
+    def by_watched_program(self, lookout: Lookout, call: Call, kwargs: dict[str, Any]) -> Found:
+        lookout.call, lookout.point = call, [call.leaves[k] for k in call.wrt]
+        watched = copy.copy(call)
+        watched.program = cast(Any, Watched(call.program, call.wrt, lookout))
+        return self.by_program(watched, kwargs)
 
     def presented(self, found: Found) -> Any:
         """What the caller gets."""

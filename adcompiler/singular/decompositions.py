@@ -15,13 +15,12 @@ import numpy as np
 from adcompiler.dynamic import call
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.substitutes import Function
-from adcompiler.transforms.signs import Kind
+from adcompiler.transforms.signs import CLOSE, Kind
 
 if TYPE_CHECKING:
     from adcompiler.singular.observer import Observer
 
 NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals", "qr")
-CLOSE = 0.6  # as a power of the precision: nearer values than this leave few digits in a tangent
 
 
 def is_one(fn: Any) -> bool:
@@ -47,7 +46,8 @@ def watched(observer: Observer, fn: Any, known: Function) -> Function:
             result = known(*args, **kwargs)
         finally:
             observer.is_decomposing = False
-        if _is_degenerate(fn.__name__, result):
+        # The values alone have a first derivative even where they meet.
+        if (isinstance(result, tuple) or observer.tape.depth) and _is_degenerate(fn, result):
             observer.note(Kind.BASIS, frame)
         return result
 
@@ -66,14 +66,13 @@ def _noise(matrix: Any, name: str) -> Any:
     return (noise * size / np.sqrt(max(matrix.shape[-2:]))).astype(matrix.real.dtype)
 
 
-def _is_degenerate(name: str, result: Any) -> bool:
-    if not isinstance(result, tuple):
-        return False  # only a second derivative can suffer, and shows it by a NaN
+def _is_degenerate(fn: Any, result: Any) -> bool:
+    name, parts = fn.__name__, result if isinstance(result, tuple) else (result,)
     if name == "qr":
-        sizes = gaps = np.abs(np.diagonal(result[1], 0, -2, -1))
+        sizes = gaps = np.abs(np.diagonal(parts[min(1, len(parts) - 1)], 0, -2, -1))
     else:
-        values = np.sort(result[name == "svd"], axis=-1)
+        values = np.sort(parts[len(parts) > 1 and name == "svd"], axis=-1)
         sizes, gaps = np.abs(values), np.abs(np.diff(values, axis=-1))
-        gaps = np.concatenate([gaps, sizes[..., :1]], axis=-1) if name == "svd" else gaps
+        gaps = np.concatenate([gaps, sizes[..., :1]], axis=-1) if name.startswith("svd") else gaps
     noise = np.finfo(sizes.dtype).eps ** CLOSE * sizes.max(axis=-1, keepdims=True, initial=0.0)
     return bool((gaps <= noise).any())

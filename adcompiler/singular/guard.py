@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import warnings
@@ -14,14 +15,16 @@ from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import bind
 from adcompiler.driver.objects import with_floats
 from adcompiler.driver.recorded import bare_leaves, definition_site
+from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
 from adcompiler.singular import lookout as lookouts
 from adcompiler.singular import refusals
 from adcompiler.singular.lookout import Lookout, has_nan
 from adcompiler.singular.neighbours import Judge, Line, Outcome, Sample, Vector, Verdict
 from adcompiler.singular.readings import OfHessianProduct, OfTangent, flat, parts_like
-from adcompiler.singular.rehearsal import Rehearsal, Unrepeatable
+from adcompiler.singular.rehearsal import Rehearsal, Replaying, Unrepeatable
 from adcompiler.transforms.signs import Kind, Sign
+from adcompiler.typed.program import Declined
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
@@ -91,7 +94,6 @@ class Trial:
         self.reading = derivative.reading(self.inputs, kwargs)
         self.rehearsal = Rehearsal([derivative.primal, args, kwargs], real.drawn)
         self.obstacle = ""  # why the function cannot be run again, if it cannot
-        self.decomposes = real.decomposes
 
     def verdict(self, found: Found) -> Verdict:
         if (
@@ -126,7 +128,7 @@ class Trial:
         is_same = _are_close(repeat.values, centre.values, judge.eps)
         judge.centre = centre if is_same else repeat
         verdict = judge.verdict()
-        if verdict.outcome is not Outcome.LIMIT and self._may_stay_degenerate(judge):
+        if self._may_stay_degenerate(judge, verdict):
             lines = [self._line(direction, jitters=True) for direction in self.directions]
             verdict = dataclasses.replace(judge, lines=lines, has_search=False).verdict()
         if verdict.outcome not in (Outcome.LIMIT, Outcome.INEXACT):
@@ -136,8 +138,10 @@ class Trial:
             return Verdict(Outcome.INEXACT if self.real.is_nested else Outcome.STANDS)
         return verdict if is_same else Verdict(Outcome.INEXACT)
 
-    def _may_stay_degenerate(self, judge: Judge) -> bool:
-        return self.decomposes and not np.isfinite(judge.centre.derivative).all()
+    def _may_stay_degenerate(self, judge: Judge, verdict: Verdict) -> bool:
+        if not self.real.decomposes or verdict.outcome is Outcome.LIMIT:
+            return False
+        return verdict.outcome is Outcome.UNKNOWN or not np.isfinite(judge.centre.derivative).all()
 
     def holds_for_all(self) -> bool:
         """Whether what has held for this tangent holds for others, which may move more entries."""
@@ -204,22 +208,41 @@ class Trial:
 
     def run(self, move: Vector, jitter: float | None = None) -> Found | None:
         """What the derivative finds there, or None if the function fails."""
-        parts = parts_like(self.leaves, self.point + move)
-        moved = [with_floats(x, _next(x, parts)) for x in self.inputs]
-        args, kwargs = self.arguments.with_chosen(moved)
+        moved = list(parts_like(self.leaves, self.point + move))
         lookout = Lookout(self.real.memory, self.rehearsal, is_quiet=True, jitter=jitter)
         try:
             with self.rehearsal.running():
-                found = _evaluated(self.derivative, tuple(args), kwargs | self.options, lookout)
+                found = self._by_program(moved, lookout) or self._by_record(moved, lookout)
                 # The value may be the user's own array, which is about to be put back.
                 found.value = trees.mapped(found.value, _copied)
         except (Exception, Unrepeatable) as error:
-            self.obstacle = (
-                str(error) if isinstance(error, Unrepeatable) else f"it raises {error!r}"
-            )
+            is_ours = isinstance(error, Unrepeatable)
+            self.obstacle = str(error) if is_ours else f"it raises {error!r:.200}"
             return None
         is_finite = found.order > 1 or not any(map(has_nan, bare_leaves(found.value)))
         return found if is_finite or not move.any() else None
+
+    def _by_program(self, moved: list[Any], lookout: Lookout) -> Found | None:
+        """The program of the real call, with what Python gave it then, random draws included."""
+        if self.real.call is None or lookout.jitter is not None:
+            return None
+        call = copy.copy(self.real.call)
+        call.leaves, call.guards = list(call.leaves), None
+        for k, leaf in zip(call.wrt, call.gathered(bare_leaves(moved)), strict=True):
+            call.leaves[k] = leaf if isinstance(leaf, np.ndarray) else type(call.leaves[k])(leaf)
+        for k in call.program.calls.logs:
+            call.leaves[k] = Replaying(call.leaves[k].frames, call.leaves[k].made)
+        try:
+            return self.derivative.by_watched_program(lookout, call, self.kwargs)
+        except (NotTyped, Declined):
+            return None
+
+    def _by_record(self, moved: list[Any], lookout: Lookout) -> Found:
+        parts = iter(moved)
+        args, kwargs = self.arguments.with_chosen(
+            [with_floats(x, _next(x, parts)) for x in self.inputs]
+        )
+        return _evaluated(self.derivative, tuple(args), kwargs | self.options, lookout)
 
 
 def _next(like: Any, parts: Iterator[Any]) -> list[Any]:

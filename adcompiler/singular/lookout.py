@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from adcompiler.ir.nodes import NotTyped, acts_outside
-from adcompiler.singular.rehearsal import Drawn, Rehearsal
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.singular.rehearsal import Drawn, Rehearsal, Replaying
 from adcompiler.transforms import signs
 from adcompiler.transforms.signs import Kind, Sign, Survey
 from adcompiler.typed.pipeline import Request
@@ -95,6 +95,7 @@ class Lookout:
     signs: dict[Sign, None] = field(default_factory=dict)
     steps: float = np.inf  # that were recorded
     recording: Any = None
+    call: Any = None  # the typed one that has answered
     has_overrides: bool = False  # `stop_gradient` or a user's rule, which may differ from the value
     is_nested: bool = False  # the value itself comes from a derivative
     decomposes: bool = False
@@ -134,7 +135,7 @@ class Lookout:
         self.is_nested |= survey.is_nested
         self.decomposes |= survey.decomposes
         if self.rehearsal is not None:
-            if acts_outside(program.function):
+            if not all(type(leaves[k]) is Replaying for k in program.calls.logs):
                 raise NotTyped("calls to Python, at a neighbouring point")
             if program.written_back:
                 self.rehearsal.saved.add(leaves[k] for k in program.written_back)

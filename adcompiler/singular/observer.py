@@ -103,10 +103,17 @@ class Observer:
             self._of_arrays(op, a, b, result, sys._getframe(depth))
         elif op is operator.contains or (op in EQUALITIES and type(a) in _KEYS):
             is_hit = (result is True) != (op in _UNEQUAL)
-            if is_hit and holds(self.tape, (b,) if op is operator.contains else (a, b)):
+            if is_hit and any(
+                map(self._is_varied_key, (b,) if op is operator.contains else (a, b))
+            ):
                 self._tied(sys._getframe(depth))
         elif type(result) is np.bool_:  # of arrays with no axes
             self._of_arrays(op, a, b, result, sys._getframe(depth))
+
+    def _is_varied_key(self, value: Any) -> bool:
+        if type(value) in (tuple, list, dict):
+            return any(map(self._is_varied_key, value.values() if type(value) is dict else value))
+        return id(value) in self.table
 
     def _tied(self, frame: Any) -> None:
         if self._history(frame) is not None:

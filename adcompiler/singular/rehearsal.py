@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import contextlib
 import functools
 import io
@@ -16,6 +17,7 @@ from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.semantics.opaque import module_of, name_of
 from adcompiler.runtime import memory, trees
+from adcompiler.runtime.effects import Log, Made, outcome
 from adcompiler.singular.state import Saved
 
 Drawn = dict[int, tuple[Any, list[Any]]]  # iterators by id, each with the items that it has given
@@ -47,6 +49,43 @@ _MUTED_NAMES = {
 
 class Unrepeatable(BaseException):
     """The function would leave a trace. This is no `Exception`, so that it does not catch it."""
+
+
+class Replaying(Log):
+    """The log of a typed call, for a run at another point. It calls nothing.
+
+    That run may take other branches, so each function's results are handed out in their own order.
+    A call beyond those gives None, which stops the run if it is read.
+    """
+
+    __slots__ = ("_results",)
+
+    def __init__(self, frames: Any = (), made: Any = None) -> None:
+        super().__init__(frames, made)
+        self.at(0)
+
+    def at(self, place: int) -> Log:
+        """Checkpoints go back to an earlier place, and get the same results from there on."""
+        if not place:
+            self._results: tuple[dict[Any, Any], list[Made]] = collections.defaultdict(list), []
+            for entry in reversed(self.made):
+                self._results[0][_key(*entry[:2])].append(entry)
+        return super().at(place)
+
+    def _once(self, fn: Any, subject: Any, run: Any, args: Any, kwargs: Any) -> Any:
+        waiting, given = self._results
+        if self.place == len(given):
+            left = waiting[_key(fn, subject)]
+            if not left and fn is Log.advance:
+                raise NotImplementedError("more items from an iterator than the call took")
+            given.append(left.pop() if left else (fn, subject, None, None))
+        self.place += 1
+        return outcome(given[self.place - 1])
+
+
+def _key(fn: Any, subject: Any) -> Any:
+    """A bound method is a new object each time, and its owner may be too."""
+    return getattr(fn, "__qualname__", None) or id(fn), type(subject)
 
 
 class Rehearsal:

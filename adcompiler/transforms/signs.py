@@ -33,6 +33,7 @@ NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances ta
 # A search has closed in once two gaps in a row are this share of the first, and all those between
 # have stayed under an envelope that starts wider and shrinks at each trial.
 CLOSED, WIDER, SHRINKING = 1e-3, 8.0, 0.8
+CLOSE = 0.6  # as a power of the precision: nearer eigenvalues leave few digits in a tangent
 BITS = 62
 
 
@@ -89,6 +90,7 @@ _TAME = (
         ),
     }
 )
+_SPECTRA = {np.linalg.eigh: 0, np.linalg.eig: 0, np.linalg.svd: 1}  # which result has the values
 _MESSAGE = re.compile(r"sign (\d+) of a lost slope")
 
 Found = tuple[Kind, Callable[[], Atom]]  # and what builds its condition
@@ -121,10 +123,11 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
         inlining.inline_all(function := inlining.private_copy(function))
     ops = [op for body in bodies(function) for op in walk(body)]
     signs, finder = [], _Finder(Builder(), mode)
-    if any(op.name == "map" and op.attr in _TELLING and _has_floats(op) for op in ops):
+    if any(map(_may_tell, ops)):
         for body in bodies(function):
             decisions = _decisions(body, wrt if body is function else None)
             signs += [_sign(Kind.SEARCH, test) for test, _ in decisions.searches()]
+            signs += [_sign(Kind.BASIS, op) for op in _spectra(decisions, mode)]
             for op in walk(body):
                 signs += [_sign(kind, op) for kind, _ in finder.found(op, decisions)]
     return Survey(
@@ -139,6 +142,10 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
     )
 
 
+def _may_tell(op: Op) -> bool:
+    return _decomposes(op) or (op.name == "map" and op.attr in _TELLING and _has_floats(op))
+
+
 def _has_floats(op: Op) -> bool:
     return any(isinstance(x, Var) and x.type.dtype.kind == "f" for x in op.args)
 
@@ -150,7 +157,43 @@ def _overrides(op: Op) -> bool:
 
 
 def _decomposes(op: Op) -> bool:
-    return getattr(getattr(op.attr, "fn", None), "__name__", "") in ("eigh", "eig", "svd", "qr")
+    return op.name == "primitive" and op.attr.fn in (*_SPECTRA, np.linalg.qr)
+
+
+def _spectra(decisions: Decisions, mode: str) -> list[Op]:
+    """The decompositions whose derivative divides by the gaps between their values."""
+
+    def divides(op: Op) -> bool:
+        values = _values_of(op)
+        used = [y for y in op.results if mode == "hvp" or y is not values]
+        return any(map(decisions.activity.is_active, used))
+
+    found = (op for op in walk(decisions.function) if _decomposes(op) and op.attr.fn in _SPECTRA)
+    return list(filter(divides, found))
+
+
+def _values_of(op: Op) -> Var:
+    return op.results[min(_SPECTRA[op.attr.fn], len(op.results) - 1)]
+
+
+def _is_degenerate(b: Builder, op: Op) -> Atom:
+    """Whether two values meet. For singular values, zero counts as one more."""
+    values = _values_of(op)
+    whole, rank = slice(None, None, 1), len(values.type.shape)
+    sizes, stack = b.map(np.abs, values), [whole] * (rank - 1)
+    noise = b.product(
+        b.reduce(np.sum, sizes, [rank - 1]), float(np.finfo(values.type.dtype).eps) ** CLOSE
+    )
+    rows, columns = (b.getitem(values, [*stack, *axes]) for axes in ([whole, None], [None, whole]))
+    gaps = b.map(np.abs, b.minus(rows, columns))
+
+    def count(array: Var) -> Atom:
+        axes = len(array.type.shape)
+        bound = b.getitem(noise, [*stack, *[None] * (axes - len(stack))]) if stack else noise
+        return b.reduce(np.sum, b.map(operator.le, array, bound), range(axes))
+
+    found = b.plus(count(gaps), count(sizes)) if op.attr.fn is np.linalg.svd else count(gaps)
+    return b.map(operator.gt, found, b.product(*b.dims(values)))
 
 
 def _sign(kind: Kind, op: Op) -> Sign:
@@ -166,7 +209,7 @@ def _decisions(body: Block, wrt: Sequence[int] | None) -> Decisions:
 
 
 class Watch:
-    """Making it adds the parameter, the checks on searches, and all those in called functions."""
+    """Making it adds the parameter, and the checks that have to precede lowering."""
 
     def __init__(self, function: Block, wrt: Sequence[int], mode: str) -> None:
         self.wrt, self.mode, self.b = wrt, mode, Builder()
@@ -175,6 +218,7 @@ class Watch:
             body: _decisions(body, wrt if body is function else None) for body in bodies(function)
         }
         searches = {body: dict(decisions.searches()) for body, decisions in found.items()}
+        self._spectra = {op for decisions in found.values() for op in _spectra(decisions, mode)}
         for body in found:
             body.params.append(muted := Var(INT, "muted"))
             for call in calls_in(body):
@@ -183,7 +227,7 @@ class Watch:
             callee.facts.clear()
         self._histories: dict[Op, Var] = {}
         for body, tests in searches.items():
-            self._insert(body, body.params[-1], functools.partial(self._of_searches, tests))
+            self._insert(body, body.params[-1], functools.partial(self._before_lowering, tests))
             if body is not function:
                 self._check_points(body, body.params[-1], None)
 
@@ -201,7 +245,7 @@ class Watch:
             for kind, condition in finder.found(op, decisions):
                 self._check(_sign(kind, op), condition)
 
-        if any(sign.kind is not Kind.SEARCH for sign in self.bits):
+        if any(sign.kind not in (Kind.SEARCH, Kind.BASIS) for sign in self.bits):
             self._insert(body, muted, checked)
 
     def _insert(self, body: Block, muted: Var, handle: Callable[[Op], None]) -> None:
@@ -218,12 +262,14 @@ class Watch:
         visit(body)
         body.ops[:0] = self._start.ops
 
-    def _of_searches(self, searches: dict[Op, Op | None], op: Op) -> None:
+    def _before_lowering(self, searches: dict[Op, Op | None], op: Op) -> None:
         b = self.b
         b.source = op.source
         for test in (test for test, loop in searches.items() if loop is op):
             self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
         b.add(op)
+        if op in self._spectra:
+            self._check(_sign(Kind.BASIS, op), lambda: _is_degenerate(b, op))
         if op in searches:  # recursion has no place for a history, so it always shows the sign
             closed = _has_closed_in(b, op, self._histories[op]) if searches[op] else True
             self._check(_sign(Kind.SEARCH, op), lambda: closed)
@@ -242,7 +288,7 @@ class Watch:
         with b.inside() as block:
             if is_memory(shows := condition()):
                 shows = b.map(operator.gt, b.reduce(np.sum, shows, range(len(shows.type.shape))), 0)
-            if is_whole := any(is_memory(op.result) for op in block.ops):
+            if is_whole := any(is_memory(y) for op in block.ops for y in op.results):
                 b.check(b.map(operator.not_, shows), FloatingPointError, message)
         if is_whole:  # a sign that is muted costs nothing
             b.structure("if", [watching], [], [block, Block()])
