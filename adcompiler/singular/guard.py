@@ -112,6 +112,7 @@ class Trial:
             ),
             has_search=Kind.SEARCH in self.kinds and not self.real.has_overrides,
             has_guard=not self.kinds.isdisjoint((Kind.TIE, Kind.SMALL)),
+            has_zone=not self.kinds.isdisjoint((Kind.SMALL, Kind.NEAR, Kind.KEY)),
         )
         if judge.has_search and found.order > 1:  # the gradient itself may be flat
             gradient = self.derivative.first_order
@@ -119,7 +120,7 @@ class Trial:
             first = trial.run(np.zeros(self.point.size))
             if first is not None and (verdict := trial.verdict(first)).outcome is Outcome.FLAT:
                 return verdict
-        if judge.is_plainly_right():
+        if judge.is_plainly_right(judge.radii[0]):
             return Verdict(Outcome.STANDS)
         # Random draws, or state that each call advances, may make the next call another function.
         if (again := self.run(np.zeros(self.point.size))) is None:

@@ -18,7 +18,7 @@ Vector = np.ndarray[Any, Any]
 
 # Radii, relative to the size of each argument. The wide one clears any tiny threshold.
 WIDE, NARROW = 2.0**-9, 2.0**-15
-RADII = (WIDE, 2.0**-12, 2.0**-7, NARROW, 2.0**-18, 2.0**-21)
+RADII = (WIDE, 2.0**-7, 2.0**-12, NARROW, 2.0**-18, 2.0**-21)
 # Weights that extrapolate to the centre from 1, 2 and 4 radii.
 EVEN = np.array([64.0, -20.0, 1.0]) / 45
 EVEN_ERROR = np.array([4.0, -5.0, 1.0]) / 4.5  # ten times the difference from a lower order
@@ -138,12 +138,18 @@ class Judge:
     eps: float
     has_search: bool = False  # so the steps may be wrong at the neighbours too
     has_guard: bool = False  # which may stand at the edge of the function's domain
+    has_zone: bool = False  # a tolerance or a key, which near neighbours may be within
 
     @property
     def tolerance(self) -> float:
         return max(3e-7, 1e4 * self.eps)
 
-    def is_plainly_right(self, radius: float = WIDE) -> bool:
+    @property
+    def radii(self) -> tuple[float, float]:
+        """A loss at one exact point shows however near the neighbours are."""
+        return (WIDE, NARROW) if self.has_zone or self.has_search else (NARROW, WIDE)
+
+    def is_plainly_right(self, radius: float) -> bool:
         """Whether Simpson's rule over the slopes gives the change in the value."""
         if (pair := self.lines[0].at([radius, -radius])) is None:
             return False
@@ -176,20 +182,27 @@ class Judge:
 
     def verdict(self) -> Verdict:
         line, has_tried = self.lines[0], False
-        for radius in WIDE, NARROW:
+        for radius in self.radii:
             if self.is_plainly_right(radius):
                 break
             if self.has_search and self._is_flat(radius):
                 return Verdict(Outcome.FLAT)
-            if not has_tried and self._is_apart(radius):
+            if not has_tried and self._is_apart(radius) and self._is_explained():
                 if found := self._by_limit(_two_sided):
                     return found
                 has_tried = True
-        if any(line.at([radius, -radius]) for radius in (WIDE, NARROW)):
+        if any(line.at([radius, -radius]) for radius in self.radii):
             return Verdict(Outcome.STANDS)
         if self.has_guard and line.at([NARROW]) and (found := self._by_limit(_one_sided)):
             return found
         return Verdict(Outcome.STANDS if any(line.samples.values()) else Outcome.UNKNOWN)
+
+    def _is_explained(self) -> bool:
+        """Whether the signs account for a loss that wide neighbours show. A dead zone is none."""
+        if self.has_zone or not (pair := self.lines[0].at([NARROW, -NARROW])):
+            return True
+        gap = _norm(self.centre.derivative - (pair[0].derivative + pair[1].derivative) / 2)
+        return not gap <= self.tolerance * _norm(pair[0].derivative) or self._is_apart(NARROW)
 
     def _is_flat(self, radius: float) -> bool:
         """Whether the value moves smoothly at another rate than the steps give."""
@@ -220,6 +233,8 @@ class Judge:
                     best = found
             elif best is None and radius < WIDE and found.error <= self.tolerance * found.size:
                 return None  # a smooth neighbourhood that agrees
+            elif radius <= NARROW and found.error > 0.01 * found.size:
+                break  # a kink, a pole, or rounding error
             if best is not None and best.error <= 0.01 * self.tolerance * best.size:
                 break
         if best is None or not all(self._agrees(best, estimate, line) for line in self.lines[1:]):

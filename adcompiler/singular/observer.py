@@ -103,10 +103,9 @@ class Observer:
             self._of_arrays(op, a, b, result, sys._getframe(depth))
         elif op is operator.contains or (op in EQUALITIES and type(a) in _KEYS):
             is_hit = (result is True) != (op in _UNEQUAL)
-            if is_hit and any(
-                map(self._is_varied_key, (b,) if op is operator.contains else (a, b))
-            ):
-                self._tied(sys._getframe(depth))
+            keys = (b,) if op is operator.contains else (a, b)
+            if is_hit and any(map(self._is_varied_key, keys)):  # text holds only so many digits
+                self._tied(sys._getframe(depth), Kind.KEY if type(b) is str else Kind.TIE)
         elif type(result) is np.bool_:  # of arrays with no axes
             self._of_arrays(op, a, b, result, sys._getframe(depth))
 
@@ -115,9 +114,9 @@ class Observer:
             return any(map(self._is_varied_key, value.values() if type(value) is dict else value))
         return id(value) in self.table
 
-    def _tied(self, frame: Any) -> None:
+    def _tied(self, frame: Any, kind: Kind = Kind.TIE) -> None:
         if self._history(frame) is not None:
-            self.note(Kind.TIE, frame)
+            self.note(kind, frame)
 
     def _of_numbers(
         self, op: Any, x: Any, y: Any, is_mutual: bool, result: Any, frame: Any
@@ -248,7 +247,7 @@ class Observer:
         frame = sys._getframe(2)
         if (history := self._history(frame)) is not None and holds(self.tape, args[:2]):
             if is_close := bool(np.any(result)):
-                self.note(Kind.TIE if history.outcomes else Kind.SMALL, frame)
+                self.note(Kind.NEAR if history.outcomes else Kind.SMALL, frame)
             history.outcomes = not is_close
 
     def _extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:

@@ -351,7 +351,7 @@ class _Finder:
         is_mutual = decisions.is_influenced(y)
         if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
             if op.attr in EQUALITIES and isinstance(y, Var) and not is_mutual:
-                yield Kind.TIE, lambda: b.map(operator.eq, x, y)
+                yield Kind.KEY, lambda: b.map(operator.eq, x, y)
             return
         loop = decisions.exits.get(op.result)
 
@@ -368,7 +368,8 @@ class _Finder:
 
         is_tolerance = isinstance(y, Var) or 0 < abs(y) <= TINY
         if op.attr in EQUALITIES or not is_tolerance:
-            yield Kind.TIE, lambda: b.map(operator.eq, x, y)
+            is_key = isinstance(y, Var) and not any(map(decisions.activity.is_varied, op.args))
+            yield Kind.KEY if is_key else Kind.TIE, lambda: b.map(operator.eq, x, y)
             return
         if is_mutual and _is_size(x, decisions):  # a tolerance that grows with the values
             yield Kind.SMALL, lambda: at_first(b.map(operator.eq, x, 0.0))

@@ -35,7 +35,7 @@ def length_at_the_origin(x):
 
 
 def dead_zone(x):
-    return (0.0 if abs(x[0]) < 0.01 else x[0]) + 2.0 * x[0]
+    return (0.0 if abs(x[0]) < 5e-4 else x[0]) + 2.0 * x[0]
 
 
 def tiny_soft_threshold(x):
