@@ -17,6 +17,7 @@ from typing import Any
 
 import gast
 
+from adcompiler.runtime import versions
 from adcompiler.runtime.errors import Location, Obstacle, SourceError
 from adcompiler.runtime.recursion import deep_recursion
 
@@ -112,8 +113,7 @@ def _texts(fn: types.FunctionType) -> Iterator[tuple[str, Lines]]:
         yield file, tuple(linecache.getlines(fn.__globals__.get("__file__", "")))
     linecache.checkcache(file)
     yield file, tuple(linecache.getlines(file))
-    if typed_at_prompt := getattr(linecache, "_getlines_from_code", None):  # Python 3.13
-        yield file, tuple(typed_at_prompt(fn.__code__))
+    yield file, tuple(versions.lines_typed_at_prompt(fn.__code__))
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +17,7 @@ from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.rewrite.functions import rewritten
 from adcompiler.dynamic.semantics import calls, indexing, opaque, operators
 from adcompiler.frontend.jitted import frozen, functions, internals, rewriting
+from adcompiler.frontend.jitted.calls import Body, call_compiled, common_kind
 from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, U64, Kind, Path, Step
 from adcompiler.runtime.errors import SourceError, UnsupportedError
 
@@ -31,14 +32,14 @@ def substitute(fn: Any) -> Any:
     """What to call in place of a Numba function, or of a step of one."""
     if fn is sys.modules["numba"].prange:
         return range
-    if isinstance(fn, functions.Body):
+    if isinstance(fn, Body):
         return functools.partial(_helper, fn)
     if isinstance(fn, Step):
         return functools.partial(fn.run, RECORDED)
     return functools.partial(_called, fn) if internals.is_compiled(fn) else None
 
 
-def _helper(body: functions.Body, method: str, /, *args: Any, **kwargs: Any) -> Any:
+def _helper(body: Body, method: str, /, *args: Any, **kwargs: Any) -> Any:
     if method == "operate" and args[0] in _PLAIN:
         if type(args[2]) in _FLOATS and type(args[3]) in _FLOATS:  # by far the most frequent
             return getattr(operators, args[0])(args[2], args[3])
@@ -49,21 +50,13 @@ def _called(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not _is_varied(functions.function_of(fn), (*args, *kwargs.values())):
         return fn(*args, **kwargs)
     with np.errstate(all="ignore"):  # Numba gives no warnings
-        return functions.called(RECORDED, fn, args, kwargs)
+        return call_compiled(RECORDED, fn, args, kwargs)
 
 
 def _is_varied(function: functions.Function, args: Sequence[Any]) -> bool:
-    return holds(current(), args) or holds(current(), _data_within(function, set()))
-
-
-def _data_within(function: functions.Function, seen: set[int]) -> Iterator[Any]:
-    """The globals and captured values of a function, and of those that it calls."""
-    seen.add(id(function))
-    for _, _, value in function.outside.values():
-        if frozen.is_data(value):
-            yield value
-        elif internals.is_compiled(value) and id(inner := functions.function_of(value)) not in seen:
-            yield from _data_within(inner, seen)
+    """Or whether typed code has inlined it and given up: its effects must not happen again."""
+    tape = current()
+    return bool(tape.replay) or holds(tape, args) or holds(tape, function.data_within())
 
 
 class Recorded(Path):
@@ -90,13 +83,17 @@ class Recorded(Path):
         if type(container) not in (list, dict) or not container:
             return None
         items = container.values() if type(container) is dict else container
-        return functions.common_kind([self.kind(next(ends(items))) for ends in (iter, reversed)])  # type: ignore[operator]
+        return common_kind([self.kind(next(ends(items))) for ends in (iter, reversed)])  # type: ignore[operator]
 
     def call(self, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         return calls.callee(fn)(*args, **kwargs)
 
-    def call_compiled(self, fn: Any, /, *args: Any) -> Any:
-        return opaque.run(fn, args, {}, _VARIED_DRAW)
+    def draw(self, fn: Any, like: Any, args: Sequence[Any]) -> Any:
+        if holds(current(), args):
+            return opaque.run(fn, tuple(args), {}, _VARIED_DRAW)
+        return (
+            self.call(fn, *args) if current().replay and current().replay.knows(fn) else fn(*args)
+        )
 
     def is_constant(self, function: functions.Function, args: Sequence[Any]) -> bool:
         return not _is_varied(function, args)
@@ -147,10 +144,10 @@ class Recorded(Path):
     def default(self, fn: types.FunctionType, name: str) -> Any:
         return functions.Function(fn).parameters.parameters[name].default
 
-    def rely_on_globals(self, body: functions.Body) -> None:
+    def rely_on_globals(self, body: Body) -> None:
         """They are looked at afresh at each call."""
 
-    def run(self, body: functions.Body, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def run(self, body: Body, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function, fn = body.function, body.function.fn
         replaced = body.frozen.replacements(every_array=True) if body.frozen else {}
         self._refuse_varied_globals(body, replaced)
@@ -168,7 +165,7 @@ class Recorded(Path):
         twin = types.FunctionType(code, fn.__globals__, fn.__name__, None, closure)
         return rewritten(twin)(*args, **kwargs)
 
-    def _refuse_varied_globals(self, body: functions.Body, replaced: dict[str, Any]) -> None:
+    def _refuse_varied_globals(self, body: Body, replaced: dict[str, Any]) -> None:
         """What the plain call does with one depends on when Numba compiles the function."""
         fn = body.function.fn
         for name, value in body.function.outside.data().items():

@@ -15,12 +15,17 @@ from adcompiler.frontend.evaluate import arrays, calls, operators, subscripts
 from adcompiler.frontend.inputs.reading import Global
 from adcompiler.frontend.inputs.reading import Path as Route
 from adcompiler.frontend.jitted import frozen, functions, internals, rewriting
+from adcompiler.frontend.jitted.calls import Body, call_compiled, common_kind
 from adcompiler.frontend.jitted.path import Kind, Path, Step
+from adcompiler.frontend.python import callbacks, routes, samples
+from adcompiler.frontend.python.natures import Nature
 from adcompiler.frontend.state.machine import HOOKS, Machine
+from adcompiler.frontend.state.spelling import Spelling, Unspellable
 from adcompiler.frontend.state.values import (
     Builtin,
     Closure,
     Maybe,
+    Missing,
     Rows,
     Scope,
     Value,
@@ -29,9 +34,11 @@ from adcompiler.frontend.state.values import (
     is_dict,
     is_list,
     is_numeric,
+    is_scalar,
 )
 from adcompiler.ir import indexing
-from adcompiler.ir.nodes import Block, Var, type_of, walk
+from adcompiler.ir.attributes import Python
+from adcompiler.ir.nodes import Block, NotTyped, Var, type_of, variables, walk
 from adcompiler.ir.operations import WRITES, Result
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Scalar
@@ -55,7 +62,21 @@ def is_compiled(fn: Any) -> bool:
 
 
 def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
-    return functions.called(Typed(m), fn, args, kwargs)
+    """One that cannot be typed is simply called, if it is handed only numbers, none varied."""
+    mark = m.mark()
+    try:
+        return call_compiled(Typed(m), fn, args, kwargs)
+    except NotTyped:
+        given, function = (*args, *kwargs.values()), functions.function_of(fn)
+        shares_memory = any(map(frozen.arrays_in, function.data_within()))
+        if shares_memory or function.fn.__closure__ or not all(map(is_scalar, given)):
+            raise
+        if routes.is_varied(m, variables(given)):
+            raise
+        m.undo(mark)
+        if (result := callbacks.called(m, Nature.ACTS, fn, args, kwargs)) is Missing.UNBOUND:
+            raise
+        return result
 
 
 def _step(fn: Any) -> Builtin | None:
@@ -108,13 +129,25 @@ class Typed(Path):
             kind = getattr(content.element, "type", None)
             return Kind(kind.dtype) if isinstance(kind, Scalar) else None
         items = content.values() if isinstance(content, dict) else self.m.definite(content)
-        return functions.common_kind(list(map(self.kind, items)))
+        return common_kind(list(map(self.kind, items)))
 
     def call(self, fn: Any, /, *args: Value, **kwargs: Value) -> Value:
         return calls.call(self.m, fn, args, kwargs)
 
-    def call_compiled(self, fn: Any, /, *args: Value) -> Value:
-        self.m.refuse("a random number from Numba's generator")
+    def draw(self, fn: Any, like: Any, args: Sequence[Value]) -> Value:
+        """Through the log that the dynamic path replays. A trial of `fn` would use up a draw."""
+        m, spelling = self.m, Spelling(self.m)
+        if not m.target.repeats:
+            m.refuse("a random number from Numba's generator")
+        try:
+            log = spelling.place(m.inputs.log())
+            text = f"{log}({', '.join([spelling.of(fn), *spelling.arguments(args, {})])})"
+        except Unspellable:
+            m.refuse("a random draw with such arguments")
+        m.note_effect()
+        m.note_detour()
+        sample = samples.trial(m, like, args, {})
+        return callbacks.typed(m, spelling, "call", Python(text), m.site(fn), sample)
 
     def is_constant(self, function: functions.Function, args: Sequence[Value]) -> bool:
         return False  # inlined, it is as fast
@@ -248,12 +281,12 @@ class Typed(Path):
     def default(self, fn: types.FunctionType, name: str) -> Value:
         return self.m.inputs.default_of(fn, name)
 
-    def rely_on_globals(self, body: functions.Body) -> None:
+    def rely_on_globals(self, body: Body) -> None:
         inputs, function = self.m.inputs, body.function
         if function.dispatcher and ((changes := function.changes()) or function.outside.data()):
             inputs.guard(f"{inputs.named(function)}.changes() == {inputs.named(changes)}")
 
-    def run(self, body: functions.Body, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    def run(self, body: Body, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         m, function, fn = self.m, body.function, body.function.fn
         try:
             source = function.source

@@ -1,38 +1,30 @@
-"""A call of a Numba function: its signature, its globals, and the helper that its body calls."""
+"""What is kept of each Numba function: its rewritten form, and what its compilations froze."""
 
 from __future__ import annotations
 
 import functools
-import inspect
-import operator
 import types
 from collections.abc import Sequence
 from typing import Any
 
 import gast
-import numpy as np
 
 from adcompiler.frontend import source as sources
-from adcompiler.frontend.jitted import arithmetic, internals, library, loops, rewriting, ufuncs
-from adcompiler.frontend.jitted.arithmetic import converted, settled
-from adcompiler.frontend.jitted.frozen import Frozen, Outside, recovered
-from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, Kind, Path, Step, Value
-from adcompiler.rules.registry import Primitive, rule_of
+from adcompiler.frontend.jitted import internals, rewriting
+from adcompiler.frontend.jitted.frozen import Frozen, Outside, is_data, recovered
+from adcompiler.runtime import versions
 from adcompiler.runtime.recursion import deep_recursion
-
-Types = tuple[Any, ...]  # Numba's, of the arguments; None for one that has none
-_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 class Function:
     """A function that Numba compiles. With no dispatcher, it is compiled only as part of others."""
 
     def __init__(self, fn: types.FunctionType, dispatcher: Any = None) -> None:
-        self.fn, self.outside, self.parameters = fn, Outside(fn), inspect.signature(fn)
+        self.fn, self.outside, self.parameters = fn, Outside(fn), versions.signature(fn)
         self.dispatcher = dispatcher
         self.options: dict[str, Any] = dispatcher.targetoptions if dispatcher else {}
         self.locals: dict[str, Any] = dispatcher.locals if dispatcher else {}
-        self.bodies: dict[Any, Body] = {}
+        self.bodies: dict[Any, Any] = {}  # its helpers, by the types of its arguments
         self._frozen: dict[int, tuple[Any, Frozen]] = {}
         self._codes: dict[tuple[str, ...], types.CodeType] = {}
 
@@ -50,6 +42,17 @@ class Function:
         """The globals that differ from what its compilations have; as a rule, none."""
         found = map(self.frozen_in, self.compilations())
         return tuple((frozen, names) for frozen in found if (names := frozen.changed()))
+
+    def data_within(self) -> list[Any]:
+        """Its globals and captured values, and those of the functions that it calls."""
+        found, functions = [], [self]
+        for function in functions:
+            for _, _, value in function.outside.values():
+                if is_data(value):
+                    found.append(value)
+                elif internals.is_compiled(value) and function_of(value) not in functions:
+                    functions.append(function_of(value))
+        return found
 
     @functools.cached_property
     def has_several_returns(self) -> bool:
@@ -82,349 +85,3 @@ def function_of(fn: Any) -> Function:
     if known is None or known.dispatcher is not dispatcher:
         known = dispatcher._adcompiler = Function(dispatcher.py_func, dispatcher)
     return known
-
-
-class Body(Step):
-    """The helper of a rewritten function, for some types of arguments. See `rewriting`."""
-
-    def __init__(self, function: Function, given: Types, raises: bool, compiled: Any) -> None:
-        self.function, self.given, self.raises = function, given, raises
-        self.compiled = compiled  # the compilation and dispatcher that hold this code, if any
-        self.frozen = compiled and function.frozen_in(*compiled)
-        self._inferred: Any = None
-        self._plain: dict[Any, Function] = {}
-
-    def run(self, path: Path, method: str, /, *args: Value, **kwargs: Value) -> Value:  # type: ignore[override]
-        return getattr(self, method)(path, *args, **kwargs)
-
-    def operate(self, path: Path, name: str, is_inner: bool, *operands: Value) -> Value:
-        return arithmetic.operate(path, getattr(operator, name), self.raises, is_inner, operands)
-
-    def in_place(self, path: Path, name: str, target: Value, operand: Value) -> Value:
-        return arithmetic.in_place(path, getattr(operator, name), self.raises, target, operand)
-
-    def widened(self, path: Path, value: Value) -> Value:
-        return arithmetic.widened(path, value)
-
-    def listed(self, path: Path, *items: Value) -> Value:
-        return path.new_list(library.unified(path, items))
-
-    def span(self, path: Path, *ends: Value) -> slice:
-        return slice(*ends)
-
-    def declared(self, path: Path, name: str, value: Value) -> Value:
-        return as_declared(path, value, internals.kind_from(self.function.locals[name]))
-
-    def place(self, path: Path, base: Value, index: Value) -> Value:
-        return path.place(base, index)
-
-    def update(self, path: Path, name: str, place: Value, operand: Value) -> None:
-        (base, index, old, *_), fn = place, getattr(operator, name)
-        if arithmetic.is_plain_update(path, fn, old, operand):
-            path.update(fn, place, operand)
-        else:
-            self.store(path, arithmetic.in_place(path, fn, self.raises, old, operand), base, index)
-
-    def store(self, path: Path, value: Value, base: Value, index: Value) -> None:
-        kind, array = path.kind(value), path.kind(base)
-        if kind and array and array.dtype.kind in "iu" and kind.ndim is None:
-            value = converted(path, value, array.dtype)
-        elif kind and not array and kind.ndim is None and (held := path.entry_kind(base)):
-            if np.can_cast(kind.dtype, held.dtype, "same_kind"):
-                value = converted(path, value, held.dtype)
-            else:
-                cause = f"its items are {held.dtype}, to which Numba may convert a {kind.dtype}."
-                help = "fill it with floats from the start, as in `[0.0] * n`."
-                path.refuse("this assignment to an item of a list or dict", cause, help)
-        path.store(base, index, value)
-
-    def read(self, path: Path, number: int, value: Value) -> Value:
-        """A value that Numba may have converted, to the type of those that could be in its place.
-
-        Finding that out takes as long as half a compilation, so ordinary numbers do not ask.
-        """
-        kind = path.kind(value)
-        if kind is None or kind.dtype in (F64, I64, C128, BOOL):
-            return value
-        return self.read_exactly(path, number, value)
-
-    def read_exactly(self, path: Path, number: int, value: Value) -> Value:
-        kind = path.kind(value)
-        if kind is None or kind.ndim is not None or kind.dtype in (F64, C128):
-            return value
-        return as_declared(path, value, self.inferred(path).get(number))
-
-    def inferred(self, path: Path) -> dict[int | None, Any]:
-        """The kind of each numbered read, and under None that of the result."""
-        if self._inferred is None:
-            self._inferred = self._infer()
-        if isinstance(self._inferred, str):
-            help = "pass only numbers, arrays and tuples of them, and see that the plain call runs."
-            path.refuse("this use of a number whose type Numba infers", self._inferred, help)
-        return self._inferred
-
-    def _infer(self) -> dict[int | None, Any] | str:
-        if None in self.given:
-            return "the type that Numba gives one of the function's arguments is not known."
-        function, written = self.function, sources.source_of(self.function.fn)
-        with deep_recursion:
-            tree = rewriting.with_probes(written)
-            module = rewriting.in_binder(tree, function.fn.__code__.co_freevars)
-            code = rewriting.code_in(module, written.file)
-        fn = function.outside.with_values(self.frozen.replacements() if self.frozen else {}, code)
-        found = internals.inferred(fn, self.given, function.locals)
-        if isinstance(found, Exception):
-            return f"Numba cannot type the function: {str(found).strip().splitlines()[-1].strip()}"
-        kinds = {None: internals.kind_from(found[1])}
-        for name, given in found[0].items():
-            if probe := rewriting.PROBE_NAME.search(name):
-                kinds[int(probe[1])] = internals.kind_from(given)
-        return kinds
-
-    def call(
-        self, path: Path, fn: Value, is_inner: bool, /, *args: Value, **kwargs: Value
-    ) -> Value:
-        known = path.known(fn)
-        known = known if type(known).__hash__ is not None else None
-        if isinstance(known, np.ufunc) and known.nout == 1 and known.signature is None:
-            if len(args) == known.nin and not kwargs:
-                return arithmetic.operate(path, known, self.raises, is_inner, args)
-        args = tuple(_for_numpy(path, settled(path, x)) for x in args)
-        kwargs = {name: _for_numpy(path, x) for name, x in kwargs.items()}
-        if known is None:
-            return path.call(fn, *args, **kwargs)
-        return self._call_known(path, known, args, kwargs)
-
-    def _call_known(self, path: Path, fn: Any, args: Sequence[Value], kwargs: Any) -> Value:
-        if has_users_rule(fn):
-            return path.call(fn, *args, **kwargs)
-        if internals.is_compiled(fn):
-            return called(path, fn, args, kwargs, self)
-        if isinstance(fn, np.ufunc) and len(args) + len(kwargs) == fn.nin + 1 == fn.nargs:
-            *operands, out = *args, *kwargs.values()
-            if fn.signature is None and all(map(path.kind, (*operands, out))):
-                return arithmetic.into(path, fn, out, operands)
-        if fn in library.OPERATORS and not kwargs and len(args) < 3:
-            return arithmetic.operate(path, library.OPERATORS[fn], self.raises, False, args)
-        if fn is divmod:
-            return tuple(self.operate(path, name, False, *args) for name in ("floordiv", "mod"))
-        if fn is sum:
-            return self._call_plain(path, loops.total, args, kwargs)
-        if internals.is_overloaded(fn):
-            return self._call_overload(path, fn, args, kwargs)
-        return library.called(path, fn, args, kwargs)
-
-    def _call_plain(self, path: Path, fn: Any, args: Sequence[Value], kwargs: Any) -> Value:
-        if fn not in self._plain:
-            self._plain[fn] = Function(fn)
-        return evaluated(path, self._plain[fn], args, kwargs, self)
-
-    def _call_overload(self, path: Path, fn: Any, args: Sequence[Value], kwargs: Any) -> Value:
-        given, named = (
-            tuple(map(path.numba_type, args)),
-            {name: path.numba_type(x) for name, x in kwargs.items()},
-        )
-        key = fn, given, *named.items()
-        if key not in self._plain:
-            is_typed = None not in (*given, *named.values())
-            found = internals.implementation(fn, given, named) if is_typed else None
-            if found is None:
-                cause = "none of its overloads is known to take these arguments."
-                path.refuse(f"this call to `{fn.__name__}`", cause, "decorate it with `@njit`.")
-            self._plain[key] = (
-                function_of(found) if internals.is_compiled(found) else Function(found)
-            )
-        return evaluated(path, self._plain[key], args, kwargs, self)
-
-
-def has_users_rule(fn: Any) -> bool:
-    return isinstance(rule := rule_of(fn), Primitive) and rule.from_user
-
-
-def common_kind(kinds: Sequence[Kind | None]) -> Kind | None:
-    """That of the numbers in one container."""
-    if not kinds or any(kind is None or kind.ndim is not None for kind in kinds):
-        return None
-    return Kind(np.result_type(*(kind.dtype for kind in kinds)))  # type: ignore[union-attr]
-
-
-def _for_numpy(path: Path, value: Value) -> Value:
-    """Numba's types serve as dtypes."""
-    kind = internals.kind_from(value)
-    return kind.dtype if isinstance(kind, Kind) and kind.ndim is None else value
-
-
-def as_declared(path: Path, value: Value, kind: Any) -> Value:
-    """Numba converts numbers, also inside tuples, but never arrays."""
-    if isinstance(kind, Kind):
-        is_number = kind.ndim is None and (have := path.kind(value)) and have.ndim is None
-        return converted(path, value, kind.dtype) if is_number else value
-    if isinstance(kind, tuple) and isinstance(value, tuple) and len(kind) == len(value):
-        return tuple.__new__(type(value), map(functools.partial(as_declared, path), value, kind))
-    return value
-
-
-def _for_python(path: Path, value: Value) -> Value:
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_for_python(path, part) for part in value])
-    kind = path.kind(value)
-    return path.call(_PYTHON_TYPES[kind.dtype.kind], value) if kind and kind.ndim is None else value
-
-
-def called(
-    path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value], caller: Body | None = None
-) -> Value:
-    """A call of anything that Numba has compiled, from Python or from a `caller` in Numba."""
-    function = function_of(fn)
-    if function.options.get("forceobj"):
-        return path.call(function.fn, *args, **kwargs)
-    if not internals.is_dispatcher(fn):
-
-        def kernel(path: Path, compilation: Any, *entries: Value) -> Value:
-            return evaluated(path, function, entries, {}, None, compilation, raises=False)
-
-        def result_of(given: Types) -> Any:
-            return _body(function, given, None, None, False).inferred(path)[None]
-
-        return ufuncs.called(path, fn, kernel, result_of, args, kwargs)
-    result = evaluated(path, function, args, kwargs, caller)
-    return result if caller else _for_python(path, result)
-
-
-def evaluated(
-    path: Path,
-    function: Function,
-    args: Sequence[Value],
-    kwargs: dict[str, Value],
-    caller: Body | None = None,
-    compilation: Any = None,
-    raises: bool | None = None,
-) -> Value:
-    bound = _bound(path, function, args, kwargs)
-    names = list(bound.arguments)
-    given = tuple(path.numba_type(bound.arguments[name]) for name in names)
-    dispatcher = function.dispatcher
-    is_declared = compilation is not None
-    if internals.is_dispatcher(dispatcher) and internals.has_fixed_signatures(dispatcher):
-        compilation, is_declared = _declared_for(path, function, given), True
-    elif compilation is None:
-        compilation = _compiled_for(path, function, given, is_exact=caller is None)
-    if is_declared:
-        given = compilation.signature.args
-        for name, kind in zip(names, map(internals.kind_from, given), strict=True):
-            bound.arguments[name] = as_declared(path, bound.arguments[name], kind)
-    body = _body(function, given, compilation, caller, raises)
-    path.rely_on_globals(body)
-    if body.frozen and (lost := body.frozen.lost()):
-        path.refuse(
-            f"this call to `{function.fn.__name__}`",
-            f"`{'` or `'.join(lost)}` has changed since Numba compiled it, and the compiled "
-            "function still has the old value.",
-            "pass it as an argument, or call the function's `recompile()`.",
-        )
-    if caller and _is_callable_as_it_is(body) and path.is_constant(function, bound.args):
-        result = path.call_compiled(dispatcher, *bound.args)
-        compilation = compilation or _compiled_for(path, function, given, is_exact=False)
-        return as_declared(path, result, internals.kind_from(compilation.signature.return_type))
-    result = path.run(body, bound.args, bound.kwargs)
-    if compilation is not None:
-        return as_declared(path, result, internals.kind_from(compilation.signature.return_type))
-    if _is_ordinary(path, result) or not function.has_several_returns:
-        return result
-    return as_declared(path, result, body.inferred(path)[None])
-
-
-def _is_callable_as_it_is(body: Body) -> bool:
-    """Whether a call from Python does what this call from Numba would."""
-    function = body.function
-    if not internals.is_dispatcher(function.dispatcher) or (body.frozen and body.frozen.changed()):
-        return False
-    if function.options.get("no_cpython_wrapper"):  # as the implementation of an overload is
-        return False
-    inherits = not body.raises and "error_model" not in function.options
-    return not inherits and None not in map(internals.kind_from, body.given)
-
-
-def _is_ordinary(path: Path, value: Value) -> bool:
-    if isinstance(value, tuple):
-        return all(_is_ordinary(path, part) for part in value)
-    kind = path.kind(value)
-    return kind is None or kind.ndim is not None or kind.dtype in (F64, I64, C128, BOOL)
-
-
-def _bound(
-    path: Path, function: Function, args: Sequence[Value], kwargs: dict[str, Value]
-) -> inspect.BoundArguments:
-    try:
-        bound = function.parameters.bind(*args, **kwargs)
-    except TypeError as error:
-        path.fail(TypeError, str(error))
-    for name, parameter in function.parameters.parameters.items():
-        if name not in bound.arguments and parameter.default is not parameter.empty:
-            bound.arguments[name] = path.default(function.fn, name)
-    bound.apply_defaults()
-    return bound
-
-
-def _body(
-    function: Function, given: Types, compilation: Any, caller: Body | None, raises: bool | None
-) -> Body:
-    if raises is None:
-        inherited = "python" if caller is None or caller.raises else "numpy"
-        model = function.options.get("error_model", inherited)
-        raises = model == "python" and not function.options.get("parallel")
-    compiled = compilation and (compilation, function.dispatcher)
-    if caller and function.options.get("inline") == "always":
-        compiled = caller.compiled
-    key = given, raises, compiled and id(compiled[0])
-    if key not in function.bodies:
-        function.bodies[key] = Body(function, given, raises, compiled)
-    return function.bodies[key]
-
-
-def _declared_for(path: Path, function: Function, given: Types) -> Any:
-    """The compilation to whose signature Numba converts these arguments."""
-    options = [c for c in function.compilations() if len(c.signature.args) == len(given)]
-    if len(options) == 1 and all(map(_may_convert, given, options[0].signature.args)):
-        return options[0]
-    if None in given:
-        cause = "the type that Numba gives one of its arguments is not known."
-        path.refuse(f"this call to `{function.fn.__name__}`", cause, "give it one signature.")
-    if (k := internals.closest(tuple(c.signature.args for c in options), given)) is None:
-        path.fail(TypeError, f"No matching definition for argument type(s) {given}")
-    return options[k]
-
-
-def _may_convert(given: Any, declared: Any) -> bool:
-    have, want = internals.kind_from(given), internals.kind_from(declared)
-    if not isinstance(have, Kind) or not isinstance(want, Kind):
-        return True
-    return have == want or (have.ndim is want.ndim is None and have.dtype.kind != "c")
-
-
-def _compiled_for(path: Path, function: Function, given: Types, is_exact: bool) -> Any:
-    """The compilation that the plain call would run, or None if it would make a new one."""
-
-    def fitting(keeps_layout: bool) -> list[Any]:
-        ours = [t and internals.plain(t, keeps_layout) for t in given]
-        return [
-            compilation
-            for compilation in function.compilations()
-            if all(
-                t is None or t == internals.plain(theirs, keeps_layout)
-                for t, theirs in zip(ours, compilation.signature.args, strict=True)
-            )
-        ]
-
-    found = fitting(False)
-    if not any(function.frozen_in(c).changed() for c in found):
-        return found[0] if found and None not in given else None
-    exact = fitting(True)
-    if is_exact and not path.is_typed:
-        found = exact
-    found = exact or found
-    changes = {function.frozen_in(c).changed() for c in found}
-    if len(found) > 1 and len(changes) > 1 or (is_exact and not exact and path.is_typed):
-        cause = "Numba has compiled it more than once, with other values of its globals."
-        path.refuse(f"this call to `{function.fn.__name__}`", cause, "call its `recompile()`.")
-    return found[0] if found else None

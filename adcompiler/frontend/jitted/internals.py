@@ -203,7 +203,7 @@ def _templates(fn: Any) -> list[Any]:
 @functools.lru_cache(maxsize=1)
 def _users_templates(count: int) -> dict[int, list[Any]]:
     """By the id of the function that each overloads, which Numba keeps alive."""
-    found = collections.defaultdict(list)
+    found: dict[int, list[Any]] = collections.defaultdict(list)
     for fn, kind in sys.modules["numba.core.typing.templates"].builtin_registry.globals[:count]:
         for template in getattr(kind, "templates", ()):
             if chooser := getattr(template, "_overload_func", None):
@@ -250,18 +250,17 @@ def holds_copy(code: str, array: np.ndarray[Any, Any]) -> bool:
     return f'c"{"".join([_ESCAPES[c] for c in array.tobytes("A")])}"' in code
 
 
-def constants_in(code: str) -> collections.Counter[Any]:
-    """The numbers of each instruction, and the tables. Names differ from one compilation to the
-    next, and so may the order of instructions."""
-    found: collections.Counter[Any] = collections.Counter()
+def constants_in(code: str) -> list[Any]:
+    """The tables, and the numbers of each function. Names differ between two compilations."""
+    functions: list[list[Any]] = []
     for line in code.splitlines():
         if line.startswith("@.const.array.data"):
-            found[line.partition("=")[2]] += 1
-        elif line.startswith("  ") and not re.search("inttoptr|picklebuf|getelementptr", line):
-            words = line.rpartition(" = ")[2].split()
-            if numbers := _NUMBER.findall(line):
-                found[words[0], *sorted(numbers)] += 1
-    return found
+            functions.append([line.partition("=")[2]])
+        elif line.startswith("define "):
+            functions.append([])
+        elif line.startswith("  ") and not re.search("inttoptr|picklebuf", line):
+            functions[-1] += _NUMBER.findall(line)
+    return sorted(functions)
 
 
 def compiled_afresh(dispatcher: Any, fn: types.FunctionType, compilation: Any) -> Any:

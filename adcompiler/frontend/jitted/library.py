@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.jitted import arithmetic, internals
+from adcompiler.frontend.jitted import arithmetic, internals, loops
 from adcompiler.frontend.jitted.arithmetic import converted
 from adcompiler.frontend.jitted.path import F64, I64, Kind, Path, Value
 
@@ -26,7 +26,7 @@ _MATH[math.pow] = np.power
 _OF_NUMBERS = {int, float, complex, abs, round, *(f for f in vars(math).values() if callable(f))}
 _KEEP_FLOAT64 = {*_OF_NUMBERS} - {math.modf, math.frexp}
 _SCALAR_TYPES = {np.dtype(code).type for code in "?bhilqBHILQfdFD"}
-_GENERATORS = np.random.mtrand._rand, random._inst  # type: ignore[attr-defined]
+_OLD_NAMES = {"ranf": "random", "sample": "random"}
 
 
 def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -34,7 +34,7 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     kinds: Any = list(map(path.kind, args))
     if isinstance(kind := internals.kind_from(fn), Kind):  # as in `numba.float32(x)`
         fn = kind.dtype.type
-    if any(getattr(fn, "__self__", None) is generator for generator in _GENERATORS):
+    if _is_from(np.random, fn) or _is_from(random, fn):
         return _drawn(path, fn, args, kwargs)
     if not kwargs and args and None not in kinds:
         if fn in _SCALAR_TYPES and len(args) == 1 and kinds[0].ndim is None:
@@ -103,11 +103,24 @@ def _clip(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> 
     )
 
 
+def _argsort(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+    """Numba has its own order for equal entries. In a short array it leaves them as they are."""
+    if len(args) != 1 or kinds[0].ndim != 1:
+        return None
+    order = path.call(fn, *args, kind="stable")
+    if path.is_typed:
+        path.assume(path.call(loops.is_only_order, args[0], order), "a long array with ties")
+    elif not loops.is_only_order(args[0], order):
+        order[:] = internals.caller_of(fn, 1, ())(args[0])
+    return order
+
+
 _SPECIAL: dict[Any, Callable[..., Value]] = {
     builtins.max: _extreme,
     builtins.min: _extreme,
     np.where: _where,
     np.clip: _clip,
+    np.argsort: _argsort,
 }
 
 
@@ -132,8 +145,12 @@ def _typed(path: Path, cls: type, *declared: Value) -> Value:
     return path.call(cls)
 
 
-# Each of these is `first + spread * standard`, which lets a derivative through its parameters.
-_NORMAL = {"normal": ("loc", "scale"), "gauss": ("mu", "sigma"), "normalvariate": ("mu", "sigma")}
+# Each is `first + spread * standard`, which lets a derivative through its parameters.
+_SCALED = {"normal": 2, "gauss": 2, "normalvariate": 2, "uniform": 2, "exponential": 1}
+
+
+def _is_from(module: Any, fn: Any) -> bool:
+    return vars(module).get(getattr(fn, "__name__", None)) is fn and not isinstance(fn, type)
 
 
 def _drawn(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -141,10 +158,17 @@ def _drawn(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
 
     def draw(*given: Value) -> Value:
         caller = internals.caller_of(fn, len(given), tuple(kwargs))
-        return path.call_compiled(caller, *given, *kwargs.values())
+        return path.draw(caller, like, (*given, *kwargs.values()))
 
-    name = fn.__name__
-    count = 1 if name == "exponential" else 2 if name in (*_NORMAL, "uniform") else 0
+    def like(*given: Any) -> Any:
+        spare = np.random.RandomState(0) if _is_from(np.random, fn) else random.Random(0)
+        count = len(given) - len(kwargs)
+        return getattr(spare, name)(*given[:count], **dict(zip(kwargs, given[count:], strict=True)))
+
+    name = _OLD_NAMES.get(fn.__name__, fn.__name__)
+    if name == "shuffle" and path.is_typed:
+        path.assume(False, "a shuffle by Numba's generator")
+    count = _SCALED.get(name, 0)
     kinds = list(map(path.kind, args[:count]))
     if not count or len(kinds) < count or any(k is None or k.ndim is not None for k in kinds):
         return draw(*args)

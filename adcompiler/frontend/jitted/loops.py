@@ -44,6 +44,12 @@ def divisor_of_power(base: Any, exponent: Any) -> Any:
     return base if exponent < 0 else 1
 
 
+def is_only_order(array: Any, order: Any) -> Any:
+    """Whether Numba's `argsort` must give this stable one: it sorts up to 15 by insertion."""
+    ascending = array[order]
+    return len(array) <= 15 or np.all(ascending[1:] > ascending[:-1])
+
+
 def total(iterable: Any, start: Any = 0) -> Any:
     """`sum`, which is itself evaluated with Numba's meaning."""
     for item in iterable:

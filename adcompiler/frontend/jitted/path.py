@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 if TYPE_CHECKING:
-    from adcompiler.frontend.jitted.functions import Body, Function
+    from adcompiler.frontend.jitted.calls import Body
+    from adcompiler.frontend.jitted.functions import Function
 
 Value = Any  # a real value, or what the typed path knows of one
 
@@ -61,8 +62,8 @@ class Path(abc.ABC):
         """With Python's meaning."""
 
     @abc.abstractmethod
-    def call_compiled(self, fn: Any, /, *args: Value) -> Value:
-        """Really call a Numba function, which has an effect. No derivative passes through it."""
+    def draw(self, fn: Any, like: Any, args: Sequence[Value]) -> Value:
+        """Really call a Numba function that uses its generator. `like` gives such a result too."""
 
     @abc.abstractmethod
     def is_constant(self, function: Function, args: Sequence[Value]) -> bool:

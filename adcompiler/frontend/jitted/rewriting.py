@@ -101,7 +101,8 @@ def _own_copy(source: Source) -> Node:
 def _merged_reads(tree: Node) -> dict[Node, int]:
     """Number the reads at which Numba may have given several values one common type."""
     assignments: collections.Counter[str] = collections.Counter()
-    reads, pending = [], [tree.args, *tree.body]
+    reads: list[Node] = []
+    pending = [tree.args, *tree.body]
     tests: set[Node] = set()  # only their truth matters
     while pending:
         node = pending.pop()
@@ -136,7 +137,7 @@ def _load(name: Node) -> Node:
 
 
 def _helper(at: Node, method: str, *args: Any, keywords: Any = ()) -> Node:
-    given = [a if isinstance(a, ast.AST) else ast.Constant(a) for a in (method, *args)]
+    given: list[Node] = [a if isinstance(a, ast.AST) else ast.Constant(a) for a in (method, *args)]
     return _at(at, ast.Call(ast.Name(HELPER, ast.Load()), given, list(keywords)))
 
 
@@ -157,7 +158,7 @@ class _Rewriter(ast.NodeTransformer):
     def casts(self, target: Node) -> list[Node]:
         """Convert those of the variables just assigned whose type is declared."""
         names = [
-            _at(node, ast.Name(getattr(node, "id", None) or node.arg, ast.Store()))
+            _at(node, ast.Name(node.arg if isinstance(node, ast.arg) else node.id, ast.Store()))
             for node in ast.walk(target)
             if isinstance(node, ast.arg)
             or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
@@ -173,7 +174,7 @@ class _Rewriter(ast.NodeTransformer):
     def operand(self, node: Node) -> Node:
         """Numba computes an array expression entry by entry, so this may not become an array."""
         new = self.visit(node)
-        if new is not node and isinstance(new, ast.Call):
+        if new is not node and hasattr(new, "func"):
             if new.args[0].value in ("operate", "call"):
                 new.args[2].value = True
         return new
@@ -223,6 +224,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: Node) -> Node:
         name = getattr(node.func, "attr", getattr(node.func, "id", None))
+        if isinstance(node.func, ast.Attribute) and name == "argsort":
+            if not node.args and not node.keywords:
+                return _helper(node, "argsort", self.visit(node.func.value))
         args = list(map(self.operand, node.args))
         if name in ("full", "array", "asarray"):  # a hint only: it is right of any call
             args[-1:] = map(self.exactly, args[-1:])
