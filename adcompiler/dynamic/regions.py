@@ -40,6 +40,9 @@ ENTRY = 80  # of entering a region, and sweeping it
 ENTRIES_COPIED = 40  # for the price of one operation
 COMPILING = {True: 400, False: 4000}  # the work that must be in sight, with and without a loop
 MOST_SIGNATURES = 8
+MOST_REFUSALS = 3  # of one outline, after which it is traced no more
+MOST_INSPECTED = 500  # objects, whatever an entry saves
+FIRST_ENTRY = 8  # at which code with no loop of its own is traced
 MOST_CHOICES_OF_VARIED = 4
 
 
@@ -68,6 +71,10 @@ class Compiled:
             self._pieces[outline, id(namespace)] = found
         piece, programs = found
         if (known := programs.known(self.target, piece, (), variables)) is None:
+            entries = programs.entries.get(self.target, ())
+            refusals = [e.program for e in entries if isinstance(e.program, NotTyped)]
+            if len(refusals) >= MOST_REFUSALS:
+                raise NotTyped(refusals[0].obstacle.what, refusals[0].obstacle.where)
             varied = [name for name, value in variables.items() if holds(current(), (value,))]
             known = programs.find(self.target, piece, (), variables, varied)
         entry, gathered = known
@@ -86,6 +93,8 @@ class _History:
 
     waits: int = 0  # entries to let pass: after each failure, twice as many
     patience: int = 1
+    entries: int = 0
+    saved: int = 0  # by the latest entry
     work: int = 0
     runs: int = 0
     always_pays: bool = False
@@ -112,6 +121,9 @@ class Offload:
 
     def enter(self, tape: Tape, outline: Outline, frame: types.FrameType) -> dict[str, Any] | None:
         history = self._histories[outline]
+        history.entries += 1
+        if not outline.has_loop and history.entries < FIRST_ENTRY and not self.compiled.limit:
+            return None
         if history.waits:
             history.waits -= 1
             return None
@@ -143,9 +155,11 @@ class Offload:
             raise Declined("a list that grows is reached in two ways")
         if not set(np.geterr().values()) <= {"ignore", "warn"}:
             raise Declined("NumPy is to raise floating-point errors")
-        if tape.has_gaps or tape.keys or region.has_copies:
+        if tape.keys or region.has_copies or tape.has_tainted_objects():
             names = set(frame.f_code.co_names)
-            self._require_untainted(tape, [*variables.values(), *named_in(frame.f_globals, names)])
+            self._require_untainted(
+                tape, [*variables.values(), *named_in(frame.f_globals, names)], history.saved
+            )
         if holds(tape, [leaves[k] for k in region.whole]):
             raise Declined("Python would read an object that holds varied values")
         calls = region.program.calls
@@ -158,7 +172,7 @@ class Offload:
                 leaves[calls.generators].undo()
             if calls.log is not None:
                 tape.replay.add(leaves[calls.log].made)
-                tape.callees.clear()
+                tape.forget()
             if isinstance(failure, Declined):
                 self.compiled.learn(outline, frame.f_globals, region, failure)
             raise
@@ -169,7 +183,7 @@ class Offload:
         return {name: value for name, value in pairs if value is not Missing.UNBOUND}
 
     def _pays(self, region: Region, leaves: list[Any], history: _History) -> bool:
-        saved = work.estimate(region.program.function, leaves)
+        saved = history.saved = work.estimate(region.program.function, leaves)
         cost = ENTRY + len(leaves) + sum(len(leaves[k]) for k in region.lists) // 4
         copying = sum(np.size(leaves[k]) for k in region.used) // ENTRIES_COPIED
         if saved < cost + (copying if history.runs else 0):
@@ -182,13 +196,15 @@ class Offload:
         history.always_pays = saved >= cost + copying
         return True
 
-    def _require_untainted(self, tape: Tape, handed: list[Any]) -> None:
+    def _require_untainted(self, tape: Tape, handed: list[Any], most: int) -> None:
         """Text, objects and keys are constants to typed code, even if made of varied values."""
-        for found in reachable(handed):
+        for count, found in enumerate(reachable(handed)):
+            if count > max(most, MOST_INSPECTED):
+                raise Declined("it can reach too many objects to see that none is varied")
             if id(found) in tape.keys or (id(found) in tape.table and not trees.is_float(found)):
                 raise Declined("it can reach something other than a float that is varied")
             if _is_read_by_copy(found) and holds(tape, (found,)):
-                raise Declined("a structured array or sparse matrix holds varied values")
+                raise Declined("a structured array or an object of SciPy holds varied values")
 
     def _is_tainted(self, tape: Tape, refs: list[Ref]) -> bool:
         """Whether one comes from an obstacle. One step for a region would spread that too far."""
@@ -248,7 +264,7 @@ class Offload:
 def _is_read_by_copy(value: Any) -> bool:
     if type(value) is np.ndarray:
         return bool(value.dtype.names)
-    return values.is_sparse(value)
+    return str(type(value).__module__).startswith(("scipy.", "numpy.polynomial"))
 
 
 def _back_off(history: _History) -> None:

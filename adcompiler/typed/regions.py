@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import gast
+
 from adcompiler.analysis.activity import WORLD, Activity
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.evaluate import statements
@@ -42,6 +44,11 @@ class Outline:
     @property
     def is_loop(self) -> bool:
         return self.results != (scopes.RETURNED,)
+
+    @functools.cached_property
+    def has_loop(self) -> bool:
+        kinds = gast.For, gast.While, gast.comprehension
+        return any(isinstance(node, kinds) for part in self.body for node in gast.walk(part))
 
     @functools.cached_property
     def where(self) -> Location:

@@ -12,6 +12,7 @@ import ctypes
 import functools
 import operator
 import os
+import sys
 import time
 import weakref
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from adcompiler.dynamic.record.obstacles import Obstructed, Reason, here
 from adcompiler.runtime.errors import ADError, UnsupportedError
 
 _LARGE_BYTES = 4096
+_UNHELD = (lambda kept: sys.getrefcount(kept[0]))([object()])  # references, if a list alone has it
 # Sums of many adjoints would drift in less than double precision.
 _WIDER = {np.dtype(narrow): np.dtype(wide) for narrow, wide in ("ed", "fd", "FD")}
 
@@ -122,6 +124,7 @@ class Tape:
         self.memos: dict[Any, Any] = {}  # what stands in for the cache of each memoized function
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`
+        self.tainted: list[int] = []  # the slots of text and objects that may still be in use
         self.exposed: list[Any] = []  # arrays whose address has been taken
         # Varied arrays whose memory another kind of object owns, after their bounds, in order.
         self.borrowed: list[tuple[int, int, Any]] = []
@@ -133,6 +136,12 @@ class Tape:
         """Drop what was learnt about functions and classes."""
         for learnt in (self.readers, self.writers, self.callees, self.methods):
             learnt.clear()
+
+    def has_tainted_objects(self) -> bool:
+        """Whether the program still holds something varied that is no float."""
+        while self.tainted and sys.getrefcount(self.values[self.tainted[-1]]) <= _UNHELD:
+            self.tainted.pop()
+        return bool(self.tainted)
 
     def root(self, array: Any) -> Any:
         """As `root_of`. But of two arrays made over one buffer, the one that was varied first."""
@@ -188,6 +197,8 @@ class Tape:
                 return ref
         elif isinstance(value, complex | np.complexfloating):
             ref = ComplexSlot(slot)
+        elif not isinstance(value, float | np.floating):
+            self.tainted.append(slot)
         self.table[id(value)] = ref
         self.values.append(value)
         return ref

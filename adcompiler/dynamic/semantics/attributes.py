@@ -118,7 +118,8 @@ def _without_hooks(owner: Any, name: str) -> Any:
 def _described(descriptor: Any, owner: Any, name: str) -> Any:
     if type(descriptor).__get__ is property.__get__ and descriptor.fget is not None:
         is_followed = is_seen(descriptor.fget) or helpers_of_numpy.has_python_body(descriptor.fget)
-        if is_followed or not trees.is_foreign(type(owner).__module__):
+        module = type(owner).__module__
+        if is_followed or module == "inspect" or not trees.is_foreign(module):
             return calls.callee(descriptor.fget)(owner)
         return opaque.run(getattr, (owner, name), {}, _unknown(name), only_reads=True)
     if type(descriptor) is functools.cached_property:
@@ -200,6 +201,8 @@ def writer(cls: type, name: str) -> Function:
         return _set_on_array
     if issubclass(cls, type):
         return _set_on_class
+    if cls is types.FunctionType and name in ("__code__", "__defaults__", "__kwdefaults__"):
+        return _set_on_function
     if cls in weakref.ProxyTypes:
         return lambda proxy, name, value: assign(value, behind_proxy(proxy), name)
     if isinstance(
@@ -252,6 +255,11 @@ def _set_on_class(cls: type, name: str, value: Any) -> None:
     setattr(cls, name, value)
     if callable(value) or hasattr(type(value), "__get__"):
         current().forget()
+
+
+def _set_on_function(fn: Any, name: str, value: Any) -> None:
+    setattr(fn, name, value)
+    current().forget()
 
 
 def _set_on_array(array: Any, name: str, value: Any) -> None:

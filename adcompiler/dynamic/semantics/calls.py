@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import sys
 import types
 from typing import Any
 
@@ -21,6 +22,7 @@ from adcompiler.dynamic.semantics import (
     library,
     mappings,
     opaque,
+    outside,
     pandas_objects,
     primitives,
     protocols,
@@ -85,17 +87,13 @@ def callee(fn: Any) -> Any:
 
 def _made_already(fn: Any, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Account for what compiled code handed to `fn`, as if the call were made now."""
-    if fn is print and "file" not in kwargs or _is_within(opaque.module_of(fn), _AS_IS_MODULES):
+    is_on_screen = fn is print and not outside.can_be_read_back(kwargs.get("file") or sys.stdout)
+    if (is_on_screen and "file" not in kwargs) or _is_within(opaque.module_of(fn), _AS_IS_MODULES):
         return result()
+    if type(fn) is types.MethodType:
+        fn, args = fn.__func__, (fn.__self__, *args)
 
-    def made(*args: Any, **kwargs: Any) -> Any:
-        return result()
-
-    made.__name__ = opaque.name_of(fn)
-    owner = getattr(fn, "__self__", None)
-    return opaque.run(
-        made, args if isinstance(owner, types.ModuleType | None) else (owner, *args), kwargs
-    )
+    return opaque.run(fn, args, kwargs, instead=result)
 
 
 def _afresh(tape: Tape, fn: Any) -> Any:
@@ -173,6 +171,8 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     module = fn.__globals__.get("__name__") if cls is types.FunctionType else opaque.module_of(fn)
     if _is_within(module, ("logging",)) and cls is types.FunctionType:
         return functools.partial(text.log, fn)
+    if module == "inspect" and not opaque.name_of(fn).startswith("getmembers"):
+        return fn  # which looks at things, and runs none of their code
     if _is_within(module, _AS_IS_MODULES) and not _runs_users_code(fn, module):
         return wrappers.progress_bar(fn) if isinstance(fn, type) and "tqdm" in module else fn
     if _is_within(module, _PLOTTING):

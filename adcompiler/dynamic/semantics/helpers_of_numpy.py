@@ -57,7 +57,6 @@ def follow(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         run = functools.partial(classes.construct, fn) if isinstance(fn, type) else rewritten(fn)
     except SourceError:
         return library.with_no_rule(fn, args, kwargs)
-    tape.has_gaps |= isinstance(fn, type)  # typed code must not take the object for a constant
     outermost = tape.library_call
     tape.library_call = outermost or fn
     try:

@@ -14,7 +14,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,15 +57,17 @@ def run(
     kwargs: dict[str, Any],
     reason: Reason | None = None,
     only_reads: bool = False,
+    instead: Callable[[], Any] | None = None,
 ) -> Any:
+    """`fn(*args, **kwargs)`; or `instead()`, which gives the result of such a call."""
     tape, handed = current(), [fn, *args, *kwargs.values()]
     if type(fn) is types.FunctionType and not trees.is_foreign(fn.__module__):
         handed = [fn, *_used(fn, args, kwargs)]
     if not tape.files and not holds(tape, handed):
-        return fn(*args, **kwargs)
+        return fn(*args, **kwargs) if instead is None else instead()
     is_for_effect = not only_reads and not _ONLY_READS.match(name_of(fn))
     effects = _Effects(only_reads, only_reads or _is_trusted(fn, kwargs), args[:is_for_effect])
-    return _run(lambda: fn(*args, **kwargs), handed, reason, effects)
+    return _run(instead or (lambda: fn(*args, **kwargs)), handed, reason, effects)
 
 
 def _used(fn: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

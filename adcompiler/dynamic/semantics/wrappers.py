@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic.record.reach import (
+    ATOMS,
     behind_proxy,
     holds,
     is_numba_function,
@@ -38,8 +39,8 @@ from adcompiler.dynamic.semantics import (
 MEMOIZED = type(functools.cache(abs))
 _SUBSCRIPTED = type(typing.SupportsAbs[float])  # as `Box[float]` is, for a generic class
 _ONLY_MOVES = re.compile(
-    r"LOAD_(FAST\w*|CONST|SMALL_INT)|BUILD_(TUPLE|LIST|MAP|CONST_KEY_MAP)|LIST_\w+|DICT_MERGE"
-    r"|MAP_ADD|RESUME|NOP|PUSH_NULL|PRECALL|KW_NAMES|COPY_FREE_VARS|RETURN_VALUE|CALL_INTRINSIC_1"
+    r"LOAD_(FAST\w*|CONST|SMALL_INT|GLOBAL)|BUILD_(TUPLE|LIST|MAP|CONST_KEY_MAP)|LIST_\w+|DICT_MERGE"
+    r"|MAP_ADD|RESUME|NOP|PRECALL|KW_NAMES|RETURN_VALUE|CALL\w*|STORE_FAST|POP_TOP"
 )
 
 
@@ -72,22 +73,23 @@ def unwrapped(fn: Any) -> Function | None:
 def without_source(fn: Any) -> Function | None:
     """A twin of a function that only hands its arguments on, as generated wrappers do."""
     code, steps = fn.__code__, list(dis.get_instructions(fn))
-    loads = [step for step in steps if step.opname.startswith("LOAD_")]
-    rest = [step for step in steps if not _ONLY_MOVES.fullmatch(step.opname)]
-    if len(rest) != 2 or rest[0] is not loads[0] or not rest[1].opname.startswith("CALL"):
-        return None
     count = code.co_argcount + code.co_kwonlyargcount
     starred = code.co_varnames[count] if code.co_flags & inspect.CO_VARARGS else None
     is_packed = starred or any("TUPLE" in step.opname + step.argrepr for step in steps)
-    if rest[1].opname == "CALL_FUNCTION_EX" and not is_packed:
-        return None
-    for step, after in itertools.pairwise(steps):  # unpacking anything else may compute
+    for step, after in itertools.pairwise(steps):  # unpacking anything but `*args` may compute
         is_unpacked = after.opname in ("LIST_EXTEND", "CALL_FUNCTION_EX")
-        if is_unpacked and "FAST" in step.opname and step.argval != starred:
+        if not _ONLY_MOVES.fullmatch(step.opname) or (is_unpacked and not is_packed):
             return None
-    if rest[0].opname != "LOAD_GLOBAL" or rest[0].argval not in fn.__globals__:
-        return None
-    scope = {rest[0].argval: calls.callee(fn.__globals__[rest[0].argval])}
+        if is_unpacked and step.opname.startswith(("LOAD_FAST", "CALL")) and step.argval != starred:
+            if after.opname != "CALL_FUNCTION_EX" or "TUPLE" not in step.argrepr:
+                return None
+    scope = {}
+    for step in filter(lambda step: step.opname == "LOAD_GLOBAL", steps):
+        if (name := step.argval) not in fn.__globals__:
+            return None
+        is_called = (step.arg or 0) & 1  # any other callee would need a `PUSH_NULL`
+        if is_called or name not in scope:
+            scope[name] = calls.callee(fn.__globals__[name]) if is_called else fn.__globals__[name]
     twin = types.FunctionType(code, scope, fn.__name__, fn.__defaults__, fn.__closure__)
     twin.__kwdefaults__ = fn.__kwdefaults__
     return twin
@@ -114,16 +116,24 @@ def _where_varied(fast: Any, recorded: Function) -> Function:
 def _memoized(fn: Any) -> Function:
     """The real cache must neither keep a varied result, nor hand back one that is not."""
 
+    constant: dict[Any, Any] = {}  # the calls that the real cache has been given
+
     def recorded(_slots: Any, /, *args: Any, **kwargs: Any) -> Any:
         return calls.callee(fn.__wrapped__)(*args, **kwargs)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         tape = current()
-        if not holds(tape, (*args, *kwargs.values(), fn.__wrapped__)):
+        given = (*args, *kwargs.values())
+        key = (*kwargs, *(v if type(v) in ATOMS else id(v) for v in given))
+        is_new = key not in constant or mappings.varied_in(tape, given)
+        if not is_new and fn.cache_info().currsize != fn.cache_info().maxsize:
+            return fn(*args, **kwargs)  # a hit, whatever its arguments can reach by now
+        if not holds(tape, (*given, fn.__wrapped__)):
+            constant[key] = given
             return fn(*args, **kwargs)
         if fn not in tape.memos:
             tape.memos[fn] = functools.lru_cache(**fn.cache_parameters())(recorded)
-        return tape.memos[fn](mappings.varied_in(tape, (*args, *kwargs.values())), *args, **kwargs)
+        return tape.memos[fn](mappings.varied_in(tape, given), *args, **kwargs)
 
     return run
 
@@ -132,6 +142,7 @@ def _memoized(fn: Any) -> Function:
 def _forget(fn: Any) -> None:
     fn.cache_clear()
     current().memos.pop(fn, None)
+    current().forget()
 
 
 def _getter(getter: Any, owner: Any) -> Any:
