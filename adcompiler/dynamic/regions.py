@@ -185,7 +185,8 @@ class Offload:
     def _pays(self, region: Region, leaves: list[Any], history: _History) -> bool:
         saved = history.saved = work.estimate(region.program.function, leaves)
         cost = ENTRY + len(leaves) + sum(len(leaves[k]) for k in region.lists) // 4
-        copying = sum(np.size(leaves[k]) for k in region.used) // ENTRIES_COPIED
+        copying = sum(leaves[k].size for k in region.used if type(leaves[k]) is np.ndarray)
+        copying //= ENTRIES_COPIED
         if saved < cost + (copying if history.runs else 0):
             _back_off(history)
             return False

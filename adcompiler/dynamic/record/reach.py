@@ -17,6 +17,7 @@ import numpy as np
 
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.dynamic.record.tape import IDLE, Ref, Tape, current, root_of
+from adcompiler.frontend.jitted.internals import is_dispatcher
 from adcompiler.frontend.source import nested_codes
 from adcompiler.runtime.trees import is_installed
 
@@ -179,7 +180,8 @@ def _in_proxy(proxy: Any, _: _Scan) -> list[Any]:
 def _in_numba(value: Any, _: _Scan) -> Iterable[Any]:
     if is_numba_function(value):
         return value.py_func.__closure__ or ()  # its globals were frozen when it was compiled
-    return gc.get_referents(value)
+    is_compiler = type(value).__module__.startswith(("numba.core.", "numba.stencils."))
+    return () if is_compiler else gc.get_referents(value)
 
 
 def behind_proxy(proxy: Any) -> Any:
@@ -195,7 +197,7 @@ def python_function_of(ufunc: Any) -> Any:
 
 
 def is_numba_function(value: Any) -> bool:
-    return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
+    return str(type(value).__module__).startswith("numba.") and is_dispatcher(value)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,6 +10,7 @@ from typing import Any
 from adcompiler.dynamic.record.obstacles import Reason, here, is_users
 from adcompiler.dynamic.record.reach import CONTAINERS, holds
 from adcompiler.dynamic.record.refusals import is_refusal
+from adcompiler.dynamic.record.substitutes import handler_of
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, iteration
 from adcompiler.rules.registry import definition_of, rule_of
@@ -61,7 +62,9 @@ def _has_rule(method: Any) -> bool:
     is_wrapper = is_users(type(method).__module__) or type(method).__module__.startswith(
         ("adcompiler.", "functools")
     )
-    return is_wrapper or definition_of(method) is not None or rule_of(method) is not None
+    return is_wrapper or any(
+        find(method) is not None for find in (definition_of, rule_of, handler_of)
+    )
 
 
 def is_users_array(value: Any) -> bool:

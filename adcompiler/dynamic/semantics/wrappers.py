@@ -20,7 +20,6 @@ from adcompiler.dynamic.record.reach import (
     ATOMS,
     behind_proxy,
     holds,
-    is_numba_function,
     python_function_of,
 )
 from adcompiler.dynamic.record.substitutes import Function, handles
@@ -31,6 +30,7 @@ from adcompiler.dynamic.semantics import (
     entrywise,
     indexing,
     iteration,
+    jitted,
     mappings,
     opaque,
     values,
@@ -67,7 +67,7 @@ def unwrapped(fn: Any) -> Function | None:
         return functools.partial(_getter, fn)
     if cls is np.vectorize and fn.signature is None:
         return _where_varied(fn, functools.partial(_vectorized, fn, fn.pyfunc, fn.excluded))
-    return _of_numba(fn) if "numba" in sys.modules else None
+    return jitted.substitute(fn) if "numba" in sys.modules else None
 
 
 def without_source(fn: Any) -> Function | None:
@@ -93,16 +93,6 @@ def without_source(fn: Any) -> Function | None:
     twin = types.FunctionType(code, scope, fn.__name__, fn.__defaults__, fn.__closure__)
     twin.__kwdefaults__ = fn.__kwdefaults__
     return twin
-
-
-def _of_numba(fn: Any) -> Function | None:
-    if fn is sys.modules["numba"].prange:
-        return range
-    if is_numba_function(fn):
-        return _where_varied(fn, lambda *args, **kwargs: calls.call(fn.py_func, *args, **kwargs))
-    if type(fn).__name__ == "DUFunc" and type(fn).__module__.startswith("numba."):
-        return _where_varied(fn, functools.partial(_vectorized, fn, fn._dispatcher.py_func, ()))
-    return None
 
 
 def _where_varied(fast: Any, recorded: Function) -> Function:
@@ -164,9 +154,6 @@ def _on_objects(ufunc: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _vectorized(wrapper: Any, fn: Any, excluded: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_ufunc = type(wrapper) is not np.vectorize
-    if is_ufunc and (kwargs or len(args) != fn.__code__.co_argcount):
-        return opaque.run(wrapper, args, kwargs)
     given: dict[Any, Any] = dict(enumerate(args)) | kwargs
     mapped = [key for key in given if key not in excluded]
     arrays = np.broadcast_arrays(*[values.as_array(given[key]) for key in mapped])
@@ -179,13 +166,11 @@ def _vectorized(wrapper: Any, fn: Any, excluded: Any, /, *args: Any, **kwargs: A
         results.append(recorded(*map(given.get, range(len(args))), **{k: given[k] for k in kwargs}))
     columns = list(zip(*results, strict=True)) if type(results[0]) is tuple else [results]
     # `np.vectorize` takes the type of its first result, even where that truncates the others.
-    kinds = [None] if is_ufunc else wrapper.otypes or [np.asarray(c[0]).dtype for c in columns]
+    kinds = wrapper.otypes or [np.asarray(c[0]).dtype for c in columns]
     outs = [
         values.converted(np.array, column, kind).reshape(arrays[0].shape)
         for column, kind in zip(columns, kinds, strict=True)
     ]
-    if is_ufunc:
-        return indexing.item(outs[0], ())
     return tuple(outs) if type(results[0]) is tuple else outs[0]
 
 
