@@ -28,7 +28,7 @@ def mark_independent(function: Block) -> Block:
             continue
         uses = Counter(reads(body))
         sums = [additions(v, uses, aliases.definitions) for v in carried(loop)]
-        if all(sums) and _touch_their_own(body, aliases):
+        if all(sums) and touch_their_own(body, aliases):
             loop.attr = replace(loop.attr, independent=True, unordered=True)
             for op in (op for chain in sums for op in chain if op.attr is operator.add):
                 op.attr = unordered_add
@@ -49,10 +49,10 @@ def additions(v: Carried, uses: Counter[Var], definitions: dict[Var, Op]) -> lis
     return chain if value is v.param and uses[value] == 1 else []
 
 
-def _touch_their_own(body: Block, aliases: Aliases) -> bool:
+def touch_their_own(body: Block, aliases: Aliases) -> bool:
     """Whether memory that is written is reached at one place only, which moves with the index."""
     index, inside = body.params[0], defined(body)
-    accesses = [op for op in body.ops if op.name in ACCESSES]
+    accesses = [op for op in walk(body) if op.name in ACCESSES]
     by_pointer: dict[Var, list[Op]] = defaultdict(list)
     for op in accesses:
         by_pointer[op.args[0]].append(op)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from adcompiler.ir.nodes import Block
+from adcompiler.optimize.cutoffs import split_cutoffs
+from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.finishing import assume_small_angles
 from adcompiler.optimize.forwarding import forward_stores
 from adcompiler.optimize.hoist import hoist
 from adcompiler.optimize.independence import mark_independent
+from adcompiler.optimize.lanes import vectorise_outer_loops
 from adcompiler.optimize.long_loops import split_long_loops
 from adcompiler.optimize.parallel import split_parallel
 from adcompiler.optimize.precision import widen_sums
 from adcompiler.optimize.private import privatise
+from adcompiler.optimize.registers import sum_in_registers
 from adcompiler.optimize.scatters import split_scatters
+from adcompiler.optimize.selections import select_branches
 from adcompiler.optimize.simplify import simplify
 
 
 def before_differentiation(body: Block, cautious: bool) -> Block:
     body = simplify(body, native=True, unroll=True)
     body = simplify(forward_stores(body), native=True, unroll=True)
+    body = select_branches(split_cutoffs(body))
     body = simplify(hoist(body, loads=not cautious), native=True)
     return mark_independent(privatise(body))
 
@@ -27,9 +33,10 @@ def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kerne
     if is_kernel:
         body = widen_sums(body)
     if optimised:
-        body = hoist(forward_stores(body), loads=False)
+        body = hoist(select_branches(forward_stores(body)), loads=False)
         if is_kernel:
-            body = split_parallel(split_scatters(body))
+            body = vectorise_outer_loops(drop_dead(split_parallel(body)), not cautious)
+            body = split_scatters(sum_in_registers(hoist(body, loads=False)))
         if not cautious:
             body = assume_small_angles(body)
     return split_long_loops(body)

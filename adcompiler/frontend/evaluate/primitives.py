@@ -7,7 +7,6 @@ checks whatever about them could depend on the data.
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 import math
 import operator
@@ -27,6 +26,7 @@ from adcompiler.ir.nodes import NotTyped, Op, Var, is_number, type_of
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_supported, shape_of
 from adcompiler.rules import registry
 from adcompiler.rules.elementwise import unseen
+from adcompiler.runtime import versions
 
 # Natively their loop forms serve only for matrices so small that they are kept in registers.
 TUNED = "np.linalg.cholesky", "np.linalg.solve", "np.linalg.inv", "substitute"
@@ -105,7 +105,7 @@ def called(
 def _parameter_names(m: Machine, fn: Any, rule: Any, args: Any, kwargs: Any) -> list[str]:
     """A rule takes only the arguments that it supports."""
     if isinstance(rule, registry.Primitive):
-        signature = inspect.signature(rule.tangent or rule.pullback)  # type: ignore[arg-type]
+        signature = versions.signature(rule.tangent or rule.pullback)  # type: ignore[arg-type]
         try:
             signature.bind(None, None, *args, **kwargs)
         except TypeError:
@@ -113,7 +113,7 @@ def _parameter_names(m: Machine, fn: Any, rule: Any, args: Any, kwargs: Any) -> 
         names = list(signature.parameters)[2:]
     else:
         try:
-            names = list(inspect.signature(fn).parameters)
+            names = list(versions.signature(fn).parameters)
         except (TypeError, ValueError):
             names = []
     return [*names, *["an argument"] * len(args)]

@@ -17,7 +17,10 @@ CURSOR, END, CHUNKS, EXTRA, PEAK, BUDGET, THREADS = range(7)
 RUN = 7  # the Python object that answers callbacks
 LOOKED, ASKED, STOPPED, PARENT = range(8, 12)  # for `interrupts`
 LEFT, COUNT, STACK = range(12, 15)  # the countdown of inner functions, and where their stack starts
+LENT = 15  # how many threads have had memory to start with
 HEADER_WORDS = 16
+# Statuses of a run, beside those of its checks. After RAISED the interpreter holds an exception.
+OUT_OF_MEMORY, RAISED, TOO_DEEP = -1, -2, -3
 LINE = 64  # bytes in a cache line
 
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numba
@@ -17,8 +18,14 @@ OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def thread_count() -> int:
-    """`NUMBA_NUM_THREADS`, or the cores that the process may use. It starts no threads."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    """`NUMBA_NUM_THREADS`, or the cores that the process may use. It starts no threads.
+
+    Dask and joblib tell their workers to share the cores through `OMP_NUM_THREADS`.
+    """
+    count = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    is_shared = share.isdecimal() and "NUMBA_NUM_THREADS" not in os.environ
+    return min(count, max(int(share), 1)) if is_shared else count
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:

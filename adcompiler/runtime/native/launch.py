@@ -20,17 +20,11 @@ from numba.extending import intrinsic
 
 from adcompiler.runtime.failures import OverBudget
 from adcompiler.runtime.native import arena, foreign, internals, machine_code, words
+from adcompiler.runtime.native.arena import OUT_OF_MEMORY, RAISED, TOO_DEEP
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.callbacks import Callback, Run
 from adcompiler.runtime.native.internals import ir
-from adcompiler.runtime.native.storage import (
-    OUT_OF_MEMORY,
-    RAISED,
-    TOO_DEEP,
-    WORDS,
-    Array,
-    stored_type,
-)
+from adcompiler.runtime.native.storage import WORDS, Array, stored_type
 from adcompiler.runtime.native.subroutines import Inner
 from adcompiler.runtime.native.translate import Translator, tree_of
 
@@ -64,6 +58,9 @@ class _Memory(threading.local):
 
 
 memory = _Memory()
+_running: list[None] = []  # an item for each kernel
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_running.clear)
 
 
 @contextlib.contextmanager
@@ -117,7 +114,9 @@ class Kernel:
         buffer, limit = memory.buffer, memory.limit
         if buffer is None:  # this run is inside a callback of another
             buffer = np.empty(FIRST_WORDS, np.int64)
-        header = buffer, min(limit, CEILING), THREADS, run
+        # Where the user's own threads run kernels side by side, each keeps to one core.
+        header = buffer, min(limit, CEILING), 1 if _running else THREADS, run
+        _running.append(None)
         memory.buffer, memory.limit, buffer[arena.THREADS] = None, NO_LIMIT, 0
         try:
             status, extra, results = self.compiled(*header, *args)
@@ -127,6 +126,7 @@ class Kernel:
             fitted = map(_fitted, args, self.params)
             status, extra, results = self.compiled(*header, *fitted)
         finally:
+            del _running[-1:]
             memory.buffer, memory.limit = buffer, limit
         if not status:
             if extra and buffer.nbytes < (most := min(MOST_KEPT, limit)):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.runtime.native import arena, words
+from adcompiler.runtime.native.arena import OUT_OF_MEMORY
 from adcompiler.runtime.native.arithmetic import (
     F64,
     I1,
@@ -22,7 +23,6 @@ from adcompiler.runtime.native.arithmetic import (
 from adcompiler.runtime.native.foreign import PREFIX, Entrywise
 from adcompiler.runtime.native.internals import declared, ir
 
-OUT_OF_MEMORY, RAISED, TOO_DEEP = -1, -2, -3  # after RAISED the interpreter holds an exception
 LARGEST_ON_STACK = 256  # entries
 WORDS = words.pointer(np.int64)
 
@@ -144,8 +144,9 @@ class Storage:
     def word_scratch(self, element: Any, count: Any) -> Value:
         b, kind = self.b, stored_type(element)
         if isinstance(count, int) and count <= LARGEST_ON_STACK:
-            memory = b.bitcast(self.slot(ir.ArrayType(kind, max(count, 0))), kind.as_pointer())
-            return Value(memory, words.pointer(element))
+            memory = self.slot(ir.ArrayType(kind, max(count, 0)))
+            memory.align = 32 if count >= 4 else 8  # so that no vector straddles a cache line
+            return Value(b.bitcast(memory, kind.as_pointer()), words.pointer(element))
         kept, capacity = self.slot(kind.as_pointer()), self.slot(I64, I64(-1))
         self._capacities.append(capacity)
         length = as_value(count).ir

@@ -19,10 +19,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler.runtime.native import arena, arithmetic, callbacks, interrupts, threads, words
+from adcompiler.runtime.native.arena import RAISED, TOO_DEEP
 from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.foreign import Entrywise
 from adcompiler.runtime.native.internals import Distinct, ir
-from adcompiler.runtime.native.storage import RAISED, TOO_DEEP, WORDS, Array, Storage, register_type
+from adcompiler.runtime.native.storage import WORDS, Array, Storage, register_type
 from adcompiler.runtime.native.subroutines import STACK_BYTES, Inner
 
 OPERATORS: dict[Any, str] = {
@@ -46,6 +47,17 @@ def _operator(symbol: Any) -> Any:
 
 def _annotated(annotation: Any) -> Any:
     return {"float": float, "int": int, "bool": bool}.get(getattr(annotation, "id", ""))
+
+
+def _reporting(worker: Any) -> Any:
+    """`worker`, which now also says in its task when it has ended, in whatever way."""
+    function = ir.Function(worker.module, worker.ftype, worker.module.get_unique_name("task"))
+    function.linkage = "internal"
+    b, (task,) = ir.IRBuilder(function.append_basic_block()), function.args
+    status = b.call(worker, [task])
+    b.store_atomic(I64(1), b.gep(task, [I64(threads.DONE)]), "release", 8)
+    b.ret(status)
+    return function
 
 
 class Translator(Storage):
@@ -230,7 +242,7 @@ class Translator(Storage):
         worker = ir.Function(module, kind, module.get_unique_name("worker"))
         worker.linkage = "internal"
         inner = Translator(worker)
-        inner.statuses = self.statuses
+        inner.statuses, inner.callbacks = self.statuses, self.callbacks
         task = Value(worker.args[0], WORDS)
         source, state, first, stride, count = (inner.load(*inner.item(task, k)) for k in range(5))
         inner.is_kernel, inner.arena = True, inner.word_at_address(np.int64, state)
@@ -247,7 +259,7 @@ class Translator(Storage):
         inner._loop(first.ir, count.ir, stride, trip, False)
         inner.b.ret(I64(0))
         inner.finish()
-        addresses = [Value(b.ptrtoint(pointer, I64), int) for pointer in (worker, shared)]
+        addresses = [Value(b.ptrtoint(p, I64), int) for p in (_reporting(worker), shared)]
         pieces = as_value(self.evaluate(node.iter.args[0]))
         status = self.call(threads.run, [self.arena, *addresses, pieces]).ir
         self.stop_if(b.icmp_signed("!=", status, I64(0)), status)

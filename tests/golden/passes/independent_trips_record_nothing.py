@@ -12,10 +12,10 @@ def f(w, rows):
 
 
 # `work` moves into the loop, whose trips then meet only in a sum: one loop holds both sweeps.
-# CHECK-NOT:  {{= alloc}}
-# CHECK:      {{^    for \w+ in range\(len_rows\)}}
+# CHECK-NOT:  saved_
+# CHECK:      for piece in in_threads(
 # CHECK:      work = scratch(
 # CHECK:      # total += np.log(np.sum(work))
-# CHECK-NOT:  {{^    for|= alloc}}
+# CHECK-NOT:  {{in_threads|= alloc}}
 # CHECK:      return
 # ruff: noqa: E501

@@ -16,6 +16,7 @@ def f(x):
 # CHECK:      for piece in in_threads(
 # CHECK:      # return np.sqrt(total)
 # CHECK:      for piece in in_threads(
-# CHECK-NOT:  d_x_data[
+# CHECK-NOT:  {{ d_x_data\[}}
+# CHECK:      own_d_x_data[
 # CHECK:      {{^    for}}
-# CHECK:      d_x_data[
+# CHECK:      {{ d_x_data\[}}

@@ -10,8 +10,11 @@ def f(x):
 
 
 # Its sum may be regrouped, and its functions are the kernels with no branch.
-# CHECK:      for i in independent(len_x):
+# CHECK:      for i in independent(
 # CHECK:      expect({{.*}}an angle is huge
 # CHECK:      near_sin(
 # CHECK:      power(
 # CHECK:      unordered_add(total,
+# CHECK:      # return total * total
+# CHECK:      for i in independent(
+# CHECK:      near_cos(
