@@ -40,7 +40,7 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir.nodes import Statement, Var
 from adcompiler.runtime import trees
-from adcompiler.runtime.errors import Location
+from adcompiler.runtime.errors import ADError, Location
 
 LONGEST_QUOTE = 160
 EXITS = gast.Return, gast.Break, gast.Continue
@@ -226,6 +226,8 @@ def _raise(m: Machine, node: Any) -> None:
     """Only the class matters: when a check fails, the dynamic path raises the real exception."""
     raised = node.exc and m.evaluate(node.exc.func if isinstance(node.exc, gast.Call) else node.exc)
     is_class = isinstance(raised, type) and issubclass(raised, BaseException)
+    if is_class and m.scope.is_library and issubclass(raised, ADError):
+        raised = NotImplementedError  # a definition gives up, and the dynamic path says why
     is_plain = is_class and type(raised.__init__) is type(Exception.__init__)
     calls = (
         (part for part in gast.walk(node.exc) if isinstance(part, gast.Call)) if is_plain else ()

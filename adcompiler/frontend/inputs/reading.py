@@ -380,6 +380,9 @@ class Inputs:
             return model
         if cls in (int, float, complex, np.ndarray) or isinstance(value, np.number | np.bool_):
             return self._leaf(local, value, path)
+        if path.is_computed and callable(value) and not isinstance(value, type | np.ufunc):
+            if not _is_plain_record(value):  # it may be a new object at each call
+                return self.opaque(local, value)
         if cls is types.FunctionType and registry.rule_of(value) is None:
             self._seen[id(value)] = value, local, value
             # A closure is a new object each time, and what it has captured is read separately.

@@ -55,7 +55,7 @@ _PURE_MODULES = re.compile(
 # Their functions and methods that touch files, settings, clocks or generators, or never end.
 _REACHES_OUT = re.compile(
     r"load$|loadtxt|save|genfrom|from(file|regex|buffer)|read_|open|memmap|dump$|tofile|eval$"
-    r"|(re)?set_?(err|opt|buf|work|print|context)|get(err|buf)|errstate|.*_context$|query$"
+    r"|(re)?set_?(err|opt|buf|work|print|context)|get(err|buf)|errstate|.*_context$"
     r"|to_(csv|excel|json|pickle|parquet|feather|hdf|sql|stata|latex|html|xml|markdown|clip|orc)"
     r"|rvs|random|rand$|sample|info$|show|plot|hist$|boxplot|.*share|now$|today|utcnow|cycle$"
     r"|__|ctypes|g[ie]_"
@@ -177,7 +177,9 @@ def of_method(receiver: type, name: str) -> Nature | None:
     if is_data(receiver):
         if issubclass(receiver, str) and name in ("format", "join"):
             return Nature.TEXT
-        is_arithmetic = receiver.__module__.startswith("pandas") and name in _CHANGING_METHODS
+        if (is_table := receiver.__module__.startswith("pandas")) and name == "query":
+            return None  # it reads the variables of its caller
+        is_arithmetic = is_table and name in _CHANGING_METHODS or name == "__call__"
         return Nature.PURE if is_pure_method(name) or is_arithmetic or receiver is str else None
     if trees.is_record(receiver) or not _is_installed(receiver.__module__):
         return None
