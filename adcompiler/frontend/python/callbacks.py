@@ -6,6 +6,8 @@ code checks it, and what it then finds instead is the sample for the next trace.
 
 from __future__ import annotations
 
+import io
+
 import copy
 import logging
 import operator
@@ -17,7 +19,7 @@ import numpy as np
 
 from adcompiler.frontend.python import natures, routes, samples
 from adcompiler.frontend.python.natures import Method, Nature
-from adcompiler.frontend.state.machine import Machine, Unobserved
+from adcompiler.frontend.state.machine import Machine, Restart, Unobserved
 from adcompiler.frontend.state.spelling import Spelling, Unspellable, held, is_name
 from adcompiler.frontend.state.values import (
     Missing,
@@ -44,6 +46,7 @@ _COPYABLE_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))))
 # On one line each, which is then made to be the user's.
 _INNERMOST = lambda fn, args, kwargs, inner: fn(*args, **kwargs)  # noqa: E731
 _OUTER = lambda fn, args, kwargs, inner: inner(fn, args, kwargs)  # noqa: E731
+READS_BACK = "the function reads a stream"
 REAL = Scalar(np.dtype(float), "either")
 
 
@@ -155,7 +158,9 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
         written = f"{log}.from_line({', '.join([str(len(m.inputs.frames) - 1), callee, *rest])})"
     else:
         written = f"{log}({', '.join([callee, *rest])})"
-    sends = nature in (Nature.WRITES, Nature.ACTS)
+    if nature is Nature.ACTS and not m.is_discarded:
+        _beware_of_streams(m, given)
+    sends = nature in (Nature.WRITES, Nature.ACTS) or nature is Nature.SHOWS and READS_BACK in m.hints
     is_sealed = fn is next and class_at_run_time(args[0]) in _COPYABLE_ITERATORS
     expression = Python(written, sends, receives=nature is Nature.ACTS and not is_sealed)
     m.note_effect()
@@ -165,6 +170,13 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
     result = typed(m, spelling, "call", expression, site, _foreseen(m, nature, fn, args, kwargs))
     m.b.effect("unwritten", _arrays_in(result))
     return result
+
+
+def _beware_of_streams(m: Machine, objects: Sequence[Opaque]) -> None:
+    """A function that reads a stream may find there what it has printed or logged."""
+    if READS_BACK not in m.hints and any(issubclass(x.cls, io.IOBase) for x in objects):
+        m.hints[READS_BACK] = True
+        raise Restart
 
 
 def _is_code(value: Value) -> bool:
@@ -292,6 +304,7 @@ def started(m: Machine, iterable: Opaque) -> Opaque:
     if not m.target.repeats or natures.of_method(iterable.cls, "__iter__") is None:
         if iterable.cls not in (types.GeneratorType, *_COPYABLE_ITERATORS) or not m.target.repeats:
             m.refuse(f"a loop over a {iterable.cls.__name__}")
+    _beware_of_streams(m, [iterable])
     spelling = Spelling(m)
     written = f"{spelling.place(m.inputs.log())}.about(iter, {spelling.of(iterable)})"
     m.acts += [m.where] * (iterable.cls not in _COPYABLE_ITERATORS)

@@ -23,7 +23,7 @@ def _offenders(function: Block, wrt: Iterable[Var]) -> Iterator[Op]:
     for op in ops:
         is_handed = any(map(activity.is_varied, op.args))
         is_tainted = is_handed or op.attr.receives and activity.is_varied(WORLD)
-        matters = op.result.type.dtype.kind in "iu" or activity.is_useful(op.result)
+        matters = op.result.type.dtype.kind in "iu" or activity.is_useful(op.result) or _acts(op)
         if is_tainted and matters and not op.attr.inert or is_handed and _acts(op):
             yield op
 

@@ -84,7 +84,7 @@ def assert_compiled(f, *args, backend="numpy"):
 def rows_of_a_table(x):
     rates, total = {"wet": x[0], "dry": x[1], "mixed": x[2]}, 0.0
     for day in DAYS[DAYS.index.month == 2].itertuples():
-        total += math.sin(rates[day.kind] * day.rain + day.Index.dayofyear)
+        total += math.sin(rates[day.kind] * day.rain + day.Index.day)
     return total
 
 
@@ -254,8 +254,9 @@ def test_constants_are_read_at_each_call(monkeypatch):
     for f, name, other in [
         (rows_of_a_table, "DAYS", DAYS.assign(rain=1.0, kind="dry")),
         (helper_on_constants, "EDGES", [*EDGES, (0, 5, 0.0)]),
-        (long_lists, "NEIGHBOURS", [[1, 2]] * 300),
+        (long_lists, "NEIGHBOURS", [[1, 2]] * 301),
     ]:
+        monkeypatch.undo()
         d = ad.gradient(f, backend="numpy")
         before = d(X)
         monkeypatch.setitem(globals(), name, other)
@@ -442,7 +443,7 @@ def test_generators_from_outside_move_on_as_in_one_plain_call(f):
     ((got, gradient), path), states = run(lambda rng: gradient_and_path(d, X, rng))
     assert got == pytest.approx(value) and states == after
     assert path == ("written" if f is noisy else "recorded")
-    assert_allclose(gradient, differences(lambda x: run(lambda rng: f(x, rng))[0], (X,)), 1e-5)
+    assert_allclose(gradient, differences(lambda x: run(lambda rng: f(x, rng))[0], (X,)), atol=1e-7)
 
 
 def test_a_call_that_changes_an_input_is_refused():
@@ -485,6 +486,12 @@ def through_a_stream(x, stream=io.StringIO()):  # noqa: B008
     return float(stream.getvalue().split()[0])
 
 
+def through_a_stream_and_an_exit(x, stream=io.StringIO()):  # noqa: B008
+    stream.seek(0)
+    print(x[0], file=stream)
+    return eval("1.0") * float(stream.getvalue().split()[0]) if x[0] > 0 else 0.0
+
+
 def through_a_fraction(x):
     top, bottom = float(x[0]).as_integer_ratio()
     return top / bottom
@@ -503,7 +510,7 @@ def through_an_iterator(x):
 
 @for_each(
     *(through_text, through_digits, through_bits, through_a_stream, through_a_fraction),
-    *(through_a_loop, through_an_iterator),
+    *(through_a_loop, through_an_iterator, through_a_stream_and_an_exit),
 )
 def test_is_right_or_refused(f):
     try:
