@@ -6,9 +6,8 @@ code checks it, and what it then finds instead is the sample for the next trace.
 
 from __future__ import annotations
 
-import io
-
 import copy
+import io
 import logging
 import operator
 import types
@@ -160,7 +159,9 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
         written = f"{log}({', '.join([callee, *rest])})"
     if nature is Nature.ACTS and not m.is_discarded:
         _beware_of_streams(m, given)
-    sends = nature in (Nature.WRITES, Nature.ACTS) or nature is Nature.SHOWS and READS_BACK in m.hints
+    sends = (
+        nature in (Nature.WRITES, Nature.ACTS) or nature is Nature.SHOWS and READS_BACK in m.hints
+    )
     is_sealed = fn is next and class_at_run_time(args[0]) in _COPYABLE_ITERATORS
     expression = Python(written, sends, receives=nature is Nature.ACTS and not is_sealed)
     m.note_effect()

@@ -27,8 +27,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statements import watching
 from scipy import spatial, special
+from statements import watching
 from typed_calls import differences
 
 import adcompiler as ad
