@@ -1,0 +1,344 @@
+"""A Numba function means what its compiled form does. That form is the oracle."""
+
+import contextlib
+import math
+import random
+import sys
+import types
+from unittest import mock
+
+import numba
+import numpy as np
+import pytest
+from numba import njit
+from numba.extending import overload, register_jitable
+from numpy.testing import assert_allclose
+
+import adcompiler as ad
+from adcompiler.driver.choosing import paths
+from adcompiler.dynamic.semantics.jitted import Recorded
+
+X = np.array([0.7, -1.3, 0.4, 1.9])
+BYTES = np.array([200, 180, 90, 250], np.uint8)
+PATHS = pytest.mark.parametrize("path", ["typed", "dynamic"])
+
+
+@contextlib.contextmanager
+def only_on(path):
+    if path == "dynamic":
+        with paths(typed=False):
+            yield
+    elif path == "either":
+        yield
+    else:
+        with mock.patch.object(Recorded, "run", side_effect=AssertionError("it is not typed")):
+            yield
+
+
+def derivative(fn, path, *args):
+    with only_on(path):
+        return ad.value_and_gradient(fn, backend="numba" if path == "native" else "numpy")(*args)
+
+
+def check(fn, path, x, *rest, rtol=1e-6):
+    """Against central differences of the compiled function."""
+    value, gradient = derivative(fn, path, x, *rest)
+    assert_allclose(value, fn(np.copy(x)[()], *rest), rtol=1e-12)
+    steps = 1e-6 * np.eye(np.size(x)).reshape(-1, *np.shape(x))
+    slopes = [(fn(x + step, *rest) - fn(x - step, *rest)) / 2e-6 for step in steps]
+    assert_allclose(np.ravel(gradient), slopes, rtol=rtol, atol=1e-7 * max(1, abs(value)))
+
+
+@njit
+def widens(x, pixels):
+    total, previous = 0.0, 0
+    for i in range(len(x) - 1):
+        total += x[i] * (pixels[i] + pixels[i + 1]) + x[i] * (pixels[i] * pixels[i])
+        total += x[i] * ((x[i] > 0) + (x[i + 1] < 1) + ~(x[i] > 1))
+        total += x[i] * (previous - pixels[i])  # signed, since `previous` was once an int64
+        previous = pixels[i]
+    return total + x[0] * sum(pixels)
+
+
+@njit
+def fuses(x, pixels):
+    entry_by_entry = (pixels + pixels) * x + ((x > 0) + (x > 0.5)) * x
+    stored = pixels & pixels[::-1]
+    return (entry_by_entry + (stored + 100) * x).sum()
+
+
+@njit
+def keeps_float32(x, data):
+    narrow = data[0] * data[1]
+    return x[0] * (narrow + data[2] * 0.1 + math.exp(data[0] * 0 + 0.3)) + x[1] * (data[0] > 0.1)
+
+
+@njit
+def wraps(x, n):
+    state, total = 12345, 0.0
+    for value in x:
+        state = state * 6364136223846793005 + 1442695040888963407
+        total += value * ((state >> 33) % 1000) + value * (n**-1 + n ** (n - 4) + 2**-1)
+    return total
+
+
+@njit
+def overlaps(x):
+    a = x.copy()
+    a[1:] += a[:-1]
+    a[:] *= a[::-1]
+    np.add(a[:-1], x[1:], a[1:])
+    return a[1] + 2 * a[2] + 3 * a[3]
+
+
+@njit(error_model="numpy")
+def never_raises(x, zero):
+    tail = 1.0 / (1.0 + math.exp(1000.0 + zero)) + math.exp(-1.0 / zero) + math.exp(math.log(zero))
+    return x[0] * (1.0 + tail + math.isnan((zero - 8.0) ** (1 / 3)) + 7 // int(zero))
+
+
+@njit(["int64(float64)", "int64(float32)"])
+def cell(position):
+    return position / 0.25
+
+
+@njit("float64(float64, int64)", locals={"whole": numba.int64})
+def fraction(a, n):
+    whole = 10.0 * a
+    whole += 0.9
+    return (10.0 * a - whole) * n
+
+
+def casts(x):
+    return (x[0] - 0.25 * cell(x[0])) ** 2 + fraction(x[3] + 0.03, 2.9)
+
+
+@njit
+def narrow_result(pixels, x):
+    return pixels[0], x[0] > 0
+
+
+def boxes(x, pixels):
+    first, positive = narrow_result(pixels, x)
+    return x[0] * (first + first + positive + positive)
+
+
+@register_jitable
+def doubled(a):
+    return a + a
+
+
+def gain(a):
+    return 1.0
+
+
+@overload(gain)
+def _gain(a):
+    return (lambda a: 3.0 * a) if isinstance(a, numba.types.Float) else (lambda a: 5.0)
+
+
+@njit
+def overloads(x, pixels):
+    def inner(k):
+        return pixels[k] + pixels[k]
+
+    return x[0] * (doubled(pixels[0]) + inner(1) + gain(2)) + gain(x[1]) + numba.int32(x[3]) * x[2]
+
+
+@numba.vectorize(["int64(int64, int64)", "float64(float64, float64)"])
+def ramp(a, b):
+    return a * b * ((a > 0) + (b > 0)) + 0.5
+
+
+@numba.guvectorize(["(float64[:], float64, float64[:], float64[:])"], "(n),()->(n),()")
+def running(row, decay, out, last):
+    total = 0.0
+    for i in range(len(row)):
+        total = decay * total + row[i]
+        out[i] = total
+    last[0] = total
+
+
+def ufuncs(x, pixels):
+    rows, last = running(x.reshape(2, 2), x[0])
+    return (
+        np.sum(ramp(x, 2.0) * ramp(pixels, pixels)) + np.sum(rows**2) + last[1] + ramp(x[0], x[2])
+    )
+
+
+CASES = [
+    (widens, BYTES),
+    (fuses, BYTES),
+    (keeps_float32, np.array([0.1, 0.7, 1.3], np.float32)),
+    (wraps, 3),
+    (overlaps,),
+    (never_raises, 0.0),
+    (casts,),
+    (boxes, BYTES),
+    (overloads, BYTES),
+    (ufuncs, BYTES),
+]
+
+
+@PATHS
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].__name__)
+def test_value_and_gradient_are_the_compiled_functions(case, path):
+    check(case[0], path, X, *case[1:])
+
+
+@pytest.mark.parametrize("case", CASES[0:1] + CASES[3:5], ids=lambda case: case[0].__name__)
+def test_natively(case):
+    check(case[0], "native", X, *case[1:])
+
+
+@njit
+def hashed(k):
+    return (np.uint64(k) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) / 2.0**24
+
+
+def test_what_cannot_be_typed_is_called_on_constants():
+    check(lambda x: sum(x[k] ** 2 * hashed(k + 1) for k in range(len(x))), "typed", X)
+
+
+def test_unsigned_differences_wrap():
+    @njit
+    def f(x, pixels):
+        return x * (pixels[1] - pixels[0]) / 1e19
+
+    check(f, "either", 0.5, BYTES)
+
+
+@pytest.mark.parametrize("path", ["either", "dynamic"])
+def test_dividing_by_zero_raises(path):
+    with pytest.raises(ZeroDivisionError):
+        derivative(njit(lambda x: x[0] / x[1]), path, np.array([1.0, 0.0]))
+
+
+@PATHS
+def test_globals_are_live_until_numba_compiles(path, monkeypatch):
+    module = sys.modules[__name__]
+    monkeypatch.setattr(module, "GAIN", 2.0, raising=False)
+    table = np.array([1.0, 5.0])
+    f = njit(lambda x: GAIN * table[0] * x)  # noqa: F821
+    with only_on(path):
+        gradient = ad.gradient(f, backend="numpy")
+
+    def d(x):
+        with only_on(path):
+            return gradient(x)
+
+    assert d(1.0) == 2.0
+    module.GAIN = 3.0
+    assert d(1.0) == 3.0 == f(1.0) == d(1.0)
+    module.GAIN, table[0] = 4.0, 10.0
+    assert d(1.0) == 3.0 == f(1.0)
+    assert d(np.float32(1.0)) == 40.0  # which Numba has yet to compile
+    f.recompile()
+    assert d(1.0) == 40.0 == f(1.0)
+
+
+@pytest.mark.parametrize("holder", ["array", "order", "module"])
+def test_a_frozen_value_that_is_lost_is_refused(holder):
+    table, settings = np.array([1.0, 5.0]), types.ModuleType("settings")
+    settings.gain = 2.0
+    f = njit(lambda x: settings.gain * table[0] * x + table[1])
+    f(1.0)
+    if holder == "array":
+        table[0] = 4.0
+    elif holder == "order":
+        table[:] = 5.0, 1.0
+    else:
+        settings.gain = 3.0
+    with pytest.raises(ad.UnsupportedError, match=r"(?s)test_jitted.py:\d+.*has changed since"):
+        ad.gradient(f, backend="numpy")(1.0)
+
+
+def test_a_caller_keeps_the_callee_that_it_was_compiled_with():
+    helper = njit(lambda x: 2.0 * x)
+    f = njit(lambda x: helper(x))
+    f(1.0)
+    helper = njit(lambda x: 3.0 * x)
+    assert derivative(f, "typed", 1.0) == derivative(f, "dynamic", 1.0) == (2.0, 2.0)
+
+
+def test_a_varied_global_is_refused():
+    def objective(x):
+        SCRATCH[:] = x
+        return from_scratch(2.0)
+
+    with pytest.raises(ad.UnsupportedError, match="`SCRATCH` is varied"):
+        ad.gradient(objective, backend="numpy")(X)
+
+
+SCRATCH = np.zeros(4)
+
+
+@njit
+def from_scratch(scale):
+    return scale * SCRATCH[0]
+
+
+@njit
+def reseed(seed):
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+@njit
+def noisy(x):
+    return np.random.normal(x[0], x[3]) * random.random() + x[1] * np.random.rand(2)[1]
+
+
+@pytest.mark.parametrize("path", ["typed", "native", "dynamic"])
+def test_draws_come_from_numbas_generator(path):
+    def objective(x):
+        reseed(5)
+        return noisy(x)
+
+    before = np.random.get_state()[1].copy(), random.getstate()
+    check(objective, path, X)
+    assert np.array_equal(np.random.get_state()[1], before[0]) and random.getstate() == before[1]
+
+
+def test_draws_are_made_once_when_typed_code_gives_up():
+    def objective(x):
+        reseed(5)
+        first = noisy(x)
+        if x[0] > 0:
+            first *= eval("2.0")
+        return first * noisy(x)
+
+    check(objective, "either", X)
+
+
+def test_ties_are_sorted_as_numba_does():
+    @njit
+    def f(x, keys):
+        return x[0] * (keys.argsort() * np.arange(len(keys))).sum()
+
+    check(f, "typed", X, np.arange(12) % 3)
+    check(f, "either", X, np.arange(50) % 3)
+
+
+def test_a_float_stored_among_integers_is_refused():
+    @njit
+    def f(x):
+        items = [0] * 2
+        items[0] = x
+        return items[0] * x
+
+    with pytest.raises(ad.UnsupportedError, match=r"items\[0\] = x"):
+        ad.gradient(f, backend="numpy")(2.5)
+
+
+def test_float64_code_is_written_as_it_is_without_numba():
+    def f(x, w):
+        for i in range(1, len(w)):
+            x[i] += np.sin(x[i - 1] * w[i]) / 2 - w[i] ** 2
+        return np.sum(x * w)
+
+    def lines(fn):
+        text = ad.gradient(fn, backend="numpy").source(X, X.copy())
+        return [line for line in text.splitlines() if "value = " not in line]
+
+    assert lines(njit(f)) == lines(f)
