@@ -1,8 +1,7 @@
 """Hands loops and calls to the typed path, and records each as one step.
 
 A region changes nothing until it has succeeded, so whatever stops it, the code as written runs in
-its place. Whether it pays is decided from the code, the arguments and what this call has done so
-far, so the same call takes the same route.
+its place. `economy` decides whether it pays.
 """
 
 from __future__ import annotations
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.dynamic.economy import History
 from adcompiler.dynamic.record.linear import Linear, Split
 from adcompiler.dynamic.record.obstacles import Obstructed
 from adcompiler.dynamic.record.reach import holds, named_in, reachable
@@ -29,20 +29,15 @@ from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Location, Obstacle
 from adcompiler.runtime.memory import Buffer
-from adcompiler.typed import dispatch, work
+from adcompiler.typed import dispatch
 from adcompiler.typed.pipeline import Mode, Request
 from adcompiler.typed.program import Declined, Program
 from adcompiler.typed.regions import Outline, Piece, Region
 from adcompiler.typed.sweeps import Sweeps, blank
 
-# Costs are in recorded scalar operations, of about a microsecond each.
-ENTRY = 80  # of entering a region, and sweeping it
-ENTRIES_COPIED = 40  # for the price of one operation
-COMPILING = {True: 400, False: 4000}  # the work that must be in sight, with and without a loop
 MOST_SIGNATURES = 8
 MOST_REFUSALS = 3  # of one outline, after which it is traced no more
 MOST_INSPECTED = 500  # objects, whatever an entry saves
-FIRST_ENTRY = 8  # at which code with no loop of its own is traced
 MOST_CHOICES_OF_VARIED = 4
 
 
@@ -87,19 +82,6 @@ class Compiled:
         self._pieces[outline, id(namespace)][1].learn(region.program, failure)
 
 
-@dataclass(slots=True)
-class _History:
-    """Of one outline, in one call."""
-
-    waits: int = 0  # entries to let pass: after each failure, twice as many
-    patience: int = 1
-    entries: int = 0
-    saved: int = 0  # by the latest entry
-    work: int = 0
-    runs: int = 0
-    always_pays: bool = False
-
-
 def region(number: int) -> dict[str, Any] | None:
     """Run this outline of the calling function. Returns what it assigns, or None if it did not."""
     tape = current()
@@ -109,31 +91,58 @@ def region(number: int) -> dict[str, Any] | None:
     return tape.offload.enter(tape, functions.outlines[id(frame.f_code)][number], frame)
 
 
+def rest_of_loop(number: int) -> dict[str, Any] | None:
+    """As `region`, before each trip of a `while` loop that is being recorded."""
+    tape = current()
+    if tape.offload is None or tape.depth:
+        return None
+    frame = sys._getframe(1)
+    outline = functions.outlines[id(frame.f_code)][number]
+    if not tape.offload.histories[outline].has_run_long(tape):
+        return None
+    return tape.offload.attempt(tape, outline, frame)
+
+
+def left(number: int) -> None:
+    """An outline that was recorded has come to its end."""
+    tape = current()
+    if tape.offload is not None and not tape.depth:
+        outline = functions.outlines[id(sys._getframe(1).f_code)][number]
+        tape.offload.histories[outline].note_the_end(tape)
+
+
 class Offload:
     """The regions of one call."""
 
     def __init__(self, compiled: Compiled) -> None:
         self.compiled = compiled
-        self._histories: dict[Outline, _History] = collections.defaultdict(_History)
+        self.histories: dict[Outline, History] = collections.defaultdict(History)
         self._reported: set[Any] = set()
         self._tainted: set[int] = set()
         self._steps_seen = 0
 
     def enter(self, tape: Tape, outline: Outline, frame: types.FrameType) -> dict[str, Any] | None:
-        history = self._histories[outline]
-        history.entries += 1
-        if not outline.has_loop and history.entries < FIRST_ENTRY and not self.compiled.limit:
-            return None
+        history = self.histories[outline]
         if history.waits:
             history.waits -= 1
             return None
+        if self.compiled.limit or history.is_worth_tracing(outline, frame):
+            if (done := self.attempt(tape, outline, frame)) is not None:
+                return done
+        history.first_step, history.trips = len(tape.steps), 0
+        return None
+
+    def attempt(
+        self, tape: Tape, outline: Outline, frame: types.FrameType
+    ) -> dict[str, Any] | None:
+        history = self.histories[outline]
         try:
             return self._run(tape, outline, frame, history)
         except NotTyped as refusal:
             self._report(tape, outline, None, refusal.obstacle)
         except Declined as declined:
             self._report(tape, outline, None, Obstacle(f"this run, in which {declined}", None))
-        _back_off(history)
+        history.back_off()
         return None
 
     def _report(self, tape: Tape, outline: Outline, program: Any, obstacle: Any) -> None:
@@ -141,13 +150,13 @@ class Offload:
             self._reported.add(key)
             tape.regions.append(Report(outline.where, program, obstacle))
 
-    def _run(self, tape: Tape, outline: Outline, frame: Any, history: _History) -> Any:
+    def _run(self, tape: Tape, outline: Outline, frame: Any, history: History) -> Any:
         held = frame.f_locals
         real = {name: held[name] for name in outline.reads if name in held}
         variables = {name: _presented(outline, name, value) for name, value in real.items()}
         region, gathered = self.compiled.find(outline, frame.f_globals, variables)
         leaves, containers = gathered
-        if not history.always_pays and not self._pays(region, leaves, history):
+        if not history.pays(region, leaves):
             return None
         grown = [name for name in outline.only_grown if type(real.get(name)) is list]
         lists = {id(real[name]) for name in grown}
@@ -181,21 +190,6 @@ class Offload:
         self._report(tape, outline, region.program, None)
         pairs = zip(outline.results, results, strict=True)
         return {name: value for name, value in pairs if value is not Missing.UNBOUND}
-
-    def _pays(self, region: Region, leaves: list[Any], history: _History) -> bool:
-        saved = history.saved = work.estimate(region.program.function, leaves)
-        cost = ENTRY + len(leaves) + sum(len(leaves[k]) for k in region.lists) // 4
-        copying = sum(leaves[k].size for k in region.used if type(leaves[k]) is np.ndarray)
-        copying //= ENTRIES_COPIED
-        if saved < cost + (copying if history.runs else 0):
-            _back_off(history)
-            return False
-        history.work += saved
-        if history.work < COMPILING[region.program.has_loop]:
-            return False
-        history.runs += 1
-        history.always_pays = saved >= cost + copying
-        return True
 
     def _require_untainted(self, tape: Tape, handed: list[Any], most: int) -> None:
         """Text, objects and keys are constants to typed code, even if made of varied values."""
@@ -266,10 +260,6 @@ def _is_read_by_copy(value: Any) -> bool:
     if type(value) is np.ndarray:
         return bool(value.dtype.names)
     return str(type(value).__module__).startswith(("scipy.", "numpy.polynomial"))
-
-
-def _back_off(history: _History) -> None:
-    history.waits, history.patience = history.patience, 2 * history.patience
 
 
 def _presented(outline: Outline, name: str, value: Any) -> Any:

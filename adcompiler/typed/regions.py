@@ -51,6 +51,14 @@ class Outline:
         return any(isinstance(node, kinds) for part in self.body for node in gast.walk(part))
 
     @functools.cached_property
+    def has_fixed_loop(self) -> bool:
+        """Whether it has one that can be a region only together with all of it."""
+        nodes = [node for part in self.body for node in gast.walk(part)]
+        loops = (node for node in nodes if isinstance(node, gast.For | gast.While))
+        returns = any(isinstance(node, gast.Return) for loop in loops for node in gast.walk(loop))
+        return returns or any(isinstance(node, gast.comprehension) for node in nodes)
+
+    @functools.cached_property
     def where(self) -> Location:
         return Location(
             self.source.file, (self.body[0] if self.is_loop else self.source.tree).lineno
@@ -106,6 +114,10 @@ class Region:
     has_copies: bool  # whether `gather` copies some input out of a library's object
     _sends: dict[tuple[int, ...], bool] = field(default_factory=dict)
     _varied: dict[tuple[int, ...], list[bool]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def has_while(self) -> bool:
+        return any(op.name == "while" for op in walk(self.program.function))
 
     @property
     def specialisations(self) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from numpy import s_ as index
 
 from adcompiler.dynamic.record.refusals import refusal
-from adcompiler.dynamic.regions import region
+from adcompiler.dynamic.regions import left, region, rest_of_loop
 from adcompiler.dynamic.rewrite.functions import HELPERS_CELL
 from adcompiler.dynamic.semantics.attributes import (
     Attributes,

@@ -52,7 +52,8 @@ def rewrite(
     body = rewriter.block(body)
     if tree in found:
         result = gast.Subscript(_name(f"{helpers}done"), _constant(RETURNED), gast.Load())
-        body.insert(0, rewriter.offloaded(tree, [gast.Return(result)], []))
+        recorded = _at(tree, gast.Try(body, [], [], [rewriter.left(tree)]))
+        body = [rewriter.offloaded("region", tree, [gast.Return(result)], []), recorded]
     name = "lambda_" if is_lambda else tree.name
     inner = _at(tree, _define(name, _bare(tree.args), body))
     if source.class_name is not None:  # which mangles private names, and serves `super()`
@@ -145,17 +146,31 @@ class _Rewriter:
                 result.append(Comment(self.lines[statement.lineno - 1].strip()))
             rewritten = self.visit(statement)
             if statement in self.outlines:
-                taking = list(map(self.taken, self.outlines[statement].results))
-                rewritten = self.offloaded(statement, taking or [gast.Pass()], [rewritten])
+                rewritten = self.as_region(statement, rewritten)
             result += rewritten if isinstance(rewritten, list) else [rewritten]
         return result
 
-    def offloaded(self, node: Node, then: list[Node], otherwise: list[Node]) -> Node:
+    def as_region(self, loop: Node, rewritten: Node) -> Node:
+        """The loop as a region, or else recorded. A `while` may turn into one at any trip."""
+        taking = list(map(self.taken, self.outlines[loop].results)) or [gast.Pass()]
+        if isinstance(loop, gast.While):
+            rest = self.offloaded("rest_of_loop", loop, taking, rewritten.orelse)
+            goes_on = gast.UnaryOp(gast.Not(), rest.test)
+            rewritten.test = _at(loop.test, gast.BoolOp(gast.And(), [goes_on, rewritten.test]))
+            rewritten.orelse = [_with(rest, test=self.is_done(_name(f"{self.helpers}done")))]
+        return self.offloaded("region", loop, taking, [rewritten, self.left(loop)])
+
+    def left(self, node: Node) -> Node:
+        return _at(node, gast.Expr(self.call("left", node, _constant(self.numbers[node]))))
+
+    def is_done(self, done: Node) -> Node:
+        return gast.Compare(done, [gast.IsNot()], [_constant(None)])
+
+    def offloaded(self, how: str, node: Node, then: list[Node], otherwise: list[Node]) -> Node:
         """`if (done := helpers.region(k)) is not None`, for a loop or the function itself."""
-        attempt = self.call("region", node, _constant(self.numbers[node]))
+        attempt = self.call(how, node, _constant(self.numbers[node]))
         done = gast.NamedExpr(_name(f"{self.helpers}done", gast.Store), attempt)
-        test = gast.Compare(done, [gast.IsNot()], [_constant(None)])
-        return _at(node, gast.If(test, then, otherwise))
+        return _at(node, gast.If(self.is_done(done), then, otherwise))
 
     def taken(self, name: str) -> Node:
         """`if "name" in done: name = done.pop("name")`."""

@@ -406,3 +406,34 @@ def test_complex_numbers_at_the_edges(options):
     assert run.gradients([1.0])[0] @ V == pytest.approx(slope(continued_fraction), 1e-6)
     if options:
         assert run.recording.pushforward([V])[0] == pytest.approx(slope(continued_fraction), 1e-6)
+
+
+def settles(x, trips):
+    count, y = 0, x[0]
+    while count < trips:
+        y, count = np.sin(y) + 0.1 * x[count % 5], count + 1
+    else:
+        y = 2 * y
+    return y * count
+
+
+def test_while_loop_turns_into_a_region_once_it_has_run_long():
+    def f(x, trips):
+        globals()
+        return sum(settles(x, trips) for _ in range(20))
+
+    d = ad.gradient(f)
+    assert not ran(d, X, 2)[0]
+    assert len(d.record((X, 500), {}).recording.steps) < 500
+    assert d(X, 500) @ V == pytest.approx(slope(lambda x: f(x, 500)), 1e-6)
+
+
+def test_loops_that_only_keep_house_are_not_traced():
+    def f(x, options):
+        globals()
+        scale = 1.0
+        for name, value in options.items():
+            scale *= value if name else 1
+        return scale * np.sum(x)
+
+    assert ran(ad.gradient(f), X, {"a": 2.0, "b": 3.0}) == ([], [])
