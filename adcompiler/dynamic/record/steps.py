@@ -240,6 +240,29 @@ class Assemble(Step):
 
 
 @dataclass(slots=True)
+class Joined(Step):
+    """A new vector of many real scalars. Slot 0 stands for a constant."""
+
+    out: Place
+    slots: list[int]
+
+    @property
+    def ins(self) -> tuple[Ref, ...]:
+        return tuple(filter(None, self.slots))
+
+    def backward(self, shadows: Shadows) -> None:
+        if (d := shadows.take(self.out)) is not ZERO:
+            every = shadows.slots
+            for slot, entry in zip(self.slots, d.tolist(), strict=True):
+                if slot:
+                    every[slot] = every[slot] + entry
+
+    def forward(self, shadows: Shadows) -> None:
+        tangents = [shadows.slots[slot] if slot else ZERO for slot in self.slots]
+        shadows.put(self.out, np.array(tangents, float), True)
+
+
+@dataclass(slots=True)
 class Gather(Step):
     """`out = pool[index]`. The pool is a zero, then the entries of each source, in its span."""
 

@@ -115,6 +115,7 @@ class Tape:
         self.methods: dict[Any, Any] = {}  # as `callees`, for the function in a bound method
         self.pinned: list[Any] = []  # objects whose ids are keys here
         self.readers: dict[type, dict[str, Any]] = {}
+        self.subscripts: dict[type, tuple[Any, Any]] = {}  # what reads and writes a sparse matrix
         self.writers: dict[type, dict[str, Any]] = {}
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
@@ -134,7 +135,7 @@ class Tape:
 
     def forget(self) -> None:
         """Drop what was learnt about functions and classes."""
-        for learnt in (self.readers, self.writers, self.callees, self.methods):
+        for learnt in (self.readers, self.writers, self.subscripts, self.callees, self.methods):
             learnt.clear()
 
     def has_tainted_objects(self) -> bool:

@@ -12,7 +12,7 @@ from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import NUMBERS, holds, varied_refs
 from adcompiler.dynamic.record.steps import Read, Write
 from adcompiler.dynamic.record.substitutes import handles
-from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of
+from adcompiler.dynamic.record.tape import IDLE, Ref, Tape, current, root_of
 from adcompiler.dynamic.semantics import (
     calls,
     iteration,
@@ -91,6 +91,8 @@ def frozen(index: Any) -> tuple[Any, bool]:
 
 def _other_item(owner: Any, index: Any) -> Any:
     cls = type(owner)
+    if (known := current().subscripts.get(cls)) is not None:
+        return known[0](owner, index)
     if isinstance(owner, type):
         return owner[index]  # type: ignore[index]
     if cls is np.flatiter:
@@ -104,6 +106,9 @@ def _other_item(owner: Any, index: Any) -> Any:
         return pandas_objects.call_method(owner, "__getitem__", index)
     if (method := protocols.lookup(cls, "__getitem__")) is None:
         return owner[index]
+    if values.is_sparse(owner) and (put := protocols.lookup(cls, "__setitem__")) is not None:
+        if current() is not IDLE:  # an assembly does little else
+            current().subscripts[cls] = calls.callee(method), calls.callee(put)
     return calls.callee(method)(owner, index)
 
 
@@ -124,6 +129,8 @@ def store(value: Any, owner: Any, index: Any) -> None:
     cls = type(owner)
     if cls is np.ndarray:
         _store_in_array(value, owner, index)
+    elif (known := current().subscripts.get(cls)) is not None:
+        known[1](owner, index, value)
     elif cls is list or cls is collections.deque:
         owner[index] = iteration.each(value) if type(index) is slice else value
     elif cls is dict:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import NUMBERS, has_varied_entries, holds, varied_refs
-from adcompiler.dynamic.record.steps import Assemble, Entrywise
+from adcompiler.dynamic.record.steps import Assemble, Entrywise, Joined
 from adcompiler.dynamic.record.tape import Place, Ref, Tape, address, current, overlaps, root_of
 from adcompiler.dynamic.semantics import attributes, calls, indexing, iteration, pandas_objects
 from adcompiler.runtime.trees import is_labelled
@@ -18,6 +19,7 @@ from adcompiler.runtime.trees import is_labelled
 # A smaller integer is a count or an index, and flat. A larger one may be the bits of a float.
 LARGE_INTEGER = 2**20
 
+_REALS = frozenset({float, np.float64})
 _WORTH_COMPARING = 2048  # entries
 
 _NOT_NUMBERS = Reason(
@@ -155,6 +157,11 @@ def converted(convert: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
             return out
         if out.dtype.kind == "O":
             return _filled_with_objects(convert(value, *args, **kwargs), value)
+    if type(source) is list and len(source) > 16 and _REALS.issuperset(map(type, source)):
+        if type(out) is np.ndarray and out.dtype == np.float64 and out.ndim == 1:
+            slots = list(map(tape.table.get, map(id, source), itertools.repeat(0)))
+            tape.steps.append(Joined(tape.result(out), slots))
+            return out
     parts: list[tuple[Any, Any]] = []
     _find_parts(tape, source, (), parts)
     operands = [part for _, part in parts]
