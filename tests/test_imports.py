@@ -1,11 +1,14 @@
 """Imports point one way, from the public interface down to the run time."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import adcompiler
+from adcompiler.api.derivative import Derivative
+from adcompiler.frontend import vocabulary
 
 PACKAGE = Path(adcompiler.__file__).parent
 
@@ -25,8 +28,6 @@ LAYERS = [
     {"__main__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-# The derivative of a root is written in terms of the public interface, as a user would write it.
-USERS_OF_THE_INTERFACE = {"library/scipy/roots.py"}
 
 
 def imported_parts(text):
@@ -49,7 +50,7 @@ def test_imports_point_one_way():
     files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
     found = [
         edge
-        for name in sorted(files.keys() - USERS_OF_THE_INTERFACE)
+        for name in sorted(files.keys() - {"library/scipy/roots.py"})
         for edge in upward(name, files[name].read_text(encoding="utf-8"))
     ]
     assert found == []
@@ -58,6 +59,24 @@ def test_imports_point_one_way():
 def test_an_upward_import_is_seen():
     text = "def f():\n    from adcompiler import ir, gradient\n    import adcompiler.runtime.trees"
     assert upward("runtime/a.py", text) == {"runtime/a.py -> ir", "runtime/a.py -> __init__"}
+
+
+def test_only_the_vocabulary_adds_to_what_the_front_end_accepts():
+    listed = {module.__name__ for module in vocabulary.MODULES}
+    adds = re.compile(
+        r"@intrinsic|INTRINSICS(\[.*\] =|\.update)|HOOKS\.|\((EXPRESSIONS|STATEMENTS),"
+    )
+    for file in PACKAGE.rglob("*.py"):
+        text, name = file.read_text(encoding="utf-8"), file.relative_to(PACKAGE.parent)
+        if "frontend.state.machine import" in text and adds.search(text):
+            assert ".".join(name.with_suffix("").parts) in listed
+
+
+def test_nothing_outside_a_derivative_reads_its_private_members():
+    private = {name for name in vars(Derivative) if re.fullmatch(r"_[a-z_]*[a-z]", name)}
+    reads = re.compile(rf"(?<!self)(?<!super\(\))\.({'|'.join(private - {'_in_typed_code'})})\b")
+    texts = {file.name: file.read_text(encoding="utf-8") for file in PACKAGE.rglob("*.py")}
+    assert [name for name, text in texts.items() if reads.search(text)] == []
 
 
 def test_heavy_libraries_are_not_imported():

@@ -8,6 +8,7 @@ import types
 from contextvars import ContextVar
 from typing import Any, ClassVar, cast
 
+from adcompiler.driver import nesting
 from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, as_floats, bind
 from adcompiler.driver.choosing import Call, Compiler, Refusals, may_be_an_error
@@ -102,6 +103,9 @@ class Derivative(pickling.Wrapper):
     @property
     def first_order(self) -> Derivative:
         return self
+
+    def _in_typed_code(self, m: Machine, /, *args: Any, **kwargs: Any) -> Any:
+        return nesting.called(self, m, *args, **kwargs)
 
     def typed_result(self, m: Machine, value: Any) -> Any:
         """What the typed program returns, given what the primal does."""

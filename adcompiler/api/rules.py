@@ -16,6 +16,8 @@ from adcompiler.dynamic.record.substitutes import as_is, handles
 from adcompiler.dynamic.record.tape import current, is_live
 from adcompiler.dynamic.semantics import primitives, values
 from adcompiler.export.pickling import Wrapper
+from adcompiler.frontend.intrinsics import rules as typed_rules
+from adcompiler.frontend.state.machine import Machine
 from adcompiler.rules.registry import Primitive, declare, rule_of
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError, Obstacle
@@ -35,6 +37,9 @@ class CustomGradient(Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return primitives.split(self, self.forward_and_rule(*args, **kwargs))[0]
+
+    def _in_typed_code(self, m: Machine, /, *args: Any) -> Any:
+        return typed_rules.custom(self, m, *args)
 
     def __reduce__(self) -> Any:
         return *self._shipped(self.forward_and_rule, {}), {"tangent_rule": self.tangent_rule}
@@ -91,6 +96,9 @@ def _register(fn: Any, side: str, rule: Any) -> Any:
 def stop_gradient(x: T) -> T:
     """`x`, with no derivative."""
     return x
+
+
+stop_gradient._in_typed_code = typed_rules.stopped  # type: ignore[attr-defined]
 
 
 @handles(stop_gradient)

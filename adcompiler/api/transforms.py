@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.api import inlining  # noqa: F401
 from adcompiler.api.derivative import Derivative
-from adcompiler.driver import actions, jacobians  # noqa: F401
+from adcompiler.driver import actions, jacobians
 from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, all_floats
 from adcompiler.driver.choosing import Call, Plan

@@ -15,9 +15,9 @@ from adcompiler.cli.by_name import ASSIGNMENTS, tag
 from adcompiler.cli.samples import Sample
 from adcompiler.export.signature import parameters_of
 from adcompiler.frontend.source import Source
-from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.machine import AlwaysRaises, Machine, Target
 from adcompiler.frontend.state.values import Maybe, Ref, Rows, Value, is_numeric
-from adcompiler.frontend.trace import AlwaysRaises, Tracer
+from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import Atom, NotTyped, Op, Var, type_of
 from adcompiler.ir.types import Scalar, is_inexact
 from adcompiler.typed.program import faults_as_refusals

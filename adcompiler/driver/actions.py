@@ -18,9 +18,8 @@ from adcompiler.dynamic.record.linear import applied
 from adcompiler.dynamic.semantics import indexing, values
 from adcompiler.frontend.evaluate import arrays, iteration
 from adcompiler.frontend.state.forms import Leaf
-from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.machine import AlwaysRaises, Machine
 from adcompiler.frontend.state.values import Value, is_list, is_numeric
-from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.ir.nodes import NotTyped, type_of
 from adcompiler.ir.types import FLOAT, is_inexact, shape_of
 from adcompiler.runtime import trees

@@ -17,9 +17,8 @@ from adcompiler.driver.mirrors import Mirror, mirror_of
 from adcompiler.driver.recorded import definition_site
 from adcompiler.dynamic import regions
 from adcompiler.dynamic.record import replay
-from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.machine import AlwaysRaises, Machine, Target
 from adcompiler.frontend.state.values import Value
-from adcompiler.frontend.trace import AlwaysRaises
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import effects

@@ -17,7 +17,7 @@ from adcompiler.export.expressions import group
 from adcompiler.export.signature import Parameter, Signature, parameters_of, traced
 from adcompiler.export.spelling import is_literal, tuple_of
 from adcompiler.frontend.state.forms import Fixed, Leaf
-from adcompiler.frontend.trace import AlwaysRaises
+from adcompiler.frontend.state.machine import AlwaysRaises
 from adcompiler.inspection import obstacles
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact, shape_of

@@ -6,13 +6,15 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from adcompiler.frontend.evaluate import calls, expressions  # noqa: F401 (for handlers)
+from adcompiler.frontend import vocabulary
+from adcompiler.frontend.evaluate import calls
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import Inputs, Path
-from adcompiler.frontend.intrinsics import builtins, draws, managers  # noqa: F401 (for handlers)
+from adcompiler.frontend.intrinsics import draws
 from adcompiler.frontend.python import ahead, routes
-from adcompiler.frontend.state import forms  # noqa: F401 (for handlers)
+from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.machine import (
+    AlwaysRaises,
     Exit,
     Machine,
     Raises,
@@ -31,9 +33,7 @@ from adcompiler.runtime.recursion import deep_recursion
 T = TypeVar("T")
 MOST_CURES = 8  # each is one more trace
 
-
-class AlwaysRaises(NotTyped):
-    """The plain call raises for every such argument, and the dynamic path will do the same."""
+vocabulary.install()
 
 
 class Tracer:

@@ -9,9 +9,9 @@ import gast
 
 from adcompiler.driver.arguments import bind
 from adcompiler.frontend.state import scopes
-from adcompiler.frontend.state.machine import Machine, NeedsCases
+from adcompiler.frontend.state.machine import AlwaysRaises, Machine, NeedsCases
 from adcompiler.frontend.state.values import Poison
-from adcompiler.frontend.trace import AlwaysRaises, Tracer
+from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime.errors import UnsupportedError
 from adcompiler.typed.dispatch import NATIVE

@@ -13,7 +13,6 @@ from adcompiler.analysis.aliases import Aliases, is_memory
 from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
-from adcompiler.frontend.intrinsics import linear_algebra  # noqa: F401 (it registers handlers)
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees
 from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, type_of

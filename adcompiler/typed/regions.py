@@ -17,8 +17,8 @@ from adcompiler.frontend.inputs.reading import is_library
 from adcompiler.frontend.source import Source
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.forms import Group
-from adcompiler.frontend.state.machine import HOOKS, Machine
-from adcompiler.frontend.state.values import Builtin, Missing, Scope, Value, is_array
+from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.values import Missing, Scope, Value, is_array
 from adcompiler.ir.nodes import NotTyped, Var, walk
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import trees
@@ -72,7 +72,10 @@ class Piece:
         self.outline = outline
         self.home = types.FunctionType((lambda: None).__code__, namespace)
 
-    def __call__(self, m: Machine, /, **variables: Value) -> Value:
+    def __call__(self, /, **variables: Value) -> Value:
+        raise NotImplementedError("a piece is only ever traced")
+
+    def _in_typed_code(self, m: Machine, /, **variables: Value) -> Value:
         outline = self.outline
         frame = m.new(object, {scopes.LEAVING: scopes.RUNNING, scopes.RETURNED: Missing.UNREAD})
         m.scope = Scope(frame, outline.names, None, self.home, outline.source, False)
@@ -93,9 +96,6 @@ class Piece:
                 m.refuse(f"`{fn.__name__}`, which has captured something that may change")
         name = getattr(self.outline.source.tree, "name", "function")
         return _finish(m, value, f"{name}_loop" if self.outline.is_loop else name)
-
-
-HOOKS.append(lambda fn: Builtin(fn) if type(fn) is Piece else None)
 
 
 @dataclass(eq=False)

@@ -156,7 +156,7 @@ def call_declared(
     """With `ruled`, the caller has seen to the user's rule, and wants only the value."""
     rule = None if ruled else registry.rule_of(fn)
     body = registry.definition_of(fn)
-    if isinstance(rule, registry.Elementwise) or fn in FLAT:
+    if isinstance(rule, registry.Elementwise) or _is_hashable(fn) and fn in FLAT:
         if not m.target.native or arrays.has_native_form(fn) or body is None:
             return _carry_out(m, functools.partial(arrays.elementwise, fn), args, kwargs)
     elif body is None:
@@ -194,7 +194,10 @@ def _may_inline(module: str) -> bool:
 
 
 def _is_hashable(fn: Any) -> bool:
-    return type(fn).__hash__ is not None
+    try:
+        return hash(fn) is not None
+    except TypeError:
+        return False
 
 
 def _is_pure(fn: Any) -> bool:

@@ -17,7 +17,7 @@ from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns
 from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
-from adcompiler.frontend.state.machine import HOOKS, Machine, Raises, Unroll, intrinsic
+from adcompiler.frontend.state.machine import Machine, Raises, Unroll, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Counted,
@@ -304,7 +304,7 @@ def _range(m: Machine, *bounds: Value) -> Counted:
     return Counted(0, count, 1, lambda k: m.b.plus(start, m.b.product(k, step)), is_range=True)
 
 
-def _parallel_range(fn: Any) -> Builtin | None:
+def parallel_range(fn: Any) -> Builtin | None:
     if fn is not getattr(sys.modules.get("numba"), "prange", None):
         return None
     return Builtin(lambda m, *b: replace(_range(m, *b), parallel=m.scope.function in m.threaded))
@@ -416,6 +416,3 @@ def _of_arrangements(fn: Any) -> None:
 
 for _name in ("combinations", "combinations_with_replacement", "permutations", "pairwise"):
     _of_arrangements(getattr(itertools, _name))
-
-
-HOOKS.append(_parallel_range)

@@ -19,7 +19,7 @@ from adcompiler.frontend.jitted.calls import Body, call_compiled, common_kind
 from adcompiler.frontend.jitted.path import Kind, Path, Step
 from adcompiler.frontend.python import callbacks, routes, samples
 from adcompiler.frontend.python.natures import Nature
-from adcompiler.frontend.state.machine import HOOKS, Machine
+from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.spelling import Spelling, Unspellable
 from adcompiler.frontend.state.values import (
     Builtin,
@@ -79,13 +79,10 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         return result
 
 
-def _step(fn: Any) -> Builtin | None:
+def step(fn: Any) -> Builtin | None:
     if not isinstance(fn, Step):
         return None
     return Builtin(lambda m, /, *args, **kwargs: fn.run(Typed(m), *args, **kwargs))
-
-
-HOOKS.append(_step)
 
 
 class Typed(Path):

@@ -258,3 +258,14 @@ def from_items(iter: Any, dtype: Any, count: int = -1) -> Any:
     if result.ndim != 1 or count not in (-1, len(result)):
         raise NotImplementedError("`fromiter` of rows, or of some of the items")
     return result
+
+
+def by_columns(along: Any, x: Any) -> Any:
+    """A Jacobian at `x`, from the derivative `along` each direction."""
+    columns = []
+    for k in range(x.size):
+        direction = np.zeros(x.size, x.dtype)
+        direction[k] = 1.0
+        columns.append(along(direction.reshape(x.shape)))
+    matrix = np.moveaxis(np.array(columns), 0, -1)
+    return matrix.copy().reshape(matrix.shape[:-1] + x.shape)[()]

@@ -19,7 +19,7 @@ from adcompiler.frontend.inlined import models
 from adcompiler.frontend.inputs.reading import Global, Path
 from adcompiler.frontend.python import callbacks, natures
 from adcompiler.frontend.python.ahead import Recipe, Unknown
-from adcompiler.frontend.state.machine import HOOKS, Machine, Restart, intrinsic
+from adcompiler.frontend.state.machine import Machine, Restart, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Missing,
@@ -117,7 +117,7 @@ def method(m: Machine, generator: Ref, name: str) -> Builtin:
     return Builtin(lambda m, *args, **kwargs: callbacks.drawn(m, draw, [real, *args], kwargs))
 
 
-def _of_the_global_generator(fn: Any) -> Builtin | None:
+def of_the_global_generator(fn: Any) -> Builtin | None:
     if getattr(fn, "__self__", None) is not np.random.mtrand._rand:
         return None
 
@@ -132,9 +132,6 @@ def _of_the_global_generator(fn: Any) -> Builtin | None:
         return calls.call(m, attributes.load(m, generator, fn.__name__), args, kwargs)
 
     return Builtin(run)
-
-
-HOOKS.append(_of_the_global_generator)
 
 
 @intrinsic(models.drawn)

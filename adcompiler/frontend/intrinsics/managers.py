@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import calls, iteration, statements
-from adcompiler.frontend.state.machine import HOOKS, Machine, intrinsic
+from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import Builtin, Managed, Stream, Value
 
 Body = Callable[[Value], None]
@@ -70,7 +70,7 @@ def _warn(m: Machine, *args: Value, **kwargs: Value) -> None:
     m.refuse("this warning")  # so Python is called for it
 
 
-def _generated(fn: Any) -> Builtin | None:
+def generated(fn: Any) -> Builtin | None:
     """A function under `@contextmanager`. The body of the `with` runs at its `yield`."""
     if type(fn) is not types.FunctionType or fn.__code__ is not _WRAPPER:
         return None
@@ -94,6 +94,3 @@ def _generated(fn: Any) -> Builtin | None:
         return Managed(run)
 
     return Builtin(start)
-
-
-HOOKS.append(_generated)

@@ -301,6 +301,13 @@ def leaf_types(form: Form) -> list[Type]:
     return found
 
 
+def groups_in(form: Form) -> Iterator[Group]:
+    if isinstance(form, Group):
+        yield form
+        for part in form.parts:
+            yield from groups_in(part)
+
+
 def atoms_in(form: Form) -> Iterator[Atom]:
     """Those that a snapshot holds."""
     match form:

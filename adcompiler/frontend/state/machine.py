@@ -63,6 +63,10 @@ class Unobserved(Raises):
         self.block: Block | None = None  # the innermost one around it that has not been added yet
 
 
+class AlwaysRaises(NotTyped):
+    """The plain call raises for every such argument, and the dynamic path will do the same."""
+
+
 class NeedsCases(NotTyped):
     """The operation at hand should be tried for each constant that `choice` may be."""
 
@@ -99,12 +103,11 @@ class Target:
     repeats: bool = True  # the code may be run again, so it keeps a log of its calls to Python
 
 
-# Handlers, by the class of a syntax node or the identity of a function.
+# Handlers, by the class of a syntax node or the identity of a function. `vocabulary` fills them.
 EXPRESSIONS: dict[type, Callable[..., Value]] = {}
 STATEMENTS: dict[type, Callable[..., None]] = {}
 INTRINSICS: dict[Any, Callable[..., Value]] = {}
-# Each gives what to call in place of some kind of object, or None. They are tried first.
-HOOKS: list[Callable[[Any], Value]] = []
+HOOKS: list[Callable[[Any], Value]] = []  # see `vocabulary`
 
 
 def handles(table: dict[Any, Any], *keys: Any) -> Callable[[F], F]:

@@ -1,0 +1,50 @@
+"""All that the front end handles by itself. Nothing outside this list adds to it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from adcompiler.frontend.evaluate import (
+    arrays,
+    containers,
+    expressions,
+    iteration,
+    jitted,
+    statements,
+    subscripts,
+)
+from adcompiler.frontend.intrinsics import (
+    builtins,
+    draws,
+    linear_algebra,
+    managers,
+    rules,
+    standard,
+)
+from adcompiler.frontend.state.machine import HOOKS
+from adcompiler.frontend.state.values import Builtin
+
+# Their decorators fill the tables of syntax and of functions in `machine`.
+MODULES = (
+    *(expressions, statements, arrays, containers, iteration, subscripts),
+    *(builtins, standard, draws, managers, linear_algebra),
+)
+
+
+def _of_our_own(fn: Any) -> Builtin | None:
+    """Derivatives, `stop_gradient` and the like say what a call to them is, as `_in_typed_code`."""
+    is_ours = any(base.__module__.startswith("adcompiler.") for base in type(fn).__mro__)
+    is_ours |= type(fn) is type(install) and fn.__globals__.get("__package__") == "adcompiler.api"
+    return Builtin(run) if is_ours and (run := getattr(fn, "_in_typed_code", None)) else None
+
+
+def install() -> None:
+    """Each hook gives what to call in place of some kind of object, or None."""
+    HOOKS[:] = (
+        _of_our_own,
+        rules.with_a_rule,
+        iteration.parallel_range,
+        jitted.step,
+        draws.of_the_global_generator,
+        managers.generated,
+    )
