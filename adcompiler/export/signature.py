@@ -22,7 +22,7 @@ from adcompiler.frontend.inputs.reading import Inputs
 from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.ir.types import is_inexact
+from adcompiler.ir.types import OBJECT, is_inexact
 from adcompiler.runtime import versions
 from adcompiler.typed import program
 from adcompiler.typed.program import Program, faults_as_refusals
@@ -79,7 +79,7 @@ class Signature:
 
     def conditions(self, frozen: bool) -> Iterator[ast.expr]:
         """What must hold beside the types of the leaves. The user's code is taken as it is now."""
-        typed = {leaf.local for leaf in self.program.inputs if not leaf.is_list}
+        typed = {x.local for x in self.program.inputs if not x.is_list and x.var.type != OBJECT}
         for guard in self.guards:
             text, names = ast.unparse(guard), _names(guard) & self.locals.keys()
             about = [self.locals[name] for name in names]

@@ -54,6 +54,8 @@ def accepts(*kinds: str, apart: Sequence[str] = (), written: Sequence[str] = ())
 
 
 def _fitted(value: Any, kind: str, name: str, is_written: bool) -> Any:
+    if kind == "object":  # generated code only hands it to Python
+        return value
     element, _, axes = kind.partition("[")
     dtype = np.dtype(element)
     if not axes:
@@ -80,7 +82,11 @@ def described(value: Any) -> str:
 
 def _require_apart(name: str, given: dict[str, Any]) -> None:
     for other, value in given.items():
-        if other != name and np.may_share_memory(given[name], value):
+        if (
+            other != name
+            and isinstance(value, np.ndarray)
+            and np.may_share_memory(given[name], value)
+        ):
             raise ValueError(f"`{name}` is written, and shares memory with `{other}`: pass a copy")
 
 
