@@ -10,16 +10,23 @@ from typing import Any
 
 from adcompiler.export.signature import Parameter, Signature
 from adcompiler.export.spelling import is_name, tuple_of
+from adcompiler.frontend.python import ahead, natures
 from adcompiler.frontend.state.forms import Fixed, Leaf
 from adcompiler.frontend.state.values import Items
 from adcompiler.ir.types import is_inexact
 
 Spell = Callable[[Any], str]
+Variable = Callable[[str], str | None]
 
 
-def written(signature: Signature, node: ast.expr, spell: Spell) -> str:
-    """`node` in terms of the parameters, and of what `spell` calls each constant."""
-    return ast.unparse(_Readable(signature, spell).visit(_parse(ast.unparse(node))))
+def written(
+    signature: Signature, node: ast.expr, spell: Spell, variable: Variable = lambda name: None
+) -> str:
+    """`node` in terms of the parameters, and of what `spell` calls each constant.
+
+    A local is written out, unless `variable` gives it a name.
+    """
+    return ast.unparse(_Readable(signature, spell, variable).visit(_parse(ast.unparse(node))))
 
 
 def _parse(text: str) -> Any:
@@ -27,11 +34,13 @@ def _parse(text: str) -> Any:
 
 
 class _Readable(ast.NodeTransformer):
-    def __init__(self, signature: Signature, spell: Spell) -> None:
-        self.signature, self.spell = signature, spell
+    def __init__(self, signature: Signature, spell: Spell, variable: Variable) -> None:
+        self.signature, self.spell, self.variable = signature, spell, variable
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self.signature.locals:
+            if name := self.variable(node.id):
+                return ast.Name(name)
             return self.visit(_parse(ast.unparse(self.signature.locals[node.id].expression)))
         if node.id not in self.signature.constants:
             return node
@@ -55,11 +64,26 @@ class _Readable(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: Any) -> Any:
-        if ast.unparse(node.func) in ("getattr", "lookup") and len(node.args) > 1:
-            key = self.signature.constants.get(ast.unparse(node.args[1]))
-            if is_name(key):
-                return ast.Attribute(self.visit(node.args[0]), str(key))
+        """What `gather` does by calling a helper, as the user would write it."""
+        constants, name = self.signature.constants, ast.unparse(node.func)
+        fn, (first, *rest) = constants.get(name), node.args or [None]
+        if fn is ahead._read_only:
+            return self.visit(first)
+        if name in ("getattr", "lookup") or fn is getattr or fn is natures.field:
+            if is_name(key := constants.get(ast.unparse(rest[0]))):
+                if len(rest) == 1 or name == "lookup":
+                    return ast.Attribute(self.visit(first), str(key))
+        if isinstance(fn, natures.Method) and is_name(fn.name):
+            node.func, node.args = ast.Attribute(first, fn.name), rest
         return self.generic_visit(node)
+
+    def visit_keyword(self, node: Any) -> Any:
+        """`**{"axis": 0}` as `axis=0`."""
+        self.generic_visit(node)
+        keys = getattr(node.value, "keys", ())
+        if node.arg is None and len(keys) == 1 and is_name(key := getattr(keys[0], "value", None)):
+            return ast.keyword(key, node.value.values[0])
+        return node
 
 
 def rebuilt(form: Any, names: Iterator[str], spell: Spell, is_tangent: bool = False) -> str:

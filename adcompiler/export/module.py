@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import re
-import textwrap
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import gast
@@ -17,6 +14,7 @@ from adcompiler.export import expressions
 from adcompiler.export.expressions import group
 from adcompiler.export.signature import RESERVED, Signature
 from adcompiler.export.spelling import Speller, tuple_of
+from adcompiler.export.way import WIDTH, Way
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import Array, Scalar, is_inexact
@@ -28,7 +26,6 @@ from adcompiler.typed.program import faults_as_refusals
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
-WIDTH = 100
 # No constant or imported module may hide a built-in, or a name of a standalone module's loader.
 TAKEN = {*dir(builtins), "_", "_module", "_runtime"}
 
@@ -49,7 +46,6 @@ def text(
     request = Request("jvp" if is_forward else "grad", signature.wrt_leaves)
     title = f"{name}_{request.mode}"
     if standalone:
-        signature.require_no_python()
         _require_globals_apart(signature)
     with faults_as_refusals():
         imports, body = pipeline.definitions(
@@ -58,7 +54,8 @@ def text(
     head, flat = unparse(gast.Module(imports, [])), body[-1]
     names = [parameter.id for parameter in flat.args.args]
     taken = {*RESERVED, *TAKEN, *re.findall(r"\w+", head), *(p.name for p in signature.parameters)}
-    speller = Speller(taken | {definition.name for definition in body}, standalone)
+    defined = (x for node in body for x in getattr(node, "targets", [node]))
+    speller = Speller(taken | {getattr(x, "name", None) or x.id for x in defined}, standalone)
     speller.places[id(derivative.primal)] = module, path
     wrapper = _Wrapper(signature, speller, isinstance(derivative.wrt, tuple), is_forward)
     tail = []
@@ -68,7 +65,7 @@ def text(
     flat.decorator_list.append(gast.parse(_accepts(signature, names, is_forward)).body[0].value)
     head = with_format(head)
     head += "".join(f"\n{row}" for row in speller.imports())
-    parts = [head, "\n".join(wrapper.frozen), unparse(gast.Module(body, [])), *tail]
+    parts = [head, "\n".join(wrapper.way.frozen), unparse(gast.Module(body, [])), *tail]
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
 
 
@@ -83,7 +80,8 @@ def with_format(text: str) -> str:
 
 def _require_globals_apart(signature: Signature) -> None:
     """Each global becomes a literal of its own, so a write to one would not show in its views."""
-    frozen = {k: x.value for k, x in enumerate(signature.leaves) if x.origin != "argument"}
+    arrays = {k: x for k, x in enumerate(signature.leaves) if isinstance(x.value, np.ndarray)}
+    frozen = {k: x.value for k, x in arrays.items() if x.origin != "argument"}
     for k in filter(frozen.__contains__, signature.program.written):
         if any(np.may_share_memory(frozen[k], other) for j, other in frozen.items() if j != k):
             name = signature.program.inputs[k].var.name
@@ -120,56 +118,15 @@ class _Wrapper:
     ) -> None:
         self.signature, self.program, self.speller = signature, signature.program, speller
         self.several, self.is_forward = several, is_forward
-        self.frozen: list[str] = []
-        self.leaves = [self._leaf(k) for k in range(len(self.program.inputs))]
-        self.conditions = list(dict.fromkeys(self._conditions()))
-
-    def _evaluated(self, text: str) -> Any:
-        """What the text gives for the sample, which proves that it was spelt right."""
-        scope = self.speller.scope() | {p.name: p.value for p in self.signature.parameters}
-        try:
-            return eval(text, scope)
-        except Exception:
-            raise NotTyped(f"the way to `{text}`") from None
-
-    def _leaf(self, k: int) -> str:
-        local, speller = self.signature.leaves[k], self.speller
-        if local.origin == "argument" or (local.origin == "global" and not speller.standalone):
-            text = expressions.written(self.signature, local.expression, speller.text)
-            found = self._evaluated(text)
-            if found is not local.value and not np.array_equal(found, local.value, equal_nan=True):
-                raise NotTyped(f"the way to `{text}`")
-            return text
-        name = speller.fresh(self.program.inputs[k].var.name or "")
-        row = f"{name} = {speller.text(local.value)}"
-        self.frozen += textwrap.wrap(
-            row, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
-        ) if "[" in row else [row]  # fmt: skip
-        return name
-
-    def _conditions(self) -> Iterator[str]:
-        for guard in self.signature.conditions(frozen=self.speller.standalone):
-            try:
-                text = expressions.written(self.signature, guard, self.speller.text)
-            except NotTyped:
-                if (text := self._by_class_name(guard)) == "":
-                    raise
-            if not self._evaluated(text):
-                raise NotTyped(f"the condition `{text}`")
-            yield text
-        for parameter, leaves in self.signature.wrt.items():
-            for k in () if self.signature.is_leaf(parameter) else leaves:
+        self.way = Way(signature, speller)
+        for guard in signature.conditions(frozen=speller.standalone):
+            self.way.require(guard)
+        self.leaves = list(map(self.way.to_input, self.program.inputs))
+        for parameter, leaves in signature.wrt.items():
+            for k in () if signature.is_leaf(parameter) else leaves:
                 kind = self.program.inputs[k].var.type
                 if isinstance(kind, Scalar) and kind.dtype == float:  # an int has no gradient
-                    yield f"isinstance({self.leaves[k]}, float)"
-
-    def _by_class_name(self, guard: Any) -> str:
-        """A test of an object's class, where that cannot be imported."""
-        if not re.fullmatch(r"type\(\w+\) is \w+", ast.unparse(guard)):
-            return ""
-        cls = self.signature.constants[guard.comparators[0].id]
-        left = expressions.written(self.signature, guard.left, self.speller.text)
-        return f"{left}.__qualname__ == {cls.__qualname__!r}"
+                    self.way.add_condition(f"isinstance({self.leaves[k]}, float)")
 
     def is_needed(self, names: list[str]) -> bool:
         signature = self.signature
@@ -178,13 +135,13 @@ class _Wrapper:
         returns_the_same = all(map(signature.is_leaf, signature.wrt)) and self.several == (
             len(signature.wrt) > 1
         )
-        is_plain = not (self.is_forward or self.conditions or self.program.written_back)
+        is_plain = not (self.is_forward or self.way.rows or self.program.written_back)
         has_lists = any(leaf.is_list for leaf in self.program.inputs)
         return has_lists or not (takes_the_same and returns_the_same and is_plain)
 
     def definition(self, title: str, flat: str, names: list[str]) -> str:
         signature, program, speller = self.signature, self.program, self.speller
-        rows = [f"saved.require({text}, {text!r})" for text in self.conditions]
+        rows = list(self.way.rows)
         passed = [
             f"np.array({text})" if leaf.is_list else text
             for text, leaf in zip(self.leaves, program.inputs, strict=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import io
 import re
 import types
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ import numpy as np
 from adcompiler.driver.arguments import bind
 from adcompiler.export.spelling import is_literal, is_name
 from adcompiler.frontend.inputs.reading import Inputs
+from adcompiler.frontend.python.ahead import attempted
 from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.trace import Tracer
 from adcompiler.ir.nodes import NotTyped
@@ -53,6 +55,8 @@ class Local:
     expression: ast.expr  # of parameters, constants and other locals
     value: Any
     origin: Literal["argument", "global", "library"]
+    is_computed: bool  # by a call, and not just fetched
+    name: str  # that the user might give it
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class Signature:
             about = [self.locals[name] for name in names]
             if names <= typed and _ABOUT_TYPE.match(text):
                 continue
+            if all(isinstance(x.value, io.IOBase) for x in about):
+                continue  # a stream is often replaced by one of another class
             if all(type(x.value) is types.FunctionType for x in about) and len(about) == 1:
                 matters = about[0].origin == "argument" and "__code__" in text
             else:
@@ -96,10 +102,14 @@ class Signature:
             yield ast.parse(f"len({{{', '.join(ids)}}}) == {len(ids)}", mode="eval").body
 
     def require_no_python(self) -> None:
-        """Some inputs are results of library calls that the compiler makes from the arguments."""
+        """Some inputs and conditions come from calls that Python makes on the arguments."""
         for leaf, local in zip(self.program.inputs, self.leaves, strict=True):
+            if leaf.var.type == OBJECT:
+                raise NotTyped(f"`{leaf.path.name}`, which only Python can use")
             if local.origin == "argument" and not leaf.path.is_argument:
-                raise NotTyped(f"`{leaf.path.name}`, which adcompiler works out before each call")
+                raise NotTyped(f"`{leaf.path.name}`, which Python works out before each call")
+        if any(x.is_computed and x.origin == "argument" for x in self.locals.values()):
+            raise NotTyped("a call that Python makes on an argument, before the rest")
 
 
 def _can_change(local: Local, frozen: bool) -> bool:
@@ -184,12 +194,16 @@ def _parsed(
         exec(row, scope)
         name, expression, names = node.targets[0].id, node.value, _names(node.value)
         origins = {found[other].origin for other in names & found.keys()}
+        is_computed = constants.get(ast.unparse(getattr(expression, "func", node))) is attempted
         if names & {"args", "kwargs"}:
             parameter = by_key[eval(ast.unparse(expression.slice), scope)]
             # As a constant, no name of the user's can be mistaken for a local.
             constants[f"p{name}"] = parameter
             expression, origins = ast.Name(f"p{name}"), {"argument"}
-        elif isinstance(expression, ast.Name) and expression.id != "fn":
+        elif is_computed:
+            expression, origins = expression.args[0].body, origins or {"library"}
+        elif isinstance(expression, ast.Name) and expression.id not in {"fn", *found}:
             origins = {"library"}
-        found[name] = Local(expression, scope[name], min(origins, default="global"))
+        origin, stem = min(origins, default="global"), inputs.paths[name].name
+        found[name] = Local(expression, scope[name], origin, is_computed, stem)
     return found, constants, guards

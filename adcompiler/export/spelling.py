@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import keyword
+import logging
 import math
 import sys
 import types
@@ -91,7 +92,7 @@ class Speller:
             return f"slice{self.text((value.start, value.stop, value.step))}"
         if is_literal(value) or cls is range or value is Ellipsis:
             return repr(value)
-        if cls is np.ndarray:
+        if cls is np.ndarray and value.dtype.kind in "biufc":
             shape = "" if value.size else f".reshape({value.shape})"
             return f"np.array({self.text(value.tolist())}, np.{value.dtype.name}){shape}"
         if isinstance(value, np.number | np.bool_):
@@ -100,6 +101,8 @@ class Speller:
             return f"np.dtype({value.str!r})"
         if isinstance(value, enum.Enum) and is_name(value.name):
             return f"{self.text(cls)}.{value.name}"
+        if cls is logging.Logger and logging.getLogger(value.name) is value:
+            return f"{self.module('logging')}.getLogger({value.name!r})"
         if isinstance(value, types.ModuleType):
             return self.module(value.__name__)
         name = value.get("__name__") if cls is dict else None
@@ -111,7 +114,8 @@ class Speller:
         if place := self.places.get(id(value)):
             return f"{self.module(place[0])}.{place[1]}"
         path = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
-        homes = [getattr(value, "__module__", None) or "", "numpy", "scipy.special"]
+        own = getattr(value, "__module__", None) or ""
+        homes = [*_public_names(own), "numpy", "scipy.special"]
         for home in filter(sys.modules.__contains__, homes):
             # A decorator may have taken the name.
             for way in (path, f"{path}.py_func", f"{path}.primal", f"{path}.__wrapped__"):
@@ -119,6 +123,12 @@ class Speller:
                 if functools.reduce(_attribute, steps, sys.modules[home]) is value:
                     return way if home == "builtins" else f"{self.module(home)}.{way}"
         raise NotTyped(f"a {type(value).__name__} that no module names")
+
+
+def _public_names(module: str) -> list[str]:
+    """Where to look for a member of a module. One such as `_operator` may move or go."""
+    parts = module.split(".")
+    return [*(".".join(parts[:k]).lstrip("_") for k in range(1, len(parts) + 1)), module]
 
 
 def _attribute(owner: Any, name: str) -> Any:

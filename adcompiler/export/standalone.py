@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import builtins
 import importlib.util
+import itertools
 import symtable
 import textwrap
 from collections import defaultdict
@@ -67,12 +68,17 @@ def _bound(text: str) -> set[str]:
 
 
 def _with_lazy_annotations(file: Path) -> str:
-    """Its text with annotations in quotes. `__future__` won't do: a kernel's must stay live."""
+    """Its text with annotations in quotes. `__future__` won't do: a kernel's must stay live.
+
+    Names that are there from the start stay as they are, for the translator of kernels reads them.
+    """
     text = file.read_text(encoding="utf-8")
-    lines = text.encode().split(b"\n")
-    found = [getattr(n, key, None) for n in ast.walk(ast.parse(text)) for key in _ANNOTATIONS]
+    lines, tree = text.encode().split(b"\n"), ast.parse(text)
+    found = [getattr(n, key, None) for n in ast.walk(tree) for key in _ANNOTATIONS]
+    head = itertools.takewhile(lambda s: not hasattr(s, "body"), tree.body)
+    early = _bound("\n".join(map(ast.unparse, head))).union(dir(builtins))
     for node in sorted(filter(None, found), key=lambda n: (n.lineno, n.col_offset), reverse=True):
-        if not isinstance(node, ast.Constant) and not hasattr(builtins, ast.unparse(node)):
+        if not isinstance(node, ast.Constant) and ast.unparse(node) not in early:
             first, last = node.lineno - 1, node.end_lineno - 1
             before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
             lines[first : last + 1] = [before + repr(ast.unparse(node)).encode() + after]
