@@ -5,16 +5,16 @@ import re
 import sys
 import types
 
-import check
+import adcompiler as ad
 import pytest
 import statements
-from running import parameters
-from test_corpus import ALL_CASES, CORPUS
-
-import adcompiler as ad
 from adcompiler.cli import commands
 from adcompiler.cli.samples import Sample
 from adcompiler.cli.targets import Target
+
+import check
+from running import parameters
+from test_corpus import ALL_CASES, CORPUS
 
 ANSWERED = [(name, case) for name, case in ALL_CASES if not (case.raises or case.refuse)]
 for_cases = pytest.mark.parametrize("name, case", parameters(ANSWERED, "reverse"))
