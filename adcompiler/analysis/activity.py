@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from adcompiler.analysis.aliases import (
     Aliases,
@@ -67,10 +67,17 @@ class Context:
     useful: frozenset[int]
     paired: frozenset[int]  # memory whose shadow or tangent crosses the call
     changed: frozenset[int]  # memory that is written after the call
+    unbounded: frozenset[int] = frozenset()  # see `Finiteness`
+    steep: frozenset[int] = frozenset()
+
+    def widened(self, other: Context) -> Context:
+        """One that serves both, if they agree on what is useful and paired."""
+        more = ("varied", "changed", "unbounded", "steep")
+        return replace(self, **{key: getattr(self, key) | getattr(other, key) for key in more})
 
     def covers(self, other: Context) -> bool:
         same = (self.useful, self.paired) == (other.useful, other.paired)
-        return same and self.varied >= other.varied and self.changed >= other.changed
+        return same and self.widened(other) == self
 
 
 def dependence(function: Function) -> Dependence:
@@ -85,14 +92,19 @@ def _dependence(body: Block) -> Dependence:
     flows = {
         (source, k)
         for k, nodes in outputs.items()
-        for reached in [_reached(nodes, activity.behind)]
+        for found in [reached(nodes, activity.behind)]
         for source, param in enumerate(body.params)
-        if param in reached and source != k
+        if param in found and source != k
     }
     passed_on = activity.merged | aliases.all_sites(body.yields)
+    # A function that reads all of an array anyway may as well return its adjoint.
+    whole = {x for op in body.ops if op.name in ("map", "reduce", "matmul") for x in op.args}
+    whole = {
+        p for p in body.params if p in whole and p not in passed_on and p not in aliases.writes
+    }
     return Dependence(
         frozenset(flows),
-        frozenset(k for k, atom in enumerate(ends) if activity.is_in_place(atom)),
+        frozenset(k for k, x in enumerate(ends) if activity.is_in_place(x) and x not in whole),
         frozenset(
             k for k, p in enumerate(body.params) if p in passed_on or isinstance(p.type, ListOf)
         ),
@@ -130,7 +142,7 @@ def _is_among(atom: Atom, found: list[Var]) -> bool:
     return isinstance(atom, Var) and atom in found
 
 
-def _reached(starts: Iterable[Var], edges: dict[Var, list[Var]]) -> set[Var]:
+def reached(starts: Iterable[Var], edges: dict[Var, list[Var]]) -> set[Var]:
     pending = list(found := set(starts))
     while pending:
         fresh = set(edges.get(pending.pop(), ())) - found
@@ -152,6 +164,7 @@ class Activity:
         context: Context | None = None,
     ) -> None:
         """For a function that others call, `context` gives the inputs and outputs."""
+        self.context = context
         ends, count = [*function.params, *function.yields], len(function.params)
         self.aliases = Aliases(function, [ends[k] for k in context.changed] if context else ())
         if context:
@@ -165,32 +178,32 @@ class Activity:
         self.behind = behind
         for op in walk(function):
             for source, destination in _flows(op, self.aliases):
-                for a in self._nodes(source):
-                    for b in self._nodes(destination):
+                for a in self.nodes(source):
+                    for b in self.nodes(destination):
                         ahead[a].append(b)
                         behind[b].append(a)
-        self._varied = _reached((n for var in inputs for n in self._nodes(var)), ahead)
-        self._useful = _reached((n for var in outputs for n in self._nodes(var)), behind)
+        self._varied = reached((n for var in inputs for n in self.nodes(var)), ahead)
+        self._useful = reached((n for var in outputs for n in self.nodes(var)), behind)
         self._active = {node for node in self._varied & self._useful if is_inexact(node.type)}
         self._classify(function, [ends[k] for k in context.paired] if context else [])
 
-    def _nodes(self, atom: Atom) -> Iterable[Var]:
+    def nodes(self, atom: Atom) -> Iterable[Var]:
         if not isinstance(atom, Var) or not may_vary(atom.type):
             return ()
         return self.aliases.sites(atom) if is_memory(atom) else (atom,)
 
     def made(self, result: Atom, function: Block) -> list[Var]:
         """The nodes of a function's result, other than the memory that it was given."""
-        return [n for n in self._nodes(result) if not (is_memory(n) and n in function.params)]
+        return [n for n in self.nodes(result) if not (is_memory(n) and n in function.params)]
 
     def is_varied(self, atom: Atom) -> bool:
-        return not self._varied.isdisjoint(self._nodes(atom))
+        return not self._varied.isdisjoint(self.nodes(atom))
 
     def is_useful(self, atom: Atom) -> bool:
-        return not self._useful.isdisjoint(self._nodes(atom))
+        return not self._useful.isdisjoint(self.nodes(atom))
 
     def is_active(self, atom: Atom) -> bool:
-        return not self._active.isdisjoint(self._nodes(atom))
+        return not self._active.isdisjoint(self.nodes(atom))
 
     def _classify(self, function: Block, crossing: list[Var]) -> None:
         """Sites that one variable may refer to are treated alike."""
@@ -214,8 +227,8 @@ class Activity:
             for site in group[1:]:
                 linked[site].append(group[0])
                 linked[group[0]].append(site)
-        self._paired = _reached([*filter(is_memory, self._active), *paired], linked)
-        self._in_place = _reached(in_place, linked)
+        self._paired = reached([*filter(is_memory, self._active), *paired], linked)
+        self._in_place = reached(in_place, linked)
 
     def _across(self, op: Op, in_place: set[Var], paired: set[Var]) -> list[list[Var]]:
         """Add what a function does to memory, and return the sites that it merges."""

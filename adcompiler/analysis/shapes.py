@@ -52,7 +52,7 @@ class Shapes:
     def _derived(self, op: Op) -> Shape | None:
         shapes = [self.of(arg) for arg in op.args] if not op.blocks else []
         match op.name:
-            case "map" | "cast" | "view":
+            case "map" | "cast" | "view" | "alias":
                 rank = max(map(len, shapes))
                 axes = ({s[k] for s in shapes if len(s) >= -k} - {1} for k in range(-rank, 0))
                 return tuple(found.pop() if len(found) == 1 else None for found in axes)

@@ -78,6 +78,7 @@ def _untyped(
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
     home = target.module.__name__
     text = watching.dynamic_source(derivative, args, kwargs, home, target.path, target.name)
+    text = module.with_format(text)
     if options.backend == "numba":
         raise _for_the_command_line(obstacles.unsupported(derivative, refusal, args, kwargs))
     if options.standalone:

@@ -16,6 +16,7 @@ from adcompiler.cli.targets import Target, users_errors
 from adcompiler.driver.arguments import Parameter
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.frontend.source import source_of
+from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ArgumentError, SourceError
 
 LENGTH, COUNT = 8, 3  # of an assumed array's axes, and an assumed integer
@@ -44,7 +45,7 @@ class Use:
 
 def chosen(target: Target, text: str | None) -> Sample:
     try:
-        signature = inspect.signature(target.function)
+        signature = versions.signature(target.function)
     except (TypeError, ValueError):
         if text is None:
             raise ArgumentError(f"`{target.name}` has no signature: pass --args") from None

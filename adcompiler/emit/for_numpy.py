@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 import operator
 import sys
@@ -13,7 +12,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.analysis.aliases import Aliases, is_memory, stored_references
+from adcompiler.analysis.aliases import is_memory, stored_references
 from adcompiler.emit import python, syntax
 from adcompiler.emit.library import Library
 from adcompiler.emit.names import Names
@@ -23,17 +22,21 @@ from adcompiler.emit.writer import Writer
 from adcompiler.ir.attributes import Python
 from adcompiler.ir.functions import bodies, calls_in
 from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
-from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, walk
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, same, type_of, walk
 from adcompiler.ir.operations import InvalidIR
-from adcompiler.ir.types import OBJECT, Array, ListOf, Scalar
+from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar
 from adcompiler.rules.gamma import digamma
 from adcompiler.runtime import budget, effects, sums
-from adcompiler.runtime.arithmetic import times_matrix, unbroadcast, unordered_add
+from adcompiler.runtime.arithmetic import times, times_matrix, unbroadcast, unordered_add
 
 RESERVED = (
     "np math special range len float complex int bool abs max min bounds "
     "unbroadcast times_matrix spend spent refund Speculation"
 ).split()
+
+
+# Where an operand is NumPy's, these do what its functions do.
+AS_OPERATORS = {np.divide: operator.truediv, np.multiply: operator.mul, np.power: operator.pow}
 
 
 def module(
@@ -89,12 +92,11 @@ class NumpyWriter(Writer):
             self.library = Library(whole)
             self.reserved |= _words(whole) | self.library.names
             self.titles = titles(function, self.reserved)
+        self.families: dict[Var, str] = main.families if main else {}
         called = (self.titles[op.attr] for op in calls_in(function))
-        self.names = Names(function, {*self.reserved, *called}, lambda var: None, False)
-
-    @functools.cached_property
-    def aliases(self) -> Aliases:
-        return Aliases(self.function)
+        self.names = Names(
+            function, {*self.reserved, *called}, lambda var: None, False, self.families
+        )
 
     def expression(self, op: Op) -> Node:
         kind, args = op.result.type, op.args
@@ -104,6 +106,8 @@ class NumpyWriter(Writer):
                 return self._applied(op)
             case "cast":
                 return self._cast(op)
+            case "getitem" if is_memory(op.result) and all(e == WHOLE for e in index_of(op)):
+                return self.value(args[0])
             case "getitem":
                 return subscript(self.value(args[0]), self._index(op))
             case "dim" if op.attr:
@@ -158,6 +162,8 @@ class NumpyWriter(Writer):
                 return gast.List(self.values(args), gast.Load())
             case "tape":
                 return gast.Dict([], [])
+            case "alloc" if isinstance(kind.element, Record) and kind.element.floats:
+                return call("np.empty", self._shape([args[0], kind.element.floats]))
             case "alloc" | "zeros" if isinstance(kind.element, Scalar) and kind.dtype.kind == "f":
                 tape = call(
                     "np.zeros" if op.name == "zeros" else "np.empty", self.value(args[0]), **typed
@@ -174,6 +180,8 @@ class NumpyWriter(Writer):
             case "undefined" | "unset":
                 is_number = isinstance(kind, Scalar) and kind != OBJECT
                 return constant(kind.dtype.type().item() if is_number else None)
+            case "if":
+                return self._choice(op)
             case "invoke":
                 return self.invocation(op)
             case "record":
@@ -181,6 +189,18 @@ class NumpyWriter(Writer):
             case "evaluate" | "call" | "primitive":
                 return self._in_python(op)
         raise InvalidIR(f"`{op.name}` cannot be written for NumPy")
+
+    def _choice(self, op: Op) -> Node:
+        test, (then, otherwise) = op.args[0], (arm.yields[0] for arm in op.blocks)
+        # `True` may stand for NumPy's truth value only where the result could be either.
+        is_truth = (
+            type_of(test) == op.result.type or getattr(op.result.type, "origin", "") == "either"
+        )
+        if then is test or (then is True and is_truth):
+            return _joined(gast.Or, self.values([test, otherwise]))
+        if otherwise is test or (otherwise is False and is_truth):
+            return _joined(gast.And, self.values([test, then]))
+        return gast.IfExp(*self.values([test, then, otherwise]))
 
     def unpacking(self, op: Op) -> list[Node]:
         if op.name == "fields" and len(op.results) < 2:
@@ -204,13 +224,29 @@ class NumpyWriter(Writer):
 
     def _applied(self, op: Op) -> Node:
         fn, operands = operator.add if op.attr is unordered_add else op.attr, self.values(op.args)
-        if fn is np.divide and getattr(type_of(op.args[1]), "origin", "numpy") == "numpy":
-            fn = operator.truediv
+        if fn in AS_OPERATORS and any(
+            getattr(type_of(x), "origin", "numpy") == "numpy" for x in op.args
+        ):
+            fn = AS_OPERATORS[fn] if fn is not np.power or op.derived else fn
+        if fn is operator.not_:
+            return self.negation(op.args[0], as_test=False)
+        if fn in (times, operator.mul) and op.derived and same(op.args[0], 1.0):
+            made = self.names.inlined.get(op.args[1])
+            if made and made.name == "map" and made.result.type.dtype == op.result.type.dtype:
+                return operands[1]
+        if fn is times and any(not isinstance(x, Var) and 0 < abs(x) < math.inf for x in op.args):
+            fn = operator.mul
+        if fn is times:  # zero wins against any number of factors
+            first = operands[0]
+            if isinstance(first, gast.Call) and getattr(first.func, "id", "") == "times":
+                operands[:1] = first.args
         if node := self.operation(fn, operands):
             return node
         if fn in (np.real, np.imag) and isinstance(op.args[0], Var):
             part = attribute(operands[0], fn.__name__)  # a view, where the IR has new memory
-            return call(attribute(part, "copy")) if self.aliases.is_written(op.args[0]) else part
+            return (
+                call(attribute(part, "copy")) if self.names.aliases.is_written(op.args[0]) else part
+            )
         node = call(self._spelling(fn, op), *operands)
         return (
             subscript(node, constant(())) if fn is np.where and not is_memory(op.result) else node
@@ -220,8 +256,8 @@ class NumpyWriter(Writer):
         text = fn.__name__
         if getattr(builtins, text, None) is fn or fn is operator.abs:
             return str(text)
-        if fn is np.conj:
-            return "np.conj"
+        if fn in (np.conj, np.abs):
+            return "np.conj" if fn is np.conj else "np.abs"
         if getattr(np, text, None) is fn:
             return f"np.{text}"
         if getattr(math, text, None) is fn:
@@ -266,7 +302,8 @@ class NumpyWriter(Writer):
         def entry(part: Any) -> Node:
             if not isinstance(part, slice):
                 return self.value(part)
-            ends = (None if end is None else self.value(end) for end in (part.start, part.stop))
+            start = None if same(part.start, 0) and same(part.step, 1) else part.start
+            ends = (None if end is None else self.value(end) for end in (start, part.stop))
             return gast.Slice(*ends, None if part.step == 1 else self.value(part.step))
 
         index = index_of(op)
@@ -282,8 +319,7 @@ class NumpyWriter(Writer):
         first, *rest = self.values(op.args[:2])
         if op.name == "check":
             error, message = self.failure(op)
-            negated = isinstance(first, gast.UnaryOp) and isinstance(first.op, gast.Not)
-            test = first.operand if negated else gast.UnaryOp(gast.Not(), first)
+            test = self.negation(op.args[0])
             return [gast.If(test, [gast.Raise(call(error, constant(message)), None)], [])]
         if op.name == "release":
             return [gast.Expr(call(self.imported(budget.refund), first))]
@@ -311,6 +347,12 @@ class NumpyWriter(Writer):
             isinstance(first, gast.Name | gast.Subscript) and getattr(index, "value", None) is ...
         )
         return [self.added(first if whole else subscript(first, index), op.args[1])]
+
+
+def _joined(symbol: Any, operands: list[Node]) -> Node:
+    alike = (isinstance(x, gast.BoolOp) and isinstance(x.op, symbol) for x in operands)
+    pairs = zip(operands, alike, strict=True)
+    return gast.BoolOp(symbol(), [y for x, flat in pairs for y in (x.values if flat else [x])])
 
 
 def _as_value(index: Node) -> Node:

@@ -1,6 +1,8 @@
-"""Chooses which values are written inside expressions, and a Python variable for each other one.
+"""A Python variable for each value that is not written inside an expression.
 
-Versions of one of the user's variables share its name wherever their lives do not overlap.
+Versions of one of the user's variables share its name wherever their lives do not overlap. A value
+that the user has not named is called after what made it. `d_x` is the derivative of `x`, and a
+value keeps its name where the reverse sweep fetches or recomputes it.
 """
 
 from __future__ import annotations
@@ -8,119 +10,105 @@ from __future__ import annotations
 import builtins
 import itertools
 import keyword
-import operator
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from adcompiler.analysis.aliases import is_memory, written_by
-from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, free, reads, variables
+from adcompiler.emit.nesting import Nesting
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, free
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import BOOL
 
-DEEPEST = 12
 MOST_RIVALS = 12  # beyond this, versions are simply numbered, which keeps the work linear
+INDICES = "ijk"
 
 
-class Names:
+def _family(var: Var) -> Var:
+    return var.original or var
+
+
+def _group(var: Var) -> Hashable:
+    """Variables may share a name only within one group."""
+    return var.name or (var.prefix, _family(var))
+
+
+class Names(Nesting):
     def __init__(
         self,
         function: Block,
         reserved: Iterable[str],
         kind_of: Callable[[Var], object],
         native: bool,
+        families: dict[Var, str] | None = None,
     ) -> None:
-        self.uses, self.native = Counter(reads(function)), native
-        self.inlined: dict[Var, Op] = {}
+        """`families` holds the names that values have in the module's earlier functions."""
+        super().__init__(function, native)
         self.flags: dict[Op, Var] = {}  # whether each `while` loop goes on
         self._order: list[Var] = []
         self._same: dict[Var, Var] = {}  # a loop's result is its variable
         self._rivals: dict[Var, set[Var]] = defaultdict(set)
         self._numbered: set[Var] = set()
-        self._inline(function)
+        self._survey(function, 0)
         self._conflicts(function, {})
-        self._names = self._chosen({*reserved, *keyword.kwlist}, kind_of)
+        wanted = [v for v in self._order if v not in self.inlined and v not in self._same]
+        choice = _Choice(wanted, {*reserved, *keyword.kwlist}, families, native)
+        for var in sorted(wanted, key=lambda var: bool(var.prefix) and var not in function.params):
+            rivals = None if var in self._numbered else self._rivals[var]
+            choice.name(var, kind_of(var), rivals)
+        self._names = choice.names
 
     def __getitem__(self, var: Var) -> str:
         return self._names[self._same.get(var, var)]
 
-    def _inline(self, block: Block) -> None:
-        waiting: dict[Var, tuple[Op, int, bool]] = {}  # with depth, and whether it reads memory
-
-        def absorb(atoms: Iterable[Atom]) -> tuple[int, bool]:
-            taken = [waiting.pop(var) for var in variables(atoms) if var in waiting]
-            self.inlined.update((op.result, op) for op, _, _ in taken)
-            return max((d for _, d, _ in taken), default=0), any(r for _, _, r in taken)
-
+    def _survey(self, block: Block, depth: int) -> None:
         self._order += block.params
         for var in block.params:
             var.name = "step" if var.name == "_" and self.uses[var] else var.name
         for op in block.ops:
-            depth, reading = absorb(op.args)
-            for inner in op.blocks:
-                self._inline(inner)
-            self._order += op.results
-            if op.name == "while":
-                self._order.append(self.flags.setdefault(op, Var(BOOL, "going")))
-                self._numbered.update((self.flags[op], op.blocks[0].params[0]))
             if op.name in LOOPS:
-                self._same.update((v.result, v.param) for v in carried(op))
-                self._same.update(
-                    {op.results[0]: op.blocks[0].params[0]} if op.name == "while" else {}
-                )
+                self._survey_loop(op, depth)
+            for inner in op.blocks:
+                self._survey(inner, depth + (op.name in LOOPS))
+            self._order += op.results
             if op.name == "fields" and len(op.results) == 1 and not self.native:
-                self._same[op.result] = op.args[0]  # one value needs no tuple around it
-                op.args[0].name, op.args[0].hint = op.result.name, op.result.hint
-            if op.blocks or written_by(op) or op.name in ("release", "call"):
-                waiting = {
-                    var: entry for var, entry in waiting.items() if not entry[2] and not op.blocks
-                }
-            elif len(op.results) != 1 or (op.name == "invoke" and self.native):
-                continue
-            elif op.result.name is None and not depth and self._is_trivial(op):
-                self.inlined[op.result] = op
-            elif op.declared.is_expression and (op.result.name is None or op.name == "unset"):
-                if self.uses[op.result] == 1 and depth < DEEPEST:
-                    waiting[op.result] = op, depth + 1, reading or any(map(is_memory, op.args))
-        absorb(block.yields)
+                record, self._same[op.result] = op.args[0], op.args[0]  # one needs no tuple
+                record.name, record.hint = op.result.name, op.result.hint
+                record.original, record.prefix = _family(op.result), op.result.prefix
 
-    def _is_trivial(self, op: Op) -> bool:
-        """`len(x)` and `i - 1` read better written out each time."""
-        if op.name != "map":
-            return op.name == "dim" and not self.native
-        is_shift = op.attr in (operator.add, operator.sub) and type(op.args[-1]) is int
-        inner = self.inlined.get(op.args[0])
-        return (
-            is_shift
-            and op.result.type.dtype.kind == "i"
-            and (not inner or inner.name == "dim")
-            and not is_memory(op.result)
-        )
+    def _survey_loop(self, loop: Op, depth: int) -> None:
+        index = loop.blocks[0].params[0]
+        self._same.update((v.result, v.param) for v in carried(loop))
+        if loop.name == "while":
+            self._same[loop.results[0]] = index
+            self._numbered.add(index)
+            index.hint = index.hint if self.native else "trips"
+            if loop not in self.tests:
+                self._order.append(self.flags.setdefault(loop, Var(BOOL, "going")))
+                self._numbered.add(self.flags[loop])
+        elif not self.native and not index.name:
+            index.name = INDICES[min(depth, len(INDICES) - 1)]
 
-    def leaves(self, atoms: Iterable[Atom]) -> Iterator[Var]:
-        """The Python variables that the expressions for these values read."""
-        for var in variables(atoms):
-            yield from self.leaves(self.inlined[var].args) if var in self.inlined else [var]
-
-    def _conflicts(self, block: Block, live: dict[str, set[Var]]) -> dict[str, set[Var]]:
-        """Walk backwards with the live variables of each name; return those live on entry."""
-        live = {name: set(found) for name, found in live.items() if found}
+    def _conflicts(self, block: Block, live: dict[Hashable, set[Var]]) -> dict[Hashable, set[Var]]:
+        """Walk backwards with the live variables of each group; return those live on entry."""
+        live = {group: set(found) for group, found in live.items()}
 
         def use(atoms: Iterable[Atom]) -> None:
             for var in self.leaves(atoms):
-                if (var := self._same.get(var, var)).name and var not in self._numbered:
-                    found = live.setdefault(var.name, set())
+                if (var := self._same.get(var, var)) not in self._numbered:
+                    found = live.setdefault(_group(var), set())
                     (found if len(found) < MOST_RIVALS or var in found else self._numbered).add(var)
 
-        def define(defined: Iterable[Var]) -> None:
-            named = [self._same.get(var, var) for var in defined if var not in self.inlined]
+        def define(results: Iterable[Var]) -> None:
+            named = [self._same.get(var, var) for var in results if var not in self.inlined]
             use(named)
             for var in named:
-                for other in live.get(var.name or "", set()) - {var}:
+                for other in live.get(_group(var), set()) - {var}:
                     self._rivals[var].add(other)
                     self._rivals[other].add(var)
             for var in named:
-                live.get(var.name or "", set()).discard(var)
+                live.get(group := _group(var), set()).discard(var)
+                if not live.get(group, True):
+                    del live[group]
 
         use(block.yields)
         for op in reversed(block.ops):
@@ -130,44 +118,91 @@ class Names:
                 # The bounds are read once the variables have their first values.
                 use([*free(op.blocks[0]), *(op.args[:2] if op.name == "for" else ())])
             define([*op.results, *(op.blocks[0].params if op.name in LOOPS else ())])
-            for entry in [self._conflicts(inner, live) for inner in op.blocks]:
-                for name, found in entry.items():
-                    live.setdefault(name, set()).update(found)
+            for entry in [
+                self._conflicts(inner, self._relevant(live, inner)) for inner in op.blocks
+            ]:
+                for group, found in entry.items():
+                    live.setdefault(group, set()).update(found)
             use(op.args)
         define(block.params)
         return live
 
-    def _chosen(self, reserved: set[str], kind_of: Callable[[Var], object]) -> dict[Var, str]:
-        wanted = [v for v in self._order if v not in self.inlined and v not in self._same]
-        own = {var.name for var in wanted}
-        names: dict[Var, str] = {}
-        versions: dict[str, list[tuple[str, object]]] = defaultdict(list)
-        taken = set(reserved)
-        counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-
-        def numbered(base: str) -> str:
-            while (name := f"{base}{next(counters[base])}") in taken or name in own:
-                pass
-            return name
-
-        def fresh(var: Var) -> str:
-            if var.name:
-                return var.name if _is_free(var.name, taken) else numbered(f"{var.name}_")
-            return numbered(f"{var.hint}_" if var.hint else "t")
-
-        for var in wanted:
-            shared = versions[var.name] if var.name and var not in self._numbered else []
-            used = {names.get(rival) for rival in self._rivals[var]}
-            name = next((n for n, kind in shared if n not in used and kind == kind_of(var)), None)
-            if name is None:
-                name = fresh(var)
-                if len(shared) < 4 * MOST_RIVALS:
-                    shared.append((name, kind_of(var)))
-            taken.add(name)
-            names[var] = name
-        return names
+    def _relevant(self, live: dict[Hashable, set[Var]], block: Block) -> dict[Hashable, set[Var]]:
+        """Only what a block defines can conflict there, which keeps long functions linear."""
+        groups = dict.fromkeys(_group(self._same.get(var, var)) for var in defined(block))
+        return {group: live[group] for group in groups if group in live}
 
 
-def _is_free(name: str, taken: set[str]) -> bool:
-    is_error = isinstance(getattr(builtins, name, None), type) and name[0].isupper()
-    return name not in taken and not is_error and unicodedata.is_normalized("NFKC", name)
+class _Choice:
+    def __init__(
+        self, wanted: list[Var], taken: set[str], families: dict[Var, str] | None, native: bool
+    ) -> None:
+        self.taken, self.native, self.own = taken, native, {var.name for var in wanted}
+        self.earlier = {} if families is None else families
+        self.families: dict[Var, str] = {}
+        self.names: dict[Var, str] = {}
+        self.versions: dict[Hashable, dict[str, object]] = defaultdict(dict)
+        self.counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self.stems: set[str] = set()  # names of values, also where only a derivative is written
+
+    def name(self, var: Var, kind: object, rivals: set[Var] | None) -> None:
+        """With no `rivals`, it shares its name with no other."""
+        versions = self.versions[_group(var)]
+        used = {self.names.get(rival) for rival in rivals or ()}
+        usable = [
+            n for n, k in versions.items() if rivals is not None and n not in used and k == kind
+        ]
+        if var.prefix:
+            wish = var.prefix + self._stem(var)
+            name = wish if wish in usable or self._is_free(wish, var) else self._numbered(var)
+        elif (wish := self.families.get(_family(var), "")) in usable or usable:
+            name = wish if wish in usable else usable[0]
+        else:
+            name = self._fresh(var)
+        if rivals is not None and len(versions) < 4 * MOST_RIVALS:
+            versions[name] = kind
+        self.taken.add(name)
+        self.names[var] = name
+        if not var.prefix:
+            self.stems.add(name)
+            self.families.setdefault(_family(var), name)
+            self.earlier.setdefault(_family(var), name)
+
+    def _stem(self, var: Var) -> str:
+        """The name of the value whose companion `var` is."""
+        if (family := _family(var)) not in self.families:
+            self.families[family] = _base(var) if var.name else self._fresh(var)
+            self.stems.add(self.families[family])
+        return self.families[family]
+
+    def _fresh(self, var: Var) -> str:
+        base = _base(var)
+        wishes = (
+            [base] if var.name else [self.earlier.get(_family(var), ""), base * (not self.native)]
+        )
+        for wish in wishes:
+            is_builtin = not var.name and hasattr(builtins, wish)
+            if wish and not is_builtin and self._is_free(wish, var) and wish not in self.stems:
+                return wish
+        if var.name and self._is_free(base, var):
+            return base
+        return self._numbered(var).removeprefix(var.prefix)
+
+    def _numbered(self, var: Var) -> str:
+        base = _base(var)
+        while True:
+            stem = f"{base}_{next(self.counters[base])}"
+            if not any(n in self.taken or n in self.own for n in (stem, var.prefix + stem)):
+                if stem not in self.stems:
+                    self.stems.add(stem)
+                    return var.prefix + stem
+
+    def _is_free(self, name: str, var: Var) -> bool:
+        is_error = isinstance(getattr(builtins, name, None), type) and name[0].isupper()
+        is_anothers = name in self.own and name != var.name
+        is_normal = unicodedata.is_normalized("NFKC", name)
+        return name not in self.taken and not is_error and not is_anothers and is_normal
+
+
+def _base(var: Var) -> str:
+    return (var.name or var.hint or "t").removeprefix(var.prefix) or "t"

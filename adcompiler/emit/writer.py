@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +13,15 @@ from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, call, constant, name
 from adcompiler.emit.unparse import Comment
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.nodes import Atom, Block, Op, Statement, Var, carried
+from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, type_of
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
-from adcompiler.ir.types import Scalar
+from adcompiler.ir.types import BOOL, Scalar
 from adcompiler.runtime.failures import Speculation
 
+LONGEST_PLACE = 48
+OPPOSITES = {operator.eq: operator.ne, operator.lt: operator.ge, operator.gt: operator.le}
+OPPOSITES |= {opposite: fn for fn, opposite in OPPOSITES.items()}
 SYMBOLS = {fn: symbol for table in (BINARY, UNARY, COMPARISONS) for symbol, fn in table.items()}
 
 
@@ -31,7 +34,8 @@ class Writer:
         """The other functions of a module share the imports and titles of the `main` one."""
         self.imports: dict[str, set[str]] = main.imports if main else {}
         self.titles: dict[Function, str] = main.titles if main else {}
-        self._quoted: Statement | None = None
+        self._quoted: str | None = None
+        self._standing_for: dict[Var, Var] = {}
 
     def expression(self, op: Op) -> Node:
         raise NotImplementedError
@@ -68,6 +72,8 @@ class Writer:
     def value(self, atom: Atom) -> Node:
         if not isinstance(atom, Var):
             return constant(atom)
+        if atom in self._standing_for:
+            return name(self.names[self._standing_for[atom]])
         if atom in self.names.inlined:
             return self.expression(self.names.inlined[atom])
         return name(self.names[atom])
@@ -85,10 +91,23 @@ class Writer:
             return gast.UnaryOp(symbol(), operands[0])
         return gast.BinOp(operands[0], symbol(), operands[1])
 
+    def negation(self, test: Atom, as_test: bool = True) -> Node:
+        """Unless it is used `as_test`, the result must be Python's own truth value."""
+        op = self.names.inlined.get(test) if isinstance(test, Var) else None
+        if op and op.attr is operator.not_ and (as_test or type_of(op.args[0]) == BOOL):
+            return self.value(op.args[0])
+        if op and op.name == "map" and op.attr in OPPOSITES:
+            are_whole = all(type_of(x).dtype.kind in "iub" for x in op.args)  # a NaN fails both
+            if are_whole and (as_test or op.result.type == BOOL):
+                return self.operation(OPPOSITES[op.attr], self.values(op.args))
+        return gast.UnaryOp(gast.Not(), self.value(test))
+
     def failure(self, op: Op) -> tuple[str, str]:
         """The name of the class that a failed check raises, and its message."""
-        error, where = op.attr.error, op.where
-        place = f"{os.path.basename(where.file)}:{where.line}: " if where else ""
+        # A line number would change the module whenever a comment is added above.
+        error, text = op.attr.error, op.source.text if op.source else ""
+        short = text if len(text) <= LONGEST_PLACE else text[:LONGEST_PLACE] + "..."
+        place = f"`{short}`: " if text and text != op.attr.message else ""
         if error is Speculation:
             return self.imported(error), place + op.attr.message
         known = next(c for c in error.__mro__ if c.__module__ == "builtins")
@@ -112,9 +131,8 @@ class Writer:
         for op in block.ops if ops is None else ops:
             if op.results and op.result in self.names.inlined:
                 continue
-            if op.source and op.source.in_adjoint and op.source != self._quoted:
-                body += self._quote(op.source, body)
-            if op.blocks:
+            body += self._quote(op, body)
+            if op.blocks and op not in self.names.choices:
                 body += {"if": self._branch, "for": self._for, "while": self._while}[op.name](op)
             elif op.name in ("invoke", "fields"):
                 body += self.unpacking(op)
@@ -133,10 +151,14 @@ class Writer:
         """The statement for an `invoke` or `fields`, which have any number of results."""
         raise NotImplementedError
 
-    def _quote(self, source: Statement, body: list[Node]) -> list[Node]:
-        gap = [Comment()] if self._quoted is None and body else []
-        self._quoted = source
-        return [*gap, Comment(source.text)] if source.text else []
+    def _quote(self, op: Op, body: list[Node]) -> list[Node]:
+        """The statement that `op` is the adjoint of, unless that has just been said."""
+        if not op.source or not op.source.in_adjoint or op.source.text in ("", self._quoted):
+            return []
+        gap = [Comment()] if self._quoted is None and len(body) > 1 else []
+        self._quoted = op.source.text
+        speaks_for_itself = op.name in LOOPS and op.source.text.startswith(("for ", "while "))
+        return gap if speaks_for_itself and not self.names.native else [*gap, Comment(self._quoted)]
 
     def moved(self, var: Var, atom: Atom) -> Node:
         return self.value(atom)
@@ -158,8 +180,7 @@ class Writer:
                     self.names[var] in sources[other] for other, _ in pending if other is not var
                 ):
                     op = self.names.inlined.get(atom) if isinstance(atom, Var) else None
-                    if op and op.source and op.source.in_adjoint and op.source != self._quoted:
-                        body += self._quote(op.source, [])
+                    body += self._quote(op, []) if op else []
                     body.append(self.assignment(var, self.moved(var, atom)))
                     del pending[k]
                     break
@@ -184,7 +205,7 @@ class Writer:
             self.block(arm) + self._moves(op.results, arm.yields) for arm in op.blocks
         )
         if not then:
-            test, then, otherwise = gast.UnaryOp(gast.Not(), test), otherwise, then
+            test, then, otherwise = self.negation(op.args[0]), otherwise, then
         return [gast.If(test, then or [gast.Pass()], otherwise)]
 
     def _for(self, op: Op) -> list[Node]:
@@ -203,14 +224,25 @@ class Writer:
 
     def _while(self, op: Op) -> list[Node]:
         (body,), variables = op.blocks, carried(op)
-        going, count = self.names.flags[op], body.params[0]
-        targets = [going, *(v.param for v in variables)]
-        before = self._moves(targets, op.args)
-        trip = self.block(body) + self._moves(targets, body.yields)
+        count, skip = body.params[0], op in self.names.tests
+        targets = [*[self.names.flags.get(op)] * (not skip), *(v.param for v in variables)]
+        trip = self.block(body)
+        is_settled = all(self._is_in_place(v.param, v.next) for v in variables)
+        end = []
+        if op.args[0] is True and is_settled and not skip and not self.names.native:
+            before, test = self._moves(targets[1:], op.args[1:]), constant(True)
+            end = [gast.If(self.negation(body.yields[0]), [gast.Break()], [])]
+            end = [] if count in self.names.leaves(body.yields[:1]) else end
+        if not end:
+            before = self._moves(targets, op.args[skip:])
+            trip += self._moves(targets, body.yields[skip:])
+            self._standing_for = self.names.tests.get(op, {})
+            test = self.value(body.yields[0] if skip else targets[0])
+            self._standing_for = {}
         if self.names.uses[count] or self.names.uses[op.results[0]]:
             before.append(assign(name(self.names[count]), constant(0)))
             trip.append(gast.AugAssign(name(self.names[count]), gast.Add(), constant(1)))
-        return [*before, gast.While(name(self.names[going]), trip or [gast.Pass()], [])]
+        return [*before, gast.While(test, trip + end or [gast.Pass()], [])]
 
     def returned(self, groups: Sequence[tuple[Sequence[Node], bool]]) -> Node:
         """Each group is a tuple, or with its flag a bare value."""

@@ -181,6 +181,13 @@ class Builder:
         try:
             entry = _result_of(fn, entries)
         except (TypeError, KeyError, AttributeError):
+            if self.derived and any(entry.origin == "either" for entry in entries):
+                # Beside single precision, it matters whose number it is. An adjoint takes NumPy's.
+                pairs = zip(args, entries, strict=True)
+                firm = (
+                    self.cast(x, Scalar(k.dtype)) if k.origin == "either" else x for x, k in pairs
+                )
+                return self.map(fn, *firm)
             name = getattr(fn, "__name__", fn)
             raise NotTyped(f"`{name}` of {', '.join(map(str, kinds))}") from None
         shape = indexing.broadcast(*map(shape_of, kinds))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adcompiler.ir.nodes import Atom, Var, type_of
-from adcompiler.ir.types import Scalar, Type, fits
+from adcompiler.ir.nodes import Atom, Var, type_of, variables
+from adcompiler.ir.types import BOOL, INT, Scalar, Type, fits
 from adcompiler.runtime.arithmetic import times, unordered_add
 
 if TYPE_CHECKING:
@@ -59,8 +59,26 @@ def _inner(b: Builder, atom: Atom, *fns: Any) -> tuple[Atom, ...] | None:
     return op.args if op and op.name == "map" and op.attr in fns else None
 
 
-def _is_length(b: Builder, atom: Atom) -> bool:
+def _is_count(b: Builder, atom: Atom, depth: int = 0) -> bool:
+    """Whether it is a length or, in Python where nothing wraps, a sum or product of some."""
+    if not isinstance(atom, Var):
+        return type(atom) is int and atom >= 0
+    parts = _inner(b, atom, operator.add, operator.mul) if depth < 3 and not b.native else None
+    if parts and atom.type == INT:
+        return all(_is_count(b, part, depth + 1) for part in parts)
     return atom in b.definitions and b.definitions[atom].name in ("dim", "length")
+
+
+def _which_side(b: Builder, fn: Any, x: Atom, y: Atom) -> Atom | None:
+    """A test that only tells which side of a branch gave `x`, as that for a `break` does."""
+    branch = b.definitions.get(x) if isinstance(x, Var) and not isinstance(y, Var) else None
+    if branch is None or branch.name != "if":
+        return None
+    sides = [block.yields[branch.results.index(x)] for block in branch.blocks]
+    if variables(sides) or fn(sides[0], y) == fn(sides[1], y):
+        return None
+    test = branch.args[0]
+    return b.cast(test, BOOL) if fn(sides[0], y) else b.map(operator.not_, test)
 
 
 def _are_one_length(b: Builder, x: Atom, y: Atom) -> bool:
@@ -80,15 +98,17 @@ def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
         return REFLEXIVE[fn]
     if fn in (operator.add, operator.mul, operator.and_, max) and not isinstance(x, Var):
         x, y = y, x
+    if fn in (operator.lt, operator.eq) and not b.native and (test := _which_side(b, fn, x, y)):
+        return test
     if fn is operator.and_ and y is True:
         return x
     if type_of(x).dtype.kind == "b" and _equals(y, 0) and fn in (operator.ne, operator.eq):
         return x if fn is operator.ne else b.map(operator.not_, x)
     if fn in (operator.mul, operator.floordiv) and _equals(y, 1):
         return x
-    if fn is operator.mul and _equals(y, 0) and b.derived:
+    if fn is operator.mul and _equals(y, 0) and (b.derived or type_of(x) == type_of(y)):
         return 0
-    if _equals(y, 0) and fn in (max, operator.ge) and _is_length(b, x):
+    if _equals(y, 0) and fn in (max, operator.ge) and _is_count(b, x):
         return x if fn is max else True
     if fn in (operator.add, operator.sub) and _equals(y, 0):
         return x
@@ -113,6 +133,9 @@ def _of_floats(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     x, y = args
     if fn in (np.power, operator.pow) and b.native and not isinstance(y, Var):
         return _constant_power(b, x, y)
+    if fn in (operator.mul, times) and not b.native and (inner := _inner(b, x, operator.neg)):
+        if isinstance(inner[0].type, Scalar):  # the sign moves outwards, to where it is added
+            return b.map(operator.neg, b.map(fn, inner[0], y))
     if fn in (operator.mul, times, unordered_add) and not isinstance(x, Var):
         x, y = y, x
     if fn in (times, unordered_add) and _equals(y, 0) and isinstance(x.type, Scalar):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.ir.operations import LOOPS, Effect, Operation, operation
-from adcompiler.ir.types import INT, PYTHON_SCALARS, Scalar, Type
+from adcompiler.ir.types import INT, PYTHON_SCALARS, Array, Scalar, Type
 from adcompiler.runtime.errors import Location, Obstacle
 
 
@@ -29,6 +29,8 @@ class Var:
     type: Any  # a Type; each reader knows which kind to expect
     name: str | None = None
     hint: str | None = None  # what to call it otherwise, if it needs a variable at all
+    original: Var | None = None  # that it is a copy or companion of, and is named after
+    prefix: str = ""  # of a companion's name, such as "d_"
     # Its place and name in each inlined call that takes or returns it.
     known_as: dict[Call, tuple[int, str]] | None = None
 
@@ -230,14 +232,28 @@ def copied(block: Block) -> Block:
 
 def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
     """A companion of `var`, such as `d_x` for `x`."""
-    if not prefix:
-        return Var(kind or var.type, var.name, var.hint, var.known_as)
-    return Var(kind or var.type, var.name and prefix + var.name, prefix + (var.hint or "t"))
+    name, original = var.name and prefix + var.name, var.original or var
+    hint, known_as = (prefix + (var.hint or "t"), None) if prefix else (var.hint, var.known_as)
+    return Var(kind or var.type, name, hint, original, prefix + var.prefix, known_as)
 
 
 def name_after(derivative: Var, var: Var) -> None:
-    companion = like(var, "d_")
-    derivative.name, derivative.hint = companion.name, companion.hint
+    take_name(derivative, like(var, "d_"))
+
+
+def take_name(var: Var, other: Var) -> None:
+    var.name, var.hint = other.name, other.hint or var.hint
+    var.original, var.prefix = other.original or other, other.prefix
+
+
+def set_apart(function: Block) -> None:
+    """Copies that passes have made so far are values of their own, as far as names go."""
+    for var in defined(function):
+        var.original, var.prefix = None, ""
+
+
+def rename(var: Var, name: str | None) -> None:
+    var.name, var.original, var.prefix = name, None, ""
 
 
 def is_named_constant(op: Op) -> bool:
@@ -263,7 +279,23 @@ _WORDS = {
     **{"unordered_add": "total", "times": "product", "matmul": "product", "length": "count"},
     **dict.fromkeys(("alloc", "zeros", "empty", "full", "pack"), "array"),
     **dict.fromkeys(("list", "tape"), "items"),
+    **{
+        "neg": "negative",
+        "absolute": "size",
+        "cast": "copy",
+        "iota": "places",
+        "nonzero": "places",
+    },
 }
+
+
+def _subscript(op: Op) -> str:
+    """What tells `x_i` and `x0` from the array `x`."""
+    if not isinstance(op.args[0].type, Array) or op.attr != ("at",):
+        return ""
+    if isinstance(index := op.args[1], Var):
+        return f"_{index.name}" if index.name and isinstance(index.type, Scalar) else ""
+    return str(index) if index >= 0 else "_last" * (index == -1)
 
 
 def description(op: Op) -> str | None:
@@ -272,9 +304,12 @@ def description(op: Op) -> str | None:
         return str(op.attr.name)
     if op.name == "getitem":
         base = op.args[0].name or op.args[0].hint
-        return base and base.removeprefix("saved_").removesuffix("_data")
+        base = base and base.removeprefix("saved_").removesuffix("_data")
+        return base and base + _subscript(op)
     if isinstance(op.result.type, Scalar) and op.result.type.dtype.kind in "bi":
         return "test" if op.result.type.dtype.kind == "b" else _WORDS.get(op.name, "k")
+    if op.name in ("transpose", "reshape", "view", "broadcast") and isinstance(op.args[0], Var):
+        return op.args[0].name or op.args[0].hint
     if op.name not in ("map", "reduce"):
         return _WORDS.get(op.name)
     fn = op.attr if op.name == "map" else op.attr.fn

@@ -138,6 +138,7 @@ _expression("getitem", "base, *index", E.RAISES, D.LINEAR, ALL, tuple, Result.PA
 _expression("transpose", "array", E.NONE, D.LINEAR, ARRAYS, tuple, Result.VIEW)
 _expression("reshape", "array, *lengths", E.RAISES, D.LINEAR, ARRAYS, result=Result.VIEW)
 _expression("view", "array", E.NONE, D.LINEAR, ARRAYS, result=Result.VIEW)
+_declare("alias", "array", E.NONE, D.LINEAR, Stage.PASSING)  # of an array that nothing writes
 _expression("dim", "array", E.NONE, D.NONE, ALL, int)
 _declare("setitem", "base, value, *index", E.WRITES, D.OWN, ALL, tuple, sources=VALUE)
 _declare("accumulate", "base, value, *index", E.WRITES, D.OWN, ALL, tuple, sources=VALUE)

@@ -73,7 +73,9 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Record(Pointer):
-    """What a function's forward sweep keeps for its pullback. Only those two know its fields."""
+    """Values that a forward sweep keeps together. Only it and its reverse know the fields."""
+
+    floats: int = 0  # how many it has, if it has nothing else
 
     def __str__(self) -> str:
         return "record"

@@ -26,6 +26,7 @@ from adcompiler.ir.nodes import (
     like,
     renamed,
     same,
+    take_name,
     type_of,
     walk,
     with_carried,
@@ -61,9 +62,14 @@ class Rewriter:
             self.b.source, self.b.derived = op.source, op.derived
             values = self.op(op, renamed(op.args, self.names))
             for result, value in zip(op.results, values, strict=True):
-                if isinstance(value, Var) and value.name is None:
-                    value.name = result.name
-                    value.hint = value.hint if op.name == "getitem" else result.hint or value.hint
+                if (
+                    isinstance(value, Var)
+                    and value.name is None
+                    and (result.name or not value.original)
+                ):
+                    hint = value.hint if op.name == "getitem" and not result.prefix else None
+                    take_name(value, result)
+                    value.hint = hint or value.hint
                 if isinstance(value, Var) and value.known_as is None:
                     value.known_as = result.known_as
                 self.names[result] = value

@@ -9,14 +9,20 @@ import numpy as np
 from adcompiler.runtime.sums import total
 
 
-def times(a: Any, b: Any) -> Any:
-    """`a * b`, but zero wherever either factor is, even if the other is infinite or NaN."""
+def times(a: Any, b: Any, *more: Any) -> Any:
+    """The product, but zero wherever a factor is, even if another is infinite or NaN."""
+    if more:
+        return times(times(a, b), *more)
     product = a * b
     if not isinstance(product, np.ndarray):
         return type(product)(0) if product != product and (a == 0 or b == 0) else product
     if np.isnan(product).any():
         product[(a == 0) | (b == 0)] = 0
     return product
+
+
+def has_nan(values: Any) -> bool:
+    return any(np.isnan(x).any() if type(x) is np.ndarray else x != x for x in values)
 
 
 def times_matrix(a: Any, b: Any) -> Any:

@@ -17,7 +17,7 @@ from adcompiler.ir import indexing
 from adcompiler.ir.attributes import Store
 from adcompiler.ir.builder import known
 from adcompiler.ir.indexing import WHOLE, index_of
-from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.nodes import Atom, Op, Var, rename, type_of
 from adcompiler.ir.operations import Derivative, Effect, handler
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, shape_of
 from adcompiler.transforms import partials, primitives
@@ -50,9 +50,16 @@ def apply(r: Reverse, op: Op) -> None:
 def _summed_to(r: Reverse, d: Atom, var: Atom, op: Op, wide: Shape | None = None) -> Atom:
     """`d` with the axes summed along which `var` was broadcast, to `wide` or to the result."""
     rank, want = len(shape_of(type_of(d))), r.shapes.of(var)
-    have = (r.shapes.of(op.result) if op.results else wide) or (None,) * rank
+    have = wide or (r.shapes.of(op.result) if op.results else None) or (None,) * rank
     extra = rank - len(want)
     if any(n not in (1, m) for n, m in zip(want, have[extra:], strict=True)):
+        if (
+            var in r.loose
+            and not extra
+            and not any(n == 1 != m for n, m in zip(want, have, strict=True))
+        ):
+            r.wide[var] = have  # if it was broadcast at all, its own operands sum that away
+            return d
         kind = Array(d.type.dtype, var.type.shape, "any")
         return r.b.emit("unbroadcast", [d, *r.dims(var, op)], kind)
     ones = [k for k in range(extra, rank) if want[k - extra] != have[k]]
@@ -70,24 +77,26 @@ def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
     values = [r.value(atom, op) for atom in (op.result, *op.args)]
     if op.attr is np.conj:
         d = r.mark(partials.conjugated(r.b, d), r.is_wild(d))
-    careful = r.is_wild(d) or partials.is_delicate(op)
+    wild, wide = r.is_wild(d) or partials.is_delicate(op), r.wide.get(op.result)
     for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
         if partial and r.activity.is_active(x):
             slope = partials.conjugated(r.b, partials.slope(r.b, op, k, values, r.native))
-            part = partials.projected(r.b, _scaled(r, op, d, slope, careful), x)
-            r.contribute(x, _summed_to(r, part, x, op), careful)
+            part = _scaled(
+                r, wide or r.shapes.of(op.result), d, slope, wild and r.needs_guard(op, k)
+            )
+            r.contribute(x, _summed_to(r, partials.projected(r.b, part, x), x, op, wide), wild)
 
 
-def _scaled(r: Reverse, op: Op, d: Atom, slope: Atom, careful: bool) -> Atom:
+def _scaled(r: Reverse, shape: Shape, d: Atom, slope: Atom, careful: bool) -> Atom:
     """The adjoint of a sum is one number, which is only spread out if the slope does not do so."""
     made = r.b.definitions.get(d) if isinstance(d, Var) else None
     if made is None or made.name != "broadcast" or is_memory(made.args[0]):
         return r.scaled(d, slope, careful)
     part = r.scaled(made.args[0], slope, careful)
-    return part if r.shapes.same(part, op.result) else r.b.broadcast(part, made.args[1:])
+    return part if r.shapes.of(part) == shape else r.b.broadcast(part, made.args[1:])
 
 
-@handles(RESULTS, "cast", "view")
+@handles(RESULTS, "cast", "view", "alias")
 def _same(r: Reverse, op: Op, d: Atom) -> None:
     r.contribute(op.args[0], d, r.is_wild(d))
 
@@ -157,16 +166,17 @@ def _matmul(r: Reverse, op: Op, d: Atom) -> None:
     def flipped(a: Var) -> Var:
         return b.transpose(partials.conjugated(b, r.value(a, op)), range(len(a.type.shape))[::-1])
 
-    def product(u: Atom, v: Atom, is_outer: bool) -> Atom:
-        if not is_outer:
-            return b.matmul(u, v, careful=r.is_wild(d))
+    def product(u: Atom, v: Atom, k: int) -> Atom:
+        careful = r.is_wild(d) and r.needs_guard(op, k)
+        if len(op.args[1 - k].type.shape) > 1:
+            return b.matmul(u, v, careful)
         column = b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u
-        return r.scaled(column, v, r.is_wild(d))
+        return r.scaled(column, v, careful)
 
     if r.activity.is_active(left):
-        r.contribute(left, product(d, flipped(right), len(right.type.shape) == 1), r.is_wild(d))
+        r.contribute(left, product(d, flipped(right), 0), r.is_wild(d))
     if r.activity.is_active(right):
-        r.contribute(right, product(flipped(left), d, len(left.type.shape) == 1), r.is_wild(d))
+        r.contribute(right, product(flipped(left), d, 1), r.is_wild(d))
 
 
 @handles(WRITES, "setitem", "accumulate")
@@ -183,7 +193,7 @@ def _write(r: Reverse, op: Op) -> None:
         elif is_memory(d) and op.name == "setitem" and _may_repeat(r, index):
             d = b.map(np.where, _survivors(r, op, index, d), d, 0.0)
         if isinstance(value, Var) and not value.name:
-            d.name = base.name and f"d_{base.name}_slot"
+            rename(d, base.name and f"d_{base.name}_slot")
     if op.name == "setitem" and not op.initialises:
         b.store(shadow, index, 0.0)
     if d is not None:

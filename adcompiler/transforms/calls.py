@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,12 +10,16 @@ from typing import Generic, Protocol, TypeVar
 
 from adcompiler.analysis.activity import Activity, Context
 from adcompiler.analysis.aliases import footprint, is_memory
+from adcompiler.analysis.finiteness import Finiteness
 from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Block, Op, walk
 
 
 def contexts(
-    function: Block, activity: Activity, crosses: Callable[[Op, int], bool]
+    function: Block,
+    activity: Activity,
+    finiteness: Finiteness | None,
+    crosses: Callable[[Op, int], bool],
 ) -> dict[Op, Context]:
     """Those of the calls that need a derivative. Calls that can share one get the same context.
 
@@ -23,12 +28,19 @@ def contexts(
     alike: dict[object, dict[Op, Context]] = defaultdict(dict)
     for op in walk(function):
         if op.name == "invoke" and (context := _context(op, activity, crosses)):
+            if finiteness:
+                ends = list(enumerate((*op.args, *op.results)))
+                context = replace(
+                    context,
+                    unbounded=frozenset(
+                        k for k, x in ends[: len(op.args)] if finiteness.is_unbounded(x)
+                    ),
+                    steep=frozenset(k for k, x in ends if finiteness.is_steep(x)),
+                )
             alike[op.attr, context.useful, context.paired][op] = context
     found = {}
     for group in alike.values():
-        varied = frozenset[int]().union(*(context.varied for context in group.values()))
-        changed = frozenset[int]().union(*(context.changed for context in group.values()))
-        found |= {op: replace(c, varied=varied, changed=changed) for op, c in group.items()}
+        found |= dict.fromkeys(group, functools.reduce(Context.widened, group.values()))
     return found
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity, Context, partials_of, without_derivative
 from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.finiteness import Finiteness, is_tame
 from adcompiler.analysis.shapes import Shapes
 from adcompiler.frontend.state.machine import handles
 from adcompiler.ir.attributes import Store
@@ -36,14 +37,19 @@ from adcompiler.transforms.pushforwards import Pushforward
 
 
 def forward(
-    function: Block, wrt: Sequence[Var], outputs: slice, native: bool, width: int = 1
+    function: Block,
+    wrt: Sequence[Var],
+    outputs: slice,
+    native: bool,
+    width: int = 1,
+    guarded: bool = True,
 ) -> Block:
     """`function`, which now also takes tangents of `wrt` and yields those of its `outputs`.
 
     With a `width`, it does so for that many directions, one after the other, in one run.
     """
     wanted = [atom for atom in function.yields[outputs] if is_inexact(type_of(atom))]
-    begin = functools.partial(Forward, native, width)
+    begin = functools.partial(Forward, native, width, guarded)
     sweep = begin(
         Activity(function, wrt, wanted), calls.Derivatives(functools.partial(Pushforward, begin))
     )
@@ -62,10 +68,12 @@ class Forward:
         self,
         native: bool,
         width: int,
+        guarded: bool,
         activity: Activity,
         functions: calls.Derivatives[Pushforward],
     ) -> None:
-        self.functions = functions
+        self.functions, self.guarded = functions, guarded
+        self.finiteness: Finiteness | None = None
         self.contexts: dict[Op, Context] = {}
         self.activity, self.native, self.b = activity, native, Builder(native=native)
         self.shapes = Shapes(activity.aliases.definitions)
@@ -74,13 +82,22 @@ class Forward:
     def run(self, function: Block, wrt: Sequence[Var]) -> None:
         """Give `function` the tangents of `wrt` as further parameters, and compute all others."""
         inputs = list(function.params)
+        self.finiteness = None if self.guarded else Finiteness(function, self.activity)
         self.contexts = calls.contexts(
-            function, self.activity, lambda op, k: self.needs((*op.args, *op.results)[k])
+            function,
+            self.activity,
+            self.finiteness,
+            lambda op, k: self.needs((*op.args, *op.results)[k]),
         )
         for lane in self.lanes:
             lane.update((var, like(var, "d_")) for var in wrt)
             function.params += [lane[var] for var in wrt]
         self.block(function, [var for var in inputs if var not in self.lanes[0]])
+
+    def needs_guard(self, op: Op) -> bool:
+        if self.finiteness is None or not is_tame(op):
+            return True
+        return any(map(self.finiteness.is_unbounded, op.args))
 
     def needs(self, atom: Atom) -> bool:
         return (
@@ -208,7 +225,7 @@ class Forward:
 
     def _elementwise(self, op: Op, slopes: list[tuple[Var, Atom]], lane: Lane) -> Atom:
         # A tangent is zero wherever a direction leaves a value alone, whatever its slope there.
-        terms = [self._scaled(lane[x], slope) for x, slope in slopes]
+        terms = [self._scaled(lane[x], slope, self.needs_guard(op)) for x, slope in slopes]
         if not terms:
             return self.b.zeros_like(op.result)
         add = functools.partial(self.b.map, unordered_add) if self.native else self.b.plus
@@ -218,12 +235,12 @@ class Forward:
             d = self.b.broadcast(d, self.b.dims(op.result))
         return self.owned(d, op.result)
 
-    def _scaled(self, d: Atom, slope: Atom) -> Atom:
+    def _scaled(self, d: Atom, slope: Atom, careful: bool) -> Atom:
         """Along a chain the slopes are multiplied first, since all the lanes share that product."""
         made = self.b.definitions.get(d) if self.native and len(self.lanes) > 1 else None
         if made and made.attr is times and type_of(slope).dtype.kind == "f":
             d, slope = made.args[0], self.b.map(times, made.args[1], slope)
-        return partials.scaled(self.b, d, slope, careful=True)
+        return partials.scaled(self.b, d, slope, careful)
 
     def owned(self, d: Atom, var: Var) -> Atom:
         """`d` in the type of `var`, and in memory of its own if that will be written."""
@@ -299,8 +316,8 @@ def _solution(f: Forward, op: Op, lane: Lane) -> Atom:
 @handles(TANGENTS, "matmul")
 def _matmul(f: Forward, op: Op, lane: Lane) -> Atom:
     b, (left, right) = f.b, op.args
-    terms = [b.matmul(lane[left], right, careful=True)] if left in lane else []
-    terms += [b.matmul(left, lane[right], careful=True)] if right in lane else []
+    terms = [b.matmul(lane[left], right, f.needs_guard(op))] if left in lane else []
+    terms += [b.matmul(left, lane[right], f.needs_guard(op))] if right in lane else []
     if not terms:
         return b.zeros_like(op.result)
     return f.owned(functools.reduce(b.plus, terms), op.result)

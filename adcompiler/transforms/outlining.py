@@ -17,7 +17,7 @@ from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.functions import bodies, callees, can_cross, can_move
+from adcompiler.ir.functions import bodies, callees, calls_in, can_cross, can_move
 from adcompiler.ir.nodes import (
     Block,
     Call,
@@ -29,6 +29,7 @@ from adcompiler.ir.nodes import (
     is_named_constant,
     reads,
     substitute,
+    type_of,
     walk,
 )
 from adcompiler.ir.operations import LOOPS
@@ -175,14 +176,6 @@ class _Outliner:
         return op.name == "invoke" and op.attr is self.owner
 
     def _function(self, block: Block, call: Call) -> Function:
-        order: dict[Var, int] = {}
-        key = call.helper, _shape(block, order, self.native)
-        if (function := self.known.get(key)) is not None:
-            theirs: dict[Var, int] = {}
-            _shape(function.body, theirs, self.native)
-            for ours, other in zip(theirs, order, strict=True):
-                ours.type = join(ours.type, other.type) or ours.type
-            return function
         body = copied(block)
         for var in (*body.params, *body.yields):
             if call in (var.known_as or ()):
@@ -190,7 +183,21 @@ class _Outliner:
         if call.is_library:  # its statements are not the user's, so there is nothing to quote
             for op in walk(body):
                 op.source = op.source and replace(op.source, text="")
-        return self.known.setdefault(key, Function(call.name, body))
+        return _shared(self.known, call.helper, Function(call.name, body), self.native)
+
+
+def _shared(
+    known: dict[Hashable, Function], helper: Hashable, new: Function, native: bool
+) -> Function:
+    """`new`, or an earlier function like it, whose types are widened to serve both."""
+    order: dict[Var, int] = {}
+    function = known.setdefault((helper, _shape(new.body, order, native)), new)
+    if function is not new:
+        theirs: dict[Var, int] = {}
+        _shape(function.body, theirs, native)
+        for ours, other in zip(theirs, order, strict=True):
+            ours.type = join(ours.type, other.type) or ours.type
+    return function
 
 
 def _shape(block: Block, order: dict[Var, int], native: bool) -> Hashable:
@@ -221,3 +228,31 @@ def _storage(kind: Type, native: bool) -> Hashable:
     if native or not isinstance(kind, Array):
         return kind
     return kind.dtype, tuple(length == 1 for length in kind.shape)
+
+
+def rule_as_function(name: str, body: Block) -> Block:
+    """A library's rule, as one call if it is more than a short formula."""
+    if sum(_weight(op, False) for op in walk(body)) < FEWEST_ALONE or not all(
+        map(can_move, walk(body))
+    ):
+        return body
+    read = set(reads(body))
+    used = [param for param in body.params if param in read]
+    inner = copied(Block(used, body.ops, body.yields))
+    for op in walk(inner):
+        op.source = None
+    results = [Var(type_of(atom)) for atom in body.yields]
+    function = Function(name, inner, "pullback")
+    call = Op("invoke", tuple(used), tuple(results), function, derived=True)
+    return Block(body.params, [call], list(results))
+
+
+def merge_alike(function: Block) -> None:
+    """Functions of one name that have come out the same are written once."""
+    known: dict[Hashable, Function] = {}
+    twins: dict[Function, Function] = {}
+    for callee in (*callees(function), None):
+        for op in calls_in(callee.body if callee else function):
+            op.attr = twins.get(op.attr, op.attr)
+        if callee and not callee.in_cycle:
+            twins[callee] = _shared(known, (callee.name, callee.role), callee, native=False)

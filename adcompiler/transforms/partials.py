@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.activity import partials_of
+from adcompiler.analysis.aliases import is_memory
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Op, Var, type_of
+from adcompiler.ir.nodes import Atom, Op, Var, same, type_of
 from adcompiler.ir.types import Array, Scalar, is_complex
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
@@ -45,6 +46,15 @@ def scaled(b: Builder, d: Atom, factor: Atom, careful: bool) -> Atom:
         return b.map(np.where, factor, d, 0.0) if b.native else b.map(times, d, factor)
     if not isinstance(factor, Var):
         factor = complex(factor) if is_complex(type_of(factor)) else float(factor)
+    made = b.definitions.get(factor) if isinstance(factor, Var) and not b.native else None
+    if (
+        made
+        and not careful
+        and made.attr in (operator.truediv, np.divide)
+        and same(made.args[0], 1.0)
+    ):
+        if made.derived and not is_memory(made.args[1]):
+            return b.map(made.attr, d, made.args[1])
     return b.map(times if careful else operator.mul, d, factor)
 
 

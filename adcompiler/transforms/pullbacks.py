@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from adcompiler.analysis.activity import Activity, Context, dependence
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.nodes import Atom, Block, Op, Var, copied, like, reads
+from adcompiler.ir.nodes import Atom, Block, Op, Var, copied, like, reads, rename
 from adcompiler.ir.types import RECORD, Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms import tape
@@ -77,7 +77,7 @@ class Pullback:
         shadows = {k: r.shadows.of[ends[k]] for k in self.context.paired}
         seeds = [adjoint_variable(ends[k]) for k in self.seeds]
         for seed in seeds:
-            seed.name = seed.name or "d_result"
+            rename(seed, seed.name or "d_result")
         with r.b.inside() as back:
             for k, seed in zip(self.seeds, seeds, strict=True):
                 r.contribute(ends[k], r.mark(seed), wild=True)
@@ -89,7 +89,7 @@ class Pullback:
         both = drop_dead(Block(everything, ahead.ops + back.ops, ahead.yields + back.yields))
         kept = set(both.ops)
         ahead.ops, back.ops = ([op for op in half.ops if op in kept] for half in (ahead, back))
-        fields = tape.record_apart(ahead, back, r.mirrors, r.shadows.movable, r.aliases)
+        fields = tape.record_apart(ahead, back, r.for_tapes())
         back.params = [*seeds, *params, *(shadows[k] for k in self.shadows)]
         self._connect(ahead, back, fields)
         ahead.params = [*params, *(shadows[k] for k in self.passed_on)]
@@ -129,8 +129,9 @@ class Site:
     def __init__(self, op: Op, pullback: Pullback) -> None:
         self.op, self.pullback = op, pullback
         self.ends: Sequence[Atom] = (*op.args, *op.results)
-        named = next((y.name for y in op.results if y.name), op.attr.name)
-        self.record = [Var(RECORD, f"saved_{named}")] * pullback.has_record
+        self.record = [
+            Var(RECORD, f"{op.attr.name}_saved" if op.attr.name.isidentifier() else "saved")
+        ] * pullback.has_record
 
     def go_forward(self, shadows: dict[Var, Var]) -> None:
         """Make it a call of the forward sweep, which adds the shadows of some results."""

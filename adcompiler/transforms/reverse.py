@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,8 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.analysis.shapes import Length, Shapes
+from adcompiler.analysis.finiteness import Finiteness
+from adcompiler.analysis.shapes import Length, Shape, Shapes
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import (
@@ -27,13 +28,16 @@ from adcompiler.ir.nodes import (
     NotTyped,
     Op,
     Var,
+    blocks_of,
     carried,
     cloned,
     free,
     like,
     name_after,
+    reads,
     renamed,
     substitute,
+    take_name,
     type_of,
     walk,
 )
@@ -49,9 +53,20 @@ FRESH = "map", "matmul", "reduce", "full", "cast"  # their results are new memor
 TURN = "turn"  # an operation that does nothing, between the two sweeps
 
 
-def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = False) -> Block:
-    """`function`, which now also yields the gradient of its first result with respect to `wrt`."""
-    begin = functools.partial(Reverse, native)
+def reverse(
+    function: Block,
+    wrt: Sequence[Var],
+    native: bool,
+    fuses: bool = False,
+    packs: bool = False,
+    guarded: bool = True,
+) -> Block:
+    """`function`, which now also yields the gradient of its first result with respect to `wrt`.
+
+    If it `packs` what each trip saves into records, it cannot be differentiated again. Unless
+    `guarded`, products are plain where `Finiteness` allows.
+    """
+    begin = functools.partial(Reverse, native, packs, guarded)
     activity = Activity(function, wrt, function.yields[:1])
     sweep = begin(function, activity, calls.Derivatives(functools.partial(Pullback, begin)), [])
     b, value = sweep.b, function.yields[0]
@@ -64,14 +79,27 @@ def reverse(function: Block, wrt: Sequence[Var], native: bool, fuses: bool = Fal
     function.ops += [Op(TURN), *back.ops]
     function.yields += gradients
     drop_dead(function)
-    tape.record(function, ahead, sweep.mirrors, sweep.shadows.movable, sweep.aliases, fuses)
+    tape.record(function, ahead, sweep.for_tapes(), fuses)
     return drop_dead(function)
+
+
+def _loose(function: Block, activity: Activity) -> set[Var]:
+    """The arrays inside one elementwise formula, whose adjoints may stay as wide as its result."""
+    uses, found = Counter(reads(function)), set()
+    for block in blocks_of(function):
+        made = {op.result for op in block.ops if op.name == "map" and is_memory(op.result)}
+        found |= made.intersection(x for op in block.ops if op.name == "map" for x in op.args)
+    return {
+        var for var in found if uses[var] == 1 and not var.name and not activity.is_in_place(var)
+    }
 
 
 class Reverse:
     def __init__(
         self,
         native: bool,
+        packs: bool,
+        guarded: bool,
         function: Block,
         activity: Activity,
         pullbacks: calls.Derivatives[Pullback],
@@ -79,12 +107,18 @@ class Reverse:
     ) -> None:
         """A caller passes the shadows of the `given` parameters."""
         self.native, self.activity, self.aliases = native, activity, activity.aliases
+        self.packs = packs
         self.b, self.forward = Builder(native=native), Builder()
         made = self.aliases.definitions, self.b.definitions, self.forward.definitions
         self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
         self.rewinds = any(getattr(op.attr, "checkpointed", False) for op in self.own_ops)
-        contexts = calls.contexts(function, activity, functools.partial(shadow_crosses, activity))
+        self.finiteness = None if guarded else Finiteness(function, activity)
+        crosses = functools.partial(shadow_crosses, activity)
+        contexts = calls.contexts(function, activity, self.finiteness, crosses)
+        self.loose = _loose(function, activity) if not native else set()
+        self._dims: dict[object, Atom] = {}
+        self.wide: dict[Var, Shape] = {}  # the shape of a loose value's adjoint
         self.calls = {op: Site(op, pullbacks.of(op.attr, c)) for op, c in contexts.items()}
         self.shadows = Shadows(function, activity, self.forward, self.calls, given)
         self.adjoints: dict[Var, Atom] = {}
@@ -94,11 +128,17 @@ class Reverse:
         self.mirrors: dict[Block, Block] = {}  # the reverse of each forward block
         self.saved: dict[Op, tuple[Block, Block]] = {}  # forward code to go before and after
 
+    def for_tapes(self) -> tape.Sweeps:
+        return tape.Sweeps(self.mirrors, self.shadows.movable, self.aliases, self.packs)
+
     def shadow(self, var: Atom) -> Var | None:
         return self.shadows.of.get(var) if isinstance(var, Var) else None
 
     def is_wild(self, d: Atom) -> bool:
         return d in self.wild if isinstance(d, Var) else d == 0
+
+    def needs_guard(self, op: Op, k: int) -> bool:
+        return self.finiteness is None or self.finiteness.needs_guard(op, k)
 
     def mark(self, d: Atom, wild: bool = True) -> Atom:
         if wild and isinstance(d, Var):
@@ -158,18 +198,25 @@ class Reverse:
             return atom
         with self.beside(op, atom in op.results) as b:
             copy = b.copy(atom)
-        copy.name = atom.name and f"old_{atom.name}"
+        take_name(copy, like(atom, "old_"))
         return copy
 
     def dims(self, atom: Atom, op: Op) -> list[Atom]:
         """Lengths are taken in the forward sweep, so that no array is kept for their sake."""
-        shape = self.shapes.of(atom)
-        after = any(isinstance(n, Length) and n.array in op.results for n in shape)
-        with self.beside(op, after) as b:
-            return [
-                n if isinstance(n, int) else b.at_least(b.minus(b.dim(n.array, n.axis), n.cut), 0)
-                for n in shape
-            ]
+        return [n if isinstance(n, int) else self._length(n, op) for n in self.shapes.of(atom)]
+
+    def _length(self, length: Length, op: Op) -> Atom:
+        whole = self._dim(length, op)
+        return self.b.at_least(self.b.minus(whole, length.cut), 0) if length.cut else whole
+
+    def _dim(self, length: Length, op: Op) -> Atom:
+        """It is taken once, where the array is made; that of a parameter, where it is needed."""
+        made = self.aliases.definitions.get(length.array)
+        key = length.array, length.axis, made or op
+        if key not in self._dims:
+            with self.beside(made or op, after=made is not None) as b:
+                self._dims[key] = b.dim(length.array, length.axis)
+        return self._dims[key]
 
     def zero(self, var: Var, where: Callable[[], list[Atom]]) -> Atom:
         if isinstance(var.type, Scalar):

@@ -7,6 +7,7 @@ what the reverse sweep reads is considered, so a linear loop records nothing.
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from adcompiler.analysis.aliases import Aliases, is_memory, is_view
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, Op, Var, enclose, like, reads, variables, walk
 from adcompiler.ir.operations import LOOPS
-from adcompiler.ir.types import ListOf, Scalar
+from adcompiler.ir.types import FLOAT, RECORD, ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
 from adcompiler.transforms import checkpoints, fusion
 
@@ -28,10 +29,10 @@ COSTS: dict[Any, int] = {
     **dict.fromkeys((np.float32, np.float64, with_slope_of), 1),
     operator.truediv: 4,
 }
-MOST_COST, MOST_FOR_A_CONDITION = 24, 4
+MOST_COST, MOST_IN_PYTHON, MOST_FOR_A_CONDITION = 24, 3, 4
 
 
-@dataclass
+@dataclass(eq=False)
 class _Home:
     """A block of the forward sweep whose variables the reverse sweep cannot simply read."""
 
@@ -52,62 +53,89 @@ class _Level:
     ops: list[Op] = field(default_factory=list)
     brought: dict[Var, Atom] = field(default_factory=dict)
 
+    def unpack(self, item: Var, values: list[Var]) -> dict[Var, Atom]:
+        fields = {value: like(value, "") for value in values}
+        self.ops.append(Op("fields", (item,), tuple(fields.values()), derived=True))
+        self.brought |= fields
+        return self.brought
 
-def record(
-    function: Block,
-    ahead: set[Op],
-    mirrors: dict[Block, Block],
-    movable: set[Var],
-    aliases: Aliases,
-    fuses: bool = False,
-) -> None:
+
+@dataclass(frozen=True)
+class Sweeps:
+    """What is known of the two."""
+
+    mirrors: dict[Block, Block]  # the reverse of each forward block
+    movable: set[Var]  # shadows that the reverse sweep can allocate for itself
+    aliases: Aliases
+    packs: bool  # whether values that are saved together share a tape, as they do on NumPy
+
+
+@dataclass
+class _Row:
+    """The values that one block saves on one tape."""
+
+    tape: Var
+    slot: Atom
+    values: list[Var]
+    unseen: int = 0  # of them, while the forward sweep is being finished
+
+
+def record(function: Block, ahead: set[Op], sweeps: Sweeps, fuses: bool = False) -> None:
     """`function` holds both sweeps, and `ahead` the outermost operations of the forward one."""
+    mirrors, aliases = sweeps.mirrors, sweeps.aliases
     for trip, inner in fusion.fuse_sweeps(function, ahead, mirrors, aliases) if fuses else ():
-        record(trip, inner, mirrors, movable, aliases, fuses)
+        record(trip, inner, sweeps, fuses)
         if fusion.keeps_memory(trip):
             enclose(trip)
     forward = [op for op in function.ops if op in ahead]
     back = Block([], [op for op in function.ops if op not in ahead])
     for loop in checkpoints.marked(forward, mirrors):
         rerun, inner = checkpoints.replay(loop, mirrors, aliases)
-        record(rerun, inner, mirrors, movable, aliases)
+        record(rerun, inner, sweeps)
         enclose(rerun)
     back.yields = function.yields
-    tapes = _Tapes(Block([], forward), mirrors, movable, aliases)
+    tapes = _Tapes(Block([], forward), sweeps)
     tapes.plan(back)
     function.ops = tapes.finish_forward() + tapes.rewrite(back, [], False).ops
 
 
-def record_apart(
-    forward: Block, back: Block, mirrors: dict[Block, Block], movable: set[Var], aliases: Aliases
-) -> dict[Var, Var]:
+def record_apart(forward: Block, back: Block, sweeps: Sweeps) -> dict[Var, Var]:
     """For sweeps that are two functions. Returns the values to hand over, with their new names."""
-    mirrors[forward] = back
-    tapes = _Tapes(forward, mirrors, movable, aliases, _Home(Op("invoke"), forward, None, 1))
+    sweeps.mirrors[forward] = back
+    tapes = _Tapes(forward, sweeps, _Home(Op("invoke"), forward, None, 1))
     tapes.plan(back)
     forward.ops = tapes.finish_forward()
     tapes.rewrite(back, [], False)
     return {var: tapes.fields[var] for var in tapes.homes if var in tapes.fields}
 
 
+def _renames(op: Op) -> bool:
+    return op.name == "alias" or is_view(op)
+
+
+def _pack(row: _Row) -> None:
+    are_floats = all(
+        isinstance(var.type, Scalar) and var.type.dtype == FLOAT.dtype for var in row.values
+    )
+    element = replace(RECORD, floats=len(row.values) * are_floats)
+    row.tape.type, row.tape.name = type(row.tape.type)(element), "saved_values"
+
+
 class _Tapes:
-    def __init__(
-        self,
-        forward: Block,
-        mirrors: dict[Block, Block],
-        movable: set[Var],
-        aliases: Aliases,
-        function: _Home | None = None,
-    ) -> None:
+    def __init__(self, forward: Block, sweeps: Sweeps, function: _Home | None = None) -> None:
         """The variables of a `function` that is called do not last until its reverse sweep."""
-        self.function = function
+        self.forward, self.function, self.packs = forward, function, sweeps.packs
+        self.mirrors, self.movable, self.aliases = sweeps.mirrors, sweeps.movable, sweeps.aliases
+        self.most = MOST_IN_PYTHON if self.packs else MOST_COST
         self.fields: dict[Var, Var] = {}
-        self.forward, self.mirrors, self.movable, self.aliases = forward, mirrors, movable, aliases
+        self.rows: dict[Var, _Row] = {}  # of each value that is saved
+        self.branches: dict[Var, tuple[Any, list[Var]]] = {}  # the record of a side, and its fields
+        self._outside: dict[_Home, list[Var]] = {}  # what is saved outside all loops
+        self._open: dict[tuple[Block, bool], _Row] = {}
         self.homes: dict[Var, _Home] = {}
         self.blocks: dict[Block, _Home] = {}
         self.definitions: dict[Var, Op] = {}
         self.recipes: dict[Var, Op | Var] = {}  # how the reverse sweep gets each value
-        self.saves: dict[Var, Op] = {}
         self.slots: dict[Block, tuple[_Home, Atom | None, Atom]] = {}
         self._survey(forward, function)
 
@@ -131,7 +159,22 @@ class _Tapes:
         wanted = set(reads(back))
         conditions = {op.args[0] for op in walk(back) if op.name == "if"}
         for var in [var for var in self.homes if var in wanted]:
-            self._require(var, MOST_FOR_A_CONDITION if var in conditions else MOST_COST)
+            self._require(var, var in conditions)
+        order = {var: k for k, var in enumerate(self.homes)}
+        for row in self._open.values():
+            row.values.sort(key=order.__getitem__)
+            if len(row.values) > 1:
+                _pack(row)
+        for home, values in self._outside.items():
+            values.sort(key=order.__getitem__)
+            if not self.packs or home is self.function or len(values) == 1:
+                for value in values:
+                    self._export(value)
+                continue
+            self.homes[item := Var(RECORD, hint="saved_values")] = home
+            home.block.ops.append(Op("record", tuple(values), (item,), derived=True))
+            self._export(item)
+            self.branches.update(dict.fromkeys(values, (self.recipes[item], values)))
 
     def _is_at_hand(self, var: Var) -> bool:
         return var not in self.homes or var in self.recipes
@@ -143,7 +186,7 @@ class _Tapes:
         """What it takes to compute `var` again from its operands, if that can be done."""
         if (op := self.definitions.get(var)) is None:
             return None
-        if var in self.movable or is_view(op):
+        if var in self.movable or _renames(op):
             return 0
         if op.name in ("getitem", "dim") and not isinstance(var.type, Scalar):
             # Shadows and tapes of references: only a store of a reference can change them.
@@ -155,7 +198,10 @@ class _Tapes:
             return None
         if var.type.dtype.kind == "i":
             return 0
-        return 1 if op.name == "cast" or var.type.dtype.kind == "b" else COSTS.get(op.attr)
+        is_unit = (
+            op.name == "cast" or var.type.dtype.kind == "b" or (self.packs and op.attr in COSTS)
+        )
+        return 1 if is_unit else COSTS.get(op.attr)
 
     def _can_read(self, op: Op) -> bool:
         """Whether the array is still as it was, and worth keeping for the sake of this read."""
@@ -165,14 +211,17 @@ class _Tapes:
             ):
                 return False
         base = op.args[0]
-        while not self._is_at_hand(base) and (view := self.definitions.get(base)) and is_view(view):
+        while (
+            not self._is_at_hand(base) and (view := self.definitions.get(base)) and _renames(view)
+        ):
             base = view.args[0]
         is_outer = op.name == "getitem" and self._depth(base) < self._depth(op.result)
         return self._is_at_hand(base) or is_outer
 
-    def _require(self, var: Var, most: int = MOST_COST) -> None:
+    def _require(self, var: Var, is_condition: bool = False) -> None:
         if self._is_at_hand(var):
             return
+        most = MOST_FOR_A_CONDITION if is_condition else self.most
         chain: dict[Var, Op] = {}
         missing: dict[Var, None] = {}
         pending, cost = [var], 0
@@ -186,7 +235,7 @@ class _Tapes:
                 pending += variables(chain[value].args)
         per_trip = [value for value in missing if self._depth(value) == self._depth(var)]
         must = var in self.movable or (is_memory(var) and var in chain)
-        if not must and (var in missing or cost > most or len(per_trip) > (most == MOST_COST)):
+        if not must and (var in missing or cost > most or len(per_trip) > (not is_condition)):
             self._save(var)
             return
         self.recipes.update(chain)
@@ -198,18 +247,27 @@ class _Tapes:
         while loop and loop.op.name not in LOOPS:
             loop = loop.parent
         if loop is None:
-            self._export(var)
+            self._outside.setdefault(self.homes[var], []).append(var)
+            self.recipes[var] = var  # until all that this block hands on is known
             return
-        outermost, count, slot = self._slot(loop)
-        b = outermost.before
-        tape = b.emit("tape", [], ListOf(var.type)) if count is None else b.alloc(var.type, count)
-        tape.name = f"saved_{var.name or var.hint or 'value'}".replace("saved_saved", "all_saved")
-        self._adopt(b.block.ops, outermost.parent)
-        self.saves[var] = Op(
-            "setitem", (tape, var, slot), attr=("at",), derived=True, initialises=True
-        )
-        self.recipes[var] = Op("getitem", (tape, slot), (var,), ("at",), derived=True)
-        for needed in variables([tape, slot]):
+        # A loop's variables are saved at once, since the trip is about to give them new values.
+        block = self.homes[var].block
+        key = block, var in block.params and var not in self.definitions
+        if not self.packs or (row := self._open.get(key)) is None:
+            outermost, count, slot = self._slot(loop)
+            b = outermost.before
+            tape = (
+                b.emit("tape", [], ListOf(var.type)) if count is None else b.alloc(var.type, count)
+            )
+            name = var.name or var.hint or "value"
+            tape.name = f"all_{name}" if "saved" in name.split("_") else f"saved_{name}"
+            self._adopt(b.block.ops[-1:], outermost.parent)
+            row = self._open[key] = _Row(tape, slot, [])
+        row.values.append(var)
+        row.unseen += 1
+        self.rows[var] = row
+        self.recipes[var] = Op("getitem", (row.tape, row.slot), (var,), ("at",), derived=True)
+        for needed in variables([row.tape, row.slot]):
             self._require(needed)
 
     def _slot(self, loop: _Home) -> tuple[_Home, Atom | None, Atom]:
@@ -255,19 +313,30 @@ class _Tapes:
 
     def finish_forward(self, block: Block | None = None) -> list[Op]:
         block = block or self.forward
-        ops = list(self.blocks[block].first.block.ops) if block in self.blocks else []
-        ops += [self.saves[param] for param in block.params if param in self.saves]
+        first = self._with_saves(self.blocks[block].first.block.ops) if block in self.blocks else []
+        first += self._saves(block.params)
+        ops = []
         for op in block.ops:
             for inner in op.blocks:
                 inner.ops = self.finish_forward(inner)
                 ops += self.blocks[inner].before.block.ops
             ops.append(op)
-        return self._with_saves(ops)
+        return first + self._with_saves(ops)
 
     def _with_saves(self, ops: list[Op]) -> list[Op]:
-        return [
-            o for op in ops for o in (op, *(self.saves[v] for v in op.results if v in self.saves))
-        ]
+        return [o for op in ops for o in (op, *self._saves(op.results))]
+
+    def _saves(self, values: Iterable[Var]) -> Iterator[Op]:
+        """A row is stored once its last value is there."""
+        for row in filter(None, map(self.rows.get, values)):
+            row.unseen -= 1
+            if row.unseen:
+                continue
+            item = row.values[0] if len(row.values) == 1 else Var(row.tape.type.element)
+            if len(row.values) > 1:
+                yield Op("record", tuple(row.values), (item,), derived=True)
+            args = row.tape, item, row.slot
+            yield Op("setitem", args, attr=("at",), derived=True, initialises=True)
 
     def rewrite(self, block: Block, levels: list[_Level], is_loop: bool) -> Block:
         levels = [*levels, level := _Level(block, is_loop)]
@@ -288,13 +357,20 @@ class _Tapes:
         )
 
     def _bring(self, var: Var, levels: list[_Level]) -> Atom:
-        if isinstance(recipe := self.recipes[var], Var):
+        if isinstance(recipe := self.recipes[var], Var) and var not in self.branches:
             return recipe
         for level in levels:
             if var in level.brought:
                 return level.brought[var]
         mirror = self.mirrors[self.homes[var].block]
         k = next(k for k, level in enumerate(levels) if level.block is mirror)
+        if var in self.branches:
+            return levels[k].unpack(*self.branches[var])[var]
+        assert isinstance(recipe, Op)
+        if (row := self.rows.get(var)) and len(row.values) > 1:
+            args, item = self._bring_all(recipe.args, levels[: k + 1]), Var(row.tape.type.element)
+            levels[k].ops.append(replace(recipe, args=args, results=(item,)))
+            return levels[k].unpack(item, row.values)[var]
         # As late as can be, so that a branch not taken pays nothing; but a shadow is made once.
         while var not in self.movable and k + 1 < len(levels) and not levels[k + 1].is_loop:
             k += 1

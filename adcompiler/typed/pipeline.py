@@ -15,7 +15,7 @@ from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees
-from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, type_of
+from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, set_apart, type_of
 from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
 from adcompiler.lower import lower
@@ -23,6 +23,7 @@ from adcompiler.lower.arrays import is_tiny
 from adcompiler.lower.calls import note_later_writes
 from adcompiler.optimize import order
 from adcompiler.optimize.buffers import reuse_buffers
+from adcompiler.optimize.copies import drop_idle_copies
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.finishing import expand, reuse_scratch
 from adcompiler.optimize.releases import release_after_calls
@@ -30,7 +31,13 @@ from adcompiler.runtime.arithmetic import times
 from adcompiler.transforms import inlining, jacobians, signs
 from adcompiler.transforms.checkpoints import segmented
 from adcompiler.transforms.forward import forward
-from adcompiler.transforms.outlining import fold_named_constants, outline, worth_outlining
+from adcompiler.transforms.local_shadows import localise_shadows
+from adcompiler.transforms.outlining import (
+    fold_named_constants,
+    merge_alike,
+    outline,
+    worth_outlining,
+)
 from adcompiler.transforms.reverse import reverse
 
 Mode = Literal["value", "grad", "vjp", "jvp", "hvp", "columns", "rows"]
@@ -71,17 +78,21 @@ class Variant:
     levels: int = 0  # of checkpoints
     has_budget: bool = False
     optimised: bool = True
+    guarded: bool = True  # on NumPy, no product is taken to be safe from zero times infinity
 
 
 def transformed(
-    traced: Block, request: Request, variant: Variant, native: bool
+    traced: Block, request: Request, variant: Variant, native: bool, as_text: bool = False
 ) -> tuple[Block, int]:
-    """The function for a request, and how many of its results are outputs."""
+    """The function for a request, and how many of its results are outputs.
+
+    `as_text`, it is also arranged for a reader: with helpers, and with one tape for each loop.
+    """
     function = inlining.private_copy(traced)
     # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
     if is_whole := request.mode in ("hvp", "rows") or variant.levels > 0:
         inlining.inline_all(function)
-    helpers = set() if is_whole else worth_outlining(function, native)
+    helpers = worth_outlining(function, native) if (as_text or native) and not is_whole else set()
     watch = signs.Watch(function, request.wrt, request.mode) if request.watched else None
     if watch and helpers:  # it needs to see the whole program
         watch.check_points(function)
@@ -102,8 +113,12 @@ def transformed(
         function = _each(function, lambda body: _optimised(body, variant))
     if watch and not helpers:
         watch.check_points(function)
-    function, count = _differentiated(_each(function, verify), request, variant, native)
+    for body in bodies(function):
+        set_apart(body)
+    function, count = _differentiated(_each(function, verify), request, variant, native, as_text)
     function = _each(function, lambda body: expand(verify(body), native))
+    if not native:
+        merge_alike(function)
     return _each(_finished(function, variant) if native else function, verify), count
 
 
@@ -135,21 +150,27 @@ def _finished(function: Block, variant: Variant) -> Block:
 
 
 def _differentiated(
-    function: Block, request: Request, variant: Variant, native: bool
+    function: Block, request: Request, variant: Variant, native: bool, as_text: bool
 ) -> tuple[Block, int]:
     mode, count = request.mode, len(function.yields)
-    wrt = [function.params[k] for k in request.wrt]
+    wrt, guarded = [function.params[k] for k in request.wrt], native or variant.guarded
     if mode == "columns":
         return jacobians.columns(function, wrt, request.sizes), count
     if mode == "rows":
         return jacobians.rows(function, wrt), 0
     if mode in ("grad", "vjp", "hvp"):
-        function = reverse(function, wrt, native, fuses=native and variant.optimised)
+        packs = as_text and not native and mode != "hvp" and not variant.has_budget
+        for body in bodies(function) if packs else ():
+            localise_shadows(body)
+        function = reverse(function, wrt, native, native and variant.optimised, packs, guarded)
+        function = _each(function, drop_idle_copies) if packs else function
     if mode in ("vjp", "hvp"):
         del function.yields[:count]
         count = 0 if mode == "vjp" else len(wrt)
     if mode in ("jvp", "hvp"):
-        function = forward(verify(drop_dead(function)), wrt, slice(count), native, request.width)
+        function = forward(
+            verify(drop_dead(function)), wrt, slice(count), native, request.width, guarded
+        )
     return function, count
 
 
@@ -199,7 +220,7 @@ def definitions(
     traced: Block, name: str, request: Request, variant: Variant, native: bool
 ) -> tuple[list[Node], list[Node]]:
     """The imports, and the definition of `{name}_{mode}`."""
-    function, count = transformed(traced, request, variant, native)
+    function, count = transformed(traced, request, variant, native, as_text=True)
     if count == 1 and isinstance(value := function.yields[0], Var) and request.mode != "hvp":
         value.name = value.name or "value"
     groups = [(n, n == 1) for n in (count, len(function.yields) - count)]
