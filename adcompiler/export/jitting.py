@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adcompiler.driver.recorded import definition_site
-from adcompiler.export import expressions
+from adcompiler.export import expressions, searches
 from adcompiler.export.expressions import group
 from adcompiler.export.signature import Parameter, Signature, parameters_of, traced
 from adcompiler.export.spelling import is_literal, tuple_of
@@ -55,6 +55,7 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
     try:
         signature = traced(derivative, args, kwargs, native=True)
         signature.require_no_python()
+        searches.require_slope(derivative, signature, args, kwargs)
         request = Request(MODES[derivative.transform], signature.wrt_leaves)
         flat = signature.program.compiled(request, Variant(cautious=True))
     except NotTyped as error:
