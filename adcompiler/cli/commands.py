@@ -15,7 +15,7 @@ from adcompiler.cli.targets import Target
 from adcompiler.driver.arguments import Parameter
 from adcompiler.driver.choosing import may_be_an_error
 from adcompiler.driver.recorded import definition_site
-from adcompiler.export import module, signature, standalone
+from adcompiler.export import module, searches, signature, standalone
 from adcompiler.inspection import obstacles, watching
 from adcompiler.inspection.display import Code
 from adcompiler.ir.nodes import NotTyped
@@ -57,6 +57,8 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
     paragraphs = [f"The value and {what} of `{target.name}` by {wrt}. Written by adcompiler."]
     try:
         found = signature.traced(derivative, sample.args, sample.kwargs, options.backend == "numba")
+        if not sample.is_invented:  # on which a loop might never end
+            searches.require_slope(derivative, found, sample.args, sample.kwargs)
         home = target.module.__name__
         text = module.text(derivative, found, home, target.path, target.name, options.standalone)
     except NotTyped as refusal:

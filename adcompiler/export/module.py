@@ -105,9 +105,15 @@ def _accepts(signature: Signature, names: list[str], is_forward: bool) -> str:
 
 
 def _call(start: str, arguments: list[str], end: str = ")") -> list[str]:
-    """One row if it fits, and otherwise one for each argument."""
-    row = start + ", ".join(arguments) + end
-    return [row] if len(row) <= WIDTH - 4 else [start, *(f"    {a}," for a in arguments), end]
+    """One row if it fits, and otherwise rows that are filled with the arguments."""
+    if len(row := start + ", ".join(arguments) + end) <= WIDTH - 4:
+        return [row]
+    rows = ["   "]
+    for argument in arguments:
+        if rows[-1].strip() and len(rows[-1]) + len(argument) + 2 > WIDTH - 4:
+            rows.append("   ")
+        rows[-1] += f" {argument},"
+    return [start, *rows, end]
 
 
 class _Wrapper:

@@ -43,7 +43,7 @@ class Way:
         self.add_condition(text)
 
     def add_condition(self, text: str) -> None:
-        if (row := f"saved.require({text}, {text!r})") not in self.rows:
+        if (row := f"saved.require({text})") not in self.rows:
             self.rows.append(row)
 
     def to_input(self, leaf: Input) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,8 +91,11 @@ def _require_apart(name: str, given: dict[str, Any]) -> None:
             raise ValueError(f"`{name}` is written, and shares memory with `{other}`: pass a copy")
 
 
-def require(holds: Any, condition: str) -> None:
+def require(holds: Any, condition: str = "") -> None:
+    """Without a `condition`, the message quotes the one on the caller's line."""
     if not holds:
+        line = (traceback.extract_stack(limit=2)[0].line or "").removeprefix("saved.require(")
+        condition = condition or line[:-1] or "the module's conditions hold"
         raise TypeError(f"this derivative is only for calls where {condition}. {_AGAIN}")
 
 
