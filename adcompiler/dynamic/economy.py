@@ -16,8 +16,10 @@ import gast
 import numpy as np
 
 from adcompiler.dynamic.record.linear import Linear
+from adcompiler.dynamic.record.obstacles import Obstructed
 from adcompiler.dynamic.record.tape import Tape
 from adcompiler.dynamic.trips import trips
+from adcompiler.runtime.trees import is_installed
 from adcompiler.typed import work
 from adcompiler.typed.regions import Outline, Region
 
@@ -27,6 +29,7 @@ ARRAY_STEP = 8
 ENTRIES_COPIED = 40  # for the price of one operation
 COMPILING = {True: 400, False: 4000}  # the work that must be in sight, with and without a loop
 MANY_TRIPS = 32  # which are worth tracing, whatever is in them
+FEW_LOOKS = 8
 UNSEEN_WORK = 3  # the most work for each step that is recorded: that on constants leaves none
 MOST_COUNTED = 2000  # steps of one run
 
@@ -39,6 +42,7 @@ class History:
     patience: int = 1
     first_step: int | None = None  # of the run that is being recorded
     trips: int = 0  # of that run, if it is a `while` loop
+    looks: int = 0  # entries that showed nothing worth tracing
     recorded: int = 0  # the cost of the runs that were recorded to their end
     longest: int = 0  # that of the dearest
     is_promising: bool = False
@@ -62,7 +66,11 @@ class History:
                 self.recorded >= COMPILING[outline.has_loop] and UNSEEN_WORK * self.longest > ENTRY
             )
             self.is_promising = is_busy
-            return is_busy or (outline.has_loop and _looks_long(outline, frame))
+            if is_busy or (outline.has_loop and _looks_long(outline, frame)):
+                return True
+            self.looks += 1
+            self.waits = 0 if self.recorded else self.looks // FEW_LOOKS  # it computes nothing
+            return False
         return True
 
     def has_run_long(self, tape: Tape) -> bool:
@@ -99,13 +107,15 @@ def _looks_long(outline: Outline, frame: types.FrameType) -> bool:
     if outline.is_loop and isinstance(outline.body[0], gast.While):
         return False
     count = trips(outline.body, collections.ChainMap(frame.f_locals, frame.f_globals))
-    if count is None:
-        return outline.is_loop or outline.has_fixed_loop
+    if count is None:  # in a published package, most such loops check arguments and the like
+        is_numerical = outline.computes or not is_installed(frame.f_globals.get("__name__"))
+        return is_numerical and (outline.is_loop or outline.has_fixed_loop)
     return count >= MANY_TRIPS
 
 
 def _cost_since(tape: Tape, first: int) -> int:
     kinds = collections.Counter(map(type, tape.steps[first : first + MOST_COUNTED]))
     scalars, regions = kinds.pop(tuple, 0), kinds.pop(Linear, 0)
+    kinds.pop(Obstructed, 0)
     uncounted = max(len(tape.steps) - first - MOST_COUNTED, 0)
     return scalars + uncounted + ENTRY * regions + ARRAY_STEP * kinds.total()

@@ -55,13 +55,14 @@ def _trips(loop: Node, variables: Mapping[str, Any]) -> int | None:
 
 def _length(node: Node, variables: Mapping[str, Any]) -> int | None:
     try:
-        return len(_sized(_value(node, variables)))
+        value = _sized(_value(node, variables))
+        return dict.__len__(value) if isinstance(value, dict) else len(value)
     except (_Unknown, LookupError, AttributeError, TypeError, ValueError, ArithmeticError):
         return None
 
 
 def _sized(value: Any) -> Any:
-    if type(value) not in _SIZED and not isinstance(value, collections.OrderedDict):
+    if type(value) not in _SIZED and not isinstance(value, dict):
         raise _Unknown
     return value
 
@@ -83,9 +84,9 @@ def _value(node: Node, variables: Mapping[str, Any]) -> Any:
             return _stored(_value(node.value, variables), name)
         case gast.Subscript(slice=gast.Slice()):
             return _value(node.value, variables)
-        case gast.Subscript():
-            return _sized(_value(node.value, variables))[_integer(node.slice, variables)]
-        case gast.Call(func=gast.Name(id="range")):
+        case gast.Subscript() if type(owner := _value(node.value, variables)) in _SIZED:
+            return owner[_integer(node.slice, variables)]
+        case gast.Call(func=gast.Name(id="range") | gast.Attribute(attr="arange")):
             return range(*(_integer(arg, variables) for arg in node.args))
         case gast.Call(func=gast.Name(id="len"), args=[arg]):
             return len(_sized(_value(arg, variables)))

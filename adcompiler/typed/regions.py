@@ -59,6 +59,12 @@ class Outline:
         return returns or any(isinstance(node, gast.comprehension) for node in nodes)
 
     @functools.cached_property
+    def computes(self) -> bool:
+        """Whether it has more than a little arithmetic of its own."""
+        nodes = (node for part in self.body for node in gast.walk(part))
+        return sum(isinstance(node, gast.BinOp | gast.AugAssign) for node in nodes) > 2
+
+    @functools.cached_property
     def where(self) -> Location:
         return Location(
             self.source.file, (self.body[0] if self.is_loop else self.source.tree).lineno
