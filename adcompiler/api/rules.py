@@ -12,7 +12,7 @@ import numpy as np
 
 from adcompiler.dynamic.record.obstacles import here, located
 from adcompiler.dynamic.record.reach import holds
-from adcompiler.dynamic.record.substitutes import as_is, handles
+from adcompiler.dynamic.record.substitutes import as_is, recorded_by
 from adcompiler.dynamic.record.tape import current, is_live
 from adcompiler.dynamic.semantics import primitives, values
 from adcompiler.export.pickling import Wrapper
@@ -27,6 +27,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
+def _call_with_rule(fn: CustomGradient, /, *args: Any, **kwargs: Any) -> Any:
+    return primitives.by_custom_gradient(fn.forward_and_rule, fn.tangent_rule, *args, **kwargs)
+
+
 class CustomGradient(Wrapper):
     """A function that carries its own pullback. A call returns the result alone."""
 
@@ -35,6 +39,7 @@ class CustomGradient(Wrapper):
         self.forward_and_rule = forward_and_rule
         self.tangent_rule: Any = None
 
+    @recorded_by(_call_with_rule)
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return primitives.split(self, self.forward_and_rule(*args, **kwargs))[0]
 
@@ -43,11 +48,6 @@ class CustomGradient(Wrapper):
 
     def __reduce__(self) -> Any:
         return *self._shipped(self.forward_and_rule, {}), {"tangent_rule": self.tangent_rule}
-
-
-@handles(CustomGradient.__call__)
-def _call_with_rule(fn: CustomGradient, /, *args: Any, **kwargs: Any) -> Any:
-    return primitives.by_custom_gradient(fn.forward_and_rule, fn.tangent_rule, *args, **kwargs)
 
 
 @as_is
@@ -93,17 +93,17 @@ def _register(fn: Any, side: str, rule: Any) -> Any:
     return rule
 
 
+def _stopped(x: Any) -> Any:
+    return trees.mapped(x, _constant) if holds(current(), (x,)) else x
+
+
+@recorded_by(_stopped)
 def stop_gradient(x: T) -> T:
     """`x`, with no derivative."""
     return x
 
 
 stop_gradient._in_typed_code = typed_rules.stopped  # type: ignore[attr-defined]
-
-
-@handles(stop_gradient)
-def _stopped(x: Any) -> Any:
-    return trees.mapped(x, _constant) if holds(current(), (x,)) else x
 
 
 def _constant(leaf: Any) -> Any:

@@ -8,11 +8,29 @@ A derivative inside a derivative records on the same tape. Its sweep then runs r
 user code, so that it is recorded in turn.
 """
 
-# Importing these declares their handlers.
-from adcompiler.dynamic.handlers import arrays, averages, builtin, methods, threads  # noqa: F401
+from adcompiler.dynamic.handlers import arrays, averages, builtin, methods, threads
+from adcompiler.dynamic.record.substitutes import install
 from adcompiler.dynamic.record.tape import is_live
 from adcompiler.dynamic.recording import Recording
-from adcompiler.dynamic.rewrite import helpers  # noqa: F401
+from adcompiler.dynamic.rewrite import functions, helpers
+from adcompiler.dynamic.semantics import (
+    attributes,
+    classes,
+    indexing,
+    iteration,
+    mappings,
+    operators,
+    pandas_objects,
+    primitives,
+    subclasses,
+    text,
+    wrappers,
+)
 from adcompiler.dynamic.semantics.calls import call
 
 __all__ = ["Recording", "call", "is_live"]
+
+install(arrays, averages, builtin, methods, threads, later=("adcompiler.solvers",))
+install(attributes, classes, indexing, iteration, mappings, operators, text, wrappers)
+install(pandas_objects, primitives, subclasses)
+functions.HELPERS_CELL.cell_contents = helpers

@@ -21,7 +21,7 @@ from adcompiler.frontend.source import nested_codes, source_of
 from adcompiler.runtime.recursion import deep_recursion
 from adcompiler.typed.regions import Outline
 
-HELPERS_CELL = types.CellType()  # `helpers` puts itself here; it cannot be imported before us
+HELPERS_CELL = types.CellType()  # the package puts `helpers` here, which imports this module
 _LOOPS = (gast.For, gast.While, gast.ListComp)
 _LAZY = (gast.Yield, gast.YieldFrom, gast.GeneratorExp, "map", "filter")
 

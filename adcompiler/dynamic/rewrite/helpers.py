@@ -4,14 +4,12 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from numpy import s_ as index
 
 from adcompiler.dynamic.record.refusals import refusal
 from adcompiler.dynamic.regions import left, region, rest_of_loop
-from adcompiler.dynamic.rewrite.functions import HELPERS_CELL
 from adcompiler.dynamic.semantics.attributes import (
     Attributes,
     assign,
@@ -28,8 +26,6 @@ from adcompiler.dynamic.semantics.mappings import hashed, keyed
 from adcompiler.dynamic.semantics.operators import *
 from adcompiler.dynamic.semantics.protocols import class_keyword, managed, subject
 from adcompiler.dynamic.semantics.text import formatted, joined
-
-HELPERS_CELL.cell_contents = sys.modules[__name__]
 
 
 class Chain:

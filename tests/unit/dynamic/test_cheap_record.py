@@ -9,7 +9,7 @@ import pytest
 
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
-from adcompiler.dynamic.record import reach
+from adcompiler.dynamic.record import reach, substitutes
 from adcompiler.dynamic.record.obstacles import is_rewritten
 from adcompiler.dynamic.semantics import scalars
 
@@ -110,3 +110,10 @@ def test_membership_does_not_walk_what_the_keys_can_reach(monkeypatch):
     monkeypatch.setattr(reach, "_rings", counted)
     assert ad.gradient(lambda x: x * sum(unit in bases for unit in registry))(1.0) == 150
     assert sum(walked) < 3000
+
+
+def test_handler_takes_effect_only_in_a_module_that_is_installed():
+    assert not substitutes.waiting
+    substitutes.handles(math.gcd)(math.lcm)
+    assert substitutes.handler_of(math.gcd) is None
+    assert substitutes.waiting.pop(__name__)
