@@ -30,6 +30,7 @@ class Dependence:
     reads: dict[Name, set[Name]] = field(default_factory=lambda: collections.defaultdict(set))
     writes: dict[str, set[str]] = field(default_factory=lambda: collections.defaultdict(set))
     in_place: dict[str, set[str]] = field(default_factory=lambda: collections.defaultdict(set))
+    kept_by: dict[str, str] = field(default_factory=dict)  # the property that tests and fills each
     with_effects: set[str] = field(default_factory=set)  # methods that act outside the object
 
     def behind(self, name: str) -> set[Name]:
@@ -61,8 +62,7 @@ def dependence_in(cls: type) -> Dependence:
     found = Dependence()
     for base in filter(lambda base: is_users(base.__module__), cls.__mro__):
         for name, member in vars(base).items():
-            fn = getattr(member, "fget", None) or getattr(member, "func", None) or member
-            if type(fn := getattr(fn, "__wrapped__", fn)) is not types.FunctionType:
+            if (fn := getter_of(member)) is None:
                 continue
             try:
                 tree = source_of(fn).tree
@@ -72,7 +72,25 @@ def dependence_in(cls: type) -> Dependence:
                 continue
             if parameters := [*tree.args.posonlyargs, *tree.args.args]:
                 _Method(found, name, parameters[0].id).survey(tree)
+            if isinstance(member, property):
+                tested = (n.test for n in gast.walk(tree) if isinstance(n, gast.If))
+                words = {
+                    getattr(n, "attr", getattr(n, "value", None))
+                    for t in tested
+                    for n in gast.walk(t)
+                }
+                found.kept_by |= dict.fromkeys(found.writes[name] & words, name)
     return found
+
+
+def getter_of(member: Any) -> Any:
+    """The function behind a method or a descriptor, or None."""
+    is_descriptor = hasattr(type(member), "__get__") and type(member) is not types.FunctionType
+    inside = getattr(member, "__dict__", {}).values() if is_descriptor else ()
+    for fn in (getattr(member, "fget", None) if is_descriptor else member, *inside):
+        if type(fn) is types.FunctionType or hasattr(fn, "cache_info"):
+            return fn if type(fn := getattr(fn, "__wrapped__", fn)) is types.FunctionType else None
+    return None
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Copies an argument with other floats in it, so that what it has made from them follows suit.
 
-A bound method or closure among its fields is bound to the copy. What a `cached_property` or
+A bound method or closure among its fields is bound to the copy. What a lazy property or
 `__post_init__` has computed is computed again. Where neither can be done, the field is *stale*.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.driver.dependence import dependence_in
+from adcompiler.driver.dependence import dependence_in, getter_of
 from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import ATOMS, held_by, varied_refs
 from adcompiler.dynamic.record.substitutes import as_is
@@ -29,12 +29,11 @@ _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinMethodType, func
 
 def needs_care(value: Any) -> bool:
     """Whether some part of an argument was made from its floats, and is not a float of its own."""
-    for _, _, items in (walk := list(_containers(value))):
-        if any(_is_hidden(part) for _, part in items):
-            copy = _Copy(value, map(_another, trees.leaves(value)))
-            if copy.has_rebound or any(copy.stale()):
-                return True
-            break
+    walk = list(_containers(value))
+    if _has_hidden(walk):
+        copy = _Copy(value, map(_another, trees.leaves(value)))
+        if copy.has_rebound or any(copy.stale()):
+            return True
     return any(_derived(record, items) for record, is_record, items in walk if is_record)
 
 
@@ -96,10 +95,17 @@ def _containers(value: Any) -> Iterator[tuple[Any, bool, trees.Items]]:
             waiting += [v for _, v in items if type(v) not in ATOMS and type(v) is not np.ndarray]
 
 
+def _has_hidden(walk: list[tuple[Any, bool, trees.Items]]) -> bool:
+    pairs = (pair for _, _, items in walk for pair in items)
+    return any(type(key) not in ATOMS or _is_hidden(part) for key, part in pairs)
+
+
 def _is_hidden(part: Any) -> bool:
     """Whether it may hold floats where the structure of a gradient has no place for them."""
-    if type(part) in ATOMS or isinstance(part, np.ndarray | type | types.ModuleType | np.ufunc):
+    if type(part) in ATOMS or isinstance(part, type | types.ModuleType | np.ufunc):
         return False
+    if isinstance(part, np.ndarray):
+        return part.dtype.kind == "O"
     if type(part) is types.FunctionType:
         return bool(part.__closure__ or part.__defaults__ or part.__kwdefaults__)
     return not trees.is_float(part) and trees.children(part) is None
@@ -109,10 +115,23 @@ def _with_floats_in(items: trees.Items) -> set[str]:
     return {key for key, part in items if next(trees.leaves(part), None) is not None}
 
 
+def _is_lazy(member: Any) -> bool:
+    """Whether it is a descriptor, such as `cached_property`, that keeps what it has computed."""
+    is_plain = isinstance(member, types.FunctionType | types.MemberDescriptorType)
+    return not is_plain and hasattr(type(member), "__get__") and getter_of(member) is not None
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_properties(cls: type) -> bool:
+    return any(isinstance(v, property) for base in cls.__mro__ for v in vars(base).values())
+
+
 def _derived(record: Any, items: trees.Items) -> dict[str, str]:
     """Each attribute that holds what a method has computed from the others, with that method."""
     cls = type(record)
-    made = {k: k for k, _ in items if isinstance(lookup(cls, k), functools.cached_property)}
+    made = {key: key for key, _ in items if _is_lazy(lookup(cls, key))}
+    if _has_properties(cls):
+        made |= {key: name for key, _ in items if (name := dependence_in(cls).kept_by.get(key))}
     if dataclasses.is_dataclass(cls) and hasattr(cls, "__post_init__"):
         if extra := {key for key, _ in items} - {f.name for f in dataclasses.fields(cls)}:
             written = dependence_in(cls).written_by("__post_init__")
@@ -149,7 +168,7 @@ class _Copy:
 
         self.value = trees.mapped(original, replace, only_floats=True, made=self.made)
         self.walk = list(_containers(self.value))
-        self.has_hidden = any(_is_hidden(v) for _, _, items in self.walk for _, v in items)
+        self.has_hidden = _has_hidden(self.walk)
         if self.has_hidden:
             self._rebind_all()
 
@@ -160,7 +179,13 @@ class _Copy:
         self._bound = arrays | self.made | self.own
         for copy in copies:
             items = trees.children(copy) or []
-            trees.refill(copy, [(key, self._rebound(part)) for key, part in items])
+            keys = [self._rebound(key) for key, _ in items]
+            self.has_rebound |= any(
+                new is not old for new, (old, _) in zip(keys, items, strict=True)
+            )
+            trees.refill(
+                copy, [(key, self._rebound(v)) for key, (_, v) in zip(keys, items, strict=True)]
+            )
         self.value = self._rebound(self.value)
         self.walk = list(_containers(self.value))
 
@@ -214,6 +239,9 @@ class _Copy:
             trees.refill(scratch, kept)
             for method in sorted(set(derived.values()), key=lambda m: (m != "__post_init__", m)):
                 if dependence.can_repeat(method, _with_floats_in(kept)):
+                    if method in dependence.kept_by.values():
+                        empty = [(k, None) for k in derived if derived[k] == method]
+                        trees.refill(scratch, [*(trees.children(scratch) or ()), *empty])
                     _run(scratch, method)
             fresh = dict(trees.children(scratch) or ())
             yield from ((record, name, fresh.get(name)) for name in derived)
@@ -245,6 +273,8 @@ def _parts(value: Any) -> list[Any]:
         return [value.__self__]
     if type(value) is np.vectorize:
         return [value.pyfunc]
+    if type(value) in (set, frozenset) or (type(value) is np.ndarray and value.dtype.kind == "O"):
+        return list(getattr(value, "flat", value))
     return [part for _, part in trees.children(value) or ()]
 
 
@@ -268,4 +298,8 @@ def _twin(value: Any, parts: list[Any]) -> Any:
     if type(value) is np.vectorize:
         options = {key: getattr(value, key) for key in ("otypes", "excluded", "signature")}
         return np.vectorize(parts[0], **options)
+    if type(value) in (set, frozenset):
+        return type(value)(parts)
+    if type(value) is np.ndarray:
+        return np.fromiter(parts, object, len(parts)).reshape(value.shape)
     return trees.rebuild(value, parts)

@@ -15,22 +15,34 @@ _FREE = ("check", "dim", "cast")
 
 
 def estimate(function: Block, leaves: Sequence[Any]) -> int:
-    return _of_block(function, dict(zip(function.params, leaves, strict=True)))
+    return _of_block(function, dict(zip(function.params, leaves, strict=True)), {})
 
 
-def _of_block(block: Block, known: dict[Var, Any]) -> int:
+def _of_block(block: Block, known: dict[Var, Any], helpers: dict[Any, int]) -> int:
     total = 0
     for op in block.ops:
         if op.name == "for":
-            total += _trips(op, known) * _of_block(op.blocks[0], known)
+            total += _trips(op, known) * _of_block(op.blocks[0], known, helpers)
+        elif op.name == "invoke":
+            total += _of_call(op, known, helpers)
         elif op.blocks:
-            longest = max(_of_block(inner, known) for inner in op.blocks)
+            longest = max(_of_block(inner, known, helpers) for inner in op.blocks)
             total += longest * (UNKNOWN_TRIPS if op.name == "while" else 1)
         else:
             _learn(op, known)
             is_whole = any(isinstance(result.type, Array) for result in op.results)
             total += 0 if op.name in _FREE else ARRAY_OPERATION if is_whole else 1
     return total
+
+
+def _of_call(op: Op, known: dict[Var, Any], helpers: dict[Any, int]) -> int:
+    """A helper is judged at its first call. One that calls itself is as long as any loop."""
+    if op.attr not in helpers:
+        helpers[op.attr] = UNKNOWN_TRIPS * len(op.attr.body.ops)
+        pairs = zip(op.attr.body.params, op.args, strict=True)
+        given = {p: known.get(a, a) for p, a in pairs if not isinstance(a, Var) or a in known}
+        helpers[op.attr] = _of_block(op.attr.body, given, helpers)
+    return helpers[op.attr]
 
 
 def _operands(atoms: Sequence[Any], known: dict[Var, Any]) -> list[Any]:

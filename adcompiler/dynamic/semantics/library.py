@@ -38,7 +38,6 @@ from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ADError
 from adcompiler.runtime.trees import is_labelled
 
-_DISPATCHER = type(np.sum)  # which asks its arguments for `__array_function__`
 _MOST_INSPECTED = 50  # objects
 _UFUNC_OPTIONS = {"out", "where", "dtype", "casting", "order", "subok"}
 
@@ -58,7 +57,7 @@ def handler(fn: Any) -> Function:
 
 
 def call_unknown(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if type(fn) is np.ufunc or type(fn) is _DISPATCHER or _is_ufunc_method(fn):
+    if type(fn) is np.ufunc or type(fn) is subclasses.DISPATCHER or _is_ufunc_method(fn):
         return call(fn, args, kwargs)
     if helpers_of_numpy.has_python_body(special := protocols.lookup(type(fn), "__call__")):
         return helpers_of_numpy.follow(special, (fn, *args), kwargs)
@@ -126,7 +125,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if (definition := definition_of(fn)) is not None:
         return definitions.apply(fn, definition, args, kwargs)
     if rule is None:
-        return helpers_of_numpy.follow(getattr(fn, "_implementation", fn), args, kwargs)
+        return helpers_of_numpy.follow(subclasses.body_of(fn), args, kwargs)
     return definitions.refused(fn, args, kwargs, definitions.unsupported(kwargs))
 
 

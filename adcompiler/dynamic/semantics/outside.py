@@ -58,7 +58,7 @@ class Contact:
     def paths(self) -> Iterator[str]:
         for path in [*self.handed, *(getattr(stream, "name", None) for stream in self.streams)]:
             if isinstance(path, str | os.PathLike) and len(name := str(path)) < _LONGEST_PATH:
-                for candidate in (name, name + ".npy", name + ".npz"):
+                for candidate in (name + ending for ending in ("", ".npy", ".npz", ".mat")):
                     if os.path.isfile(candidate):
                         yield os.path.realpath(candidate)
 
@@ -91,6 +91,8 @@ class Contact:
     def tainted(self, result: Any) -> list[Ref]:
         """After a call that was handed something varied: new slots for all that it may keep."""
         tape, keys = self.tape, [*self.paths(), *[OTHERS] * self.connects]
+        if not keys and self._only_writes() and any(map(_is_in_a_folder, self.handed)):
+            keys.append(OTHERS)  # it has made a file whose name we cannot tell
         if self.library and (result is None or type(result) is int):  # called for its effect
             keys.append(self.library)
         if keys and not tape.files:
@@ -105,6 +107,10 @@ class Contact:
 def can_be_read_back(stream: Any) -> bool:
     name = getattr(stream, "name", None)
     return isinstance(stream, io.StringIO) or (type(name) is str and os.path.isfile(name))
+
+
+def _is_in_a_folder(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike) and os.path.isdir(os.path.dirname(str(path)))
 
 
 def _is_screen(stream: Any) -> bool:

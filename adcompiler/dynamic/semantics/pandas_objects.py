@@ -22,6 +22,7 @@ from adcompiler.dynamic.record.substitutes import handles_named
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, iteration, opaque, operators, values
 from adcompiler.dynamic.semantics.pandas_moves import NO_RULE, moved
+from adcompiler.runtime import versions
 from adcompiler.runtime.trees import is_float, is_labelled, relabelled
 
 _REDUCTIONS = {
@@ -250,7 +251,7 @@ def update(op: Any, binary: Any, table: Any, operand: Any) -> Any:
     result = binary(table, operand)
     if not is_labelled(result) or result.ndim != table.ndim:
         return opaque.overwrite(op, table, operand)
-    table._update_inplace(relabelled(table, _along(result, *table.axes)))
+    versions.replace_contents(table, relabelled(table, _along(result, *table.axes)))
     return table
 
 

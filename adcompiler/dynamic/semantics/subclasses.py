@@ -32,6 +32,7 @@ from adcompiler.rules.registry import definition_of, rule_of
 
 Args, Kwargs = tuple[Any, ...], dict[str, Any]
 
+DISPATCHER = type(np.sum)  # which asks its arguments for `__array_function__`
 _UFUNCS = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.true_divide},
     **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
@@ -52,6 +53,11 @@ _CHANGED = Reason(
     "it belongs to a subclass of `ndarray` that changes the entries of the result.",
     _HELP,
 )
+
+
+def body_of(fn: Any) -> Any:
+    """What runs if no argument takes the call over."""
+    return fn.__wrapped__ if type(fn) is DISPATCHER else fn
 
 
 def is_subclassed(value: Any) -> bool:
@@ -100,7 +106,7 @@ def call(fn: Any, args: Args, kwargs: Kwargs) -> Any:
         ufunc, method = fn.__self__, fn.__name__
     given = (*args, *kwargs.values())
     if type(ufunc) is not np.ufunc:
-        owners = _overriding(given, "__array_function__") if hasattr(fn, "_implementation") else []
+        owners = _overriding(given, "__array_function__") if type(fn) is DISPATCHER else []
         if not owners:
             return _by_default(fn, args, kwargs)
         classes = tuple(dict.fromkeys(map(type, hooked_in(given))))
@@ -149,7 +155,7 @@ def _default_function(_: Any, fn: Any, classes: Any, args: Args, kwargs: Kwargs)
 
 def _by_default(fn: Any, args: Args, kwargs: Kwargs) -> Any:
     """What a function does where no hook takes over. One in Python may call overridden methods."""
-    body, hooked = getattr(fn, "_implementation", fn), list(hooked_in((*args, *kwargs.values())))
+    body, hooked = body_of(fn), list(hooked_in((*args, *kwargs.values())))
     are_arrays = all(map(is_subclassed, hooked))
     if are_arrays and (type(body) is types.BuiltinFunctionType or all(map(_is_ordinary, hooked))):
         return on_entries(fn, args, kwargs, body)

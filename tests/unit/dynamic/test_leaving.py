@@ -19,6 +19,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 
 import adcompiler as ad
 
@@ -72,6 +73,11 @@ def by_a_temporary_file(x, folder):
 def by_a_mapped_file(x, folder):
     np.memmap(folder / "a", float, "w+", shape=2)[:] = x
     return np.fromfile(folder / "a").sum()
+
+
+def by_a_file_whose_ending_is_added(x, folder):
+    scipy.io.savemat(str(folder / "a.mat"), {"x": x})
+    return scipy.io.loadmat(str(folder / "a"))["x"].sum()
 
 
 def by_a_solver(x, folder):

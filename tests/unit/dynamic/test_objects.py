@@ -16,7 +16,7 @@ K = np.array([3.0, 1.5, 0.7, 2.2])
 LOCATED = r"(?s)test_objects.py:\d+.*build the object inside"
 
 
-@pytest.fixture(autouse=True, params=[False])
+@pytest.fixture(autouse=True, params=[False, True], ids=["recorded", "typed"])
 def with_and_without_the_typed_path(request):
     with paths(typed=request.param):
         yield
@@ -231,3 +231,49 @@ def test_ring_deeper_than_the_stack():
     gradient = ad.gradient(f, backend="numpy")(nodes[5])
     assert (gradient.height, gradient.before.height, gradient.before.before.height) == (4, 5, 0)
     assert ad.value_and_pushforward(f, backend="numpy")(nodes[5], tangent=gradient) == (20, 41)
+
+
+class lazy:
+    def __init__(self, compute):
+        self.compute = compute
+
+    def __get__(self, owner, cls):
+        vars(owner)[self.compute.__name__] = value = self.compute(owner)
+        return value
+
+
+class OwnDescriptor:
+    def __init__(self, k, m):
+        self.k, self.m = k, m
+
+    @lazy
+    def omega(self):
+        return math.sqrt(self.k / self.m)
+
+
+class ByHand:
+    def __init__(self, k, m):
+        self.k, self.m, self._omega = k, m, None
+
+    @property
+    def omega(self):
+        if self._omega is None:
+            self._omega = math.sqrt(self.k / self.m)
+        return self._omega
+
+
+@pytest.mark.parametrize("cls", [OwnDescriptor, ByHand])
+def test_other_lazy_attributes(cls):
+    swing(p := cls(2.0, 3.0))
+    gradient = ad.gradient(swing, backend="numpy")(p)
+    expected = differences(lambda v: swing(cls(*v)), np.array([2.0, 3.0]))
+    np.testing.assert_allclose([gradient.k, gradient.m], expected, 1e-6)
+
+
+@pytest.mark.parametrize("collect", [set, dict.fromkeys, np.array])
+def test_way_back_through_a_set_a_key_or_an_array(collect):
+    def f(spring):
+        return sum(np.sum(helper(2.0) ** 2) for helper in spring.force)
+
+    spring = Spring(K.copy(), lambda s: collect([Helper(s)]))
+    np.testing.assert_allclose(ad.gradient(f, backend="numpy")(spring).k, 8 * K)
