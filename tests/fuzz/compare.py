@@ -18,7 +18,7 @@ import numpy as np
 import adcompiler as ad
 from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
-from adcompiler.dynamic.regions import Offload
+from adcompiler.dynamic.economy import History
 
 from . import oracle, trees
 from .loading import loaded, quiet
@@ -239,7 +239,7 @@ def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -
                 # On NumPy only a limit turns regions on. These loops are too short to pay.
                 options |= {"memory_limit": "1GB"} if backend == "numpy" else {"backend": "auto"}
                 stack.enter_context(mock.patch.object(module, "opaque", repr, create=True))
-                stack.enter_context(mock.patch.object(Offload, "_pays", return_value=True))
+                stack.enter_context(mock.patch.object(History, "pays", return_value=True))
         stack.enter_context(paths(typed=name != "dynamic", optimised=name != "unoptimised"))
         derivative = transform(module.f, **options)
         for point in points:
