@@ -14,7 +14,19 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory, written_by
-from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, merges, variables, walk
+from adcompiler.ir.nodes import (
+    Atom,
+    Block,
+    Op,
+    Var,
+    blocks_of,
+    carried,
+    defined,
+    merges,
+    same,
+    variables,
+    walk,
+)
 from adcompiler.ir.operations import LOOPS, WRITES
 from adcompiler.rules.elementwise import constant
 
@@ -24,7 +36,9 @@ ORDERS = frozenset(
     | {np.less, np.less_equal, np.greater, np.greater_equal}
 )
 SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign})
-_SCALING = frozenset({operator.mul, operator.truediv, np.multiply, np.divide})
+DIVISIONS = frozenset({operator.truediv, np.divide})
+_SCALING = DIVISIONS | {operator.mul, np.multiply}
+_KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
 
 Edges = dict[Var, list[Var]]
 
@@ -54,6 +68,11 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Var]]:
         yield from ((x, y) for x in sources for y in (*op.results, *written_by(op)))
 
 
+def _is_extreme(test: Op, arms: list[Atom]) -> bool:
+    """Whether a choice is between the very values that are compared, as in `max`."""
+    return len(arms) == 2 and all(any(same(arm, x) for x in test.args) for arm in arms)
+
+
 class Decisions:
     def __init__(self, function: Block, wrt: list[Var]) -> None:
         self.function = function
@@ -77,6 +96,7 @@ class Decisions:
                         self._truths[result] += variables(op.args)
         self._influenced = _reached((n for var in wrt for n in self._nodes(var)), self._ahead)
         self.deciding, self.exits, self.entries = self._deciding(), self._exits(), self._entries()
+        self.divisors = self._divisors()
 
     def _nodes(self, atom: Atom) -> Iterable[Var]:
         return self.aliases.sites(atom) if is_memory(atom) else variables([atom])
@@ -113,6 +133,19 @@ class Decisions:
         """The tests of whether a `while` makes its first trip."""
         return self._tests_behind(op.args[0] for op in walk(self.function) if op.name == "while")
 
+    def _divisors(self) -> set[Var]:
+        """The values that are zero only if a division in the same block is by zero."""
+        found: set[Var] = set()
+        for block in blocks_of(self.function):
+            own: set[Var] = set()
+            for op in reversed(block.ops):
+                if op.name == "map" and op.attr in DIVISIONS:
+                    own.update(variables(op.args[1:]))
+                elif op.name == "map" and op.attr in _KEEPING_ZERO and op.result in own:
+                    own.update(variables(op.args))
+            found |= own.intersection(y for op in block.ops for y in op.results)
+        return found
+
     def searches(self) -> Iterator[tuple[Op, Op | None]]:
         """Each test that may steer a bracketing search, with its loop, or None for recursion."""
         for op in walk(self.function):
@@ -138,7 +171,11 @@ class Decisions:
         choices = [(self._tests_behind(c), *rest) for op in own for c, *rest in self._choices(op)]
         steps = {v.param for v in carried(loop) if self._is_scaled(v.param, v.next)}
         for test in tests:
-            mine = [rest for behind, *rest in choices if test.result in behind]
+            mine = [
+                (var, arms)
+                for behind, var, arms in choices
+                if test.result in behind and not _is_extreme(test, arms)
+            ]
             if not mine and test.attr not in SIGNS:
                 continue
             trial = _reached(self._all_nodes(test.args), self._behind)

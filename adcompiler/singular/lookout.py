@@ -51,7 +51,9 @@ def _class_of(leaf: Any) -> Any:
     if not isinstance(leaf, np.ndarray):
         return leaf == 0, leaf.real % 1 == 0
     is_zero = leaf == 0
-    return is_zero.tobytes() if leaf.size <= FEW_ENTRIES else (is_zero.any(), is_zero.all())
+    if leaf.size <= FEW_ENTRIES:
+        return is_zero.tobytes()
+    return (zeros := np.count_nonzero(is_zero)) > 0, zeros == leaf.size
 
 
 @dataclass

@@ -146,7 +146,7 @@ class Observer:
 
     def _trial(self, gap: float, outcome: bool, history: _History, frame: Any) -> None:
         history.envelope *= SHRINKING
-        if gap <= history.envelope:
+        if gap <= history.envelope < math.inf:
             history.outcomes |= 1 << outcome
             if history.outcomes == 3 and max(gap, history.last) < CLOSED * history.first:
                 self.note(Kind.SEARCH, frame)

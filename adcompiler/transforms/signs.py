@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS, Decisions
+from adcompiler.analysis.decisions import DIVISIONS, EQUALITIES, ORDERS, SIGNS, Decisions
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
@@ -59,9 +59,8 @@ AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the
 TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
 AT_ONE = frozenset({math.asin, np.arcsin})
 EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
-_DIVISIONS = frozenset({operator.truediv, np.divide})
 _TELLING = frozenset().union(
-    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, _DIVISIONS),
+    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS),
     (np.isnan, math.isnan, np.isfinite, math.isfinite, np.ceil, np.floor, np.rint, np.trunc),
 )
 _TAME = (
@@ -135,10 +134,7 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
         has_overrides=any(map(_overrides, ops)),
         is_nested=any(op.name == "turn" for op in ops),
         decomposes=any(map(_decomposes, ops)),
-        may_give_nan=any(
-            _decomposes(op) or op.name == "map" and _has_floats(op) and op.attr not in _TAME
-            for op in ops
-        ),
+        may_give_nan=not all(map(_is_tame, ops)),
     )
 
 
@@ -148,6 +144,20 @@ def _may_tell(op: Op) -> bool:
 
 def _has_floats(op: Op) -> bool:
     return any(isinstance(x, Var) and x.type.dtype.kind == "f" for x in op.args)
+
+
+def _is_whole_power(op: Op) -> bool:
+    y = op.args[-1]
+    is_whole = type_of(y).dtype.kind in "iu" or (not isinstance(y, Var) and y.real % 1 == 0)
+    return op.attr in POWERS and is_whole
+
+
+def _is_tame(op: Op) -> bool:
+    """Whether its slopes are finite wherever its operands are."""
+    if op.name != "map" or not _has_floats(op):
+        return op.name != "primitive"
+    by_constant = not isinstance(op.args[-1], Var) and op.args[-1].real > 0
+    return op.attr in _TAME or (by_constant and (op.attr in DIVISIONS or _is_whole_power(op)))
 
 
 def _overrides(op: Op) -> bool:
@@ -293,10 +303,24 @@ class Watch:
         if is_whole:  # a sign that is muted costs nothing
             b.structure("if", [watching], [], [block, Block()])
             return
+        last = block.ops[-1] if block.ops else None
+        if last and last.result is shows and last.attr is operator.eq and _has_floats(last):
+            for op in block.ops[:-1]:
+                b.add(op)
+            b.check(self._differ(*last.args, watching), FloatingPointError, message)
+            return
         for op in block.ops:
             b.add(op)
         shows = b.map(operator.and_, shows, watching)
         b.check(b.map(operator.not_, shows), FloatingPointError, message)
+
+    def _differ(self, x: Atom, y: Atom, watching: Atom) -> Atom:
+        """`x != y`, or true if the sign is muted. Nothing equals NaN, so that is one comparison."""
+        b = self.b
+        with b.inside(self._start):
+            held = b.map(np.where, watching, 0.0 if isinstance(y, Var) else float(y), math.nan)
+            held = b.cast(held, FLOAT)
+        return b.map(operator.ne, x, b.plus(y, held) if isinstance(y, Var) else held)
 
 
 @dataclass
@@ -329,10 +353,9 @@ class _Finder:
 
     def _of_corner(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         b, fn, x, y = self.b, op.attr, op.args[0], op.args[-1]
-        is_polynomial = fn in POWERS and (
-            type_of(y).dtype.kind != "f" or not isinstance(y, Var) and y % 1 == 0
-        )
-        if fn in AT_ZERO and not is_polynomial and decisions.is_influenced(x):
+        if op.result in decisions.divisors:  # a zero here is a pole, and shows as a NaN
+            return
+        if fn in AT_ZERO and not _is_whole_power(op) and decisions.is_influenced(x):
             yield Kind.CORNER, lambda: b.map(operator.eq, x, 0.0)
         elif fn in TO_ZERO:
             yield Kind.CORNER, lambda: b.map(operator.eq, op.result, 0.0)
@@ -340,7 +363,7 @@ class _Finder:
             yield Kind.CORNER, lambda: b.map(operator.eq, b.map(abs, x), 1.0)
         elif fn in EXTREMES and self.mode == "hvp":
             yield Kind.CORNER, lambda: b.map(operator.eq, x, y)
-        elif fn in _DIVISIONS and self.mode in ("jvp", "columns", "hvp"):
+        elif fn in DIVISIONS and self.mode in ("jvp", "columns", "hvp"):
             if decisions.is_influenced(y):  # a tangent takes zero times infinity for zero
                 yield Kind.CORNER, lambda: b.map(operator.eq, y, 0.0)
 
@@ -366,20 +389,42 @@ class _Finder:
             is_inside = b.map(operator.le, b.map(abs, x), TINY if is_mutual else size(bound))
             return at_first(b.map(operator.and_, is_inside, is_tiny))
 
-        is_tolerance = isinstance(y, Var) or 0 < abs(y) <= TINY
+        is_converging = loop is not None or op.result in decisions.entries
+        if isinstance(y, Var):  # data, or another state, is no tolerance
+            made = decisions.aliases.definitions.get(y)
+            is_data = is_mutual or is_memory(y) or (made is not None and _is_indexed(made))
+            is_tolerance = is_converging or _is_size(x, decisions) or not is_data
+        else:
+            is_tolerance = 0 < abs(y) <= TINY
         if op.attr in EQUALITIES or not is_tolerance:
             is_key = isinstance(y, Var) and not any(map(decisions.activity.is_varied, op.args))
             yield Kind.KEY if is_key else Kind.TIE, lambda: b.map(operator.eq, x, y)
+            return
+        if isinstance(y, Var) and not is_data and not is_converging:
+            yield Kind.SMALL, lambda: _is_within_or_tied(b, x, y)
             return
         if is_mutual and _is_size(x, decisions):  # a tolerance that grows with the values
             yield Kind.SMALL, lambda: at_first(b.map(operator.eq, x, 0.0))
         if isinstance(y, Var):
             yield Kind.TIE, lambda: at_first(b.map(operator.eq, x, y))
-        if not is_mutual or not is_memory(op.result) or _is_size(x, decisions):
-            yield Kind.SMALL, lambda: is_within(lambda bound: bound)
-            if not is_mutual and (loop is not None or op.result in decisions.entries):
-                near = lambda bound: b.map(min, b.map(operator.mul, bound, NEAR), MOST_NEAR)  # noqa: E731
-                yield Kind.NEAR, lambda: is_within(near)
+        yield Kind.SMALL, lambda: is_within(lambda bound: bound)
+        if is_converging and not is_mutual:
+            yield (
+                Kind.NEAR,
+                lambda: is_within(lambda tol: b.map(min, b.product(tol, NEAR), MOST_NEAR)),
+            )
+
+
+def _is_within_or_tied(b: Builder, x: Atom, y: Atom) -> Atom:
+    """For a threshold that shows only at run time. In a loop, all but three steps are hoisted."""
+    bound = b.map(abs, y)
+    is_tiny = b.cast(b.map(operator.le, bound, TINY), FLOAT)
+    centre, radius = b.minus(y, b.product(y, is_tiny)), b.product(bound, is_tiny)
+    return b.map(operator.le, b.map(abs, b.minus(x, centre)), radius)
+
+
+def _is_indexed(op: Op) -> bool:
+    return op.name == "getitem" and any(isinstance(index, Var) for index in op.args[1:])
 
 
 def _is_size(atom: Any, decisions: Decisions) -> bool:
@@ -394,7 +439,9 @@ def _has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
     gap = b.cast(b.map(constant, gap), FLOAT)
     envelope, first, last = (b.getitem(history, [k]) for k in range(3))
     envelope = b.product(envelope, SHRINKING)
-    is_under = b.map(operator.le, gap, envelope)
+    is_under = b.map(
+        operator.and_, b.map(operator.le, gap, envelope), b.map(operator.lt, envelope, 1e300)
+    )
     for k, (kept, fresh) in enumerate([(envelope, b.product(gap, WIDER)), (first, gap)]):
         b.store(history, [k], b.cast(b.map(np.where, is_under, kept, fresh), FLOAT))
     b.store(history, [2], gap)
