@@ -68,6 +68,10 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Var]]:
         yield from ((x, y) for x in sources for y in (*op.results, *written_by(op)))
 
 
+def is_in_library(op: Op) -> bool:
+    return bool(op.source and op.source.call and op.source.call.is_library)
+
+
 def _is_extreme(test: Op, arms: list[Atom]) -> bool:
     """Whether a choice is between the very values that are compared, as in `max`."""
     return len(arms) == 2 and all(any(same(arm, x) for x in test.args) for arm in arms)
@@ -187,7 +191,7 @@ class Decisions:
                 yield test
 
     def _is_test(self, op: Op) -> bool:
-        if op.name != "map" or op.attr not in ORDERS | SIGNS:
+        if op.name != "map" or op.attr not in ORDERS | SIGNS or is_in_library(op):
             return False
         return any(_kind(x) == "f" and self.activity.is_varied(x) for x in op.args)
 

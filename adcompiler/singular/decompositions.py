@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adcompiler.api.rules import stop_gradient
 from adcompiler.dynamic import call
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.substitutes import Function
-from adcompiler.transforms.signs import CLOSE, Kind
+from adcompiler.rules.axes import adjoint
+from adcompiler.transforms.conditions import CLOSE, Kind
 
 if TYPE_CHECKING:
     from adcompiler.singular.observer import Observer
@@ -44,6 +46,8 @@ def watched(observer: Observer, fn: Any, known: Function) -> Function:
                 moved = call(np.add, args[0], lookout.jitter * _noise(args[0], fn.__name__))
                 args = moved, *args[1:]
             result = known(*args, **kwargs)
+            if lookout.jitter is not None and isinstance(result, tuple):
+                result = _with_held_bases(fn.__name__, result, min(np.shape(args[0])[-2:]))
         finally:
             observer.is_decomposing = False
         # The values alone have a first derivative even where they meet.
@@ -52,6 +56,28 @@ def watched(observer: Observer, fn: Any, known: Function) -> Function:
         return result
 
     return decompose
+
+
+def _with_held_bases(name: str, result: Any, rank: int) -> Any:
+    parts = list(result)
+    if name in ("svd", "qr"):
+        parts[0] = call(_held, parts[0], rank)
+    if name == "svd":
+        parts[2] = call(adjoint, call(_held, call(adjoint, parts[2]), rank))
+    return tuple.__new__(type(result), parts)
+
+
+def _held(basis: Any, rank: int) -> Any:
+    """The same basis, whose arbitrary last columns only turn to stay clear of the first.
+
+    That is their derivative for any result that depends on just the space that they span.
+    """
+    if basis.shape[-1] <= rank:
+        return basis
+    used, rest = basis[..., :rank], stop_gradient(basis[..., rank:])
+    rest = rest - used @ (adjoint(used) @ rest)
+    rest = 1.5 * rest - 0.5 * rest @ (adjoint(rest) @ rest)  # orthonormal up to third order
+    return np.concatenate((used, rest), axis=-1)
 
 
 def _noise(matrix: Any, name: str) -> Any:

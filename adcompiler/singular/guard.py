@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,10 +20,19 @@ from adcompiler.runtime import trees
 from adcompiler.singular import lookout as lookouts
 from adcompiler.singular import refusals
 from adcompiler.singular.lookout import Lookout, has_nan
-from adcompiler.singular.neighbours import Judge, Line, Outcome, Sample, Vector, Verdict
+from adcompiler.singular.neighbours import (
+    NARROW,
+    WIDE,
+    Judge,
+    Line,
+    Outcome,
+    Sample,
+    Vector,
+    Verdict,
+)
 from adcompiler.singular.readings import OfHessianProduct, OfTangent, flat, parts_like
 from adcompiler.singular.rehearsal import Rehearsal, Replaying, Unrepeatable
-from adcompiler.transforms.signs import Kind, Sign
+from adcompiler.transforms.conditions import Kind, Sign
 from adcompiler.typed.program import Declined
 
 if TYPE_CHECKING:
@@ -130,8 +139,7 @@ class Trial:
         judge.centre = centre if is_same else repeat
         verdict = judge.verdict()
         if self._may_stay_degenerate(judge, verdict):
-            lines = [self._line(direction, jitters=True) for direction in self.directions]
-            verdict = dataclasses.replace(judge, lines=lines, has_search=False).verdict()
+            verdict = self._with_matrices_moved(judge) or verdict
         if verdict.outcome not in (Outcome.LIMIT, Outcome.INEXACT):
             return verdict
         if not verdict.is_continuous and found.order == 1:
@@ -143,6 +151,16 @@ class Trial:
         if not self.real.decomposes or verdict.outcome is Outcome.LIMIT:
             return False
         return verdict.outcome is Outcome.UNKNOWN or not np.isfinite(judge.centre.derivative).all()
+
+    def _with_matrices_moved(self, judge: Judge) -> Verdict | None:
+        """First the steps have to be right at one such matrix, as they are if no basis matters."""
+        moved = self._line(self.directions[0], lambda _: WIDE)
+        if (centre := moved.at([0.0])) is None:
+            return None
+        if not dataclasses.replace(judge, centre=centre[0], lines=[moved]).is_plainly_right(NARROW):
+            return None
+        lines = [self._line(direction, lambda offset: offset) for direction in self.directions]
+        return dataclasses.replace(judge, lines=lines, has_search=False).verdict()
 
     def holds_for_all(self) -> bool:
         """Whether what has held for this tangent holds for others, which may move more entries."""
@@ -193,9 +211,9 @@ class Trial:
             return [tangent, first, turned] if self.point.size > 1 else [tangent]
         return [first, turned, other] if self.point.size > 1 else [first]
 
-    def _line(self, direction: Vector, jitters: bool = False) -> Line:
+    def _line(self, direction: Vector, jitter: Callable[[float], float] | None = None) -> Line:
         def run(offset: float) -> Sample | None:
-            found = self.run(offset * direction, offset if jitters else None)
+            found = self.run(offset * direction, jitter(offset) if jitter else None)
             sample = None if found is None else self._sample(found, direction)
             return sample if sample and np.isfinite(sample.derivative).all() else None
 

@@ -15,7 +15,8 @@ import numpy as np
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.singular.rehearsal import Drawn, Rehearsal, Replaying
 from adcompiler.transforms import signs
-from adcompiler.transforms.signs import Kind, Sign, Survey
+from adcompiler.transforms.conditions import Kind, Sign
+from adcompiler.transforms.signs import Survey
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Declined, Program
 

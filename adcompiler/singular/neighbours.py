@@ -241,9 +241,8 @@ class Judge:
             return None
         is_continuous = best.reaches(self.centre.values, self.eps)
         if best.error <= self.tolerance * best.size:
-            derivative = np.where(
-                self._gaps(best) <= best.errors, self.centre.derivative, best.limit
-            )
+            is_right = self._gaps(best) <= best.errors + 16 * self.eps * np.abs(best.limit)
+            derivative = np.where(is_right, self.centre.derivative, best.limit)
             return Verdict(Outcome.LIMIT, derivative, best.terms, is_continuous)
         if _norm(self._gaps(best)) > 1e-3 * best.size:
             return Verdict(Outcome.INEXACT, is_continuous=is_continuous)

@@ -22,8 +22,17 @@ from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import Tape
 from adcompiler.singular import decompositions
 from adcompiler.singular.lookout import Lookout, Watched
-from adcompiler.transforms import signs
-from adcompiler.transforms.signs import CLOSED, MOST_NEAR, NEAR, SHRINKING, TINY, WIDER, Kind, Sign
+from adcompiler.transforms import conditions
+from adcompiler.transforms.conditions import (
+    CLOSED,
+    MOST_NEAR,
+    NEAR,
+    SHRINKING,
+    TINY,
+    WIDER,
+    Kind,
+    Sign,
+)
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
 
@@ -67,8 +76,8 @@ class Observer:
     def __init__(self, lookout: Lookout, tape: Tape, order: int) -> None:
         self.lookout, self.tape, self.table = lookout, tape, tape.table
         self.is_rehearsal = lookout.rehearsal is not None
-        self.functions = signs.AT_ZERO | signs.TO_ZERO | signs.AT_ONE
-        self.functions |= signs.EXTREMES if order > 1 else frozenset()
+        self.functions = conditions.AT_ZERO | conditions.TO_ZERO | conditions.AT_ONE
+        self.functions |= conditions.EXTREMES if order > 1 else frozenset()
         self.is_decomposing, self._order = False, order
         self._histories: dict[Any, _History] = {}
         self._sites: dict[Any, tuple[Kind, Site]] = {}
@@ -77,7 +86,7 @@ class Observer:
 
     def finish(self) -> None:
         lookout, tape = self.lookout, self.tape
-        lookout.signs |= {Sign(kind, located(site)): None for kind, site in self._sites.values()}
+        lookout.signs |= {_sign_at(kind, site): None for kind, site in self._sites.values()}
         lookout.steps = len(tape.steps)
         lookout.has_overrides |= tape.has_user_rules
 
@@ -131,8 +140,8 @@ class Observer:
             return
         if 0 < abs(y) <= TINY:
             self._against(abs(x), TINY if is_mutual else abs(y), history, frame)
-        elif is_mutual and 0 < abs(x) <= TINY:
-            history.size = abs(y)
+            if not is_mutual:
+                return
         self._trial(abs(float(x) - float(y)), bool(result), history, frame)
 
     def _against(self, size: float, tolerance: float, history: _History, frame: Any) -> None:
@@ -155,43 +164,44 @@ class Observer:
         history.last = gap
 
     def _of_arrays(self, op: Any, a: Any, b: Any, result: Any, frame: Any) -> None:
-        if not result.size or not all(np.asarray(v).dtype.kind in "fiuc" for v in (a, b)):
+        if not result.size or not _is_numeric(a) or not _is_numeric(b):
             return
-        x, y = (a, b) if holds(self.tape, (a,)) else (b, a)
-        if x is b and not holds(self.tape, (b,)):
+        x, y = (a, b) if self.tape.ref(a) is not None else (b, a)
+        if x is b and self.tape.ref(b) is None:
             return
-        history = self._history(frame)
+        history, is_one_bound = self._history(frame), type(y) in _REALS
         if op in EQUALITIES:
-            if not result.all() if op in _UNEQUAL else result.any():
+            if np.count_nonzero(result) != (result.size if op in _UNEQUAL else 0):
                 if history is not None:
                     self.note(Kind.TIE, frame)
-                elif np.ndim(y) == 0 and y == 0 and _module(frame).startswith(_LIBRARY):
+                elif is_one_bound and y == 0 and _module(frame).startswith(_LIBRARY):
                     self.note(Kind.CORNER, frame)
             return
         if history is None:
             return
-        with np.errstate(all="ignore"):
-            gaps = np.abs(np.subtract(x, y))
-        if not gaps.all():
+        if _any(x == y):
             self.note(Kind.TIE, frame)
-        if np.ndim(y) == 0 and 0 < abs(y) <= TINY:
+        if is_one_bound and 0 < abs(y) <= TINY:
             self._against(float(np.abs(x).min()), float(abs(y)), history, frame)
-        self._trial(float(gaps.sum()), np.count_nonzero(result) % 2 == 1, history, frame)
+        else:
+            with np.errstate(all="ignore"):
+                gap = float(np.abs(x - y).sum())
+            self._trial(gap, np.count_nonzero(result) % 2 == 1, history, frame)
 
     def applied(self, fn: Any, operands: Sequence[Any], out: Any) -> None:
         x, y = operands[0], operands[-1]
-        if fn in signs.POWERS and np.ndim(y) == 0 and np.isreal(y) and y.real % 1 == 0:
+        if fn in conditions.POWERS and type(y) in _REALS and y % 1 == 0:
             return
-        if fn in signs.AT_ZERO:
+        if fn in conditions.AT_ZERO:
             shows = x == 0
+        elif fn in conditions.TO_ZERO:
+            shows = out == 0
         else:
-            shows = (
-                out == 0 if fn in signs.TO_ZERO else abs(x) == 1 if fn in signs.AT_ONE else x == y
-            )
-        if shows.any() if type(shows) is np.ndarray else shows:
-            frame = sys._getframe(1)
-            while _module(frame).startswith(("adcompiler.dynamic.semantics", _HANDLERS)):
-                frame = frame.f_back  # type: ignore[assignment]
+            shows = abs(x) == 1 if fn in conditions.AT_ONE else x == y
+        if _any(shows):
+            frame: Any = sys._getframe(1)
+            while _module(frame).startswith(_ENGINE):
+                frame = frame.f_back
             if not _module(frame).startswith(_OURS) or _module(frame).startswith(_LIBRARY):
                 self.note(Kind.CORNER, frame)
 
@@ -285,7 +295,8 @@ class Observer:
                 self.note(Kind.KEY, frame)
 
 
-_OURS, _LIBRARY, _HANDLERS = "adcompiler.", "adcompiler.library", "adcompiler.dynamic.handlers"
+_OURS, _LIBRARY = "adcompiler.", "adcompiler.library"
+_ENGINE = "adcompiler.dynamic.semantics", "adcompiler.dynamic.handlers", __name__
 _LOOKS = {
     id(fn): look
     for look, fns in {
@@ -314,9 +325,18 @@ _LOOKS = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
+def _sign_at(kind: Kind, site: Site) -> Sign:
+    return Sign(kind, located(site))
+
+
 def _module(frame: Any) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _any(holds_anywhere: Any) -> bool:
-    return bool(holds_anywhere.any() if type(holds_anywhere) is np.ndarray else holds_anywhere)
+def _is_numeric(value: Any) -> bool:
+    return type(value) in _REALS or (type(value) is np.ndarray and value.dtype.kind in "fiuc")
+
+
+def _any(truths: Any) -> bool:
+    return bool(np.count_nonzero(truths) if type(truths) is np.ndarray else truths)

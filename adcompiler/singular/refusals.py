@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adcompiler.runtime.errors import Location, NonDifferentiableError, Obstacle
 from adcompiler.singular.neighbours import Outcome
-from adcompiler.transforms.signs import Kind, Sign
+from adcompiler.transforms.conditions import Kind, Sign
 
 MOST_SHOWN = 3
 

@@ -1,0 +1,295 @@
+"""The signs that a program may have lost the slope, and the condition in IR for each."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.decisions import (
+    DIVISIONS,
+    EQUALITIES,
+    ORDERS,
+    SIGNS,
+    Decisions,
+    is_in_library,
+)
+from adcompiler.ir.builder import Builder
+from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
+from adcompiler.ir.types import FLOAT
+from adcompiler.rules.elementwise import constant
+from adcompiler.runtime.errors import Location
+
+TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
+NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances takes too few steps
+# A search has closed in once two gaps in a row are this share of the first, and all those between
+# have stayed under an envelope that starts wider and shrinks at each trial.
+CLOSED, WIDER, SHRINKING = 1e-3, 8.0, 0.8
+CLOSE = 0.6  # as a power of the precision: nearer eigenvalues leave few digits in a tangent
+
+
+class Kind(enum.Enum):
+    TIE = "a comparison of equal values"
+    SMALL = "a value within a tiny threshold, at its first test"
+    NEAR = "an iteration that starts almost converged"
+    SEARCH = "a bracketing search"
+    CORNER = "a function at a point where it has no slope of its own"
+    KEY = "a value that is rounded finely, or turned into a key"
+    BASIS = "a decomposition whose vectors are not unique"
+    NAN = "a NaN under a finite value"
+
+
+class Sign(NamedTuple):
+    kind: Kind
+    where: Location | None
+
+
+ABSOLUTE = frozenset({abs, operator.abs, math.fabs, np.abs, np.fabs})
+POWERS = frozenset({operator.pow, np.power, math.pow, np.float_power})
+AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the first operand
+TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
+AT_ONE = frozenset({math.asin, np.arcsin})
+EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
+_TELLING = frozenset().union(
+    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS),
+    (np.isnan, math.isnan, np.isfinite, math.isfinite, np.ceil, np.floor, np.rint, np.trunc),
+)
+_TAME = (
+    EQUALITIES
+    | ORDERS
+    | {
+        *(
+            operator.add,
+            operator.sub,
+            operator.mul,
+            operator.neg,
+            operator.pos,
+            np.add,
+            np.subtract,
+        ),
+        *(
+            np.multiply,
+            np.negative,
+            np.square,
+            np.sin,
+            np.cos,
+            np.tanh,
+            math.sin,
+            math.cos,
+            math.tanh,
+        ),
+    }
+)
+_SPECTRA = {np.linalg.eigh: 0, np.linalg.eig: 0, np.linalg.svd: 1}  # which result has the values
+
+Found = tuple[Kind, Callable[[], Atom]]  # and what builds its condition
+
+
+@dataclass
+class Finder:
+    """Which signs an operation can show."""
+
+    b: Builder
+    mode: str
+
+    def found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        if op.name != "map" or not any(map(decisions.is_influenced, op.args)):
+            return
+        if any(type_of(x).dtype.kind not in "fiub" for x in op.args):
+            return
+        b, fn, x = self.b, op.attr, op.args[0]
+        if fn in EQUALITIES or fn in ORDERS:
+            if op.result in decisions.deciding:
+                yield from self._of_comparison(op, decisions)
+        elif fn in (np.isnan, math.isnan):
+            yield Kind.TIE, lambda: op.result
+        elif fn in (np.isfinite, math.isfinite):
+            if op.result in decisions.deciding:
+                yield Kind.TIE, lambda: b.map(operator.ne, x, x)
+        elif fn is np.ceil:
+            yield Kind.TIE, lambda: b.map(operator.eq, x, op.result)
+        elif fn in SIGNS:
+            yield Kind.CORNER, lambda: b.map(operator.eq, op.args[-1], 0.0)
+        elif decisions.activity.is_active(op.result):
+            yield from self._of_corner(op, decisions)
+
+    def _of_corner(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        b, fn, x, y = self.b, op.attr, op.args[0], op.args[-1]
+        if op.result in decisions.divisors:  # a zero here is a pole, and shows as a NaN
+            return
+        if fn in AT_ZERO and not _is_whole_power(op) and decisions.is_influenced(x):
+            yield Kind.CORNER, lambda: b.map(operator.eq, x, 0.0)
+        elif fn in TO_ZERO:
+            yield Kind.CORNER, lambda: b.map(operator.eq, op.result, 0.0)
+        elif fn in AT_ONE:
+            yield Kind.CORNER, lambda: b.map(operator.eq, b.map(abs, x), 1.0)
+        elif fn in EXTREMES and self.mode == "hvp":
+            yield Kind.CORNER, lambda: b.map(operator.eq, x, y)
+        elif fn in DIVISIONS and self.mode in ("jvp", "columns", "hvp"):
+            if decisions.is_influenced(y):  # a tangent takes zero times infinity for zero
+                yield Kind.CORNER, lambda: b.map(operator.eq, y, 0.0)
+
+    def _of_comparison(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        b, (x, y) = self.b, op.args
+        if not decisions.is_influenced(x) or _is_size(y, decisions) > _is_size(x, decisions):
+            x, y = (y, x) if decisions.is_influenced(y) else (x, y)
+        is_mutual = decisions.is_influenced(y)
+        # The library's tests are made with their slopes in mind, but some stand for the user's.
+        is_passed_on = not is_mutual if op.attr in EQUALITIES else _is_size(x, decisions)
+        if is_in_library(op) and not is_passed_on:
+            return
+        if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
+            if op.attr in EQUALITIES and isinstance(y, Var) and not is_mutual:
+                yield Kind.KEY, lambda: b.map(operator.eq, x, y)
+            return
+        loop = decisions.exits.get(op.result)
+
+        def at_first(holds: Atom) -> Atom:
+            """An iteration is meant to meet its tolerance, but not at once."""
+            if loop is None:
+                return holds
+            return b.map(operator.and_, holds, b.map(operator.eq, loop.blocks[0].params[0], 0))
+
+        def is_within(size: Callable[[Atom], Atom]) -> Atom:
+            is_tiny = b.map(operator.le, bound := b.map(abs, y), TINY)
+            is_inside = b.map(operator.le, b.map(abs, x), TINY if is_mutual else size(bound))
+            return at_first(b.map(operator.and_, is_inside, is_tiny))
+
+        is_converging = loop is not None or op.result in decisions.entries
+        if isinstance(y, Var):  # data, or another state, is no tolerance
+            made = decisions.aliases.definitions.get(y)
+            is_data = is_mutual or is_memory(y) or (made is not None and _is_indexed(made))
+            is_tolerance = is_converging or _is_size(x, decisions) or not is_data
+        else:
+            is_tolerance = 0 < abs(y) <= TINY
+        if op.attr in EQUALITIES or not is_tolerance:
+            is_key = isinstance(y, Var) and not any(map(decisions.activity.is_varied, op.args))
+            yield Kind.KEY if is_key else Kind.TIE, lambda: b.map(operator.eq, x, y)
+            return
+        if isinstance(y, Var) and not is_data and not is_converging:
+            yield Kind.SMALL, lambda: _is_within_or_tied(b, x, y)
+            return
+        if is_mutual and _is_size(x, decisions):  # a tolerance that grows with the values
+            yield Kind.SMALL, lambda: at_first(b.map(operator.eq, x, 0.0))
+        if isinstance(y, Var):
+            yield Kind.TIE, lambda: at_first(b.map(operator.eq, x, y))
+        yield Kind.SMALL, lambda: is_within(lambda bound: bound)
+        if is_converging and not is_mutual:
+            yield (
+                Kind.NEAR,
+                lambda: is_within(lambda tol: b.map(min, b.product(tol, NEAR), MOST_NEAR)),
+            )
+
+
+def _is_within_or_tied(b: Builder, x: Atom, y: Atom) -> Atom:
+    """For a threshold that shows only at run time. In a loop, all but three steps are hoisted."""
+    bound = b.map(abs, y)
+    is_tiny = b.cast(b.map(operator.le, bound, TINY), FLOAT)
+    centre, radius = b.minus(y, b.product(y, is_tiny)), b.product(bound, is_tiny)
+    return b.map(operator.le, b.map(abs, b.minus(x, centre)), radius)
+
+
+def _is_indexed(op: Op) -> bool:
+    return op.name == "getitem" and any(isinstance(index, Var) for index in op.args[1:])
+
+
+def _is_size(atom: Any, decisions: Decisions) -> bool:
+    made = decisions.aliases.definitions.get(atom) if isinstance(atom, Var) else None
+    return made is not None and made.name == "map" and made.attr in ABSOLUTE
+
+
+def chosen(b: Builder, test: Atom, these: list[Atom], those: list[Atom]) -> list[Var]:
+    """Floats by a branch, which on NumPy is far quicker than `where`."""
+    results = [Var(FLOAT) for _ in these]
+    b.structure("if", [test], results, [Block(yields=these), Block(yields=those)])
+    return results
+
+
+def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
+    gap = b.map(abs, test.args[-1] if test.attr in SIGNS else b.minus(*test.args))
+    if is_memory(gap):
+        gap = b.reduce(np.sum, gap, range(len(gap.type.shape)))
+    gap = b.cast(b.map(constant, gap), FLOAT)
+    envelope, first, last = (b.getitem(history, [k]) for k in range(3))
+    envelope = b.product(envelope, SHRINKING)
+    is_under = b.map(
+        operator.and_, b.map(operator.le, gap, envelope), b.map(operator.lt, envelope, 1e300)
+    )
+    for k, kept in enumerate(chosen(b, is_under, [envelope, first], [b.product(gap, WIDER), gap])):
+        b.store(history, [k], kept)
+    b.store(history, [2], gap)
+    is_closed = b.map(operator.lt, b.map(max, gap, last), b.product(first, CLOSED))
+    return b.map(operator.and_, is_under, is_closed)
+
+
+def may_tell(op: Op) -> bool:
+    return decomposes(op) or (op.name == "map" and op.attr in _TELLING and has_floats(op))
+
+
+def has_floats(op: Op) -> bool:
+    return any(isinstance(x, Var) and x.type.dtype.kind == "f" for x in op.args)
+
+
+def _is_whole_power(op: Op) -> bool:
+    y = op.args[-1]
+    is_whole = type_of(y).dtype.kind in "iu" or (not isinstance(y, Var) and y.real % 1 == 0)
+    return op.attr in POWERS and is_whole
+
+
+def is_tame(op: Op) -> bool:
+    """Whether its slopes are finite wherever its operands are."""
+    if op.name != "map" or not has_floats(op):
+        return op.name != "primitive"
+    by_constant = not isinstance(op.args[-1], Var) and op.args[-1].real > 0
+    return op.attr in _TAME or (by_constant and (op.attr in DIVISIONS or _is_whole_power(op)))
+
+
+def overrides(op: Op) -> bool:
+    """The library holds values constant too, but only where that changes no derivative."""
+    return op.name == "rule" or (op.attr is constant and not is_in_library(op))
+
+
+def decomposes(op: Op) -> bool:
+    return op.name == "primitive" and op.attr.fn in (*_SPECTRA, np.linalg.qr)
+
+
+def spectra(decisions: Decisions, mode: str) -> list[Op]:
+    """The decompositions whose derivative divides by the gaps between their values."""
+
+    def divides(op: Op) -> bool:
+        values = _values_of(op)
+        used = [y for y in op.results if mode == "hvp" or y is not values]
+        return any(map(decisions.activity.is_active, used))
+
+    found = (op for op in walk(decisions.function) if decomposes(op) and op.attr.fn in _SPECTRA)
+    return list(filter(divides, found))
+
+
+def _values_of(op: Op) -> Var:
+    return op.results[min(_SPECTRA[op.attr.fn], len(op.results) - 1)]
+
+
+def is_degenerate(b: Builder, op: Op) -> Atom:
+    """Whether two values meet. For singular values, zero counts as one more."""
+    values = _values_of(op)
+    whole, rank = slice(None, None, 1), len(values.type.shape)
+    sizes, stack = b.map(np.abs, values), [whole] * (rank - 1)
+    noise = b.product(
+        b.reduce(np.sum, sizes, [rank - 1]), float(np.finfo(values.type.dtype).eps) ** CLOSE
+    )
+    rows, columns = (b.getitem(values, [*stack, *axes]) for axes in ([whole, None], [None, whole]))
+    gaps = b.map(np.abs, b.minus(rows, columns))
+
+    def count(array: Var) -> Atom:
+        axes = len(array.type.shape)
+        bound = b.getitem(noise, [*stack, *[None] * (axes - len(stack))]) if stack else noise
+        return b.reduce(np.sum, b.map(operator.le, array, bound), range(axes))
+
+    found = b.plus(count(gaps), count(sizes)) if op.attr.fn is np.linalg.svd else count(gaps)
+    return b.map(operator.gt, found, b.product(*b.dims(values)))
