@@ -17,7 +17,7 @@ import numpy as np
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.dynamic.record.reach import ATOMS, names_in
 from adcompiler.dynamic.record.tape import root_of
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.memory import Buffer
 
 Undo = Callable[[], Any]
@@ -210,4 +210,4 @@ def _seek(file: Any, place: int) -> None:
 
 def _relabel(table: Any, kept: Any) -> None:
     if not table.equals(kept):
-        table._update_inplace(kept.copy())
+        versions.replace_contents(table, kept.copy())

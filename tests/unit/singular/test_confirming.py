@@ -378,8 +378,7 @@ def test_a_function_that_cannot_be_run_again_warns(dynamic_only):
     batches = (k for k in range(9))
 
     def loss(x):
-        for batch in batches:
-            return relative_rise(x) + batch
+        return relative_rise(x) + sum(itertools.islice(batches, 1))
 
     with pytest.warns(RuntimeWarning, match=r"test_confirming.py:\d+.*may be lost.*iterator"):
         ad.gradient(loss, backend="numpy")(0.0)
