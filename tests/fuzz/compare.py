@@ -19,11 +19,14 @@ import adcompiler as ad
 from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.economy import History
+from adcompiler.frontend.evaluate import helpers
+from adcompiler.transforms import outlining
 
 from . import oracle, trees
 from .loading import loaded, quiet
 
 EXTRAS = "dynamic unoptimised forward second checkpoints pullback regions columns rows".split()
+EXTRAS += ["functions"]
 JACOBIANS = "columns", "rows"
 POINTS = 3  # one compilation serves them all, and each takes other branches
 LARGEST = 1e6
@@ -239,12 +242,26 @@ def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -
                 # On NumPy only a limit turns regions on. These loops are too short to pay.
                 options |= {"memory_limit": "1GB"} if backend == "numpy" else {"backend": "auto"}
                 stack.enter_context(mock.patch.object(module, "opaque", repr, create=True))
-                stack.enter_context(mock.patch.object(History, "pays", return_value=True))
+                for name in ("is_worth_tracing", "pays"):
+                    stack.enter_context(mock.patch.object(History, name, return_value=True))
+            case "functions":
+                stack.enter_context(_every_helper_a_function())
         stack.enter_context(paths(typed=name != "dynamic", optimised=name != "unoptimised"))
         derivative = transform(module.f, **options)
         for point in points:
             if point.is_tame:
                 check(point, derivative)
+
+
+@contextlib.contextmanager
+def _every_helper_a_function() -> Iterator[None]:
+    """These helpers are too small to stay functions, or to be evaluated only once."""
+    fewest = {"FEWEST_ALONE": 1, "FEWEST_REPEATED": 1, "FEWEST_IN_LIBRARY": 3, "FEWEST_NATIVE": 0}
+    with (
+        mock.patch.multiple(outlining, **fewest, _too_costly=lambda sizes: {*filter(None, sizes)}),
+        mock.patch.multiple(helpers, FEWEST_STEPS=0, MOST_STEPS=0),
+    ):
+        yield
 
 
 def _twice_pulled_back(f: Any, **options: Any) -> Callable[..., Any]:
