@@ -18,6 +18,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.decisions import Decisions
+from adcompiler.analysis.searches import searches
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
@@ -61,7 +62,7 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
     if any(map(conditions.may_tell, ops)):
         for body in bodies(function):
             decisions = _decisions(body, wrt if body is function else None)
-            signs += [_sign(Kind.SEARCH, test) for test, _ in decisions.searches()]
+            signs += [_sign(Kind.SEARCH, test) for test in searches(decisions)]
             signs += [_sign(Kind.BASIS, op) for op in conditions.spectra(decisions, mode)]
             for op in walk(body):
                 signs += [_sign(kind, op) for kind, _ in finder.found(op, decisions)]
@@ -95,7 +96,7 @@ class Watch:
         found = {
             body: _decisions(body, wrt if body is function else None) for body in bodies(function)
         }
-        searches = {body: dict(decisions.searches()) for body, decisions in found.items()}
+        steering = {body: searches(decisions) for body, decisions in found.items()}
         self._spectra = {
             op for decisions in found.values() for op in conditions.spectra(decisions, mode)
         }
@@ -106,7 +107,7 @@ class Watch:
         for callee in callees(function):
             callee.facts.clear()
         self._histories: dict[Op, Var] = {}
-        for body, tests in searches.items():
+        for body, tests in steering.items():
             self._insert(body, body.params[-1], functools.partial(self._before_lowering, tests))
             if body is not function:
                 self._check_points(body, body.params[-1], None)
@@ -142,16 +143,16 @@ class Watch:
         visit(body)
         body.ops[:0] = self._start.ops
 
-    def _before_lowering(self, searches: dict[Op, Op | None], op: Op) -> None:
+    def _before_lowering(self, tests: dict[Op, Op | None], op: Op) -> None:
         b = self.b
         b.source = op.source
-        for test in (test for test, loop in searches.items() if loop is op):
+        for test in (test for test, loop in tests.items() if loop is op):
             self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
         b.add(op)
         if op in self._spectra:
             self._check(_sign(Kind.BASIS, op), lambda: conditions.is_degenerate(b, op))
-        if op in searches:  # recursion has no place for a history, so it always shows the sign
-            closed = conditions.has_closed_in(b, op, self._histories[op]) if searches[op] else True
+        if op in tests:  # recursion has no place for a history, so it always shows the sign
+            closed = conditions.has_closed_in(b, op, self._histories[op]) if tests[op] else True
             self._check(_sign(Kind.SEARCH, op), lambda: closed)
 
     def _check(self, sign: Sign, condition: Callable[[], Atom]) -> None:
