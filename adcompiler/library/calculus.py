@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.library.sorting import place_in
 from adcompiler.rules.axes import (
     Array,
     Axes,
@@ -19,6 +20,8 @@ from adcompiler.rules.axes import (
     spread,
     with_length,
 )
+from adcompiler.rules.interpolation import unrolled
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 
 
@@ -47,6 +50,9 @@ def diff(
 @defines(np.ediff1d)
 def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
     steps = diff(entries_of(ary))
+    for end in (to_begin, to_end):
+        fits = end is None or np.can_cast(np.asarray(end).dtype, steps.dtype, "same_kind")
+        require(fits, "an end does not suit the dtype of the array")
     steps = steps if to_begin is None else np.append(to_begin, steps)
     return (steps if to_end is None else np.append(steps, to_end)).astype(np.asarray(ary).dtype)
 
@@ -68,7 +74,7 @@ def _slope(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
     else:
         if np.shape(spacing) != f.shape[-1:]:
             raise ValueError("the coordinates must match the length of their axis")
-        h = diff(spacing)
+        h = diff(inexact(spacing))
         chords = diff(f) / h
         share = h[:-1] / (h[:-1] + h[1:])
         result[..., 1:-1] = chords[..., :-1] + share * diff(chords)
@@ -116,7 +122,9 @@ def trapezoid(y: Array, x: Array = None, dx: Any = 1.0, axis: int = -1) -> Array
 
 @defines(np.unwrap)
 def unwrap(p: Array, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
-    result = np.array(inexact(p))
+    supported(np.asarray(p).dtype.kind == "f", "`unwrap` is supported only for floats")
+    supported(0 < period < np.inf, "the period must be positive")
+    result = np.array(p)
     jumps = diff(result, axis=axis)
     turns = np.sign(jumps) * np.ceil(np.abs(jumps) / period - 0.5)
     if discont is not None:
@@ -125,34 +133,51 @@ def unwrap(p: Array, discont: Any = None, axis: int = -1, *, period: Any = 2 * m
     return result
 
 
-@defines(np.interp)
+def _on_the_line(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
+    j = place_in(xp, x, True) - 1
+    if x != x and len(xp) > 1:
+        return x * fp[0]
+    if j < 0 or x > xp[-1]:
+        return left if j < 0 else right
+    if j == len(xp) - 1:  # the last knot has the slope of the cell before it
+        j = max(j - 1, 0)
+        if xp[j] == xp[-1]:
+            return fp[-1]
+    slope = (fp[j + 1] - fp[j]) / (xp[j + 1] - xp[j])
+    k = j + 1 if x == xp[j + 1] else j
+    y = fp[k] + slope * (x - xp[k])
+    if y != y:  # an entry of the table is not finite
+        y = fp[k] if x == xp[k] or fp[j] == fp[j + 1] else fp[j + 1] + slope * (x - xp[j + 1])
+    return y
+
+
+@loop_form(np.interp)
 def interp(
     x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:
     x, xp = np.asarray(x, dtype=np.float64), np.asarray(xp, dtype=np.float64)
     fp = np.asarray(fp, dtype=np.result_type(np.asarray(fp), np.float64))
-    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) == 0:
-        raise ValueError("xp and fp must be vectors of the same length, and not empty")
+    require(xp.ndim == 1 and xp.shape == fp.shape, "xp and fp must be vectors of the same length")
+    require(len(xp) > 0, "there must be a knot")
     if period is not None:
-        period = abs(period)
-        order = np.argsort(xp % period, kind="stable")
-        xp, fp = xp[order] % period, fp[order]
-        xp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period))
-        return interp(x % period, xp, np.concatenate((fp[-1:], fp, fp[:1])))
-    high = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
-    low = np.maximum(high - 1, 0)
-    gap = xp[high] - xp[low]
-    inside = fp[low] + (fp[high] - fp[low]) / np.where(gap == 0, 1.0, gap) * (x - xp[low])
-    inside = np.where(gap == 0, fp[high], inside)
-    outside = np.where(
-        x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right
-    )
-    return np.where((x < xp[0]) | (x > xp[-1]), outside, inside)[()]
+        supported(0 < abs(period) < np.inf, "the period must be finite, and not zero")
+        knots, order = unrolled(xp, abs(period))
+        return interp(x % abs(period), knots, fp[order])
+    left = fp[0] if left is None else fp.dtype.type(left)
+    right = fp[-1] if right is None else fp.dtype.type(right)
+    if x.ndim == 0:
+        return _on_the_line(x[()], xp, fp, left, right)
+    points = entries_of(x)
+    result = np.empty(len(points), fp.dtype)
+    for i in range(len(points)):
+        result[i] = _on_the_line(points[i], xp, fp, left, right)
+    return result.reshape(x.shape)
 
 
 @defines(np.correlate)
 def correlate(a: Array, v: Array, mode: Any = "valid") -> Array:
     a, v = np.asarray(a), conjugated(np.asarray(v))
+    require(a.ndim == 1 and v.ndim == 1, "both arguments must be vectors")
     if mode != "same":
         return np.convolve(a, v[::-1], mode)
     start = len(a) // 2 if len(v) > len(a) else (len(v) - 1) // 2

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, entries_of, inexact, spread
+from adcompiler.rules.axes import Array, entries_of, floating, inexact, spread
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines
 
 
@@ -29,7 +30,10 @@ def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = No
 @defines(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     first, last = (0, start) if stop is None else (start, stop)
-    points = first + step * np.arange(max(math.ceil((last - first) / step), 0))
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        is_whole = np.result_type(first, last, step).kind in "iu"
+        supported(is_whole and np.dtype(dtype).kind != "b", "this dtype needs whole steps")
+    points = first + step * np.arange(max(math.ceil((1.0 * last - first) / step), 0))
     return points.astype(np.result_type(points, last) if dtype is None else dtype)
 
 
@@ -45,6 +49,7 @@ def linspace(
 ) -> Any:
     if num < 0:
         raise ValueError("the number of samples may not be negative")
+    start, stop = floating(start), floating(stop)
     span = inexact(np.subtract(stop, start))
     gaps = num - 1 if endpoint else num
     step = span / max(gaps, 1)
@@ -61,7 +66,11 @@ def linspace(
 def logspace(
     start: Array, stop: Array, num: int = 50, endpoint: bool = True, base: Any = 10.0
 ) -> Array:
-    start, stop = np.add(start, 0 * base), np.add(stop, 0 * base)
+    if np.ndim(base) > 0:
+        start, stop = (
+            np.add(start, np.zeros(np.shape(base))),
+            np.add(stop, np.zeros(np.shape(base))),
+        )
     return np.power(base, linspace(start, stop, num, endpoint))
 
 
@@ -69,7 +78,11 @@ def logspace(
 def geomspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
     if np.any(np.equal(start, 0)) or np.any(np.equal(stop, 0)):
         raise ValueError("a geometric sequence cannot include zero")
-    points = start * np.exp(linspace(0.0, np.log(np.divide(stop, start)), num, endpoint))
+    start, stop = inexact(start), inexact(stop)
+    sign = np.sign(start) if start.dtype.kind == "f" else start / np.abs(start)
+    points = sign * np.exp(linspace(np.log(start / sign), np.log(stop / sign), num, endpoint))
+    if num > 0:
+        points[0] = start
     if endpoint and num > 1:
         points[-1] = stop
     return points
@@ -83,13 +96,17 @@ def meshgrid(
         raise ValueError("indexing must be 'xy' or 'ij'")
     ndim = len(xi)
     axes = tuple(1 - k if indexing == "xy" and ndim > 1 and k < 2 else k for k in range(ndim))
-    lines = tuple(spread(entries_of(xi[k]), axes[k], ndim) for k in range(ndim))
+    lines = tuple(
+        spread(np.reshape(xi[k], -1) if not copy else entries_of(xi[k]), axes[k], ndim)
+        for k in range(ndim)
+    )
     grids = lines if sparse else np.broadcast_arrays(*lines)
     return tuple(grid.copy() if copy else grid for grid in grids)
 
 
 @defines(np.vander)
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
+    require(np.ndim(x) == 1 and (N is None or N >= 0), "x must be a vector, and N not negative")
     powers = np.arange(len(x) if N is None else N)
     return np.asarray(x)[:, None] ** (powers if increasing else powers[::-1])
 
@@ -100,6 +117,7 @@ def _diagonal_numbers(height: int, width: int | None) -> Array:
 
 @defines(np.eye)
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
+    require(N >= 0 and (M is None or M >= 0), "negative dimensions are not allowed")
     return (_diagonal_numbers(N, M) == k).astype(dtype)
 
 
@@ -151,12 +169,15 @@ def diag_indices_from(arr: Array) -> tuple[Array, ...]:
 @defines(np.ix_)
 def ix_(*args: Array) -> tuple[Array, ...]:
     lines = [np.asarray(v) for v in args]
+    for v in lines:
+        require(v.ndim == 1, "each index must be a vector")
     lines = [np.flatnonzero(v) if v.dtype.kind == "b" else v for v in lines]
     return tuple(spread(lines[k], k, len(args)) for k in range(len(args)))
 
 
 @defines(np.fft.fftfreq)
 def fftfreq(n: int, d: Any = 1.0) -> Array:
+    require(n >= 0, "negative dimensions are not allowed")
     return ((np.arange(n) + n // 2) % n - n // 2) * (1.0 / (n * d))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.library.shapes import diagonal
 from adcompiler.rules.axes import Array, count_of
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
@@ -50,7 +51,7 @@ def _simplified(a: Array, labels: str, wanted: str) -> tuple[Array, str]:
             if a.shape[first] != a.shape[k]:
                 raise ValueError("axes with the same label differ in length")
             rest = labels[:first] + labels[first + 1 : k] + labels[k + 1 :]
-            return _simplified(np.diagonal(a, 0, first, k), rest + labels[k], wanted)
+            return _simplified(diagonal(a, 0, first, k), rest + labels[k], wanted)
     unwanted = tuple(k for k in range(len(labels)) if labels[k] not in wanted)
     return (np.sum(a, axis=unwanted) if unwanted else a), _kept(labels, wanted)
 
@@ -85,6 +86,9 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     if not isinstance(subscripts, str):
         raise UnsupportedError("`einsum` is supported only with its subscripts as a string")
     arrays = [np.asarray(a) for a in operands]
+    dtype = np.result_type(*arrays)
+    if len(arrays) > 1:  # NumPy computes every product and sum in that type
+        arrays = [np.asarray(a, dtype) for a in arrays]
     terms, output = _parsed(subscripts, tuple(a.ndim for a in arrays))
     for c in output:
         if output.count(c) > 1 or c not in "".join(terms):
@@ -94,4 +98,4 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
         later = "".join(terms[k + 1 :]) + output
         factor, of_factor = _simplified(arrays[k], terms[k], labels + later)
         result, labels = _contracted(result, labels, factor, of_factor, later)
-    return _arranged(result, labels, output)[()]
+    return np.asarray(_arranged(result, labels, output), dtype)[()]

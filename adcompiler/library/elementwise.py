@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, inexact
+from adcompiler.library.reductions import length_of
+from adcompiler.rules.axes import Array, floating, inexact
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.gamma import digamma, trigamma
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 
 LOG_2 = math.log(2.0)
@@ -39,9 +41,9 @@ def log(x: Any, base: Any = None) -> float:
 def hypot(*coordinates: Any) -> float:
     if len(coordinates) < 2:
         return math.fabs(coordinates[0])
-    length = coordinates[0]
+    length = float(coordinates[0])
     for x in coordinates[1:]:
-        length = float(np.hypot(length, x))
+        length = float(np.hypot(length, float(x)))
     return length
 
 
@@ -49,7 +51,21 @@ def hypot(*coordinates: Any) -> float:
 def dist(p: Any, q: Any) -> float:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
-    return float(np.linalg.norm(np.subtract(p, q)))
+    return float(length_of(np.asarray(p, np.float64) - np.asarray(q, np.float64)))
+
+
+def sumprod(p: Any, q: Any) -> Any:
+    require(len(p) == len(q), "the inputs are not the same length")
+    total = 0
+    for k in range(len(p)):
+        total = total + p[k] * q[k]
+    return total
+
+
+if hasattr(math, "sumprod"):  # since Python 3.12
+    defines(math.sumprod)(sumprod)
+if hasattr(math, "fma"):  # since Python 3.13
+    defines(math.fma)(lambda x, y, z: float(x) * float(y) + float(z))
 
 
 @defines(math.radians)
@@ -86,12 +102,14 @@ def rad2deg(x: Array) -> Array:
 
 @defines(np.modf)
 def modf(x: Array) -> tuple[Array, Array]:
+    x = inexact(x)
     return np.where(np.isinf(x), 0.0, x - np.trunc(x))[()], np.trunc(x)
 
 
 @defines(np.frexp)
 def frexp(x: Array) -> tuple[Array, Array]:
-    exponent = np.frexp(constant(operand(x)))[1]
+    x = inexact(x)
+    exponent = np.frexp(constant(x))[1]
     return np.ldexp(x, -exponent), exponent
 
 
@@ -103,6 +121,7 @@ def quotient_and_remainder(x: Array, y: Array) -> tuple[Array, Array]:
 @defines(np.round, np.around)
 def rounded(a: Array, decimals: int = 0) -> Array:
     a = np.asarray(a)
+    supported(a.dtype.kind != "b" and abs(decimals) < 300, "these entries cannot be rounded")
     if a.dtype.kind in "iu" and decimals >= 0:
         return a + 0
     scale = 10.0 ** abs(decimals)
@@ -120,6 +139,9 @@ def clip(
     min: Array = None,
     max: Array = None,
 ) -> Array:
+    require(
+        (a_min is None and a_max is None) or (min is None and max is None), "the bounds come twice"
+    )
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     raised = np.positive(a) if low is None else np.maximum(a, low)
     return stored(raised if high is None else np.minimum(raised, high), out)
@@ -127,21 +149,25 @@ def clip(
 
 @defines(np.nan_to_num)
 def nan_to_num(x: Array, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
-    x = inexact(x)
+    x = np.asarray(x)
+    if x.dtype.kind not in "fc":
+        return x.copy()[()]
     if np.iscomplexobj(x):
         re = nan_to_num(np.real(x), nan=nan, posinf=posinf, neginf=neginf)
         return re + 1j * nan_to_num(np.imag(x), nan=nan, posinf=posinf, neginf=neginf)
     largest = np.finfo(x.dtype).max
     result = np.where(x == np.inf, largest if posinf is None else posinf, x)
     result = np.where(x == -np.inf, -largest if neginf is None else neginf, result)
-    return np.where(np.isnan(x), nan, result).astype(x.dtype)[()]
+    result = np.where(np.isnan(x), nan, result).astype(x.dtype)
+    require(result.shape == x.shape, "a replacement does not fit the array")
+    return result[()]
 
 
 @defines(np.sinc)
 def sinc(x: Array) -> Array:
     y = math.pi * inexact(x)
     near = np.abs(y) < 0.1  # where the derivatives of the quotient cancel
-    s, safe = y * y, np.where(near, 1.0, y)
+    s, safe = np.where(near, y, 0.0) ** 2, np.where(near, 1.0, y)
     series = 1.0 - s / 6 * (1.0 - s / 20 * (1.0 - s / 42 * (1.0 - s / 72 * (1.0 - s / 110))))
     return np.where(near, series, np.sin(safe) / safe)[()]
 
@@ -155,7 +181,8 @@ def logaddexp2(x: Array, y: Array) -> Array:
 def i0(x: Array) -> Array:
     """The mean of exp(x cos t) over a period, for which the midpoint rule converges at once."""
     x = inexact(x)
-    count = 20 + int(5.0 * math.sqrt(np.max(np.abs(np.nan_to_num(x, posinf=0.0, neginf=0.0)))))
+    supported(not np.any(np.abs(x) > 700.0), "`np.i0` overflows here: use `scipy.special.i0e`")
+    count = 20 + int(5.0 * math.sqrt(np.max(np.abs(np.nan_to_num(x)))))
     cosines = np.cos((np.arange(count) + 0.5) * (math.pi / count))
     return np.mean(np.exp(x[..., None] * cosines), axis=-1).astype(x.dtype)
 
@@ -164,7 +191,7 @@ def i0(x: Array) -> Array:
 def isclose(
     a: Array, b: Array, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Array:
-    a, b = operand(a), operand(b)
+    a, b = operand(a), floating(b)
     close = ((np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
@@ -190,6 +217,8 @@ defines(np.isneginf)(lambda x: np.equal(x, -np.inf))
 
 @defines(math.isclose)
 def scalar_isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    require(not (rel_tol < 0 or abs_tol < 0), "tolerances must be non-negative")
+    a, b = float(a), float(b)
     bound = max(rel_tol * max(abs(a), abs(b)), abs_tol)
     return a == b or (abs(a - b) <= bound and not math.isinf(a) and not math.isinf(b))
 
@@ -203,7 +232,9 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 @defines(np.piecewise)
 def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
     x = np.asarray(x)
-    masks = np.asarray(condlist, dtype=bool).reshape((-1,) + x.shape)
+    masks = np.asarray(condlist, dtype=bool)
+    masks = masks[None] if masks.ndim == x.ndim else masks
+    require(masks.shape[1:] == x.shape, "each condition must be shaped like x")
     if len(funclist) == len(masks) + 1:
         masks = np.concatenate((masks, ~np.any(masks, axis=0, keepdims=True)))
     if len(funclist) != len(masks):
@@ -220,7 +251,10 @@ def _as_complex(name: str) -> None:
 
     @defines(getattr(cmath, name))
     def of_complex(z: Any) -> complex:
-        return complex(ufunc(complex(z)))
+        result = complex(ufunc(complex(z)))
+        is_finite = math.isfinite(result.real) and math.isfinite(result.imag)
+        supported(is_finite or z != z, "the result is not finite")  # where `cmath` mostly raises
+        return result
 
 
 for circular in ("sin", "cos", "tan"):
@@ -247,8 +281,18 @@ def polar(z: Any) -> tuple[float, float]:
     return hypot(z.real, z.imag), phase(z)
 
 
+@defines(np.angle)
+def angle(z: Array, deg: bool = False) -> Array:
+    z = inexact(z)
+    is_zero = z == 0  # where the slope is zero, as that of `abs` is
+    turned = np.arctan2(np.imag(z), np.where(is_zero, np.copysign(1.0, np.real(z)), np.real(z)))
+    turned = np.where(is_zero, constant(turned), turned)[()]
+    return rad2deg(turned) if deg else turned
+
+
 @defines(cmath.rect)
 def rect(r: Any, phi: Any) -> complex:
+    supported(not math.isinf(r) and not math.isinf(phi), "the arguments must be finite")
     return complex(r * math.cos(phi), r * math.sin(phi))
 
 
@@ -286,6 +330,19 @@ def _heaviside(x: float, at_zero: float) -> float:
     return float(at_zero) if x == 0 else float(x > 0)
 
 
+@loop_form(math.remainder)
+def _remainder(x: float, y: float) -> float:
+    """Every step is exact. A tie goes to the even multiple."""
+    if math.isinf(x) or y == 0:
+        raise ValueError("math domain error")
+    size = abs(y)
+    rest = math.fmod(abs(x), 2.0 * size)
+    if rest > 0.5 * size:
+        rest = rest - size
+        rest = rest - size if rest >= 0.5 * size else rest
+    return math.copysign(1.0, x) * rest
+
+
 @loop_form(np.logaddexp)
 def _logaddexp(x: float, y: float) -> float:
     if x == y:  # also where both are infinite
@@ -300,7 +357,7 @@ def scalar_digamma(x: float) -> float:
     if x <= 0.0:
         if x == math.floor(x):
             return -math.copysign(math.inf, x) if x == 0.0 else math.nan
-        total, x = -math.pi / math.tan(math.pi * (x - math.floor(x))), 1.0 - x
+        total, x = -math.pi / math.tan(math.pi * (x - math.floor(x + 0.5))), 1.0 - x
     while x < 12.0:
         total, x = total - 1.0 / x, x + 1.0
     s = 1.0 / (x * x)
@@ -314,7 +371,11 @@ def _trigamma(x: float) -> float:
     if x <= 0.0:
         if x == math.floor(x):
             return math.inf
-        mirror, sign, x = (math.pi / math.sin(math.pi * (x - math.floor(x)))) ** 2, -1.0, 1.0 - x
+        mirror, sign, x = (
+            (math.pi / math.sin(math.pi * (x - math.floor(x + 0.5)))) ** 2,
+            -1.0,
+            1.0 - x,
+        )
     while x < 14.0:
         total, x = total + 1.0 / (x * x), x + 1.0
     s = 1.0 / (x * x)

@@ -8,6 +8,7 @@ import numpy as np
 
 from adcompiler.library.shapes import with_rank
 from adcompiler.rules.axes import Array, along, axis_of, entries_of, spread, with_length
+from adcompiler.rules.limits import require
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -28,6 +29,8 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Arra
                 raise ValueError("the arrays must match along every axis but the one joined")
         length += part.shape[axis]
     dtype = np.result_type(*parts) if dtype is None else dtype
+    for part in parts:
+        require(np.can_cast(part.dtype, dtype, "same_kind"), "the arrays cannot have this dtype")
     joined = np.empty(with_length(first.shape, axis, length), dtype)
     start = 0
     for part in parts:
@@ -116,7 +119,13 @@ def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
 
 @defines(np.vsplit)
 def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    require(ary.ndim >= 2, "vsplit needs two or more dimensions")
     return split(ary, indices_or_sections, 0)
+
+
+@defines(np.dsplit)
+def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    return split(ary, indices_or_sections, 2)
 
 
 @defines(np.delete)
@@ -205,20 +214,22 @@ def pad(
     pad_width: Any,
     mode: str = "constant",
     *,
-    constant_values: Any = 0,
-    end_values: Any = 0,
+    constant_values: Any = None,
+    end_values: Any = None,
 ) -> Array:
     a = np.asarray(array)
+    require(constant_values is None or mode == "constant", "this mode takes no `constant_values`")
+    require(end_values is None or mode == "linear_ramp", "this mode takes no `end_values`")
     widths = _per_side(pad_width, a.ndim)
-    values = _per_side(end_values if mode == "linear_ramp" else constant_values, a.ndim)
+    values = end_values if mode == "linear_ramp" else constant_values
+    values = _per_side(0 if values is None else values, a.ndim)
     for axis in range(a.ndim):
         before, after = widths[axis][0], widths[axis][1]
         if before < 0 or after < 0:
             raise ValueError("a width may not be negative")
         if axis < a.ndim - 1 and before == 0 and after == 0:
             continue
-        if mode == "edge" and a.shape[axis] == 0:
-            raise ValueError("an empty axis has no edge")
+        require(mode == "constant" or a.shape[axis] > 0, "an empty axis cannot be extended")
         if mode in ("constant", "edge"):
             a = _framed(a, axis, before, after, values[axis] if mode == "constant" else None)
         elif mode in ("wrap", "reflect", "symmetric"):

@@ -18,6 +18,7 @@ from adcompiler.rules.axes import (
     squared_size,
 )
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.linalg import pseudo_inverse
 from adcompiler.rules.registry import defines
 
@@ -119,7 +120,9 @@ def matrix_power(a: Array, n: int) -> Array:
 @defines(np.linalg.pinv)
 def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
     a = inexact(a)
+    require(rcond is None or rtol is None, "`rtol` and `rcond` cannot both be set")
     cutoff = rcond if rcond is not None else rtol if rtol is not None else 1e-15
+    supported(np.ndim(cutoff) == 0, "the cutoff must be one number")
     s = svdvals(constant(a))
     used = s > cutoff * s[..., :1]
     if np.all(used | (s <= 100 * np.finfo(s.dtype).eps * s[..., :1])):
@@ -133,7 +136,8 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
     a, b = inexact(a), np.asarray(b)
     height, width = a.shape
     eps = np.finfo(a.dtype).eps
-    cutoff = eps * max(height, width) if rcond is None else eps / 2 if rcond < 0 else rcond
+    cutoff = eps * max(height, width) if rcond is None else rcond
+    cutoff = eps / 2 if cutoff <= 0 or cutoff >= 1 else cutoff  # as LAPACK has it
     s = svdvals(a)
     rank = np.count_nonzero(s > cutoff * s[0])
     x = pinv(a, cutoff) @ b
@@ -143,6 +147,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Arr
 
 @defines(np.linalg.tensorinv)
 def tensorinv(a: Array, ind: int = 2) -> Array:
+    require(ind > 0, "`ind` must be positive")
     shape = np.shape(a)
     inverse = np.linalg.inv(np.reshape(a, (count_of(shape[:ind]), -1)))
     return inverse.reshape(shape[ind:] + shape[:ind])

@@ -1,20 +1,22 @@
-"""Polynomials: the older functions, highest power first, and `numpy.polynomial`."""
+"""NumPy's older polynomials, highest power first."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from adcompiler.library.stand_ins import StandIn, lacking
+from adcompiler.library.stand_ins import Twinned
 from adcompiler.rules.axes import Array, inexact, spread
+from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
 
 def _coefficients(p: Any) -> Array:
-    return np.atleast_1d(p.untrimmed if isinstance(p, Poly1d) else p)
+    if isinstance(p, Poly1d):
+        return p._untrimmed
+    return p.coeffs if isinstance(p, np.poly1d) else np.atleast_1d(p)
 
 
 def _is_poly1d(p: Any) -> bool:
@@ -26,13 +28,16 @@ def _is_numpys(x: Any) -> bool:
 
 
 def _lifted(p: Any) -> Poly1d:
-    return Poly1d(_coefficients(p.coeffs if isinstance(p, np.poly1d) else p))
+    coefficients = _coefficients(p)
+    require(coefficients.ndim == 1, "a polynomial must have one axis")
+    supported(len(coefficients) > 0, "a polynomial must have a coefficient")
+    return Poly1d(coefficients)
 
 
 @defines(np.polyval)
 def polyval(p: Array, x: Array) -> Array:
     if _is_poly1d(x):
-        return _lifted(p).composed(x)
+        return _lifted(p)._composed(x)
     p, x = _coefficients(p), np.asarray(x)
     y = np.zeros(x.shape, np.result_type(p, x))[()]
     for k in range(len(p)):
@@ -40,19 +45,24 @@ def polyval(p: Array, x: Array) -> Array:
     return y
 
 
+def _aligned(a1: Array, a2: Array) -> tuple[Array, Array]:
+    a, b = np.atleast_1d(a1), np.atleast_1d(a2)
+    supported(a.ndim == 1 and b.ndim == 1, "the coefficients must be vectors")
+    return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
+
+
 @defines(np.polyadd)
 def polyadd(a1: Array, a2: Array) -> Array:
     if _is_poly1d(a1) or _is_poly1d(a2):
         return _lifted(a1) + a2
-    a, b = np.atleast_1d(a1), np.atleast_1d(a2)
-    return np.pad(a, (max(len(b) - len(a), 0), 0)) + np.pad(b, (max(len(a) - len(b), 0), 0))
+    return np.add(*_aligned(a1, a2))
 
 
 @defines(np.polysub)
 def polysub(a1: Array, a2: Array) -> Array:
     if _is_poly1d(a1) or _is_poly1d(a2):
         return _lifted(a1) - a2
-    return polyadd(a1, np.negative(a2))
+    return np.subtract(*_aligned(a1, a2))
 
 
 def _of_full_degree(p: Array) -> Array:
@@ -75,6 +85,8 @@ def polyder(p: Array, m: int = 1) -> Array:
     if isinstance(p, Poly1d):
         return p.deriv(m)
     p = np.asarray(p)
+    require(m >= 0, "the order may not be negative")
+    supported(p.ndim == 1, "the coefficients must be a vector")
     for _ in range(m):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
@@ -85,6 +97,7 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
     if isinstance(p, Poly1d):
         return p.integ(m, k)
     p = np.asarray(p)
+    supported(p.ndim == 1, "the coefficients must be a vector")
     constants = np.broadcast_to(0.0 if k is None else k, (m,))
     for j in range(m):
         p = np.append(p / np.arange(len(p), 0, -1), constants[j])
@@ -93,9 +106,10 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 
 @defines(np.poly)
 def poly(seq_of_zeros: Array) -> Array:
-    zeros = np.atleast_1d(seq_of_zeros)
+    zeros = np.atleast_1d(inexact(seq_of_zeros))
+    supported(zeros.size > 0 and zeros.ndim < 3, "there must be a root, or a matrix")
     if zeros.ndim == 2:
-        return _characteristic(inexact(zeros))
+        return _characteristic(zeros)
     p = np.ones(1, np.result_type(zeros, 1.0))
     for zero in zeros:
         p = np.convolve(p, np.array([1, -zero], dtype=p.dtype))
@@ -104,12 +118,14 @@ def poly(seq_of_zeros: Array) -> Array:
 
 
 def _characteristic(a: Array) -> Array:
+    recorded_only()  # whether the eigenvalues are complex depends on the entries
     p = poly(np.linalg.eigvals(a))
     return p if np.iscomplexobj(a) else np.real(p)
 
 
 @defines(np.roots)
 def roots(p: Array) -> Array:
+    recorded_only()
     p = _of_full_degree(inexact(_coefficients(p)))
     n = len(np.trim_zeros(p, "b")) - 1
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
@@ -120,118 +136,76 @@ def roots(p: Array) -> Array:
     return found if n == len(p) - 1 else found[np.argsort(found == 0, kind="stable")]
 
 
-def _fitted(basis: Array, y: Array, rcond: Any, w: Array) -> Array:
-    y = np.asarray(y)
+def fitted(basis: Array, y: Array, rcond: Any, w: Array) -> Array:
+    y = inexact(y)
+    require(basis.ndim == 2 and y.ndim < 3 and len(basis) == len(y) > 0, "x and y do not match")
+    supported(rcond is None or 0 < rcond < 1, "rcond must lie between 0 and 1")
     if w is not None:
+        require(np.shape(w) == (len(y),), "there must be one weight for each point")
         basis, y = basis * spread(np.asarray(w), 0, 2), y * spread(np.asarray(w), 0, y.ndim)
     sizes = np.linalg.norm(basis, axis=0)  # columns of one size keep the problem well conditioned
+    supported(np.all((sizes > 0) & (sizes < np.inf)), "a column of the fit is zero, or not finite")
     cutoff = len(basis) * np.finfo(basis.dtype).eps if rcond is None else rcond
     return np.linalg.pinv(basis / sizes, cutoff) @ y / spread(sizes, 0, y.ndim)
 
 
 @defines(np.polyfit)
 def polyfit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
-    return _fitted(np.vander(inexact(x), deg + 1), y, rcond, w)
+    require(deg >= 0, "the degree may not be negative")
+    return fitted(np.vander(inexact(x), deg + 1), y, rcond, w)
 
 
-def _define_series(module: Any, prefix: str, following: Any) -> None:
-    """`following(k, x, p, q)` is basis function k + 1, given `p` and `q`, numbers k and k - 1."""
-
-    @defines(getattr(module, f"{prefix}val"))
-    def value(x: Array, c: Array, tensor: bool = True) -> Array:
-        x, c = np.asarray(x), np.atleast_1d(inexact(c))
-        if tensor and c.ndim > 1:
-            c = c[(...,) + (None,) * x.ndim]
-        p = np.ones(x.shape, np.result_type(x, c))[()]
-        q, total = p * 0, c[0] * p
-        for k in range(1, len(c)):
-            p, q = following(k - 1, x, p, q), p
-            total = total + c[k] * p
-        return total
-
-    @defines(getattr(module, f"{prefix}val2d"))
-    def value_in_the_plane(x: Array, y: Array, c: Array) -> Array:
-        return value(y, value(x, c), False)
-
-    @defines(getattr(module, f"{prefix}grid2d"))
-    def value_on_a_grid(x: Array, y: Array, c: Array) -> Array:
-        return value(y, value(x, c))
-
-    @defines(getattr(module, f"{prefix}vander"))
-    def basis(x: Array, deg: int) -> Array:
-        x = np.atleast_1d(inexact(x))
-        return np.moveaxis(value(x, np.eye(deg + 1, dtype=x.dtype)), 0, -1)
-
-    @defines(getattr(module, f"{prefix}fit"))
-    def fit(x: Array, y: Array, deg: int, rcond: Any = None, *, w: Array = None) -> Array:
-        return _fitted(basis(x, deg), y, rcond, w)
-
-    real_derivative = getattr(module, f"{prefix}der")
-
-    @defines(real_derivative)
-    def derivative(c: Array, m: int = 1, scl: Any = 1) -> Array:
-        c = inexact(c)
-        return np.tensordot(real_derivative(np.eye(len(c), dtype=c.dtype), m), c, 1) * scl**m
-
-
-_define_series(polynomial, "poly", lambda k, x, p, q: x * p)
-_define_series(chebyshev, "cheb", lambda k, x, p, q: min(k + 1, 2) * x * p - q)
-_define_series(legendre, "leg", lambda k, x, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1))
-_define_series(laguerre, "lag", lambda k, x, p, q: ((2 * k + 1 - x) * p - k * q) / (k + 1))
-_define_series(hermite, "herm", lambda k, x, p, q: 2 * (x * p - k * q))
-_define_series(hermite_e, "herme", lambda k, x, p, q: x * p - k * q)
-
-
-class Poly1d(StandIn):
+class Poly1d(Twinned, of=(np.poly1d,)):
     """Stands in for an `np.poly1d` whose coefficients are varied."""
 
     __array_ufunc__ = None  # so that an array on the left leaves the operation to us
 
     def __init__(self, coefficients: Array) -> None:
-        self.untrimmed = coefficients
+        self._untrimmed = coefficients
 
     @property
     def coeffs(self) -> Array:
-        return _of_full_degree(self.untrimmed)
+        return _of_full_degree(self._untrimmed)
 
     coef = c = coefficients = coeffs
 
     def __call__(self, val: Array) -> Array:
-        return polyval(self.untrimmed, val)
+        return polyval(self._untrimmed, val)
 
-    def composed(self, inner: Any) -> Poly1d:
-        total = Poly1d(self.untrimmed[:1].copy())
-        for coefficient in self.untrimmed[1:]:
+    def _composed(self, inner: Any) -> Poly1d:
+        total = Poly1d(self._untrimmed[:1].copy())
+        for coefficient in self._untrimmed[1:]:
             total = total * inner + coefficient
         return total
 
     def deriv(self, m: int = 1) -> Poly1d:
-        return Poly1d(polyder(self.untrimmed, m) if m < len(self.untrimmed) else np.zeros(1))
+        c = self._untrimmed
+        return Poly1d(polyder(c, m) if m < len(c) else np.zeros(1, np.result_type(c, np.int64)))
 
     def integ(self, m: int = 1, k: Array = 0) -> Poly1d:
-        return Poly1d(polyint(self.untrimmed, m, k))
+        return Poly1d(polyint(self._untrimmed, m, k))
 
     def __neg__(self) -> Poly1d:
-        return Poly1d(-self.untrimmed)
+        return Poly1d(-self._untrimmed)
 
     def __pos__(self) -> Poly1d:
         return self
 
     def __add__(self, other: Any) -> Poly1d:
-        return Poly1d(polyadd(self.untrimmed, _lifted(other).untrimmed))
+        return Poly1d(polyadd(self._untrimmed, _lifted(other)._untrimmed))
 
     def __sub__(self, other: Any) -> Poly1d:
-        return self + -_lifted(other)
+        return Poly1d(polysub(self._untrimmed, _lifted(other)._untrimmed))
 
     def __mul__(self, other: Any) -> Poly1d:
-        return Poly1d(np.convolve(self.untrimmed, _lifted(other).untrimmed))
+        return Poly1d(np.convolve(self._untrimmed, _lifted(other)._untrimmed))
 
     # To NumPy's arrays and scalars, a polynomial on their right is the array of its coefficients.
     def __radd__(self, other: Any) -> Any:
         return other + self.coeffs if _is_numpys(other) else self + other
 
     def __rsub__(self, other: Any) -> Any:
-        return other - self.coeffs if _is_numpys(other) else -self + other
+        return other - self.coeffs if _is_numpys(other) else _lifted(other) - self
 
     def __rmul__(self, other: Any) -> Any:
         return other * self.coeffs if _is_numpys(other) else self * other
@@ -241,18 +215,26 @@ class Poly1d(StandIn):
             raise UnsupportedError(
                 "a polynomial with varied values may be divided by a number only"
             )
-        return Poly1d(self.untrimmed / other)
+        return Poly1d(self._untrimmed / other)
 
     def __pow__(self, val: Any) -> Poly1d:
         if int(val) != val or val < 0:
             raise ValueError("the power of a polynomial must be a natural number")
-        power = Poly1d(np.ones(1, self.untrimmed.dtype))
+        power = Poly1d(np.ones(1, self._untrimmed.dtype))
         for _ in range(int(val)):
             power = power * self
         return power
 
-    def __eq__(self, other: Any) -> bool:
-        raise lacking("==")
+    @property
+    def order(self) -> int:
+        return len(self.coeffs) - 1
+
+    def __len__(self) -> int:
+        return self.order
+
+    def __getitem__(self, val: int) -> Array:
+        c = self._untrimmed
+        return c[len(c) - 1 - val] if 0 <= val < len(c) else c.dtype.type(0)
 
     @property
     def roots(self) -> Array:
@@ -274,53 +256,5 @@ def _poly1d_at(self: Any, val: Array) -> Array:
 defines(np.poly1d.__add__, np.poly1d.__radd__)(lambda self, other: _lifted(self) + other)
 defines(np.poly1d.__mul__, np.poly1d.__rmul__)(lambda self, other: _lifted(self) * other)
 defines(np.poly1d.__sub__)(lambda self, other: _lifted(self) - other)
-defines(np.poly1d.__rsub__)(lambda self, other: -_lifted(self) + other)
+defines(np.poly1d.__rsub__)(lambda self, other: _lifted(other) - self)
 defines(np.poly1d.__truediv__)(lambda self, other: _lifted(self) / other)
-
-defines(polynomial.polyadd)(lambda c1, c2: polyadd(np.flip(c1), np.flip(c2))[::-1])
-defines(polynomial.polysub)(lambda c1, c2: polysub(np.flip(c1), np.flip(c2))[::-1])
-defines(polynomial.polymul)(lambda c1, c2: polymul(np.flip(c1), np.flip(c2))[::-1])
-defines(polynomial.polyint)(lambda c, m=1: polyint(np.flip(c), m)[::-1].astype(inexact(c).dtype))
-defines(polynomial.polyroots)(lambda c: np.sort(roots(np.flip(c))))
-
-
-class Series(StandIn):
-    """Stands in for one of the classes of `numpy.polynomial`, whose coefficients are varied."""
-
-    def __init__(self, kind: Any, coef: Array, domain: Array, window: Array) -> None:
-        self.kind, self.coef, self.domain, self.window = kind, coef, domain, window
-
-    def __call__(self, arg: Array) -> Array:
-        return SERIES[self.kind][0](
-            self.window[0] + self.scale() * (arg - self.domain[0]), self.coef
-        )
-
-    def scale(self) -> Array:
-        return (self.window[1] - self.window[0]) / (self.domain[1] - self.domain[0])
-
-    def deriv(self, m: int = 1) -> Series:
-        coef = SERIES[self.kind][1](self.coef, m, self.scale())
-        return Series(self.kind, coef, self.domain, self.window)
-
-
-def _define_class(kind: Any) -> None:
-    @defines(kind)
-    def construct(coef: Array, domain: Array = kind.domain, window: Array = kind.window) -> Series:
-        return Series(kind, np.array(coef), np.array(domain), np.array(window))
-
-
-@defines(polynomial.Polynomial.__call__)
-def _series_at(self: Any, arg: Array) -> Array:
-    return Series(type(self), self.coef, self.domain, self.window)(arg)
-
-
-SERIES = {
-    polynomial.Polynomial: (polynomial.polyval, polynomial.polyder),
-    chebyshev.Chebyshev: (chebyshev.chebval, chebyshev.chebder),
-    legendre.Legendre: (legendre.legval, legendre.legder),
-    laguerre.Laguerre: (laguerre.lagval, laguerre.lagder),
-    hermite.Hermite: (hermite.hermval, hermite.hermder),
-    hermite_e.HermiteE: (hermite_e.hermeval, hermite_e.hermeder),
-}
-for series_class in SERIES:
-    _define_class(series_class)

@@ -9,6 +9,7 @@ import numpy as np
 from adcompiler.library.elementwise import stored
 from adcompiler.library.shapes import with_rank
 from adcompiler.rules.axes import Array, axes_of, conjugated, count_of, entries_of
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -36,6 +37,9 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 @defines(np.dot)
 def dot(a: Array, b: Array, out: Array = None) -> Array:
     a, b = np.asarray(a), np.asarray(b)
+    supported(out is None or out.dtype == np.result_type(a, b), "`out` must have the right dtype")
+    supported(out is None or 0 < a.ndim <= 2 and 0 < b.ndim <= 2, "`out` is for matrices only")
+    require(out is None or out.shape == a.shape[:-1] + b.shape[1:], "`out` has another shape")
     if a.ndim == 0 or b.ndim == 0:
         return stored(a * b, out)
     if a.ndim <= 2 and b.ndim <= 2:
@@ -59,14 +63,16 @@ def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     a, b = np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError("the vectors differ in length")
-    return np.sum(conjugated(a) * b, axis=-1)
+    return np.sum(conjugated(a) * b, axis=-1).astype(np.result_type(a, b))
 
 
 def matvec(x1: Array, x2: Array) -> Array:
+    require(np.ndim(x1) > 1 and np.ndim(x2) > 0, "an operand has too few dimensions")
     return (np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0]
 
 
 def vecmat(x1: Array, x2: Array) -> Array:
+    require(np.ndim(x1) > 0 and np.ndim(x2) > 1, "an operand has too few dimensions")
     return (conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :]
 
 
@@ -75,9 +81,15 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
     defines(np.vecmat)(vecmat)
 
 
-@defines(np.outer, np.linalg.outer)
+@defines(np.outer)
 def outer(a: Array, b: Array) -> Array:
     return entries_of(a)[:, None] * entries_of(b)
+
+
+@defines(np.linalg.outer)
+def _outer_of_vectors(x1: Array, x2: Array) -> Array:
+    require(np.ndim(x1) == 1 and np.ndim(x2) == 1, "both arguments must be vectors")
+    return outer(x1, x2)
 
 
 @defines(np.kron)
@@ -144,6 +156,11 @@ def _tensordot(x1: Array, x2: Array, *, axes: Any = 2) -> Array:
 
 @defines(np.linalg.multi_dot)
 def multi_dot(arrays: Any) -> Array:
+    require(len(arrays) > 1, "there must be two arrays or more")
+    for k in range(len(arrays) if len(arrays) > 2 else 0):
+        is_end = k == 0 or k == len(arrays) - 1
+        if np.ndim(arrays[k]) != 2 and not (is_end and np.ndim(arrays[k]) == 1):
+            raise np.linalg.LinAlgError("all but the first and the last must be matrices")
     result = arrays[0]
     for factor in arrays[1:]:
         result = dot(result, factor)

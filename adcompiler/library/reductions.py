@@ -22,6 +22,7 @@ from adcompiler.rules.axes import (
     squared_size,
 )
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.reductions import scatter_add
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
@@ -33,9 +34,22 @@ def root(square: Array) -> Array:
     return np.where(zero, 0.0, np.sqrt(np.where(zero, 1.0, square)))[()]
 
 
-def _masked(a: Array, dtype: Any, where: Array, neutral: float) -> Array:
+def length_of(a: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The root of a sum of squares, scaled so that those neither overflow nor vanish."""
+    a = inexact(a)
+    unit = constant(np.sum(np.abs(a) * 2.0**-40, axis=axis, keepdims=True)) * 2.0**30
+    unit = np.where((unit > 0) & (unit < np.inf), unit, 1.0)
+    length = root(np.sum(squared_size(a / unit), axis=axis, keepdims=True)) * unit
+    return length if keepdims else np.squeeze(length, axes_of(axis, a.ndim))[()]
+
+
+def _masked(a: Array, dtype: Any, where: Array, neutral: Any) -> Array:
     a = np.asarray(a, dtype=dtype)
-    return a if where is True else np.where(where, a, neutral)
+    if where is True:
+        return a
+    chosen = np.where(where, a, a.dtype.type(neutral))
+    require(chosen.shape == a.shape, "`where` does not fit the array")
+    return chosen
 
 
 @defines(np.sum)
@@ -49,7 +63,8 @@ def total(
     where: Array = True,
 ) -> Array:
     result = np.sum(_masked(a, dtype, where, 0), axis=axis, keepdims=keepdims)
-    return result if initial is None else result + initial
+    result = result if initial is None else result + result.dtype.type(initial)
+    return result if dtype is None else result.astype(dtype)
 
 
 def _define_extreme(functions: tuple[Any, Any], of_two: Any, worst: float) -> None:
@@ -68,8 +83,9 @@ def _define_extreme(functions: tuple[Any, Any], of_two: Any, worst: float) -> No
             raise ValueError("an extreme with `where` needs `initial`")
         if initial is not None and np.size(a) == 0:
             raise UnsupportedError("an extreme of no entries needs a constant `initial`")
-        best = of_all(_masked(a, None, where, worst), axis=axis, keepdims=keepdims)
-        return best if initial is None else of_two(best, initial)
+        neutral = worst if np.asarray(a).dtype.kind == "f" else initial
+        best = of_all(_masked(a, None, where, neutral), axis=axis, keepdims=keepdims)
+        return best if initial is None else of_two(best, best.dtype.type(initial))
 
 
 _define_extreme((np.max, np.amax), np.maximum, -np.inf)
@@ -94,8 +110,8 @@ def _count(a: Array, axis: Axes, keepdims: bool, where: Array) -> Any:
 
 
 def _to_average(a: Array, dtype: Any) -> Array:
-    if dtype is not None and np.dtype(dtype).kind not in "fc":
-        raise UnsupportedError("a mean or a variance needs a floating `dtype`")
+    is_alike = dtype is None or np.dtype(dtype).kind == inexact(a).dtype.kind
+    supported(is_alike, "a mean or a variance needs a `dtype` of the kind that its data has")
     return inexact(np.asarray(a, dtype=dtype))
 
 
@@ -208,23 +224,41 @@ def nanstd(a: Array, axis: Axes = None, *, ddof: Any = 0, keepdims: bool = False
 
 @defines(np.nanmax)
 def nanmax(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    if np.asarray(a).dtype.kind not in "fc":
+        return np.max(a, axis=axis, keepdims=keepdims)
     best = np.max(_nan_as(a, -np.inf), axis=axis, keepdims=keepdims)
     return np.where(np.all(np.isnan(a), axis=axis, keepdims=keepdims), np.nan, best)[()]
 
 
 @defines(np.nanmin)
 def nanmin(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    if np.asarray(a).dtype.kind not in "fc":
+        return np.min(a, axis=axis, keepdims=keepdims)
     return -nanmax(np.negative(a), axis, keepdims=keepdims)
+
+
+def _define_place_of_extreme(function: Any, plain: Any, worst: float) -> None:
+    @defines(function)
+    def place(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        require(not np.any(np.all(np.isnan(a), axis=axis)), "All-NaN slice encountered")
+        known = _nan_as(a, worst) if np.asarray(a).dtype.kind in "fc" else a
+        return plain(known, axis, keepdims=keepdims)
+
+
+_define_place_of_extreme(np.nanargmax, np.argmax, -np.inf)
+_define_place_of_extreme(np.nanargmin, np.argmin, np.inf)
 
 
 @defines(np.cumulative_sum)
 def cumulative_sum(x: Array, *, axis: int | None = None, include_initial: bool = False) -> Array:
+    require(axis is not None or np.ndim(x) < 2, "an array of several axes needs `axis`")
     sums = np.cumsum(x, axis)
     return np.insert(sums, 0, 0, axis) if include_initial else sums
 
 
 @defines(np.cumulative_prod)
 def cumulative_prod(x: Array, *, axis: int | None = None, include_initial: bool = False) -> Array:
+    require(axis is not None or np.ndim(x) < 2, "an array of several axes needs `axis`")
     products = np.cumprod(x, axis)
     return np.insert(products, 0, 1, axis) if include_initial else products
 
@@ -232,6 +266,7 @@ def cumulative_prod(x: Array, *, axis: int | None = None, include_initial: bool 
 @defines(np.bincount)
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
     places = np.asarray(x)
+    require(places.dtype.kind in "iub" and places.ndim == 1, "x must be a vector of integers")
     if weights is None:
         return scatter_add(np.ones(len(places)), places, minlength).astype(np.int64)
     return scatter_add(np.asarray(weights, dtype=np.float64), places, minlength)
@@ -239,15 +274,15 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
 
 @loop_form(scatter_add)
 def _scatter_add(values: Array, places: Array, length: int) -> Array:
-    if len(values) != len(places):
-        raise ValueError("the weights and the list must have the same length")
+    supported(len(values) == len(places), "the weights and the list must have the same length")
+    require(length >= 0, "`minlength` may not be negative")
     for i in range(len(places)):
         if places[i] < 0:
             raise ValueError("the list may not have negative entries")
         length = max(length, int(places[i]) + 1)
     sums = np.zeros(length)
     for i in range(len(places)):
-        sums[places[i]] += values[i]
+        sums[int(places[i])] += values[i]
     return sums
 
 
@@ -285,9 +320,20 @@ def _prod(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return kept(result, axis, np.ndim(a)) if keepdims else result[()]
 
 
+def shift_for(logs: Array, axis: Axes) -> Array:
+    """What to subtract from `logs`, so that the largest exponential is one."""
+    top = constant(np.max(logs, axis=axis, keepdims=True, initial=-np.inf))
+    return np.where(np.isfinite(top), top, 0.0)
+
+
+def flat_log(x: Array) -> Array:
+    """`log`, with no slope at zero: what is impossible stays so when its logarithms move."""
+    return np.where(x == 0, -np.inf, np.log(np.where(x == 0, 1.0, x)))[()]
+
+
 def log_of_sum(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """`log(sum(exp(a)))`, shifted so that it does not overflow."""
-    top = constant(np.max(a, axis=axis, keepdims=True))
-    top = np.where(np.isfinite(top), top, 0.0)
+    a = inexact(a)
+    top = shift_for(a, axis)
     sums = np.sum(np.exp(a - top), axis=axis, keepdims=keepdims)
-    return np.log(sums) + (top if keepdims else np.squeeze(top, axes_of(axis, top.ndim)))
+    return flat_log(sums) + (top if keepdims else np.squeeze(top, axes_of(axis, top.ndim)))

@@ -19,6 +19,7 @@ from adcompiler.rules.axes import (
     spread,
     transposed,
 )
+from adcompiler.rules.limits import certainly_typed, require, supported
 from adcompiler.rules.registry import array_form, defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -39,9 +40,17 @@ def matrix_transpose(x: Array) -> Array:
 def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
     ndim = np.ndim(a)
     old, new = axes_of(source, ndim), axes_of(destination, ndim)
+    require(len(old) == len(new), "there must be one destination for each axis")
     rest = tuple(k for k in range(ndim) if k not in old)
     moved, places = old + rest, new + tuple(k for k in range(ndim) if k not in new)
     return np.transpose(a, tuple(moved[places.index(k)] for k in range(ndim)))
+
+
+@defines(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    axis, start = axis_of(axis, a.ndim), start + a.ndim if start < 0 else start
+    require(0 <= start <= a.ndim, "`start` is out of bounds")
+    return moveaxis(a, axis, start - 1 if axis < start else start)
 
 
 @defines(np.expand_dims)
@@ -110,6 +119,7 @@ def fliplr(m: Array) -> Array:
 
 @defines(np.rot90)
 def rot90(m: Array, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
+    require(len(axes_of(axes, np.ndim(m))) == 2, "there must be two axes")
     if k % 2 == 0:
         return flip(m, axes if k % 4 == 2 else ())
     return swapaxes(flip(m, axes[1] if k % 4 == 1 else axes[0]), axes[0], axes[1])
@@ -120,12 +130,13 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     a = np.asarray(a)
     if axis is None:
         return roll(entries_of(a), shift, 0).reshape(a.shape)
-    shifts, axes = as_tuple(shift), axes_of(axis, a.ndim)
+    shifts, axes = as_tuple(shift), tuple(axis_of(k, a.ndim) for k in as_tuple(axis))
+    supported(len(shifts) > 0 and len(axes) > 0, "there must be an axis to shift")
     if len(shifts) != len(axes) and len(shifts) != 1 and len(axes) != 1:
         raise ValueError("shift and axis must have the same length")
     for turn in range(max(len(shifts), len(axes))):
         k = axes[turn % len(axes)]
-        cut = -shifts[turn % len(shifts)] % max(a.shape[k], 1)
+        cut = -int(shifts[turn % len(shifts)]) % max(a.shape[k], 1)
         a = np.concatenate((a[along(k, slice(cut, None))], a[along(k, slice(0, cut))]), axis=k)
     return a
 
@@ -172,6 +183,7 @@ def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
         return take(entries_of(a), indices, 0, mode=mode)
     a, indices = np.asarray(a), np.asarray(indices).astype(np.int64)
     axis = axis_of(axis, a.ndim)
+    require(mode in ("raise", "wrap", "clip"), "the mode must be 'raise', 'wrap' or 'clip'")
     if mode == "wrap":
         indices = indices % a.shape[axis]
     elif mode == "clip":
@@ -190,7 +202,9 @@ def _paired_with(a: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 
 @defines(np.take_along_axis)
 def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
-    return entries_of(arr)[indices] if axis is None else arr[_paired_with(arr, indices, axis)]
+    if axis is None:
+        return take_along_axis(entries_of(arr), indices, 0)
+    return arr[_paired_with(arr, indices, axis)]
 
 
 @defines(np.put_along_axis, once=True)
@@ -212,12 +226,23 @@ def place(arr: Array, mask: Array, vals: Array) -> None:
 
 @defines(np.select)
 def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
-    if len(condlist) != len(choicelist):
-        raise ValueError("there must be as many choices as conditions")
+    require(len(condlist) == len(choicelist) > 0, "there must be one choice for each condition")
     result = default
     for k in range(len(condlist) - 1, -1, -1):
+        require(np.asarray(condlist[k]).dtype.kind == "b", "a condition must be boolean")
         result = np.where(condlist[k], choicelist[k], result)
     return result
+
+
+@defines(np.choose)
+def choose(a: Array, choices: Any) -> Array:
+    a = np.asarray(a)
+    require(a.dtype.kind in "iub", "the choices must be made by integers")
+    require(not np.any((a < 0) | (a >= len(choices))), "invalid entry in choice array")
+    result = np.where(a == 0, choices[0], choices[0])
+    for k in range(1, len(choices)):
+        result = np.where(a == k, choices[k], result)
+    return result[()]
 
 
 @defines(np.diagonal)
@@ -229,6 +254,11 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
     count, start = max(min(height - row, width - column), 0), row * width + column
     flat = a.reshape(a.shape[:-2] + (height * width,))
     return flat[..., start : start + count * (width + 1) : width + 1]
+
+
+@defines(np.linalg.diagonal)
+def _diagonal_of_last_axes(x: Array, *, offset: int = 0) -> Array:
+    return diagonal(x, offset, -2, -1)
 
 
 @defines(np.diag)
@@ -255,6 +285,8 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
         raise UnsupportedError("`fill_diagonal` is supported only with wrap=False")
     if a.ndim < 2:
         raise ValueError("the array must have at least two dimensions")
+    for length in a.shape:
+        require(a.ndim == 2 or length == len(a), "all dimensions must be of equal length")
     steps = np.arange(min(a.shape[0], a.shape[1]))
     a[(steps,) * a.ndim] = val if np.ndim(val) == 0 else entries_of(val)[steps % np.size(val)]
 
@@ -277,6 +309,7 @@ def triu(m: Array, k: int = 0) -> Array:
 def trim_zeros(filt: Array, trim: str = "fb") -> Array:
     if np.ndim(filt) != 1:
         raise UnsupportedError("`trim_zeros` is supported only for vectors")
+    supported(trim.lower() in ("f", "b", "fb", "bf"), "`trim` must be 'f', 'b' or 'fb'")
     places = np.flatnonzero(filt)
     if len(places) == 0:
         return filt[:0]
@@ -284,12 +317,19 @@ def trim_zeros(filt: Array, trim: str = "fb") -> Array:
     return filt[start : places[-1] + 1 if "b" in trim.lower() else len(filt)]
 
 
+def _as_given(result: Array) -> Array:
+    """The first result decides the dtype, and typed code holds "an int or a float" as a float."""
+    if np.isscalar(result):
+        certainly_typed(result)
+    return np.asarray(result)
+
+
 @defines(np.apply_along_axis)
 def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
     axis = axis_of(axis, np.ndim(arr))
     lines = np.moveaxis(arr, axis, -1)
     outer = lines.shape[:-1]
-    parts = [np.asarray(func1d(v, *args, **kwargs)) for v in lines.reshape(count_of(outer), -1)]
+    parts = [_as_given(func1d(v, *args, **kwargs)) for v in lines.reshape(count_of(outer), -1)]
     result = np.stack(parts).astype(parts[0].dtype).reshape(outer + parts[0].shape)
     inner = range(parts[0].ndim)
     return np.moveaxis(result, [len(outer) + k for k in inner], [axis + k for k in inner])
@@ -297,7 +337,7 @@ def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: A
 
 @defines(np.apply_over_axes)
 def apply_over_axes(func: Any, a: Array, axes: Axes) -> Array:
-    for axis in axes_of(axes, np.ndim(a)):
+    for axis in tuple(axis_of(k, np.ndim(a)) for k in as_tuple(axes)):
         result = func(a, axis)
         a = result if np.ndim(result) == np.ndim(a) else expand_dims(result, axis)
     return a
@@ -323,6 +363,8 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Axes = None) -> Array
 @defines(np.resize)
 def resize(a: Array, new_shape: Any) -> Array:
     flat, shape = entries_of(a), as_tuple(new_shape)
+    for length in shape:
+        require(length >= 0, "a length may not be negative")
     if len(flat) == 0:
         return np.zeros(shape, flat.dtype)
     return flat[np.arange(count_of(shape)) % len(flat)].reshape(shape)

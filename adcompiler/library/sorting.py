@@ -8,14 +8,21 @@ import numpy as np
 
 from adcompiler.rules.axes import Array, Axes, as_rows, axes_of, entries_of, gathered, inexact, kept
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 
+def _check_kind(kind: Any, stable: Any) -> None:
+    known = None, "quicksort", "mergesort", "heapsort", "stable"
+    supported(kind in known and (kind is None or stable is None), "this kind of sort is unknown")
+
+
 @defines(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """Every kind of sort gives the same values, so the stable one serves for all."""
+    _check_kind(kind, stable)
     a = np.asarray(a)
     return np.take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
@@ -72,7 +79,10 @@ def setdiff1d(ar1: Array, ar2: Array) -> Array:
 
 
 def _quantiles(a: Array, q: Array, axis: Axes, method: str, keepdims: bool, skip_nan: bool) -> Any:
+    picks = method in ("lower", "higher", "nearest")
+    supported(not picks or np.asarray(a).dtype.kind == "f", "this method needs floats")
     a, q = inexact(a), np.asarray(q)
+    supported(a.size > 0 and a.dtype.kind == "f" and q.ndim < 2, "there must be real entries")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantiles must lie between 0 and 1")
     ranked = sort(gathered(a, axis))
@@ -128,7 +138,7 @@ def median(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
 
 @defines(np.nanmedian)
 def nanmedian(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return np.nanquantile(a, 0.5, axis, keepdims=keepdims)
+    return _quantiles(a, 0.5, axis, "midpoint", keepdims, True)[()]
 
 
 def _precedes(x: Any, y: Any) -> bool:
@@ -167,6 +177,7 @@ _define_place_of_extreme(np.argmin, largest=False)
 @loop_form(np.argsort)
 def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """A merge sort, from the bottom up."""
+    _check_kind(kind, stable)
     if axis is None:
         return _argsort(entries_of(a), 0, kind, stable=stable)
     lines = np.swapaxes(orderable(a), axis, -1)
@@ -223,8 +234,8 @@ def _searchsorted(a: Array, v: Array, side: str = "left") -> Array:
 
 @loop_form(np.digitize)
 def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
-    if np.any(np.diff(bins) < 0):
-        raise UnsupportedError("native code needs bins that increase")
+    bins = np.asarray(bins)
+    supported(np.all(bins[1:] >= bins[:-1]), "native code needs bins that increase")
     return np.searchsorted(bins, x, "left") if right else np.searchsorted(bins, x, "right")
 
 
@@ -250,7 +261,8 @@ def unravel_index(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
     rest = np.asarray(indices)
     places: tuple[Array, ...] = ()
     for length in shape[::-1]:
-        places, rest = (rest % length, *places), rest // length
+        require(length > 0 or rest.size == 0, "an index is out of bounds for that shape")
+        places, rest = (rest % max(length, 1), *places), rest // max(length, 1)
     if np.any(rest != 0):
         raise ValueError("an index is out of bounds for that shape")
     return places
@@ -263,7 +275,7 @@ def argwhere(a: Array) -> Array:
 
 @defines(np.sort_complex)
 def sort_complex(a: Array) -> Array:
-    return sort(a) + 0j
+    return sort(a).astype(np.asarray(a).dtype if np.iscomplexobj(a) else np.complex128)
 
 
 @defines(np.intersect1d)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, adjoint, inexact
+from adcompiler.library.stand_ins import valued_as
+from adcompiler.rules.axes import Array, adjoint, as_tuple, inexact
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.registry import defines
 
 
@@ -15,7 +17,15 @@ def _variables(m: Array, rowvar: bool) -> Array:
     m = inexact(m) + np.float64(0.0)
     if m.ndim > 2:
         raise ValueError("the data has more than two dimensions")
+    if m.ndim == 2 and not rowvar:  # NumPy's versions disagree on this
+        supported(len(m) != 1, "with rowvar=False there must be several rows")
     return m.T if m.ndim == 2 and not rowvar else np.atleast_2d(m)
+
+
+def _weights(given: Array, x: Array) -> Array:
+    w = np.asarray(given, np.float64)
+    require(w.shape == x.shape[1:] and not np.any(w < 0), "the weights do not suit the data")
+    return w
 
 
 @defines(np.cov)
@@ -31,12 +41,17 @@ def cov(
     x = _variables(m, rowvar)
     if y is not None:
         x = np.concatenate((x, _variables(y, rowvar)))
-    reliability = 1.0 if aweights is None else np.asarray(aweights)
-    w = (np.ones(x.shape[1]) if fweights is None else np.asarray(fweights)) * reliability
+    reliability = 1.0 if aweights is None else _weights(aweights, x)
+    counts = np.ones(x.shape[1]) if fweights is None else _weights(fweights, x)
+    require(fweights is None or np.all(counts == np.rint(counts)), "fweights must be integers")
+    w = counts * reliability
     total = np.sum(w)
     lost = (0 if bias else 1) if ddof is None else ddof
+    require(lost == int(lost), "ddof must be an integer")
+    supported(total != 0 and len(x) > 0, "there must be observations")
     centred = x - np.sum(x * w, axis=1, keepdims=True) / total
-    result = (centred * w) @ adjoint(centred) / (total - lost * np.sum(w * reliability) / total)
+    freedom = total - lost * np.sum(w * (reliability / total))
+    result = (centred * w) @ adjoint(centred) / np.maximum(freedom, 0.0)
     if y is None and (np.ndim(m) == 1 or len(result) == 1):
         return result[0, 0]
     return result
@@ -48,7 +63,12 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
     if np.ndim(c) == 0:
         return c / c
     deviations = np.sqrt(np.real(np.diagonal(c)))
-    return c / deviations[:, None] / deviations
+    r = c / deviations[:, None] / deviations
+    fixed = constant(r)
+    held = np.clip(np.real(fixed), -1.0, 1.0)  # as NumPy does, since rounding may pass those
+    if np.iscomplexobj(r):
+        held = held + 1j * np.clip(np.imag(fixed), -1.0, 1.0)
+    return np.where(np.isfinite(r), valued_as(held, r), held)
 
 
 def _edges(a: Array, bins: Any, limits: Any) -> Array:
@@ -64,6 +84,7 @@ def _edges(a: Array, bins: Any, limits: Any) -> Array:
 def histogram(
     a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
 ) -> tuple[Array, Array]:
+    recorded_only()
     a = np.ravel(a)
     edges = _edges(a, bins, range)
     edges = edges if np.ndim(bins) == 1 else edges.astype(inexact(a).dtype)
@@ -85,6 +106,7 @@ def histogram2d(
     density: Any = None,
     weights: Array = None,
 ) -> tuple[Array, Array, Array]:
+    recorded_only()
     x, y = np.asarray(x), np.asarray(y)
     is_pair = isinstance(bins, (tuple, list, np.ndarray)) and len(bins) == 2
     bins = bins if is_pair else (bins, bins)
@@ -103,13 +125,16 @@ def histogram2d(
 def _draws(sample: Any, size: Any, *parameters: Array) -> Array:
     """Standard draws, as many as NumPy takes for such parameters."""
     shape = np.broadcast_shapes(*[np.shape(p) for p in parameters])
+    if size is not None:
+        fits = np.broadcast_shapes(shape, as_tuple(size)) == as_tuple(size)
+        require(fits, "the size is not compatible with the parameters")
     return sample(size=shape if size is None and shape else size)
 
 
 def _checked(scale: Array) -> Array:
     if np.any(np.less(scale, 0)):
         raise ValueError("scale < 0")
-    return scale
+    return np.asarray(scale, np.float64)
 
 
 def normal(rng: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
@@ -137,7 +162,11 @@ def exponential(rng: Any, scale: Array = 1.0, size: Any = None) -> Array:
 
 
 def uniform(rng: Any, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
-    return np.add(low, np.subtract(high, low) * _draws(rng.uniform, size, low, high))
+    span = np.asarray(high, np.float64) - np.asarray(low, np.float64)
+    if not np.all(np.isfinite(span)):
+        raise OverflowError("Range exceeds valid bounds")
+    require(not isinstance(rng, np.random.Generator) or not np.any(span < 0), "high - low < 0")
+    return np.add(low, span * _draws(rng.uniform, size, low, high))
 
 
 def _define_draw(draw: Any) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from adcompiler.library.joining import source_of
-from adcompiler.rules.axes import Array, along, spread
-from adcompiler.runtime.errors import UnsupportedError
+from adcompiler.rules.axes import Array, along, entries_of, spread
+from adcompiler.rules.limits import supported
 
 # `scipy.ndimage` and `np.pad` have different names for the same ways to extend an array.
 PAD_MODES = {
@@ -25,9 +26,9 @@ PAD_MODES = {
 
 def extended(a: Array, axis: int, before: int, after: int, mode: str, cval: Any) -> Array:
     """`a` continued past both ends of `axis`, in one of the modes of `scipy.ndimage`."""
-    if not isinstance(mode, str):
-        raise UnsupportedError("all axes must have the same mode")
+    supported(isinstance(mode, str) and mode in PAD_MODES, "all axes must have one known mode")
     n = a.shape[axis]
+    supported(n > 0, "an empty axis cannot be extended")
     places = np.arange(-before, n + after)
     wide = a[along(axis, source_of(places, n, PAD_MODES[mode]))]
     if mode in ("constant", "grid-constant"):
@@ -44,10 +45,11 @@ def windows(a: Array, shape: tuple[int, ...], tap: int) -> Array:
     return a[index]
 
 
-def correlated(a: Array, weights: Array) -> Array:
+def correlated(a: Array, weights: Array, product: Any = operator.mul) -> Array:
     """The weighted sum of every window that fits in `a`."""
-    flat = weights.ravel()
-    total = flat[0] * windows(a, weights.shape, 0)
+    flat = entries_of(weights)
+    supported(len(flat) > 0, "there must be weights")
+    total = product(flat[0], windows(a, weights.shape, 0))
     for tap in range(1, len(flat)):
-        total = total + flat[tap] * windows(a, weights.shape, tap)
+        total = total + product(flat[tap], windows(a, weights.shape, tap))
     return total

@@ -25,7 +25,11 @@ def as_tuple(items: Any) -> tuple[Any, ...]:
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
-    return tuple(axis_of(k, ndim) for k in as_tuple(axis))
+    axes = tuple(axis_of(k, ndim) for k in as_tuple(axis))
+    for k in range(len(axes)):
+        if axes.index(axes[k]) != k:
+            raise ValueError("an axis is repeated")
+    return axes
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -85,6 +89,11 @@ def inexact(a: Array) -> Array:
     """`a` as an array of floating or complex numbers."""
     a = np.asarray(a)
     return np.asarray(a, dtype=np.result_type(a, 1.0))
+
+
+def floating(x: Array) -> Array:
+    """As `inexact`, but a scalar stays one: a Python float must not widen float32."""
+    return x * 1.0 if np.isscalar(x) else inexact(x)
 
 
 def countable(a: Array) -> Array:

@@ -62,6 +62,10 @@ def _arccosine_slope(out: Any, x: Any) -> Any:
     return -1.0 / (np.sin(out) if np.iscomplexobj(x) else np.sqrt(1.0 - x * x))
 
 
+def _over_square(side: Any, length: Any) -> Any:
+    return times(side / length, 1.0 / length)  # zero if the side has overflowed
+
+
 elementwise((math.sin, np.sin), lambda out, x: np.cos(x))
 elementwise((math.cos, np.cos), lambda out, x: -np.sin(x))
 elementwise((math.tan, np.tan), lambda out, x: 1.0 + out * out)
@@ -70,8 +74,8 @@ elementwise((math.acos, np.arccos), _arccosine_slope, singular=True)
 elementwise((math.atan, np.arctan), lambda out, x: 1.0 / (1.0 + x * x))
 elementwise(
     (math.atan2, np.arctan2),
-    lambda out, y, x: x / np.hypot(x, y) / np.hypot(x, y),
-    lambda out, y, x: -y / np.hypot(x, y) / np.hypot(x, y),
+    lambda out, y, x: _over_square(x, np.hypot(x, y)),
+    lambda out, y, x: -_over_square(y, np.hypot(x, y)),
     singular=True,
 )
 elementwise((math.sinh, np.sinh), lambda out, x: np.cosh(x))

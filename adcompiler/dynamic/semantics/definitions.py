@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import inspect
 import operator
 from typing import Any
 
@@ -23,7 +22,7 @@ from adcompiler.dynamic.record.tape import current, overlaps, root_of, suspended
 from adcompiler.dynamic.semantics import calls, library, opaque, values
 from adcompiler.library.stand_ins import METHODS, OPERATORS, StandIn, Twinned
 from adcompiler.rules import registry
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import NonDifferentiableError, Obstacle, UnsupportedError
 
 ANOTHER_WAY = "write it another way, or give a function around it a rule with `pullback_of`."
@@ -157,7 +156,7 @@ def _spared(definition: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @functools.cache
 def _overwriting(definition: Any) -> tuple[int, ...]:
-    names = inspect.signature(definition).parameters
+    names = versions.signature(definition).parameters
     return tuple(k for k, name in enumerate(names) if name.startswith("overwrite"))
 
 
@@ -250,7 +249,7 @@ def _unknown(fn: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
 def _are_defaults(fn: Any, options: dict[str, Any]) -> bool:
     """Whether the options only spell out what the real function does anyway."""
     try:
-        parameters = inspect.signature(fn).parameters
+        parameters = versions.signature(fn).parameters
     except (TypeError, ValueError):
         return False
     defaults = [parameters[key].default if key in parameters else ... for key in options]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import attributes, calls, containers, iteration, subscripts
+from adcompiler.frontend.evaluate.ordering import order_is_unknown
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.state.machine import INTRINSICS, Machine, Unhandled, intrinsic
@@ -28,6 +29,7 @@ from adcompiler.ir.builder import fresh_layout, known
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported, shape_of
 from adcompiler.rules import registry
+from adcompiler.rules.limits import certainly_typed, recorded_only, require, supported
 
 F64, I64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -56,7 +58,31 @@ def size(m: Machine, value: Atom) -> Atom:
 
 def assume_unwritten(m: Machine, *arrays: Var) -> None:
     """From here on a copy stands for what may be a view, so nothing may write to either."""
-    m.b.effect("unwritten", arrays)
+    if not m.is_building_a_rule:  # which writes to nothing
+        m.b.effect("unwritten", arrays)
+
+
+@intrinsic(require)
+def _require(m: Machine, holds: Value, message: Value) -> None:
+    m.check(calls.call(m, bool, [holds]), ValueError, message)
+
+
+@intrinsic(supported)
+def _supported(m: Machine, holds: Value, message: Value) -> None:
+    text = message if isinstance(message, str) else "this case is not supported"
+    m.check(calls.call(m, bool, [holds]), NotImplementedError, text)
+
+
+@intrinsic(recorded_only)
+def _recorded_only(m: Machine) -> None:
+    m.refuse("this call to a library function")
+
+
+@intrinsic(certainly_typed)
+def _certainly_typed(m: Machine, number: Value) -> None:
+    if isinstance(number, Var) and number.type.origin != "numpy":
+        if (made := m.b.definitions.get(number)) is None or made.blocks:
+            m.refuse("a number whose class differs from path to path")
 
 
 def operand(m: Machine, value: Value) -> Atom:
@@ -196,6 +222,8 @@ def contiguous(m: Machine, a: Value, dtype: Value = None) -> Var:
     if not a.type.shape:
         return subscripts.load(m, a, None)
     if a.type.layout == "contiguous":
+        if order_is_unknown(m, a):
+            assume_unwritten(m, a)
         return a
     assume_unwritten(m, a, result := m.b.copy(a))
     return result
@@ -295,8 +323,10 @@ def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: 
         m.check(m.b.map(operator.ge, length, 0), NotImplementedError, "a length is negative")
     fits = m.b.map(operator.eq, m.b.product(*dims), size(m, a))
     m.check(fits, ValueError, "the new shape does not fit")
-    if a.type.layout != "contiguous":
-        a = contiguous(m, a) if must_alias else m.b.copy(a)
+    if must_alias and (len(a.type.shape) > 1 or a.type.layout != "contiguous"):
+        a = contiguous(m, a) if a.type.shape else a
+    elif a.type.layout != "contiguous":
+        a = m.b.copy(a)
     return m.b.reshape(a, dims)
 
 
@@ -304,7 +334,7 @@ def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: 
 def ravel(m: Machine, a: Value, order: Value = "C", must_alias: bool = True) -> Var:
     a = as_array(m, a)
     if len(a.type.shape) == 1 and (a.type.layout == "contiguous" or not must_alias):
-        return a
+        return contiguous(m, a) if must_alias else a
     return reshape(m, a, size(m, a), order, must_alias)
 
 

@@ -315,35 +315,6 @@ def _unwritten(part: Any) -> Any:
     return part if np.isscalar(part) else np.broadcast_to(part, part.shape)
 
 
-class Spline(Model):
-    """One of SciPy's piecewise polynomials that was built outside the function."""
-
-    def __call__(self, x: Any, nu: int = 0) -> Any:
-        pieces = self._make(self._c, self._x, self._extrapolate, self._axis)
-        return pieces(np.asarray(x, np.float64), nu)
-
-
-class Curve(Model):
-    """An `interp1d` that was built outside the function."""
-
-    def __call__(self, x: Any) -> Any:
-        (c, breaks, is_strict, ends), x = self._parts, np.asarray(x, np.float64)
-        y = self._make(c, breaks, True, 0)(x, 0)
-        if is_strict and np.any((x < breaks[0]) | (x > breaks[-1])):
-            raise ValueError("a value is outside the range of the table")
-        if ends and not is_strict:
-            y = np.where(x < breaks[0], ends[0], np.where(x > breaks[-1], ends[1], y))
-        return np.asarray(y)
-
-
-class Grid(Model):
-    """A `RegularGridInterpolator` that was built outside the function."""
-
-    def __call__(self, xi: Any) -> Any:
-        options = self._method, self._bounds_error, self._fill_value
-        return self._interpn(self._grid, self._values, xi, *options)
-
-
 class Sparse(Model):
     """A sparse matrix that was built outside the function, by its rows."""
 

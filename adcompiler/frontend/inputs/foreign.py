@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,10 @@ from adcompiler.runtime import memory, trees
 if TYPE_CHECKING:
     from adcompiler.frontend.inputs.reading import Inputs, Path
 
-SPLINES = "PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator".split()
+INTERPOLANTS = """
+    PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator BSpline interp1d
+    UnivariateSpline InterpolatedUnivariateSpline LSQUnivariateSpline RegularGridInterpolator
+""".split()
 SPARSE = [f"{kind}_{cls}" for kind in ("csr", "csc", "coo", "dia") for cls in ("matrix", "array")]
 
 
@@ -31,9 +33,6 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
         loaded = inputs.load(f"{local}{way}", sample, path.apart(name))
         inputs.unwritten.append((loaded, None, None))
         return loaded
-
-    def parts(*names: str) -> dict[str, Value]:
-        return {f"_{name}": part(name, f".{name}", getattr(value, name)) for name in names}
 
     def model(cls: type, fields: dict[str, Value]) -> Ref:
         if next(trees.leaves(value), None) is not None:
@@ -52,28 +51,15 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
             for name in value.dtype.names
         }
         return model(models.Records, {"_columns": Ref(dict, {"items": columns}, age=-1)})
-    if _is_one_of(value, "scipy.interpolate", SPLINES):
-        from adcompiler.library.scipy.interpolate import Piecewise
+    if _is_one_of(value, "scipy.interpolate", INTERPOLANTS):
+        from adcompiler.library.scipy.outside import form_of, parts_of, stand_in_for
 
-        inputs.guard(f"{same_class} and {local}.axis == {int(value.axis)}")
-        fixed = {"_make": Piecewise, "_axis": int(value.axis)}
-        return model(models.Spline, parts("c", "x", "extrapolate") | fixed)
-    if _is_one_of(value, "scipy.interpolate", ["interp1d"]):
-        from adcompiler.library.scipy.interpolate import Piecewise
-
-        inputs.guard(f"{same_class} and {inputs.named(_is_curve)}({local}) == {_is_curve(value)}")
-        if not _is_curve(value):
-            return Poison("an `interp1d` of steps, or of anything but one column of floats")
-        inputs.copied += [f"{local}.x", f"{local}.y"]
-        way = f"{inputs.named(_in_pieces)}({local})"
-        curve = inputs.load(way, _in_pieces(value), path.apart("curve"))
-        inputs.unwritten += [(x, None, None) for x in curve]
-        return model(models.Curve, {"_parts": curve, "_make": Piecewise})
-    if _is_one_of(value, "scipy.interpolate", ["RegularGridInterpolator"]):
-        inputs.guard(same_class)
-        fields = parts("values", "grid", "method", "bounds_error", "fill_value")
-        inputs.unwritten += [(axis, None, None) for axis in fields["_grid"]]
-        return model(models.Grid, fields | {"_interpn": sys.modules["scipy.interpolate"].interpn})
+        form = form_of(value)
+        inputs.guard(f"{same_class} and {inputs.named(form_of)}({local}) == {form!r}")
+        way = f"{inputs.named(parts_of)}({local})"
+        loaded = inputs.load(way, parts_of(value), path.apart("parts"))
+        inputs.unwritten += [(x, None, None) for x in loaded]
+        return stand_in_for(form, loaded, model)
     if not inputs.target.native:
         return None
     if type(value) is memory.Buffer:
@@ -97,23 +83,3 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
 def _by_rows(matrix: Any) -> tuple[Any, ...]:
     rows = matrix.tocsr()
     return rows.data, rows.indices, rows.indptr, int(rows.shape[1])
-
-
-def _is_curve(table: Any) -> bool:
-    is_smooth = table._kind == "linear" or table._kind == "spline" and table._spline.k > 0
-    is_column = table.y.ndim == 1 and table.y.dtype == np.float64 and len(table.y) > 1
-    is_regular = np.isfinite(table.y).all() and (np.diff(table.x) > 0).all()
-    return bool(is_smooth and is_column and is_regular)
-
-
-def _in_pieces(table: Any) -> tuple[Any, ...]:
-    """An `interp1d` as coefficients and breaks, whether it may be left, and its values outside."""
-    breaks = np.asarray(table.x, float)
-    if table._kind == "linear":
-        c = np.array([np.diff(table.y) / np.diff(breaks), table.y[:-1]])
-    else:
-        spline, breaks = table._spline, np.unique(table._spline.t)
-        orders = range(spline.k, -1, -1)
-        c = np.array([spline(breaks[:-1], nu)[:, 0] / math.factorial(nu) for nu in orders])
-    ends = () if table._extrapolate else (table._fill_value_below, table._fill_value_above)
-    return c, breaks, bool(table.bounds_error), tuple(float(np.ravel(end)[0]) for end in ends)

@@ -6,19 +6,18 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from adcompiler.library.elementwise import operand
-from adcompiler.library.scipy.distributions import Discrete, family
+from adcompiler.library.scipy.distributions import Discrete, double, family
 from adcompiler.rules.axes import Array
 
 
 def _log_choose(n: Array, k: Array) -> Array:
-    return sp.gammaln(n + 1.0) - sp.gammaln(k + 1.0) - sp.gammaln(n - k + 1.0)
+    return sp.gammaln(n + 1.0) - (sp.gammaln(k + 1.0) + sp.gammaln(n - k + 1.0))
 
 
 @family(stats.poisson)
 class Poisson(Discrete):
     def __init__(self, mu: Array, loc: Array = 0) -> None:
-        self.mu, self.loc = operand(mu), loc
+        self.mu, self.loc = double(mu), loc
         self.valid = self.mu >= 0
 
     def log_mass(self, k: Array) -> Array:
@@ -34,7 +33,7 @@ class Poisson(Discrete):
 @family(stats.binom)
 class Binomial(Discrete):
     def __init__(self, n: Array, p: Array, loc: Array = 0) -> None:
-        self.high, self.p, self.loc = np.floor(n), operand(p), loc
+        self.high, self.p, self.loc = np.floor(double(n)), double(p), loc
         self.valid = (self.high == n) & (self.high >= 0) & (self.p >= 0) & (self.p <= 1)
 
     def log_mass(self, k: Array) -> Array:
@@ -56,11 +55,12 @@ class Bernoulli(Binomial):
 @family(stats.nbinom)
 class NegativeBinomial(Discrete):
     def __init__(self, n: Array, p: Array, loc: Array = 0) -> None:
-        self.n, self.p, self.loc = operand(n), operand(p), loc
+        self.n, self.p, self.loc = double(n), double(p), loc
         self.valid = (self.n > 0) & (self.p > 0) & (self.p <= 1)
 
     def log_mass(self, k: Array) -> Array:
-        return _log_choose(self.n + k - 1.0, k) + self.n * np.log(self.p) + sp.xlog1py(k, -self.p)
+        count = sp.gammaln(self.n + k) - sp.gammaln(k + 1.0) - sp.gammaln(self.n)
+        return count + self.n * np.log(self.p) + sp.xlog1py(k, -self.p)
 
     def below(self, z: Array) -> Array:
         return sp.betainc(self.n, z + 1.0, self.p)
@@ -74,7 +74,7 @@ class Geometric(Discrete):
     low = 1
 
     def __init__(self, p: Array, loc: Array = 0) -> None:
-        self.p, self.loc = operand(p), loc
+        self.p, self.loc = double(p), loc
         self.valid = (self.p > 0) & (self.p <= 1)
 
     def log_mass(self, k: Array) -> Array:
@@ -84,17 +84,20 @@ class Geometric(Discrete):
         return -np.expm1(sp.xlog1py(z, -self.p))
 
     def above(self, z: Array) -> Array:
-        return (1.0 - self.p) ** z
+        return np.exp(self.log_above(z))
+
+    def log_above(self, z: Array) -> Array:
+        return sp.xlog1py(z, -self.p)
 
 
 @family(stats.betabinom)
 class BetaBinomial(Discrete):
     def __init__(self, n: Array, a: Array, b: Array, loc: Array = 0) -> None:
-        self.high, self.alpha, self.beta, self.loc = np.floor(n), operand(a), operand(b), loc
+        self.high, self.alpha, self.beta, self.loc = np.floor(double(n)), double(a), double(b), loc
         self.valid = (self.high == n) & (self.high >= 0) & (self.alpha > 0) & (self.beta > 0)
 
     def log_mass(self, k: Array) -> Array:
         mixed = sp.betaln(k + self.alpha, self.high - k + self.beta) - sp.betaln(
             self.alpha, self.beta
         )
-        return _log_choose(self.high, k) + mixed
+        return mixed - np.log(self.high + 1.0) - sp.betaln(self.high - k + 1.0, k + 1.0)

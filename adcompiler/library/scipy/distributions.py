@@ -1,7 +1,7 @@
 """What the distributions of `scipy.stats` share: location, scale, support and their methods.
 
-A family is a class that takes SciPy's parameters and describes the standard form. An instance
-stands in for a frozen distribution. The families are in `continuous`, `extremes` and `discrete`.
+A family is a class that takes SciPy's parameters and describes the standard form. The families
+are in `continuous`, `extremes` and `discrete`.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from adcompiler.library.elementwise import operand
-from adcompiler.library.stand_ins import StandIn
+from adcompiler.library.stand_ins import Twinned
 from adcompiler.rules.axes import Array
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -25,9 +25,33 @@ def exponential(log: Array) -> Array:
     return np.where(log == -np.inf, 0.0, np.exp(log))[()]
 
 
-class Distribution(StandIn):
-    """No family may call a shape `a` or `b`: to SciPy, those are the ends of the support."""
+def double(x: Array) -> Array:
+    """A parameter as SciPy computes with it."""
+    supported(not np.iscomplexobj(x), "a distribution takes real numbers")
+    return np.float64(x) if np.isscalar(x) else np.asarray(x, np.float64)
 
+
+def offset(x: Array, loc: Array) -> Array:
+    """`x - loc`, in doubles. SciPy's own difference wraps around if both are narrow integers."""
+    if np.asarray(x).dtype.kind in "iu" and np.asarray(loc).dtype.kind in "iu":
+        return double(np.asarray(x) - np.asarray(loc))
+    return double(x) - double(loc)
+
+
+def log_of_rest(log: Array) -> Array:
+    """`log(1 - exp(log))`, with its digits at both ends."""
+    is_small = log < -0.7
+    small, large = np.where(is_small, log, -1.0), np.where(is_small, -1.0, log)
+    return np.where(is_small, np.log1p(-np.exp(small)), np.log(-np.expm1(large)))
+
+
+def _log_of(share: Array, rest: Array) -> Array:
+    """The logarithm of a probability. Near one, only the `rest` still has the digits."""
+    is_most = share > 0.5
+    return np.where(is_most, np.log1p(-np.where(is_most, rest, 0.0)), np.log(share))
+
+
+class Distribution:
     low: Any = -np.inf  # the support of the standard form
     high: Any = np.inf
     valid: Any = True  # whether the shapes are
@@ -38,53 +62,17 @@ class Distribution(StandIn):
     def above(self, z: Array) -> Array:
         return 1.0 - self.below(z)
 
+    def log_below(self, z: Array) -> Array:
+        return _log_of(self.below(z), self.above(z))
+
+    def log_above(self, z: Array) -> Array:
+        return _log_of(self.above(z), self.below(z))
+
     def checked(self, result: Array) -> Array:
         return np.where(self.valid, result, np.nan)[()]
 
-
-class Continuous(Distribution):
-    inside: Any = 0.5  # a point of the support, where nothing overflows or is undefined
-
-    def __init__(self, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.place(loc, scale, True)
-
-    def place(self, loc: Array, scale: Array, valid: Array) -> None:
-        self.loc, self.scale = operand(loc), operand(scale)
-        self.valid = valid & (self.scale > 0)
-
-    def log_density(self, z: Array) -> Array:
-        raise NotImplementedError
-
-    def log_below(self, z: Array) -> Array:
-        return np.log(self.below(z))
-
-    def log_above(self, z: Array) -> Array:
-        return np.log(self.above(z))
-
-    def quantile(self, q: Array) -> Array:
-        raise UnsupportedError("this distribution's `ppf` and `isf` are not supported")
-
-    def upper_quantile(self, q: Array) -> Array:
-        return self.quantile(1.0 - q)
-
-    def standard(self, x: Array) -> Array:
-        return (np.asarray(x, dtype=np.float64) - self.loc) / self.scale
-
-    def logpdf(self, x: Array) -> Array:
-        z = self.standard(x)
-        outside = (z < self.low) | (z > self.high)
-        log = self.log_density(np.where(outside, self.inside, z)) - np.log(self.scale)
-        return self.checked(np.where(outside, -np.inf, log))
-
-    def pdf(self, x: Array) -> Array:
-        return exponential(self.logpdf(x))
-
     def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
-        z = self.standard(x)
-        within = function(np.where((z <= self.low) | (z >= self.high), self.inside, z))
-        return self.checked(
-            np.where(z <= self.low, before, np.where(z >= self.high, after, within))
-        )
+        raise NotImplementedError
 
     def cdf(self, x: Array) -> Array:
         return self.cumulative(x, self.below, 0.0, 1.0)
@@ -98,12 +86,51 @@ class Continuous(Distribution):
     def logsf(self, x: Array) -> Array:
         return self.cumulative(x, self.log_above, 0.0, -np.inf)
 
+
+class Continuous(Distribution):
+    inside: Any = 0.5  # a point of the support, where nothing overflows or is undefined
+
+    def __init__(self, loc: Array = 0.0, scale: Array = 1.0) -> None:
+        self.place(loc, scale, True)
+
+    def place(self, loc: Array, scale: Array, valid: Array) -> None:
+        self.loc, self.scale = loc, double(scale)
+        self.valid = valid & (self.scale > 0)
+
+    def log_density(self, z: Array) -> Array:
+        raise NotImplementedError
+
+    def quantile(self, q: Array) -> Array:
+        raise UnsupportedError("this distribution's `ppf` and `isf` are not supported")
+
+    def upper_quantile(self, q: Array) -> Array:
+        return self.quantile(1.0 - q)
+
+    def standard(self, x: Array) -> Array:
+        return offset(x, self.loc) / self.scale
+
+    def logpdf(self, x: Array) -> Array:
+        z = self.standard(x)
+        outside = (z < self.low) | (z > self.high) | np.isinf(z)
+        log = self.log_density(np.where(outside, self.inside, z)) - np.log(self.scale)
+        return self.checked(np.where(outside, -np.inf, log))
+
+    def pdf(self, x: Array) -> Array:
+        return exponential(self.logpdf(x))
+
+    def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
+        z = self.standard(x)
+        within = function(np.where((z <= self.low) | (z >= self.high), self.inside, z))
+        return self.checked(
+            np.where(z <= self.low, before, np.where(z >= self.high, after, within))
+        )
+
     def inverse(self, q: Array, function: Any, first: Array, last: Array) -> Array:
-        q = np.asarray(q, dtype=np.float64)
+        q = double(q)
         within = (q > 0) & (q < 1)
         ends = np.where(q == 0, first, np.where(q == 1, last, np.nan))
         z = np.where(within, function(np.where(within, q, 0.5)), ends)
-        return self.checked(self.loc + self.scale * z)
+        return self.checked(double(self.loc) + self.scale * z)
 
     def ppf(self, q: Array) -> Array:
         return self.inverse(q, self.quantile, self.low, self.high)
@@ -111,10 +138,13 @@ class Continuous(Distribution):
     def isf(self, q: Array) -> Array:
         return self.inverse(q, self.upper_quantile, self.high, self.low)
 
+    def median(self) -> Array:
+        return self.ppf(0.5)
+
     def interval(self, confidence: Array) -> tuple[Array, Array]:
         confidence = np.asarray(confidence)
-        if np.any((confidence < 0) | (confidence > 1)):
-            raise ValueError("the confidence must lie between 0 and 1")
+        is_outside = np.any((confidence < 0) | (confidence > 1))
+        require(not is_outside, "the confidence must lie between 0 and 1")
         return self.ppf(0.5 - 0.5 * confidence), self.ppf(0.5 + 0.5 * confidence)
 
 
@@ -126,31 +156,69 @@ class Discrete(Distribution):
         raise NotImplementedError
 
     def logpmf(self, k: Array) -> Array:
-        k = np.subtract(k, self.loc)
-        outside = (k < self.low) | (k > self.high) | (np.floor(k) < k)
+        k = offset(k, self.loc)
+        outside = (k < self.low) | (k > self.high) | (np.floor(k) < k) | np.isinf(k)
         log = self.log_mass(np.where(outside, self.low, np.floor(k)))
         return self.checked(np.where(outside, -np.inf, log))
 
     def pmf(self, k: Array) -> Array:
         return exponential(self.logpmf(k))
 
-    def cumulative(self, k: Array, function: Any, before: float) -> Array:
-        k = np.floor(np.subtract(k, self.loc))
+    def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
+        k = np.floor(offset(x, self.loc))
         within = function(np.where((k < self.low) | (k >= self.high), self.low, k))
-        result = np.where(k < self.low, before, np.where(k >= self.high, 1.0 - before, within))
-        return self.checked(result)
+        result = self.checked(
+            np.where(k < self.low, before, np.where(k >= self.high, after, within))
+        )
+        # SciPy's `logcdf` is zero past the end, even where the parameters are not valid.
+        return np.where(k >= self.high, after, result)[()] if before == -np.inf else result
 
-    def cdf(self, k: Array) -> Array:
-        return self.cumulative(k, self.below, 0.0)
 
-    def sf(self, k: Array) -> Array:
-        return self.cumulative(k, self.above, 1.0)
+class Frozen(Twinned, of=(type(stats.norm()), type(stats.poisson(1.0)))):
+    """Stands in for a frozen distribution. Like SciPy's, it reads its parameters at each call."""
 
-    def logcdf(self, k: Array) -> Array:
-        return np.log(self.cdf(k))
+    def __init__(self, kind: Any, args: tuple[Array, ...], kwds: dict[str, Array]) -> None:
+        self._kind, self.args, self.kwds = kind, args, kwds
+        self._family()
 
-    def logsf(self, k: Array) -> Array:
-        return np.log(self.sf(k))
+    def _family(self) -> Any:
+        return self._kind(*self.args, **self.kwds)
+
+    def pdf(self, x: Array) -> Array:
+        return self._family().pdf(x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._family().logpdf(x)
+
+    def pmf(self, k: Array) -> Array:
+        return self._family().pmf(k)
+
+    def logpmf(self, k: Array) -> Array:
+        return self._family().logpmf(k)
+
+    def cdf(self, x: Array) -> Array:
+        return self._family().cdf(x)
+
+    def sf(self, x: Array) -> Array:
+        return self._family().sf(x)
+
+    def logcdf(self, x: Array) -> Array:
+        return self._family().logcdf(x)
+
+    def logsf(self, x: Array) -> Array:
+        return self._family().logsf(x)
+
+    def ppf(self, q: Array) -> Array:
+        return self._family().ppf(q)
+
+    def isf(self, q: Array) -> Array:
+        return self._family().isf(q)
+
+    def median(self) -> Array:
+        return self._family().median()
+
+    def interval(self, confidence: Array) -> tuple[Array, Array]:
+        return self._family().interval(confidence)
 
 
 def _methods_of(kind: Any) -> list[str]:
@@ -163,7 +231,7 @@ def _methods_of(kind: Any) -> list[str]:
 
 def _define_method(distribution: Any, kind: Any, name: str) -> None:
     method = getattr(kind, name)
-    point = method.__code__.co_varnames[1]  # `x`, `k` or `q`, as SciPy calls it
+    point = "k" if issubclass(kind, Discrete) else method.__code__.co_varnames[1]
 
     @defines(getattr(distribution, name))
     def of_distribution(*args: Array, **kwargs: Array) -> Array:
@@ -178,7 +246,7 @@ def family(distribution: Any) -> Any:
 
     def register(kind: Any) -> Any:
         FAMILIES[distribution.name] = type(distribution), kind
-        defines(distribution)(lambda *args, **kwargs: kind(*args, **kwargs))
+        defines(distribution)(lambda *args, **kwargs: Frozen(kind, args, kwargs))
         for name in _methods_of(kind):
             _define_method(distribution, kind, name)
         return kind

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from adcompiler.library.elementwise import operand
-from adcompiler.library.scipy.distributions import Continuous, family
-from adcompiler.library.scipy.special import exprel, logrel
+from adcompiler.library.scipy.distributions import Continuous, double, family, log_of_rest
+from adcompiler.library.scipy.special import logrel
 from adcompiler.rules.axes import Array
+from adcompiler.runtime.arithmetic import times
 
 
 class ByHazard(Continuous):
@@ -25,6 +25,9 @@ class ByHazard(Continuous):
 
     def below(self, z: Array) -> Array:
         return -np.expm1(self.log_above(z))
+
+    def log_below(self, z: Array) -> Array:
+        return log_of_rest(self.log_above(z))
 
     def quantile(self, q: Array) -> Array:
         return self.surviving(np.log1p(-q))
@@ -60,7 +63,7 @@ class Rayleigh(ByHazard):
 @family(stats.weibull_min)
 class Weibull(ByHazard):
     def __init__(self, c: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.c = operand(c)
+        self.c = double(c)
         self.place(loc, scale, self.c > 0)
 
     def log_density(self, z: Array) -> Array:
@@ -79,7 +82,10 @@ class LogLogistic(Weibull):
         return np.log(self.c) + sp.xlogy(self.c - 1.0, z) + 2.0 * self.log_above(z)
 
     def log_above(self, z: Array) -> Array:
-        return -np.log1p(z**self.c)
+        return sp.log_expit(-self.c * np.log(z))
+
+    def log_below(self, z: Array) -> Array:
+        return sp.log_expit(self.c * np.log(z))
 
     def surviving(self, log_q: Array) -> Array:
         return np.expm1(-log_q) ** (1.0 / self.c)
@@ -102,7 +108,7 @@ class Pareto(ByHazard):
     low, inside = 1.0, 2.0
 
     def __init__(self, b: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.beta = operand(b)
+        self.beta = double(b)
         self.place(loc, scale, self.beta > 0)
 
     def log_density(self, z: Array) -> Array:
@@ -124,18 +130,18 @@ class GeneralPareto(ByHazard):
     inside = 0.0
 
     def __init__(self, c: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.c = operand(c)
+        self.c = double(c)
         self.high = _end(-self.c, self.c < 0, np.inf)
         self.place(loc, scale, np.isfinite(c))
 
     def log_density(self, z: Array) -> Array:
-        return (1.0 + self.c) * self.log_above(z)
+        return times(1.0 + self.c, self.log_above(z))
 
     def log_above(self, z: Array) -> Array:
         return -z * logrel(self.c * z)
 
     def surviving(self, log_q: Array) -> Array:
-        return -log_q * exprel(-self.c * log_q)
+        return -log_q * sp.exprel(-self.c * log_q)
 
 
 @family(stats.gumbel_l)
@@ -157,7 +163,7 @@ class GeneralExtreme(Continuous):
     inside = 0.0
 
     def __init__(self, c: Array, loc: Array = 0.0, scale: Array = 1.0) -> None:
-        self.c = operand(c)
+        self.c = double(c)
         self.low, self.high = _end(self.c, self.c < 0, -np.inf), _end(self.c, self.c > 0, np.inf)
         self.place(loc, scale, np.isfinite(c))
 
@@ -167,7 +173,8 @@ class GeneralExtreme(Continuous):
 
     def log_density(self, z: Array) -> Array:
         y = self.reduced(z)
-        return (self.c - 1.0) * y - np.exp(-y)
+        is_nil = (y == -np.inf) | ((y == np.inf) & (self.c != 1.0))  # at an end of the support
+        return np.where(is_nil, -np.inf, times(self.c - 1.0, y) - np.exp(-y))
 
     def log_below(self, z: Array) -> Array:
         return -np.exp(-self.reduced(z))
@@ -178,9 +185,15 @@ class GeneralExtreme(Continuous):
     def above(self, z: Array) -> Array:
         return -np.expm1(self.log_below(z))
 
+    def with_log_below(self, log: Array) -> Array:
+        y = -np.log(-log)
+        return y * sp.exprel(-self.c * y)
+
     def quantile(self, q: Array) -> Array:
-        y = -np.log(-np.log(q))
-        return y * exprel(-self.c * y)
+        return self.with_log_below(np.log(q))
+
+    def upper_quantile(self, q: Array) -> Array:
+        return self.with_log_below(np.log1p(-q))
 
 
 @family(stats.gumbel_r)

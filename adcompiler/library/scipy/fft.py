@@ -10,6 +10,7 @@ import scipy.fft
 
 from adcompiler.rules.axes import Array, axes_of, inexact
 from adcompiler.rules.fft import ADJOINT_NORM, resized
+from adcompiler.rules.limits import supported
 from adcompiler.rules.registry import defines
 
 
@@ -28,7 +29,8 @@ def _define_along_several(function: Any, transform: Any, usual: Any) -> None:
         x: Array, s: Any = None, axes: Any = usual, norm: Any = None, *, workers: Any = 1
     ) -> Any:
         count = np.ndim(x) if s is None else len(s)
-        return transform(x, s, tuple(range(-count, 0)) if axes is None else axes, norm)
+        chosen = tuple(range(-count, 0)) if axes is None else axes
+        return transform(x, s, axes_of(chosen, np.ndim(x)), norm)
 
 
 for name in ("fft", "ifft", "rfft", "irfft"):
@@ -51,6 +53,7 @@ def _trigonometric(x: Array, sine: bool, kind: int, norm: Any) -> Array:
     n, whole = x.shape[-1], 1.0 if sine else 0.0
     a, b = 0.5 if kind in (2, 4) else whole, 0.5 if kind in (3, 4) else whole
     m = n if kind != 1 else n + 1 if sine else n - 1
+    supported(n > 0 and m > 0, "there are too few points")
     j = np.arange(n)
     # A point on a line of symmetry has no mirror image, so it counts half.
     lone_in, lone_out = (j + a) % m == 0, (j + b) % m == 0

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.fft
 from scipy import fftpack
 
-from adcompiler.rules.axes import Array
+from adcompiler.rules.axes import Array, as_tuple
+from adcompiler.rules.limits import require
 from adcompiler.rules.registry import defines
 
 
@@ -25,6 +26,8 @@ def _define_fourier(name: str) -> None:
 
     @defines(getattr(fftpack, f"{name}n"))
     def over_axes(x: Array, shape: Any = None, axes: Any = None) -> Array:
+        fits = shape is None or axes is not None or len(as_tuple(shape)) == np.ndim(x)
+        require(fits, "there must be one length for each axis")
         return over(x, shape, axes)
 
 

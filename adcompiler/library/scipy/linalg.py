@@ -8,9 +8,11 @@ import numpy as np
 import scipy.linalg as la
 
 from adcompiler.library.elimination import square
+from adcompiler.library.reductions import length_of
 from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed
 from adcompiler.rules.elementwise import constant, unseen
+from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.linalg import hermitian, substitute, triangle
 from adcompiler.rules.registry import defines, loop_form, rearranges
 from adcompiler.rules.scipy.linalg import (
@@ -74,6 +76,7 @@ def solve(
     if assume_a in ("pos", "positive definite"):
         np.linalg.cholesky(constant(a))  # raises, as SciPy does, unless it is so
     b = np.atleast_1d(_checked(b, check_finite))
+    supported(not transposed or not np.iscomplexobj(a), "a complex matrix cannot be transposed")
     return np.linalg.solve(np.swapaxes(a, -1, -2) if transposed else a, b)
 
 
@@ -91,7 +94,15 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 def norm(
     a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
-    return np.linalg.norm(_checked(a, check_finite), ord, axis, keepdims)
+    a = _checked(a, check_finite)
+    if (
+        a.ndim == 1
+        and axis is None
+        and not keepdims
+        and (ord is None or (isinstance(ord, int) and ord == 2))
+    ):
+        return length_of(a)  # as BLAS finds it
+    return np.linalg.norm(a, ord, axis, keepdims)
 
 
 @defines(la.solve_triangular)
@@ -107,6 +118,7 @@ def solve_triangular(
     a = square(_matrix(a, check_finite))
     if unit_diagonal:
         a = np.where(np.eye(len(a), dtype=np.bool_), 1.0, a)
+    supported(trans in (0, 1, 2, "N", "T", "C"), "`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
     if trans not in (0, "N"):
         a, lower = (a.T if trans in (1, "T") else adjoint(a)), not lower
     return _by_columns(substitute, a, _checked(b, check_finite), lower)
@@ -127,7 +139,7 @@ KEEPS_OTHER_TRIANGLE = bool(la.cho_factor(np.eye(2) + 1.0)[0][1, 0])
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    factor = cholesky(a, lower, check_finite=check_finite)
+    factor = cholesky(_matrix(a, False), lower, check_finite=check_finite)
     if KEEPS_OTHER_TRIANGLE:
         factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
     return factor, lower
@@ -169,6 +181,7 @@ def lu_solve(
 ) -> Array:
     lu, pivots = lu_and_piv
     b, order = _checked(b, check_finite), row_order(pivots)
+    supported(len(b) == len(order) == len(lu), "the right side does not match the factors")
     if trans == 0:
         return solve_triangular(
             lu, solve_triangular(lu, b[order], 0, True, True), check_finite=False
@@ -207,7 +220,8 @@ def solveh_banded(ab: Array, b: Array, *, lower: bool = False, check_finite: boo
 def _solve_bands(bands: Array, b: Array, above: int) -> Array:
     """Elimination without row swaps, which gives up where it would need them."""
     n, below = len(b), len(bands) - 1 - above
-    a, x = bands.copy(), b.astype(np.result_type(bands, b))
+    require(bands.shape[1] == n and below >= 0, "the right side does not match the matrix")
+    a, x = inexact(bands).copy(), b.astype(np.result_type(bands, b, 1.0))
     for k in range(n):
         for i in range(k + 1, min(k + below + 1, n)):
             if not abs(a[above + i - k, k]) < 8.0 * abs(a[above, k]):
@@ -256,7 +270,7 @@ def eigh(
     subset_by_index: Any = None,
     check_finite: bool = True,
 ) -> Any:
-    a = hermitian(_matrix(a, check_finite), lower)
+    a = hermitian(square(_matrix(a, check_finite)), lower)
     if b is None:
         values, vectors = np.linalg.eigh(a)
     else:
@@ -264,6 +278,7 @@ def eigh(
         values, vectors = np.linalg.eigh(inverse @ a @ adjoint(inverse))
         vectors = adjoint(inverse) @ vectors
     first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
+    require(subset_by_index is None or 0 <= first <= last < len(a), "the subset is out of range")
     values, vectors = values[first : last + 1], vectors[:, first : last + 1]
     if eigvals_only:
         return values
@@ -292,6 +307,15 @@ def eigh_tridiagonal(
 ) -> Any:
     if select not in ("a", "i"):
         raise UnsupportedError("eigenvalues can be selected only by index")
+    d, e = _checked(d, True), _checked(e, True)
+    supported(
+        d.ndim == 1 and e.ndim == 1 and d.dtype.kind == e.dtype.kind == "f",
+        "d and e must be real vectors",
+    )
+    require(len(d) == len(e) + 1, "d must have one more entry than e")
+    if select == "i":
+        require(len(select_range) == 2, "the range must have two ends")
+        require(0 <= select_range[0] <= select_range[1] < len(d), "the range is out of bounds")
     values, vectors = np.linalg.eigh(np.diag(d) + np.diag(e, -1))
     chosen = slice(None) if select == "a" else slice(select_range[0], select_range[1] + 1)
     if eigvals_only:
@@ -308,12 +332,14 @@ def eigvalsh_tridiagonal(d: Array, e: Array, select: str = "a", select_range: An
 
 @defines(la.eig)
 def eig(a: Array) -> tuple[Array, Array]:
+    recorded_only()  # the two libraries may order and sign their results otherwise
     values, vectors = np.linalg.eig(a)
     return values + 0j, vectors
 
 
 @defines(la.eigvals)
 def eigvals(a: Array) -> Array:
+    recorded_only()
     return eig(a)[0]
 
 
@@ -358,6 +384,7 @@ def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
 @defines(la.pinv)
 def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
     a = _checked(a, check_finite)
+    supported(np.all(np.isfinite(a)), "the entries must be finite")
     return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
 
 
@@ -371,15 +398,21 @@ def lstsq(a: Array, b: Array, cond: Any = None, *, check_finite: bool = True) ->
 
 @defines(la.solve_continuous_lyapunov)
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
-    a = np.atleast_2d(a).astype(np.result_type(np.asarray(a), np.asarray(q), 1.0))
+    a, q = _checked(a, True), _checked(q, True)
+    a = np.atleast_2d(a).astype(np.result_type(a, q))
     return la.solve_sylvester(a, adjoint(a), np.atleast_2d(q))
 
 
 @defines(la.solve_discrete_lyapunov)
 def solve_discrete_lyapunov(a: Array, q: Array) -> Array:
     """Cayley's transform turns it into the continuous equation."""
-    a = np.atleast_2d(a)
+    supported(
+        np.asarray(a).dtype.kind in "fc" or np.asarray(a).dtype == np.int64,
+        "the matrix must be of floats",
+    )
+    a = np.atleast_2d(_checked(a, True))
     inverse = np.linalg.inv(a + np.eye(len(a)))
+    np.linalg.inv(constant(a) - np.eye(len(a)))  # raises, as SciPy does, for an eigenvalue of one
     source = -2.0 * inverse @ np.atleast_2d(q) @ adjoint(inverse)
     return solve_continuous_lyapunov(np.eye(len(a)) - 2.0 * inverse, source)
 
@@ -390,14 +423,32 @@ def toeplitz(c: Array, r: Array = None) -> Array:
     r = conjugated(c) if r is None else np.asarray(r)
     if c.ndim != 1 or r.ndim != 1:
         raise UnsupportedError("`toeplitz` is supported only for vectors")
+    supported(len(c) > 0 and len(r) > 0, "the vectors may not be empty")
     entries = np.concatenate((r[:0:-1], c))
     return entries[np.arange(len(c))[:, None] - np.arange(len(r)) + len(r) - 1]
 
 
 @defines(la.solve_toeplitz)
 def solve_toeplitz(c_or_cr: Any, b: Array) -> Array:
+    recorded_only()  # SciPy's recursion fails on some matrices that are not singular
     matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
     return np.linalg.solve(matrix, b)
+
+
+@defines(la.hankel)
+def hankel(c: Array, r: Array = None) -> Array:
+    c = np.asarray(c)
+    r = np.zeros_like(c) if r is None else np.asarray(r)
+    supported(c.ndim == 1 and r.ndim == 1, "`hankel` is supported only for vectors")
+    return np.concatenate((c, r[1:]))[np.arange(len(c))[:, None] + np.arange(len(r))]
+
+
+@defines(la.circulant)
+def circulant(c: Array) -> Array:
+    c = np.asarray(c)
+    supported(c.ndim == 1, "`circulant` is supported only for a vector")
+    steps = np.arange(len(c))
+    return c[(steps[:, None] - steps) % len(c)]
 
 
 @defines(la.block_diag)
@@ -414,21 +465,33 @@ def block_diag(*arrs: Array) -> Array:
 
 @defines(la.pinvh)
 def pinvh(a: Array, *, lower: bool = True) -> Array:
-    return pinv(hermitian(a, lower))
+    return pinv(hermitian(square(_matrix(a, True)), lower))
 
 
 @defines(la.orthogonal_procrustes)
 def orthogonal_procrustes(A: Array, B: Array) -> tuple[Array, Array]:
-    overlap = adjoint(A) @ np.asarray(B)
+    supported(np.shape(A) == np.shape(B), "the shapes of A and B differ")
+    overlap = adjoint(_matrix(A, True)) @ _matrix(B, True)
     rotation = _nearest_rotation(overlap)
     return rotation, np.real(np.vdot(rotation, overlap))
 
 
 @defines(la.solve_circulant)
 def solve_circulant(c: Array, b: Array) -> Array:
-    return np.linalg.solve(la.circulant(c), b)
+    """The first axis of `b` and of the result is the one that is solved for."""
+    c, b = np.atleast_1d(c), np.moveaxis(np.atleast_1d(b), 0, -1)
+    require(c.shape[-1] == b.shape[-1], "the lengths of c and b differ")
+    spectrum = np.fft.fft(c)
+    sizes = np.abs(constant(spectrum))
+    least = np.max(sizes, axis=-1, keepdims=True) * c.shape[-1] * np.finfo(np.float64).eps
+    supported(np.all(np.isfinite(sizes)), "the entries must be finite")
+    if np.any(sizes <= least):
+        raise np.linalg.LinAlgError("near singular circulant matrix.")
+    x = np.fft.ifft(np.fft.fft(b) / spectrum)
+    return np.moveaxis(x if np.iscomplexobj(c) or np.iscomplexobj(b) else np.real(x), -1, 0)
 
 
 @defines(la.khatri_rao)
 def khatri_rao(a: Array, b: Array) -> Array:
+    require(np.shape(a)[-1] == np.shape(b)[-1], "both must have the same number of columns")
     return np.einsum("ik,jk->ijk", a, b).reshape(-1, np.shape(a)[1])

@@ -10,9 +10,11 @@ from scipy import ndimage
 from adcompiler.library.joining import source_of
 from adcompiler.library.stand_ins import valued_as
 from adcompiler.library.stencils import PAD_MODES, correlated, extended, windows
-from adcompiler.rules.axes import Array, Axes, axes_of, axis_of, count_of, spread
-from adcompiler.rules.elementwise import unseen
+from adcompiler.rules.axes import Array, Axes, axes_of, axis_of, count_of, inexact, spread
+from adcompiler.rules.elementwise import constant, unseen
+from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.registry import defines
+from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 
@@ -24,15 +26,21 @@ def _per_axis(value: Any, count: int) -> tuple[Any, ...]:
     return tuple(value[k] for k in range(count))
 
 
+def _floats(a: Array) -> Array:
+    a = np.asarray(a)
+    supported(a.dtype.kind in "fc", "SciPy rounds each pass over integers: convert them to floats")
+    return a
+
+
 def _surrounded(a: Array, shape: Any, mode: str, cval: Any, origin: Any) -> Array:
     """`a`, extended so that a window of `shape` fits around each entry."""
-    origins = _per_axis(origin, a.ndim)
+    supported(isinstance(mode, str) and mode in PAD_MODES, "all axes must have one known mode")
+    origins, cval = _per_axis(origin, a.ndim), a.dtype.type(cval)
     for k in range(a.ndim):
         before = shape[k] // 2 + origins[k]
         if before < 0 or before >= shape[k]:
             raise ValueError("the origin must lie within the filter")
-        if shape[k] > 1:
-            a = extended(a, k, before, shape[k] - 1 - before, mode, cval).astype(a.dtype)
+        a = extended(a, k, before, shape[k] - 1 - before, mode, cval) if shape[k] > 1 else a
     return a
 
 
@@ -43,7 +51,12 @@ def correlate(
     a, weights = np.asarray(input), np.asarray(weights)
     if np.iscomplexobj(weights) or weights.ndim != a.ndim:
         raise UnsupportedError("the weights must be real, with as many axes as the input")
-    return correlated(_surrounded(a, weights.shape, mode, cval, origin), weights).astype(a.dtype)
+    # SciPy leaves out each weight that is zero, tiny or NaN, with whatever it would have met.
+    weights = np.where(np.isnan(weights), 0.0, weights)
+    weights = weights - constant(np.where(np.abs(weights) > 2.0**-52, 0.0, weights))
+    return correlated(
+        _surrounded(_floats(a), weights.shape, mode, cval, origin), weights, times
+    ).astype(a.dtype)
 
 
 @defines(ndimage.convolve)
@@ -55,28 +68,39 @@ def convolve(
     return correlate(input, np.flip(weights), mode=mode, cval=cval, origin=mirrored)
 
 
-def _define_along_one_axis(function: Any, over_all: Any) -> Any:
-    @defines(function)
-    def along_one_axis(
-        input: Array,
-        weights: Array,
-        axis: int = -1,
-        *,
-        mode: str = "reflect",
-        cval: Any = 0.0,
-        origin: int = 0,
-    ) -> Array:
-        ndim = np.ndim(input)
-        axis = axis_of(axis, ndim)
-        origins = tuple(origin if k == axis else 0 for k in range(ndim))
-        line = spread(np.asarray(weights), axis, ndim)
-        return over_all(input, line, mode=mode, cval=cval, origin=origins)
+@defines(ndimage.correlate1d)
+def correlate1d(
+    input: Array,
+    weights: Array,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: int = 0,
+) -> Array:
+    a, weights = _floats(input), np.asarray(weights)
+    supported(
+        weights.ndim == 1 and not np.iscomplexobj(weights), "the weights must be a real vector"
+    )
+    supported(isinstance(mode, str) and mode in PAD_MODES, "the mode is unknown")
+    axis, before = axis_of(axis, a.ndim), len(weights) // 2 + origin
+    require(0 <= before < len(weights), "the origin must lie within the filter")
+    wide = extended(a, axis, before, len(weights) - 1 - before, mode, cval)
+    return correlated(wide, spread(inexact(weights), axis, a.ndim)).astype(a.dtype)
 
-    return along_one_axis
 
-
-correlate1d = _define_along_one_axis(ndimage.correlate1d, correlate)
-convolve1d = _define_along_one_axis(ndimage.convolve1d, convolve)
+@defines(ndimage.convolve1d)
+def convolve1d(
+    input: Array,
+    weights: Array,
+    axis: int = -1,
+    *,
+    mode: str = "reflect",
+    cval: Any = 0.0,
+    origin: int = 0,
+) -> Array:
+    mirrored = len(weights) % 2 - 1 - origin
+    return correlate1d(input, np.flip(weights), axis, mode=mode, cval=cval, origin=mirrored)
 
 
 @defines(ndimage.gaussian_filter1d)
@@ -92,6 +116,8 @@ def gaussian_filter1d(
     radius: int | None = None,
 ) -> Array:
     reach = int(truncate * sigma + 0.5) if radius is None else radius
+    supported(sigma > 0 and order >= 0 and 0 <= reach < 2**24, "the filter's width is out of range")
+    require(isinstance(reach, (int, np.integer)), "the radius must be an integer")
     z = np.arange(-reach, reach + 1) / sigma
     bell = np.exp(-0.5 * z * z)
     weights, before = bell / np.sum(bell), 0.0 * z
@@ -148,6 +174,7 @@ def gaussian_laplace(input: Array, sigma: Any, *, mode: str = "reflect", cval: A
 def gaussian_gradient_magnitude(
     input: Array, sigma: Any, *, mode: str = "reflect", cval: Any = 0.0
 ) -> Array:
+    supported(not np.iscomplexobj(input), "the input must be real")
     parts = _smoothed_along_each(input, sigma, 1, mode, cval)
     return np.linalg.norm(parts, axis=0).astype(parts.dtype)
 
@@ -200,6 +227,8 @@ def _define_rank_filter(function: Any, pick: Any) -> None:
     @defines(function)
     def ranked(input: Array, size: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Array:
         shape = _per_axis(size, np.ndim(input))
+        is_ordered = not np.iscomplexobj(input) and not np.any(np.isnan(input)) and cval == cval
+        supported(is_ordered, "a filter of ranks needs real numbers, and no NaN")
         wide = _surrounded(np.asarray(input), shape, mode, cval, 0)
         return pick(np.stack([windows(wide, shape, tap) for tap in range(count_of(shape))]))
 
@@ -220,7 +249,9 @@ def _spline_weights(t: Array, order: int) -> tuple[Array, ...]:
 def map_coordinates(
     input: Array, coordinates: Array, *, order: int = 3, mode: str = "constant", cval: Any = 0.0
 ) -> Array:
-    a, at = np.asarray(input), np.asarray(coordinates)
+    a, at = _floats(input), inexact(coordinates)
+    supported(len(at) == a.ndim and min(a.shape) > 1, "there must be a coordinate for each axis")
+    supported(np.all(np.abs(at) < 1e9) and mode in PAD_MODES, "the coordinates must be finite")
     cubic = order == 3 and mode in ("constant", "mirror", "grid-wrap")
     if not (cubic or order == 1) or mode in ("wrap", "grid-constant"):
         raise UnsupportedError(f"order={order} with mode={mode!r} is not supported")
@@ -275,6 +306,7 @@ def affine_transform(
     mode: str = "constant",
     cval: Any = 0.0,
 ) -> Array:
+    recorded_only()
     a, m = np.asarray(input), np.asarray(matrix)
     theirs = unseen(ndimage.affine_transform, a, m, offset, output_shape, None, order, mode, cval)
     m = np.diag(m) if m.ndim == 1 else m[: a.ndim]
@@ -287,6 +319,7 @@ def affine_transform(
 def zoom(
     input: Array, zoom: Any, *, order: int = 3, mode: str = "constant", cval: Any = 0.0
 ) -> Array:
+    recorded_only()
     a = np.asarray(input)
     theirs = unseen(ndimage.zoom, a, zoom, None, order, mode, cval)
     steps = (np.array(a.shape) - 1) / np.maximum(np.array(theirs.shape) - 1, 1)
@@ -296,6 +329,6 @@ def zoom(
 
 @defines(ndimage.center_of_mass)
 def center_of_mass(input: Array) -> tuple[Array, ...]:
-    a = np.asarray(input)
+    a = inexact(input)
     moments = [np.sum(a * spread(np.arange(a.shape[k]), k, a.ndim)) for k in range(a.ndim)]
     return tuple(moment / np.sum(a) for moment in moments)

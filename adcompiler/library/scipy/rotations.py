@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from adcompiler.library.stand_ins import StandIn, lacking, valued_as
+from adcompiler.library.stand_ins import Twinned, valued_as
 from adcompiler.rules.axes import Array, transposed
 from adcompiler.rules.elementwise import constant, unseen
+from adcompiler.rules.limits import recorded_only, supported
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import NonDifferentiableError
 
@@ -75,21 +76,22 @@ def _intrinsic_angles(m: Array, axes: str) -> Array:
     return np.stack((first, second, third), axis=-1)
 
 
-class Rotations(StandIn):
+class Rotations(Twinned, of=(Rotation,)):
     """Stands in for a `Rotation` that is built from varied values, single or stacked."""
 
     def __init__(self, quat: Array) -> None:
-        self.quat, self.single, self.shape = quat, quat.ndim == 1, quat.shape[:-1]
+        recorded_only()
+        self._quat, self.single, self.shape = quat, quat.ndim == 1, quat.shape[:-1]
 
     def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Array:
-        quat = self.quat.copy()
+        quat = self._quat.copy()
         if canonical:
             theirs = unseen(Rotation, quat).as_quat(canonical=True)
             quat = quat * np.sign(np.sum(theirs * quat, axis=-1, keepdims=True))
         return np.roll(quat, 1, axis=-1) if scalar_first else quat
 
     def as_matrix(self) -> Array:
-        return _as_matrix(self.quat)
+        return _as_matrix(self._quat)
 
     def as_rotvec(self, degrees: bool = False) -> Array:
         quat = self.as_quat(canonical=True)
@@ -102,7 +104,7 @@ class Rotations(StandIn):
         return np.rad2deg(rotvec) if degrees else rotvec
 
     def as_euler(self, seq: str, degrees: bool = False, **options: Any) -> Array:
-        theirs = unseen(Rotation, constant(self.quat)).as_euler(seq, degrees, **options)
+        theirs = unseen(Rotation, constant(self._quat)).as_euler(seq, degrees, **options)
         if seq.isupper():
             ours = _intrinsic_angles(self.as_matrix(), seq.lower())
         else:
@@ -110,14 +112,14 @@ class Rotations(StandIn):
         return valued_as(theirs, np.rad2deg(ours) if degrees else ours)
 
     def magnitude(self) -> Array:
-        sine = np.linalg.norm(self.quat[..., :3], axis=-1)
-        return 2.0 * np.arctan2(sine, np.abs(self.quat[..., 3]))
+        sine = np.linalg.norm(self._quat[..., :3], axis=-1)
+        return 2.0 * np.arctan2(sine, np.abs(self._quat[..., 3]))
 
     def apply(self, vectors: Array, inverse: bool = False) -> Array:
         return _applied(self.as_matrix(), vectors, inverse)
 
     def inv(self) -> Rotations:
-        return Rotations(self.quat * np.array([-1.0, -1.0, -1.0, 1.0]))
+        return Rotations(self._quat * np.array([-1.0, -1.0, -1.0, 1.0]))
 
     def __mul__(self, other: Any) -> Any:
         return _composed(self, other)
@@ -125,24 +127,21 @@ class Rotations(StandIn):
     def __rmul__(self, other: Any) -> Any:
         return _composed(other, self)
 
-    def __pow__(self, n: Any) -> Any:
-        raise lacking("**")
-
     def __bool__(self) -> bool:
         return True
+
+    def __iter__(self) -> Any:
+        return iter([self[k] for k in range(len(self))])
 
     def __len__(self) -> int:
         if self.single:
             raise TypeError("a single rotation has no length")
-        return len(self.quat)
+        return len(self._quat)
 
     def __getitem__(self, index: Any) -> Rotations:
         if self.single or isinstance(index, tuple):
             raise TypeError("only a stack of rotations can be indexed, and along its first axis")
-        return Rotations(self.quat[index])
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        raise lacking("__setitem__")
+        return Rotations(self._quat[index])
 
 
 @defines(Rotation.__mul__)
@@ -154,12 +153,13 @@ def _composed(self: Any, other: Any) -> Any:
 
 @defines(Rotation.apply)
 def _apply(self: Any, vectors: Array, inverse: bool = False) -> Array:
+    recorded_only()
     return _applied(self.as_matrix(), vectors, inverse)
 
 
 @defines(Rotation.concatenate)
 def concatenate(rotations: Any) -> Rotations:
-    if isinstance(rotations, Rotations):
+    if type(rotations) is Rotations:
         return rotations
     return Rotations(np.concatenate([np.atleast_2d(part.as_quat()) for part in rotations]))
 
@@ -220,4 +220,7 @@ def from_matrix(matrix: Array) -> Rotations:
     skew = m - transposed(m)
     scalar = 1.0 + m[..., 0, 0] + m[..., 1, 1] + m[..., 2, 2]
     rest = np.stack((skew[..., 2, 1], skew[..., 0, 2], skew[..., 1, 0], scalar), axis=-1)
-    return Rotations(valued_as(theirs, _product(theirs, _unit(rest))))
+    nearest = _product(theirs, _unit(rest))
+    # Older versions of SciPy take some other rotation, for a matrix that is far from any.
+    supported(np.allclose(nearest, theirs, 0.0, 1e-4), "the matrix is too far from a rotation")
+    return Rotations(valued_as(theirs, nearest))

@@ -22,13 +22,22 @@ from adcompiler.rules.axes import (
     squared_size,
 )
 from adcompiler.rules.fft import copies, resized
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.rules.scipy.signal import convolved, filtered
 from adcompiler.runtime.errors import UnsupportedError
 
+MODES = "full", "same", "valid"
+BOUNDARIES = {
+    **dict.fromkeys(("fill", "pad"), "constant"),
+    **dict.fromkeys(("symm", "symmetric"), "reflect"),
+    **dict.fromkeys(("wrap", "circular"), "wrap"),
+}
+
 
 @loop_form(convolved)
 def _convolved(a: Array, b: Array, mode: Any) -> Array:
+    require(mode in ("full", "valid") and a.ndim == b.ndim, "the mode or the ranks are wrong")
     if a.ndim == 1:
         return np.convolve(a, b, mode)
     if mode == "full":
@@ -49,8 +58,9 @@ def _cropped(full: Array, like: Array, other: Array, late: int) -> Array:
 @defines(signal.convolve)
 def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
     a, b = np.asarray(in1), np.asarray(in2)
-    if a.ndim != b.ndim:
-        raise ValueError("both arrays must have the same number of dimensions")
+    require(a.ndim == b.ndim, "both arrays must have the same number of dimensions")
+    require(mode in MODES and method in ("auto", "direct", "fft"), "unknown mode or method")
+    supported(a.size > 0 and b.size > 0, "the arrays may not be empty")
     return _cropped(convolved(a, b, "full"), a, b, 0) if mode == "same" else convolved(a, b, mode)
 
 
@@ -60,6 +70,7 @@ def fftconvolve(in1: Array, in2: Array, mode: str = "full", axes: Any = None) ->
     if axes is None or a.ndim != b.ndim:
         return convolve(a, b, mode)
     axes = axes_of(axes, a.ndim)
+    supported(len(axes) > 0 and a.size > 0 and b.size > 0, "the arrays may not be empty")
     lengths = tuple(a.shape[k] + b.shape[k] - 1 for k in axes)
     full = np.fft.ifftn(np.fft.fftn(a, lengths, axes) * np.fft.fftn(b, lengths, axes), None, axes)
     full = full if np.iscomplexobj(a) or np.iscomplexobj(b) else np.real(full)
@@ -75,16 +86,19 @@ def fftconvolve(in1: Array, in2: Array, mode: str = "full", axes: Any = None) ->
 
 @defines(signal.correlate)
 def correlate(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
-    return convolve(in1, np.flip(conjugated(np.asarray(in2))), mode)
+    return convolve(in1, np.flip(conjugated(np.asarray(in2))), mode, method)
 
 
 def _in_the_plane(a: Array, b: Array, mode: str, boundary: str, fill: Any, late: int) -> Array:
+    require(a.ndim == 2 and b.ndim == 2, "both arrays must be matrices")
+    require(mode in MODES and boundary in BOUNDARIES, "unknown mode or boundary")
+    supported(np.result_type(a, b).kind != "b" and b.size > 0, "the arrays must hold numbers")
     if mode == "valid":
         return convolved(a, b, mode)
-    wide = a
+    wide = a.astype(np.result_type(a, b))
     for k in range(2):
-        kind = "constant" if boundary == "fill" else "reflect" if boundary == "symm" else boundary
-        wide = extended(wide, k, b.shape[k] - 1, b.shape[k] - 1, kind, fill)
+        reach = b.shape[k] - 1
+        wide = extended(wide, k, reach, reach, BOUNDARIES[boundary], wide.dtype.type(fill))
     full = convolved(wide, b, "valid")
     return _cropped(full, a, b, late) if mode == "same" else full
 
@@ -106,8 +120,8 @@ def correlate2d(
 
 @loop_form(filtered)
 def _filtered(b: Array, a: Array, x: Array) -> Array:
-    if a[0] == 0:
-        raise ValueError("a[0] may not be zero")
+    require(len(a) > 0 and len(b) > 0 and a[0] != 0, "a and b need entries, and a[0] is not zero")
+    b, a = b / a[0], a / a[0]
     rows = as_rows(x)
     y = np.empty(rows.shape, np.result_type(b, a, x))
     for r in range(len(rows)):
@@ -117,19 +131,21 @@ def _filtered(b: Array, a: Array, x: Array) -> Array:
                 total += b[k] * rows[r, n - k]
             for k in range(1, min(len(a), n + 1)):
                 total -= a[k] * y[r, n - k]
-            y[r, n] = total / a[0]
+            y[r, n] = total
     return y.reshape(x.shape)
 
 
 @defines(signal.lfilter)
 def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
     b, a = np.atleast_1d(inexact(b), inexact(a))
+    require(a.ndim == 1 and b.ndim == 1, "a and b must be vectors")
     x = np.swapaxes(inexact(x), axis, -1)
     if zi is None:
         return np.swapaxes(filtered(b, a, x), axis, -1)
     n, order = x.shape[-1], max(len(a), len(b)) - 1
-    if np.shape(zi)[axis] != order:
-        raise ValueError("zi must have one entry for each delay of the filter")
+    fits = np.ndim(zi) == x.ndim and np.shape(zi)[axis] == order
+    require(fits, "zi must have one entry for each delay of the filter")
+    supported(n > 0 and np.all(np.isfinite(a)), "there must be samples, and a finite filter")
     # The state is what the past still has to add to the drive of the recursion.
     state = resized(np.swapaxes(inexact(zi), axis, -1), n + order, -1)
     y = filtered(b, a, x) + filtered(a[:1], a, state[..., :n])
@@ -146,6 +162,8 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array = None) -> A
 def lfilter_zi(b: Array, a: Array) -> Array:
     b, a = np.atleast_1d(inexact(b), inexact(a))
     n = max(len(a), len(b))
+    supported(a.ndim == b.ndim == 1 and n > 1, "a and b must be vectors, and not both of one entry")
+    supported(a[0] != 0 and np.sum(a) != 0, "the filter has no steady state")
     pending = (resized(b, n, 0) - np.sum(b) / np.sum(a) * resized(a, n, 0)) / a[0]
     return np.cumsum(pending[:0:-1])[::-1]
 
@@ -168,6 +186,10 @@ def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
 
 def _there_and_back(once: Any, x: Array, axis: int, padtype: Any, margin: int) -> Array:
     """`once` filters from rest. A start in the steady state is the same, but for an offset."""
+    # SciPy extends integers as they are, so narrow ones wrap around.
+    is_wide = np.asarray(x).dtype.kind in "fc" or np.asarray(x).dtype == np.int64
+    supported(is_wide or padtype != "odd", "narrow integers may overflow: convert them to floats")
+    supported(margin >= 0, "padlen may not be negative")
     x = np.swapaxes(inexact(x), axis, -1)
     margin, n = 0 if padtype is None else margin, x.shape[-1]
     if n <= margin or padtype not in ("odd", "even", "constant", None):
@@ -186,6 +208,7 @@ def _there_and_back(once: Any, x: Array, axis: int, padtype: Any, margin: int) -
 def filtfilt(
     b: Array, a: Array, x: Array, axis: int = -1, padtype: Any = "odd", padlen: Any = None
 ) -> Array:
+    supported(max(np.size(a), np.size(b)) > 1 and np.sum(a) != 0, "the filter has no steady state")
     margin = 3 * max(np.size(a), np.size(b)) if padlen is None else padlen
     gain = np.sum(b) / np.sum(a)
     return _there_and_back(lambda v: (lfilter(b, a, v), gain), x, axis, padtype, margin)
@@ -208,10 +231,11 @@ def freqz(
 ) -> tuple[Array, Array]:
     if np.ndim(b) > 1 or np.ndim(a) > 1:
         raise UnsupportedError("`freqz` is supported for one filter at a time")
+    supported(0 < fs < np.inf and np.size(b) > 0 and np.size(a) > 0, "fs must be positive")
     if isinstance(worN, (int, np.integer)):
-        w = np.linspace(0.0, fs if whole else 0.5 * fs, int(worN), endpoint=False)
+        w = np.linspace(0.0, float(fs) if whole else 0.5 * float(fs), int(worN), endpoint=False)
     else:
-        w = np.atleast_1d(worN)
+        w = np.atleast_1d(inexact(worN)).copy()
     delay = np.exp(-2j * math.pi / fs * w)
     return w, np.polyval(np.atleast_1d(b)[::-1], delay) / np.polyval(np.atleast_1d(a)[::-1], delay)
 
@@ -228,6 +252,13 @@ def savgol_filter(
     cval: Any = 0.0,
 ) -> Array:
     x, half = np.swapaxes(inexact(x), axis, -1), window_length // 2
+    supported(x.dtype.kind == "f", "the signal must be real")
+    require(mode in ("interp", "mirror", "constant", "nearest", "wrap"), "the mode is unknown")
+    if mode == "interp":
+        ends = x[..., :window_length] + x[..., -window_length:]
+        require(
+            window_length <= x.shape[-1] and np.all(np.isfinite(ends)), "the ends cannot be fitted"
+        )
     weights = signal.savgol_coeffs(window_length, polyorder, deriv)[::-1]
     wide = extended(
         x, x.ndim - 1, (window_length - 1) // 2, half, "nearest" if mode == "interp" else mode, cval
@@ -245,8 +276,10 @@ def medfilt(volume: Array, kernel_size: Any = 3) -> Array:
     shape = tuple(np.broadcast_to(kernel_size, (np.ndim(volume),)))
     if any(n % 2 == 0 for n in shape):
         raise ValueError("each side of the kernel must be odd")
+    supported(not np.iscomplexobj(volume) and not np.any(np.isnan(volume)), "NaN has no rank")
     wide = np.pad(volume, [(n // 2, n // 2) for n in shape])
-    return np.median([windows(wide, shape, tap) for tap in range(count_of(shape))], axis=0)
+    taps = np.stack([windows(wide, shape, tap) for tap in range(count_of(shape))])
+    return np.sort(taps, axis=0)[len(taps) // 2]
 
 
 @defines(signal.detrend)
@@ -258,8 +291,11 @@ def detrend(data: Array, axis: int = -1, type: str = "linear") -> Array:
     if type not in ("linear", "l"):
         raise ValueError("the type of trend must be 'linear' or 'constant'")
     n = x.shape[axis]
+    require(n > 0 and np.all(np.isfinite(x)), "the data must be finite, and not empty")
     t = spread(np.arange(n) - 0.5 * (n - 1), axis_of(axis, x.ndim), x.ndim).astype(x.dtype)
-    return centred - t * np.sum(t * centred, axis=axis, keepdims=True) / np.sum(t * t)
+    return centred - t * np.sum(t * centred, axis=axis, keepdims=True) / np.maximum(
+        np.sum(t * t), 0.5
+    )
 
 
 @defines(signal.hilbert)
@@ -287,10 +323,14 @@ def welch(
     x = np.swapaxes(inexact(x), axis, -1)
     if np.iscomplexobj(x) or scaling not in ("density", "spectrum"):
         raise UnsupportedError("spectra need a real signal, scaled as 'density' or 'spectrum'")
+    supported(fs > 0 and x.size > 0, "fs must be positive, and there must be samples")
     if isinstance(window, (str, tuple)):
         window = signal.get_window(window, min(256 if nperseg is None else nperseg, x.shape[-1]))
     taper, size = np.asarray(window).astype(x.dtype), len(window)
-    hop = size - (size // 2 if noverlap is None else noverlap)
+    hop = size - (size // 2 if noverlap is None else int(noverlap))
+    is_given = nperseg is None or min(nperseg, x.shape[-1]) == size
+    supported(is_given and 0 < hop <= size <= x.shape[-1], "the segments do not fit the signal")
+    require(nfft is None or nfft >= size, "nfft may not be less than nperseg")
     segments = x[..., np.arange(0, x.shape[-1] - size + 1, hop)[:, None] + np.arange(size)]
     if callable(detrend):
         raise UnsupportedError("`detrend` must be 'constant', 'linear' or False")
@@ -313,4 +353,5 @@ def periodogram(
     scaling: str = "density",
     axis: int = -1,
 ) -> tuple[Array, Array]:
+    window = "boxcar" if window is None else window
     return welch(x, fs, window, np.shape(x)[axis], 0, None, detrend, scaling=scaling, axis=axis)

@@ -93,8 +93,26 @@ _declare_beta(sp.betainc, sp.betaincinv, 1.0)
 _declare_beta(sp.betaincc, sp.betainccinv, -1.0)
 
 
+def _declare_by_gamma(chi_square: np.ufunc, poisson: np.ufunc, sign: float) -> None:
+    elementwise(
+        chi_square,
+        lambda out, v, x: 0.5 * sign * _gamma_by_shape(0.5 * v, 0.5 * x),
+        lambda out, v, x: 0.5 * sign * _gamma_density(0.5 * v, 0.5 * x),
+        singular=True,
+    )
+    elementwise(poisson, None, lambda out, k, m: -sign * _gamma_density(np.floor(k + 1.0), m))
+
+
+_declare_by_gamma(sp.chdtr, sp.pdtr, 1.0)
+_declare_by_gamma(sp.chdtrc, sp.pdtrc, -1.0)
+
+
 def student_log_density(df: Array, t: Array) -> Array:
-    return -0.5 * (df + 1.0) * np.log1p(t * t / df) - 0.5 * np.log(df) - sp.betaln(0.5 * df, 0.5)
+    is_normal = df == np.inf
+    df = np.where(is_normal, 1.0, 1.0 * df)
+    scale = 0.5 * np.log(df) + sp.betaln(0.5 * df, 0.5)
+    log = -0.5 * (df + 1.0) * np.log1p(t * (t / df)) - scale
+    return np.where(is_normal, -0.5 * t * t - 0.5 * math.log(2.0 * math.pi), log)
 
 
 def _student_by_freedom(df: Array, t: Array) -> Array:

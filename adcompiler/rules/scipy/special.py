@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special as sp
 
 from adcompiler.rules.axes import Array
-from adcompiler.rules.gamma import ERF_SLOPE, digamma, polygamma, trigamma
-from adcompiler.rules.registry import elementwise, inert, primitive
-from adcompiler.runtime.arithmetic import times
+from adcompiler.rules.gamma import ERF_SLOPE
+from adcompiler.rules.registry import elementwise, primitive
+from adcompiler.rules.scipy.gammas import real
 from adcompiler.runtime.errors import UnsupportedError
 
 ROOT_2PI = math.sqrt(2.0 * math.pi)
@@ -23,44 +23,27 @@ def fixed(out: Array, *args: Array) -> Array:
     raise UnsupportedError("this special function has no derivative with respect to its order")
 
 
-def _real(x: Array) -> Array:
-    if np.iscomplexobj(x):
-        raise UnsupportedError("this special function is supported only for real arguments")
-    return x
-
-
-elementwise(sp.gamma, lambda out, x: out * digamma(x))
-elementwise((sp.gammaln, sp.loggamma), lambda out, x: digamma(x))
-elementwise(sp.digamma, lambda out, x: trigamma(_real(x)))
-elementwise(sp.polygamma, None, lambda out, n, x: polygamma(n + 1, x))
-elementwise(
-    sp.betaln,
-    lambda out, a, b: digamma(a) - digamma(a + b),
-    lambda out, a, b: digamma(b) - digamma(a + b),
-)
-elementwise(
-    sp.beta,
-    lambda out, a, b: out * (digamma(a) - digamma(a + b)),
-    lambda out, a, b: out * (digamma(b) - digamma(a + b)),
-)
-elementwise(
-    sp.poch,
-    lambda out, z, m: out * (digamma(z + m) - digamma(z)),
-    lambda out, z, m: out * digamma(z + m),
-)
 elementwise(sp.zeta, fixed, lambda out, s, q: -s * sp.zeta(s + 1, q))
-inert(sp.gammasgn)
+
+
+def _hazard(log_below: Array, x: Array) -> Array:
+    """The normal density over the mass below `x`. Far out, their logarithms would cancel."""
+    is_far = np.real(x) < -40.0
+    far, near = np.where(is_far, x, -40.0), np.where(is_far, 0.0, x)
+    s = 1.0 / (far * far)
+    series = -far * (1.0 + s * (1.0 - s * (2.0 - s * (10.0 - s * (74.0 - 706.0 * s)))))
+    log = -0.5 * near * near - LOG_ROOT_2PI - np.where(is_far, 0.0, log_below)
+    return np.where(is_far, series, np.exp(log))
+
 
 elementwise(sp.erf, lambda out, x: ERF_SLOPE * np.exp(-x * x))
 elementwise(sp.erfc, lambda out, x: -ERF_SLOPE * np.exp(-x * x))
 elementwise(sp.erfi, lambda out, x: ERF_SLOPE * np.exp(x * x))
-elementwise(sp.erfcx, lambda out, x: 2.0 * x * out - ERF_SLOPE)
 elementwise(sp.erfinv, lambda out, y: np.exp(out * out) / ERF_SLOPE, singular=True)
 elementwise(sp.erfcinv, lambda out, y: -np.exp(out * out) / ERF_SLOPE, singular=True)
-elementwise(sp.dawsn, lambda out, x: 1.0 - 2.0 * x * out)
-elementwise(sp.wofz, lambda out, z: 1j * ERF_SLOPE - 2.0 * z * out)
 elementwise(sp.ndtr, lambda out, x: np.exp(-0.5 * x * x) / ROOT_2PI)
-elementwise(sp.log_ndtr, lambda out, x: np.exp(-0.5 * x * x - LOG_ROOT_2PI - out))
+elementwise(sp.log_ndtr, _hazard)
+elementwise(sp.ndtri_exp, lambda out, y: 1.0 / _hazard(y, out), singular=True)
 elementwise(sp.ndtri, lambda out, p: ROOT_2PI * np.exp(0.5 * out * out), singular=True)
 elementwise(
     sp.owens_t,
@@ -68,29 +51,12 @@ elementwise(
     lambda out, h, a: np.exp(-0.5 * h * h * (1.0 + a * a)) / (2.0 * math.pi * (1.0 + a * a)),
 )
 
-elementwise(sp.expit, lambda out, x: out * sp.expit(-x))
-elementwise(sp.logit, lambda out, p: np.divide(1.0, p * (1.0 - p)), singular=True)
-elementwise(
-    sp.xlogy,
-    lambda out, x, y: np.log(y),
-    lambda out, x, y: times(x, np.divide(1.0, y)),
-    singular=True,
-    selects=True,
-)
-elementwise(
-    sp.xlog1py,
-    lambda out, x, y: np.log1p(y),
-    lambda out, x, y: times(x, np.divide(1.0, 1.0 + y)),
-    singular=True,
-    selects=True,
-)
-
 elementwise(sp.exp1, lambda out, x: -np.exp(-x) / x)
 elementwise(sp.expi, lambda out, x: np.exp(x) / x)
 elementwise(
     sp.expn,
     None,
-    lambda out, n, x: -np.where(n > 0, sp.expn(np.maximum(n - 1, 0), x), out * (1.0 + 1.0 / x)),
+    lambda out, n, x: -np.where(n > 0, sp.expn(n - (n > 0), x), out * (1.0 + 1.0 / x)),
 )
 elementwise(sp.wrightomega, lambda out, z: out / (1.0 + out))
 primitive(
@@ -113,22 +79,27 @@ elementwise(sp.k1e, lambda out, x: out - sp.k0e(x) - out / x)
 elementwise(
     sp.ive,
     fixed,
-    lambda out, v, x: 0.5 * (sp.ive(v - 1.0, x) + sp.ive(v + 1, x)) - np.sign(_real(x)) * out,
+    lambda out, v, x: 0.5 * (sp.ive(v - 1.0, x) + sp.ive(v + 1.0, x)) - np.sign(real(x)) * out,
 )
-elementwise(sp.kve, fixed, lambda out, v, x: out - 0.5 * (sp.kve(v - 1.0, x) + sp.kve(v + 1, x)))
+elementwise(sp.kve, fixed, lambda out, v, x: out - 0.5 * (sp.kve(v - 1.0, x) + sp.kve(v + 1.0, x)))
+
+
+# The weights of the orders below and above.
+BESSELS = {
+    **dict.fromkeys((sp.jv, sp.yv, sp.yn, sp.hankel1, sp.hankel2), (0.5, -0.5)),
+    sp.iv: (0.5, 0.5),
+    **dict.fromkeys((sp.kv, sp.kn), (-0.5, -0.5)),
+}
 
 
 def _declare_bessel(f: Any, below: float, above: float) -> None:
     elementwise(
-        f, fixed, lambda out, v, x: below * f(v - 1.0, x) + above * f(v + 1, x), singular=True
+        f, fixed, lambda out, v, x: below * f(v - 1.0, x) + above * f(v + 1.0, x), singular=True
     )
 
 
-for cylinder in (sp.jv, sp.yv, sp.yn, sp.hankel1, sp.hankel2):
-    _declare_bessel(cylinder, 0.5, -0.5)
-_declare_bessel(sp.iv, 0.5, 0.5)
-_declare_bessel(sp.kv, -0.5, -0.5)
-_declare_bessel(sp.kn, -0.5, -0.5)
+for bessel, weights in BESSELS.items():
+    _declare_bessel(bessel, *weights)
 
 elementwise(
     sp.ellipk, lambda out, m: 0.25 * 0.5 * math.pi * sp.hyp2f1(1.5, 1.5, 2.0, m), singular=True
@@ -186,7 +157,7 @@ def _lower(n: Array) -> Array:
     """The degree of a polynomial's derivative."""
     if np.any(n % 1 != 0) or np.any(n < 0):
         raise UnsupportedError("the degree of an orthogonal polynomial must be a natural number")
-    return np.maximum(n - 1, 0)
+    return n - (n > 0)
 
 
 elementwise(
@@ -211,7 +182,7 @@ elementwise(
         0.5 * (n + a + b + 1) * (n > 0) * sp.eval_jacobi(_lower(n), a + 1, b + 1, x)
     ),
 )
-elementwise(sp.eval_hermite, fixed, lambda out, n, x: 2 * n * sp.eval_hermite(_lower(n), x))
+elementwise(sp.eval_hermite, fixed, lambda out, n, x: 2.0 * n * sp.eval_hermite(_lower(n), x))
 elementwise(sp.eval_hermitenorm, fixed, lambda out, n, x: n * sp.eval_hermitenorm(_lower(n), x))
 elementwise(
     sp.eval_laguerre, fixed, lambda out, n, x: -sp.eval_genlaguerre(_lower(n), 1.0, x) * (n > 0)
@@ -226,8 +197,8 @@ elementwise(
 
 def _declare_spherical(f: Any, below: float, above: float) -> None:
     def tangent(tangents: Any, out: Array, n: Array, z: Array, derivative: bool = False) -> Array:
-        n = np.asarray(n)
-        lower, higher = f(np.maximum(n - 1, 0), z, derivative), f(n + 1, z, derivative)
+        n = np.asarray(n).astype(np.int64)
+        lower, higher = f(n - (n > 0), z, derivative), f(n + 1, z, derivative)
         return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1) * tangents[1]
 
     primitive(f, tangent)

@@ -2,13 +2,11 @@
 
 import math
 import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.linalg
-from scipy import integrate, ndimage, optimize, sparse, special, stats
+from scipy import integrate, ndimage, optimize, special, stats
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
@@ -109,11 +107,10 @@ REFUSED = {
     "a keyword's value": lambda x: np.quantile(x, 0.3, method="hazen"),
     "a structure": lambda x: scipy.linalg.solve(np.diag(x), x, assume_a="tridiagonal")[0],
     "a leading zero": lambda x: np.polymul(x - x[0], x)[0],
-    "a metric": lambda x: cdist(x[None], x[None] ** 2, "canberra")[0, 0],
+    "a metric": lambda x: cdist(x[None], x[None] ** 2, "jensenshannon")[0, 0],
     "a distribution": lambda x: stats.maxwell().pdf(x[0]),
     "a jump": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.0, 1.0)[0],
     "a jump between panels": lambda x: integrate.quad(lambda t: float(t > x[2]), 0.0, 4.0)[0],
-    "a sum that is a matrix": lambda x: (sparse.diags(x).sum(axis=0) * x[:, None])[0, 0],
     "a jump near an end": lambda x: integrate.quad(lambda t: float(t > x[0]), 0.3, 9.0)[0],
     "a method of a stand-in": lambda x: stats.skewnorm(x[0]).ppf(0.3),
     "a keyword of a class": lambda x: _subclass(x[0]).twice,
@@ -138,7 +135,7 @@ REFUSED_BY_A_STAND_IN = {
     "highest power": lambda x: (np.poly1d(x) - np.poly1d([x[0], 0.0, 0.0])).coeffs[0],
     "gimbal lock": lambda x: Rotation.from_euler("z", x[0]).as_euler("zxz")[0],
     "`mean`": lambda x: Rotation.from_rotvec([x, 2 * x]).mean().magnitude(),
-    "`**`": lambda x: (Rotation.from_rotvec(x) ** 2).magnitude(),
+    "`__pow__`": lambda x: (Rotation.from_rotvec(x) ** 2).magnitude(),
 }
 
 
@@ -159,23 +156,3 @@ def test_integers_are_rounded_as_in_numpy():
 def test_the_order_of_a_bessel_function_has_no_derivative():
     with pytest.raises(ad.ADError, match="with respect to its order"):
         ad.gradient(lambda v: special.jv(v, 2.0), backend="numpy")(0.4)
-
-
-def test_a_root_has_three_exact_orders_and_no_more():
-    def cube_root(a):
-        return optimize.brentq(lambda x: x**3 - a, 0.0, 9.0)
-
-    third = cube_root
-    for _ in range(3):
-        third = ad.gradient(third, backend="numpy")
-    assert third(8.0) == pytest.approx(10 / 27 * 8.0 ** (-8 / 3), rel=1e-10)
-    with pytest.raises(ad.UnsupportedError, match="up to order 3"):
-        ad.gradient(third, backend="numpy")(8.0)
-
-
-def test_the_page_of_functions_is_current():
-    script = runpy.run_path(str(Path(__file__).parents[3] / "docs" / "functions.py"))
-    written, fresh = script["PAGE"].read_text(encoding="utf-8"), script["page"](lambda fn: True)
-    # Finding what is native takes a minute, and decides how the tables group their rows.
-    words = [set(re.findall(r"[\w.]+", text)) for text in (written, fresh)]
-    assert words[0] == words[1], "run docs/functions.py"

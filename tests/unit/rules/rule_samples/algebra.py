@@ -261,16 +261,25 @@ for module, prefix in zip(
     sample(getattr(module, f"{prefix}val"), real(), real(4))
     sample(named(module, f"{prefix}val2d {prefix}grid2d"), real(2), real(2), real(3, 2))
     sample(getattr(module, f"{prefix}vander"), lambda f, x: f(x, 3), real(2))
-    sample(getattr(module, f"{prefix}der"), real(4))
+    sample(named(module, f"{prefix}der {prefix}int"), real(4))
+    sample(named(module, f"{prefix}add {prefix}sub"), real(4), real(3))
     FITS.append(getattr(module, f"{prefix}fit"))
 sample(FITS, lambda f, x, y, w: f(x, y, 2, w=w), increasing(5), real(5, 2), positive(5))
-sample(named(polynomial.polynomial, "polyadd polysub polymul"), real(4), real(3))
-sample(named(polynomial.polynomial, "polyint polyroots"), real(4))
+sample(polynomial.polynomial.polymul, real(4), real(3))
+sample(polynomial.polynomial.polyroots, real(4))
+CLASSES = named(polynomial, "Polynomial Chebyshev Legendre Laguerre Hermite HermiteE")
 sample(
-    named(polynomial, "Polynomial Chebyshev Legendre Laguerre Hermite HermiteE"),
-    lambda f, c, x: (f(c)(x), f(c, [0, 3]).deriv()(x)),
+    CLASSES,
+    lambda f, c, x: (f(c)(x), f(c, [0, 3]).deriv()(x), (2.0 - f(c).integ() / x[0] * 3)(x)),
     real(4),
     real(2),
+)
+sample(polynomial.Polynomial, lambda f, c: ((f(c) ** 2 - f(c[1:])).coef, f(c).roots()), real(3))
+sample([kind.fit for kind in CLASSES], lambda f, x, y: f(x, y, 2)(0.7), increasing(5), real(5))
+sample(
+    named(polynomial.Polynomial, "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__"),
+    lambda f, x: f(polynomial.Polynomial([1.0, -2.0]), x).coef,
+    real(),
 )
 sample(
     polynomial.Polynomial.__call__,

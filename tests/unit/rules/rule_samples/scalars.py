@@ -7,6 +7,7 @@ import operator
 import numpy as np
 from scipy import special as sp
 
+from adcompiler.library.scipy.continuous import skew_normal_below
 from adcompiler.rules import gamma
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.runtime.arithmetic import times
@@ -108,7 +109,12 @@ sample(sp.zeta, lambda f, q: f(2.5, q), positive(3))
 unary(named(sp, "loggamma factorial exp1 expi y0 y1 k0 k1 k0e k1e entr sici log1p"), positive)
 unary(named(sp, "erf erfc erfi erfcx dawsn ndtr log_ndtr expit log_expit softplus exprel"), real)
 unary(named(sp, "j0 j1 i0 i1 i0e i1e airy fresnel wrightomega sinc"), real)
-unary(named(sp, "expm1 exp2 exp10 cbrt cosm1 sindg cosdg tandg"), real)
+unary(named(sp, "expm1 exp2 exp10 cbrt cosm1 sindg cosdg tandg cotdg"), real)
+sample(sp.ndtri_exp, np.array([-0.3, -4.0, -2000.0]))
+sample(skew_normal_below, real(3), real())
+sample(np.angle, lambda f, z: (f(z), f(z[0], deg=True)), imaginary(3))
+sample(named(math, "fma") if hasattr(math, "fma") else [], real(), real(), real())
+sample(named(math, "sumprod") if hasattr(math, "sumprod") else [], real(3), real(3))
 unary(named(sp, "erfinv erfcinv ndtri logit ellipk ellipe ellipkm1 lambertw"), fraction)
 sample(named(sp, "ndtr log_ndtr expit log_expit"), np.array([-45.0, -29.0, 0.0, 8.0]))
 sample(named(sp, "exprel j1 i1 ellipk ellipe"), np.array([0.0, 1e-7, 0.019, 0.021]))
@@ -118,7 +124,9 @@ binary(named(sp, "beta betaln poch xlogy xlog1py rel_entr kl_div chdtr chdtrc"),
 binary(named(sp, "gammainc gammaincc pdtr pdtrc"), positive, positive)
 binary(named(sp, "huber pseudo_huber boxcox boxcox1p owens_t stdtr"), positive, real)
 binary(
-    named(sp, "gammaincinv gammainccinv stdtrit ellipkinc ellipeinc inv_boxcox"), positive, fraction
+    named(sp, "gammaincinv gammainccinv stdtrit ellipkinc ellipeinc inv_boxcox inv_boxcox1p"),
+    positive,
+    fraction,
 )
 sample(
     named(sp, "ellipkinc ellipeinc"),
@@ -138,6 +146,9 @@ sample(sp.betainc, np.array([[0.1], [40.0]]), np.array([0.2, 60.0]), 0.41)
 sample(named(sp, "boxcox inv_boxcox"), positive(3), 0.0)
 sample(sp.binom, lambda f, x: f(x, np.arange(5)), np.array([[0.0], [1.0], [2.5], [-1.5]]))
 sample(sp.voigt_profile, real(4), positive(), positive())
+sample(sp.voigt_profile, np.array([-30.0, 0.5, 9.0]), 0.01, 1.3)
+sample(named(sp, "erfcx dawsn wofz"), np.array([7.9, 8.1, 300.0]))
+sample(sp.poch, lambda f, z: (f(z, 3), f(z, 1.5)), np.array([0.0, -1.0, -4.0, 2000.0]))
 sample(named(sp, "jv yv iv kv ive kve hankel1 hankel2 hyp0f1"), lambda f, x: f(1.3, x), positive(3))
 ORDERS = np.arange(4)[:, None]
 sample(named(sp, "jv yn kn expn spherical_jn spherical_yn"), lambda f, x: f(ORDERS, x), positive(3))

@@ -21,7 +21,8 @@ def forms(r):
 
 
 def products(r):
-    return [p.as_quat() for p in (r * r, r * ONE, ONE * r, r * TWO, TWO * r)]
+    """Outside a derivative, SciPy's own `*` cannot take a stand-in, so it is on the right."""
+    return [p.as_quat() for p in (r * r, r * ONE, r * TWO)]
 
 
 def parts(r):
