@@ -30,7 +30,7 @@ from adcompiler.runtime import effects
 RUNTIME = "adcompiler.runtime.native"
 VOCABULARY = (
     "near_sin near_cos power expect callback library_call receive entrywise inner record fields "
-    "cholesky triangular_solve linear_solve eigh svd qr "
+    "fourier cholesky cholesky_adjoint triangular_solve linear_solve eigh svd qr "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
     "independent in_threads product factor solve mark release pointer listof times unordered_add"
 ).split()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
-from adcompiler.rules.linalg import substitute
+from adcompiler.rules.linalg import lower_half, substitute, triangle
 from adcompiler.rules.registry import loop_form
 
 
@@ -170,3 +170,13 @@ def _substitute(a: Array, b: Array, lower: bool) -> Array:
                 entry -= a[i, k] * x[k, j]
             x[i, j] = entry / a[i, i]
     return x
+
+
+@loop_form(triangle)
+def _triangle(a: Array, lower: bool) -> Array:
+    return np.tril(a) if lower else np.triu(a)
+
+
+@loop_form(lower_half)
+def _lower_half(a: Array) -> Array:
+    return np.tril(a) * (1.0 - 0.5 * np.eye(a.shape[-1], dtype=np.real(a).dtype))

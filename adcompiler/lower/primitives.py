@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.library_calls import Slopes
 from adcompiler.ir.nodes import Atom, Op, type_of
@@ -15,12 +17,12 @@ def primitive(lo: Lowering, op: Op) -> None:
     takes, gives = tuple(map(type_of, op.args)), tuple(var.type for var in op.results)
     operands = [_in_memory(lo, atom, op) for atom in op.args]
     given = [x if is_memory(a) else lo.number(a) for a, x in zip(op.args, operands, strict=True)]
-    if (results := routines.computed(lo.arrays, op, given)) is None:
-        arrays = tuple(Array(kind.dtype, shape_of(kind)) for kind in gives)
-        callback = python.Callback(
-            op.attr.text, takes=takes, gives=arrays, is_tuple=bool(op.attr.group), fn=op.attr.fn
-        )
-        results = python.called(lo, op, callback, given)
+    arrays = tuple(Array(kind.dtype, shape_of(kind)) for kind in gives)
+    callback = python.Callback(
+        op.attr.text, takes=takes, gives=arrays, is_tuple=bool(op.attr.group), fn=op.attr.fn
+    )
+    in_python = functools.partial(python.called, lo, op, callback, given)
+    results = routines.computed(lo.arrays, op, given, in_python) or in_python()
     flat = [[word for x in xs for word in (x.pointer, *x.shape)] for xs in (operands, results)]
     floats = [x for x, kind in zip(results, gives, strict=True) if is_inexact(kind)]
     for k, result in enumerate([] if op.attr.inert else floats):

@@ -7,6 +7,7 @@ does, so that signs and orders are the same. The first cell of the work memory s
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,26 +17,30 @@ import numpy as np
 
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.library_calls import spelling
-from adcompiler.ir.nodes import Atom, Op, variables
+from adcompiler.ir.nodes import Atom, Op, Var, variables
 from adcompiler.ir.types import FLOAT, shape_of
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
 from adcompiler.runtime.arithmetic import with_slope_of
 
 REAL, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
+LONGEST_TRANSFORM, WORK_FOR_A_POINT = 1 << 14, 8  # a longer one hides the cost of a call
 Shape = Sequence[Atom]
 
 
-def computed(a: Arrays, op: Op, operands: Sequence[Any]) -> list[Strided] | None:
+def computed(
+    a: Arrays, op: Op, operands: Sequence[Any], in_python: Callable[[], list[Strided]]
+) -> list[Strided] | None:
     """The results, in new memory and with no derivative; None if there is no routine."""
     form = ROUTINES.get(spelling(op.attr.fn))
     args, kwargs = op.attr.arguments(operands)
     if form is None or not args or not isinstance(args[0], Strided):
         return None
-    return form(_Call(a, op), *args, **kwargs)
+    return form(_Call(a, op, in_python), *args, **kwargs)
 
 
 class _Call:
-    def __init__(self, a: Arrays, op: Op) -> None:
+    def __init__(self, a: Arrays, op: Op, in_python: Callable[[], list[Strided]]) -> None:
+        self.in_python = in_python
         self.a, self.b, self.kinds = a, a.b, [var.type for var in op.results]
         self.is_complex = any(kind.dtype.kind == "c" for kind in self.kinds)
 
@@ -133,6 +138,17 @@ def _cholesky(c: _Call, a: Strided, *, upper: bool = False) -> list[Strided]:
     return results
 
 
+def _cholesky_adjoint(c: _Call, factor: Strided, d_factor: Strided) -> list[Strided] | None:
+    if c.is_complex or factor.dtype != REAL:
+        return None
+    n = c.side(factor)
+    work, (d_a,) = flipped(*c.work((n, n))), c.results((), (n, n))
+    c.fill(work, d_factor)
+    c.run("cholesky_adjoint", work, factor.pointer, n)
+    c.copy(d_a, c.triangle(work, True))
+    return [d_a]
+
+
 def _substitute(c: _Call, a: Strided, b: Strided, lower: bool) -> list[Strided] | None:
     if a.dtype != (COMPLEX if c.is_complex else REAL):
         return None
@@ -228,12 +244,77 @@ def _qr(c: _Call, a: Strided, mode: str = "reduced") -> list[Strided] | None:
     return results
 
 
+def _fourier(
+    c: _Call, a: Strided, n: Any = None, axis: int = -1, norm: Any = None, *, kind: str
+) -> list[Strided] | None:
+    """NumPy itself takes the lengths that the routine does not."""
+    b, is_real, inverse = c.b, "r" in kind, "i" in kind
+    if a.dtype not in (REAL, COMPLEX):
+        return None
+    given, axis = a.shape[axis], axis % len(a.shape)
+    halves = b.plus(b.map(operator.floordiv, given if n is None else n, 2), 1)
+    if is_real and inverse:
+        n = b.product(b.minus(given, 1), 2) if n is None else n
+        taken, made = b.plus(b.map(operator.floordiv, n, 2), 1), n
+    else:
+        taken, made = (n := given if n is None else n), halves if is_real else n
+    tests = [b.map(operator.eq, b.map(operator.and_, n, b.minus(n, 1)), 0)]
+    tests += [b.map(operator.ge, n, 8), b.map(operator.le, n, LONGEST_TRANSFORM)]
+    fits = functools.reduce(
+        lambda x, y: b.map(operator.and_, x, y), tests, b.map(operator.ge, given, taken)
+    )
+    if not isinstance(fits, Var) and not fits:
+        return None
+    c.require(operator.gt, n, 0)
+    (result,) = c.results((), (*a.shape[:axis], made, *a.shape[axis + 1 :]))
+    source, target = (_last(x, axis) for x in (a, result))
+    batch, cells = source.shape[:-1], b.plus(n, 2) if is_real else b.product(n, 2)
+    divides = norm == "ortho" or (norm == "forward") != inverse
+
+    with b.inside() as natively:
+        lines = b.product(*batch)
+        memory = b.alloc(FLOAT, b.plus(b.product(lines, cells), b.product(n, WORK_FOR_A_POINT)))
+
+        def rows(length: Atom, of_reals: bool) -> Strided:
+            step = cells if of_reals else b.map(operator.floordiv, cells, 2)
+            whole = c.a.contiguous(
+                memory, 1 + of_reals, (*batch, step), REAL if of_reals else COMPLEX
+            )
+            return replace(whole, shape=(*batch, length))
+
+        c.fill(work := rows(taken, is_real and not inverse), source)
+        c.run("fourier", work, lines, n, inverse, is_real)
+        found, size = rows(made, is_real and inverse), b.cast(n, FLOAT)
+        scale = b.map(operator.truediv, 1.0, b.map(np.sqrt, size) if norm == "ortho" else size)
+
+        def scaled(at: Place) -> Any:
+            entry, factor = c.a.entry(found, at), scale if divides else 1.0
+            return (
+                tuple(b.product(x, factor) for x in entry)
+                if isinstance(entry, tuple)
+                else b.product(entry, factor)
+            )
+
+        c.copy(target, Lazy(found.shape, found.dtype, scaled))
+    with b.inside() as in_python:
+        c.copy(result, *c.in_python())
+    b.structure("if", [fits], [], [natively, in_python])
+    return [result]
+
+
+def _last(array: Strided, axis: int) -> Strided:
+    shape, strides = ((*x[:axis], *x[axis + 1 :], x[axis]) for x in (array.shape, array.strides))
+    return replace(array, shape=shape, strides=strides)
+
+
 ROUTINES: dict[str, Callable[..., list[Strided] | None]] = {
     "np.linalg.cholesky": _cholesky,
+    "cholesky_adjoint": _cholesky_adjoint,
     "substitute": _substitute,
     "np.linalg.solve": _solve,
     "np.linalg.inv": lambda c, a: _solved(c, a, None),
     "np.linalg.eigh": _eigh,
     "np.linalg.svd": _svd,
     "np.linalg.qr": _qr,
+    **{f"np.fft.{k}fft": functools.partial(_fourier, kind=k) for k in ("", "i", "r", "ir")},
 }

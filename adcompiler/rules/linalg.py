@@ -85,20 +85,34 @@ primitive(np.linalg.det, _det_tangent, _det_pullback)
 primitive(np.linalg.slogdet, _slogdet_tangent)
 
 
+def triangle(a: Array, lower: bool) -> Array:
+    return np.tril(a) if lower else np.triu(a)
+
+
 def lower_half(a: Array) -> Array:
     """The lower triangle with its diagonal halved: with its own adjoint, it sums to `a`."""
-    n = a.shape[-1]
-    return np.tril(a) * (1.0 - 0.5 * np.eye(n, dtype=np.real(a).dtype))
+    half, k = np.tril(a) * 1.0, np.arange(a.shape[-1])
+    half[..., k, k] *= 0.5
+    return half
+
+
+# As primitives they are one line of generated code. Each is its own adjoint.
+primitive(
+    triangle,
+    lambda tangents, out, a, lower: triangle(tangents[0], lower),
+    lambda d_out, out, a, lower: (triangle(d_out, lower), None),
+)
+primitive(
+    lower_half,
+    lambda tangents, out, a: lower_half(tangents[0]),
+    lambda d_out, out, a: (lower_half(d_out),),
+)
 
 
 def hermitian(a: Array, lower: bool) -> Array:
     """The matrix that LAPACK sees when it reads one triangle of `a`."""
     half = lower_half(np.asarray(a) if lower else adjoint(a))
     return half + adjoint(half)
-
-
-def triangle(a: Array, lower: bool) -> Array:
-    return np.tril(a) if lower else np.triu(a)
 
 
 def substitute(a: Array, b: Array, lower: bool) -> Array:
@@ -135,10 +149,45 @@ def _cholesky_tangent(tangents: Any, out: Array, a: Array, *, upper: bool = Fals
     return adjoint(d_factor) if upper else d_factor
 
 
+def cholesky_adjoint(factor: Array, d_factor: Array) -> Array:
+    """The adjoint of a matrix's lower triangle, from that of its Cholesky factor."""
+    n, h = len(factor), len(factor) // 2
+    if n <= 64:
+        half, upper = lower_half(factor.conj().T @ np.tril(d_factor)), factor.conj().T
+        halfway = substitute(upper, half + half.conj().T, False)
+        return lower_half(substitute(upper, halfway.conj().T, False))
+    # The factorisation by halves, in reverse, takes a fifth of the work of that formula.
+    first, below = factor[:h, :h], factor[h:, :h]
+    d_a = np.zeros((n, n), np.result_type(factor, d_factor))
+    d_a[h:, h:] = last = cholesky_adjoint(factor[h:, h:], d_factor[h:, h:])
+    d_below = d_factor[h:, :h] - (last + last.conj().T) @ below
+    d_beside = substitute(first.conj().T, d_below.conj().T, False)
+    d_a[h:, :h] = d_beside.conj().T
+    d_a[:h, :h] = cholesky_adjoint(first, d_factor[:h, :h] - d_beside @ below)
+    return d_a
+
+
+def _cholesky_adjoint_tangent(tangents: Any, out: Array, factor: Array, d_factor: Array) -> Array:
+    by_factor, by_adjoint = tangents
+    change = 0.0 if by_adjoint is None else cholesky_adjoint(factor, by_adjoint)
+    if by_factor is None:
+        return change
+    moved, upper = adjoint(triangle(by_factor, True)), adjoint(factor)
+    inner = _sandwiched(upper, hermitian(moved @ triangle(d_factor, True), True), False)
+    outer = substitute(upper, moved @ (out + adjoint(out)), False)
+    return change + lower_half(inner - outer - adjoint(outer))
+
+
+primitive(cholesky_adjoint, _cholesky_adjoint_tangent)
+
+
 def _cholesky_pullback(d_out: Array, out: Array, a: Array, *, upper: bool = False) -> Any:
     factor, d_factor = (adjoint(out), adjoint(d_out)) if upper else (out, d_out)
-    middle = hermitian(adjoint(factor) @ np.tril(d_factor), True)
-    d_a = lower_half(_sandwiched(adjoint(factor), middle, False))
+    if factor.ndim == 2:
+        d_a = cholesky_adjoint(factor, d_factor)
+    else:
+        middle = hermitian(adjoint(factor) @ triangle(d_factor, True), True)
+        d_a = lower_half(_sandwiched(adjoint(factor), middle, False))
     return (adjoint(d_a) if upper else d_a,)
 
 

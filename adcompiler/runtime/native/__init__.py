@@ -8,9 +8,18 @@ from adcompiler.runtime.arithmetic import times, unordered_add
 from adcompiler.runtime.native.callbacks import callback, library_call, receive
 from adcompiler.runtime.native.foreign import entrywise
 from adcompiler.runtime.native.functions import near_cos, near_sin, power
-from adcompiler.runtime.native.lapack import cholesky, eigh, linear_solve, qr, svd, triangular_solve
+from adcompiler.runtime.native.lapack import (
+    cholesky,
+    cholesky_adjoint,
+    eigh,
+    linear_solve,
+    qr,
+    svd,
+    triangular_solve,
+)
 from adcompiler.runtime.native.launch import kernel
 from adcompiler.runtime.native.matrices import factor, product, solve
+from adcompiler.runtime.native.spectra import fourier
 from adcompiler.runtime.native.subroutines import inner
 from adcompiler.runtime.native.words import (
     alloc,
@@ -40,6 +49,7 @@ __all__ = [
     "append",
     "callback",
     "cholesky",
+    "cholesky_adjoint",
     "data",
     "eigh",
     "entrywise",
@@ -47,6 +57,7 @@ __all__ = [
     "export",
     "factor",
     "fields",
+    "fourier",
     "in_threads",
     "independent",
     "inner",

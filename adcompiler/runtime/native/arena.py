@@ -48,6 +48,14 @@ def take(arena: Any, size: int) -> int:
     return start
 
 
+def reuse(arena: Any, kept: Any, count: int, width: int) -> int:
+    """Room for so many entries, or zero. `kept` is the capacity and address of the last such."""
+    if count > kept[0] or count < 0:
+        kept[0] = max(2 * kept[0], count)
+        kept[1] = take(arena, kept[0] * width if 0 <= count < 1 << 56 else -1)
+    return kept[1]
+
+
 def rewind(arena: Any, cursor: int, end: int, chunks: int, extra: int) -> None:
     """Give back all that was taken since the arena was in this state."""
     while arena[CHUNKS] != chunks:

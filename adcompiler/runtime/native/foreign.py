@@ -12,7 +12,7 @@ from scipy.linalg import cython_blas, cython_lapack
 from adcompiler.runtime.native.internals import add_symbol
 
 ROUTINES = {
-    cython_blas: "sgemm dgemm sgemv dgemv sger dger dtrsm ztrsm dtrsv ztrsv",
+    cython_blas: "sgemm dgemm sgemv dgemv sger dger dtrsm ztrsm dtrsv ztrsv dsymm",
     cython_lapack: "dpotrf zpotrf dgetrf dgesv zgesv dsyevd zheevd dgesdd dgeqrf dorgqr",
 }
 PREFIX = "adcompiler."

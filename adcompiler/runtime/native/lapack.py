@@ -47,6 +47,38 @@ def cholesky(work: Any, n: int, lower: Known, is_complex: Known) -> None:
     work[0] = info[0] != 0
 
 
+def cholesky_adjoint(work: Any, factor: Any, n: int) -> None:
+    """The lower triangle of the factor's adjoint becomes that of the matrix's. In C's order."""
+    work[0] = 0.0
+    _undo_cholesky(shifted(work, 1), factor, n, n)
+
+
+def _undo_cholesky(d: Any, f: Any, n: int, lead: int) -> None:
+    """The steps of the factorisation in reverse: column by column, or for a large one by halves."""
+    if n <= 12:
+        for j in range(n - 1, -1, -1):
+            rest = d[j * lead + j]
+            for i in range(j + 1, n):
+                entry = d[i * lead + j] - d[i * lead + i] * f[i * lead + j]
+                for k in range(j + 1, n):
+                    entry -= d[max(i, k) * lead + min(i, k)] * f[k * lead + j]
+                d[i * lead + j] = entry / f[j * lead + j]
+                rest -= d[i * lead + j] * f[i * lead + j]
+            d[j * lead + j] = 0.5 * rest / f[j * lead + j]
+        return
+    h, r = n // 2, n - n // 2
+    d21, f21, d22 = shifted(d, h * lead), shifted(f, h * lead), shifted(d, h * lead + h)
+    _undo_cholesky(d22, shifted(f21, h), r, lead)
+    for i in range(r):
+        d22[i * lead + i] *= 2.0
+    fortran("dsymm", "R", "U", h, r, -1.0, d22, lead, f21, lead, 1.0, d21, lead)
+    for i in range(r):
+        d22[i * lead + i] *= 0.5
+    fortran("dtrsm", "L", "U", "N", "N", h, r, 1.0, f, lead, d21, lead)
+    fortran("dgemm", "N", "T", h, h, r, -1.0, f21, lead, d21, lead, 1.0, d, lead)
+    _undo_cholesky(d, f, h, lead)
+
+
 def triangular_solve(work: Any, a: Any, n: int, m: int, lower: Known, is_complex: Known) -> None:
     """Both `a` and the m right sides are in C's order."""
     width, one = 1 + is_complex, scratch(np.float64, 2)

@@ -23,10 +23,11 @@ from adcompiler.runtime.native import arena, foreign, internals, machine_code, w
 from adcompiler.runtime.native.arena import OUT_OF_MEMORY, RAISED, TOO_DEEP
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.callbacks import Callback, Run
+from adcompiler.runtime.native.calls import tree_of
 from adcompiler.runtime.native.internals import ir
 from adcompiler.runtime.native.storage import WORDS, Array, stored_type
 from adcompiler.runtime.native.subroutines import Inner
-from adcompiler.runtime.native.translate import Translator, tree_of
+from adcompiler.runtime.native.translate import Translator
 
 SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 NO_LIMIT = 1 << 62

@@ -61,6 +61,7 @@ class Storage:
         self.entry = ir.IRBuilder(function.append_basic_block("entry"))
         self.b = ir.IRBuilder(function.append_basic_block("start"))
         self.arena: Any = None
+        self.is_large = False
         self.callbacks: list[Any] = []
         self.statuses: dict[Any, int] = {}  # for each class and message that a check may raise
         self.accesses: list[Any] = []
@@ -112,9 +113,10 @@ class Storage:
             self.b.ret(status)
 
     def word_require(self, holds: Any, *failure: Any) -> None:
-        self.stop_if(
-            self.b.not_(converted(self.b, as_value(holds), bool).ir), I64(self.statuses[failure])
-        )
+        self.stop_if(self.b.not_(converted(self.b, as_value(holds), bool).ir), self.status(failure))
+
+    def status(self, failure: tuple[Any, ...]) -> Any:
+        return failure[0].ir if isinstance(failure[0], Value) else I64(self.statuses[failure])
 
     def _fresh(self) -> Any:
         """`arena.take` behind a signature that tells LLVM that its memory overlaps nothing."""
@@ -147,6 +149,13 @@ class Storage:
             memory = self.slot(ir.ArrayType(kind, max(count, 0)))
             memory.align = 32 if count >= 4 else 8  # so that no vector straddles a cache line
             return Value(b.bitcast(memory, kind.as_pointer()), words.pointer(element))
+        if self.is_large:  # fewer branches, and no values that live across all of its loops
+            cell = Value(self.entry.alloca(I64, 2), WORDS)
+            self._capacities.append(cell.ir)
+            self.entry.store(I64(-1), cell.ir)
+            address = self.call(arena.reuse, [self.arena, cell, count, _width(element)])
+            self.stop_if(b.icmp_signed("==", address.ir, I64(0)), I64(OUT_OF_MEMORY))
+            return self.word_at_address(element, address)
         kept, capacity = self.slot(kind.as_pointer()), self.slot(I64, I64(-1))
         self._capacities.append(capacity)
         length = as_value(count).ir

@@ -69,3 +69,9 @@ element_of = Word("element_of(pointer)")
 # "?" is that for the precision of the first pointer, as is each float.
 fortran = Word("fortran(name, *args)")
 external = Word("external(name or address, result type, *args)")  # a call to a C function
+
+
+def inlined(fn: Any) -> Any:
+    """Marks a function with no result, whose statements are translated in place of each call."""
+    fn.is_inlined = True
+    return fn

@@ -105,3 +105,41 @@ def test_a_result_that_turns_complex_is_noticed():
     assert_allclose(run(f, "numpy", "grad")[1], differences(f, [X]), atol=1e-7)
     with pytest.raises(Declined, match="complex"):
         typed_call(f, (np.r_[2.0, -X[1:]],), "numpy").run("grad")
+
+
+def transforms(x, z):
+    parts = (
+        np.fft.rfft(x, axis=0),
+        np.fft.irfft(z, axis=0, norm="ortho"),
+        np.fft.fft(x.T, norm="forward"),
+        np.fft.ifft(z.T[:, 1:]),
+    )
+    return [np.sum(p.real * np.cos(np.arange(p.size)).reshape(p.shape) + p.imag**3) for p in parts]
+
+
+def test_transforms_of_every_length_are_numpys():
+    def f(x, z):
+        return np.array(transforms(x, z)) @ np.array([1e-3, 1.0, 1.0, 1.0])
+
+    for n in (8, 16, 32, 64, 512, 1024, 1 << 14, 12, 7, 1 << 15):
+        x, z = RNG.normal(size=(n, 5)) / n**0.5, RNG.normal(size=(n + 1, 5, 2)) @ [1, 1j]
+        call = typed_call(f, (x, z), "numba")
+        assert_allclose(call.program.run(Request("value"), call.leaves)[0], f(x, z), rtol=1e-12)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_large_factorisations(backend):
+    def f(a, b):
+        return np.sum(np.log(np.diag(np.linalg.cholesky(a)))) + np.sum(np.linalg.solve(a.T + b, b))
+
+    root, b = RNG.normal(size=(2, 131, 131))
+    a = root @ root.T + np.eye(131)
+    (value,), (d_a,) = typed_call(f, (a, b), backend).run("grad")
+    inverse, other = np.linalg.inv(a), np.linalg.inv(a.T + b)
+    want = (
+        np.tril(inverse)
+        - 0.5 * np.diag(np.diag(inverse))
+        - np.outer(other @ b.sum(1), other.sum(0))
+    )
+    assert_allclose(value, f(a, b))
+    assert_allclose(d_a, want, atol=1e-9 * np.abs(want).max())
