@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from typing import Any
 
+from adcompiler.analysis.activity import only_adds_axes
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir import indexing
 from adcompiler.ir.attributes import Trips
@@ -47,11 +49,21 @@ def _slot(lo: Lowering, op: Op, columns: list[Var]) -> Atom:
     return index
 
 
+def _with_axes(array: Lazy, index: Any) -> Lazy:
+    lengths = iter(array.shape)
+    shape = tuple(1 if entry is None else next(lengths) for entry in index)
+    kept = [k for k, entry in enumerate(index) if entry is not None]
+    return replace(array, shape=shape, at=lambda place: array.at([place[k] for k in kept]))
+
+
 def getitem(lo: Lowering, op: Op) -> Lowered:
     base = op.args[0]
     if not isinstance(base.type, Array):
         index = _slot(lo, op, columns := lo.values[base])
         return lo.unpacked((lo.b.getitem(column, [index]) for column in columns), base.type.element)
+    if isinstance(array := lo.values[base], Lazy) and array.is_cheap and only_adds_axes(op):
+        if not array.reads and is_memory(op.result) and not lo.aliases.is_written(base):
+            return _with_axes(array, indexing.completed(indexing.index_of(op), len(array.shape)))
     view, shape, located = _selection(lo, op)
     if located is None:
         return view

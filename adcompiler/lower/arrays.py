@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from adcompiler.runtime.failures import Speculation
 
 Place = Sequence[Atom]
 TINY_AXIS, TINY_ARRAY = 4, 16  # loops this small are written out
+MOST_RECOMPUTED = 5
 EACH_ALONE = Trips(independent=True, unordered=True)
 
 
@@ -37,13 +38,19 @@ class Strided:
 
 @dataclass(frozen=True)
 class Lazy:
-    """`at(place)` builds the code for one entry. Each entry is asked for once, in one loop."""
+    """`at(place)` builds the code for one entry. Unless it is cheap, each is asked for once."""
 
     shape: tuple[Atom, ...]
     dtype: np.dtype[Any]
     at: Callable[[Place], Number]
     # The arrays that it reads, each with its view if entry `place` reads only entry `place`.
     reads: list[tuple[Var, Strided | None]] = field(default_factory=list)
+    # The operations that an entry takes, if it reads no memory that changes and cannot fail.
+    cost: float = math.inf
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.cost <= MOST_RECOMPUTED
 
 
 def is_tiny(shape: Sequence[Any]) -> bool:
@@ -169,6 +176,13 @@ class Arrays:
             b.check(fits, self.failure(ValueError), "the shapes cannot be broadcast together")
         if not extra and all(map(is_one, keeps)):
             return array
+        if isinstance(array, Lazy) and array.is_cheap and not array.reads:
+            at = array.at
+            return replace(
+                array,
+                shape=tuple(shape),
+                at=lambda place: at(list(map(b.product, place[extra:], keeps))),
+            )
         view = array if isinstance(array, Strided) else self.copied(array)
         strides = (*[0] * extra, *map(b.product, view.strides, keeps))
         return Strided(view.pointer, view.offset, tuple(shape), strides, view.dtype)

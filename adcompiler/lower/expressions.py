@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,11 +13,15 @@ import numpy as np
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
+from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, Scalar
 from adcompiler.lower import reductions, solves
 from adcompiler.lower.arrays import Lazy, Place, Strided, is_tiny
-from adcompiler.lower.numbers import Number
+from adcompiler.lower.numbers import COMPARISONS, Number
 from adcompiler.lower.state import Lowered, Lowering
+
+CHEAP = operator.add, operator.sub, operator.neg, *COMPARISONS
+WIDE = {np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)}
 
 
 def _combined(lo: Lowering, op: Op, compute: Callable[[list[Number]], Number]) -> Lazy:
@@ -31,7 +36,11 @@ def _combined(lo: Lowering, op: Op, compute: Callable[[list[Number]], Number]) -
         lo.b.source = outer
         return value
 
-    return Lazy(shape, op.result.type.dtype, at, reads)
+    kinds = [type_of(x).dtype for x in (*op.args, op.result)]
+    is_plain = (op.name == "cast" or NATIVE.get(op.attr) in CHEAP) and set(kinds) <= WIDE
+    is_plain &= op.name != "cast" or np.can_cast(*kinds)
+    cost = (op.name == "map") + sum(x.cost for x in operands) if is_plain else math.inf
+    return Lazy(shape, op.result.type.dtype, at, reads, cost)
 
 
 def _entry_type(atom: Atom) -> Scalar:
@@ -70,11 +79,11 @@ def full(lo: Lowering, op: Op) -> Lowered:
     if repr(op.args[0]) in ("0.0", "0") and lo.aliases.is_written(op.result):
         return lo.arrays.new(shape, dtype, zeroed=True)
     value = lo.number(op.args[0], dtype)
-    return Lazy(shape, dtype, lambda place: value)
+    return Lazy(shape, dtype, lambda place: value, cost=0)
 
 
 def iota(lo: Lowering, op: Op) -> Lowered:
-    return Lazy(tuple(lo.all(op.args)), INT.dtype, lambda place: place[0])
+    return Lazy(tuple(lo.all(op.args)), INT.dtype, lambda place: place[0], cost=0)
 
 
 def pack(lo: Lowering, op: Op) -> Lowered:

@@ -8,6 +8,7 @@ from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, variables, walk
 from adcompiler.lower import accesses, blocks, calls, expressions, primitives, python
 from adcompiler.lower.state import Handlers, Lowering
+from adcompiler.optimize.masks import select_by_masks
 
 HANDLERS: Handlers = {
     "getitem": accesses.getitem,
@@ -58,6 +59,7 @@ def lower(function: Block, cautious: bool) -> Block:
     Unless `cautious`, it assumes that indices are not negative, slices fit, and only axes
     known to have length one are broadcast; it raises `Speculation` where they are not so.
     """
+    function = function if cautious else select_by_masks(function)
     lowering = Lowering(function, cautious, HANDLERS, Builder(native=True))
     with lowering.b.inside() as result:
         result.params = [lowering.enter(param) for param in function.params]

@@ -82,7 +82,7 @@ def reduced(
 
             a.fold(array.shape[-1:], add)
 
-        a.fold(array.shape[:-1], add_row, trips=Trips())
+        a.fold(array.shape[:-1], add_row, trips=IN_ANY_ORDER)
         return result
 
     def at(place: Place) -> Number:

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.analysis.activity import only_adds_axes
 from adcompiler.analysis.aliases import Aliases, is_memory, written_by, written_in
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, like, type_of, variables, walk
+from adcompiler.ir.indexing import is_fancy
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, like, same, type_of, variables, walk
 from adcompiler.ir.operations import handler
 from adcompiler.ir.types import INT, OBJECT, Array, ListOf, Pointer, Scalar, Type
 from adcompiler.lower.arrays import Arrays, Lazy, Strided, is_tiny, storage
@@ -23,6 +25,14 @@ Handlers = dict[str, Callable[["Lowering", Op], Lowered]]
 FUSING = "map", "cast", "reduce", "setitem", "accumulate", "matmul"
 
 
+def _reads_entries(op: Op) -> bool:
+    if op.name == "reduce":
+        return op.attr.fn is np.sum
+    if op.name in ("setitem", "accumulate"):
+        return isinstance(op.args[0].type, Array) and not is_fancy(op.args[2:])
+    return op.name in ("map", "cast", "dim") or (op.name == "getitem" and only_adds_axes(op))
+
+
 class Lowering:
     def __init__(self, function: Block, cautious: bool, handlers: Handlers, b: Builder) -> None:
         self.handlers = handlers
@@ -32,11 +42,16 @@ class Lowering:
         self.values: dict[Var, Lowered] = {}
         self.factors: dict[tuple[Var, Block], Strided] = {}
         self.pending: list[Var] = []  # lazy arrays whose reader has not come yet
+        self._homes: dict[Var, Block] = {}  # of the cheap arrays that each reader computes
+        self._in_memory: set[Var] = set()  # those that some reader needs whole
         self.uses = Counter(
             var for op in walk(function) if op.name != "dim" for var in variables(op.args)
         )
         for block in (function, *(inner for op in walk(function) for inner in op.blocks)):
             self.uses.update(variables(block.yields))
+            self._in_memory.update(variables(block.yields))
+            whole = (op for op in block.ops if not _reads_entries(op))
+            self._in_memory.update(var for op in whole for var in variables(op.args))
 
     def enter(self, param: Var) -> Var:
         if isinstance(param.type, Scalar):
@@ -83,9 +98,11 @@ class Lowering:
         return [self.number(atom) for atom in atoms]
 
     def view(self, var: Var) -> Strided:
-        if isinstance(self.values[var], Lazy):
-            self.values[var] = self._named(self.arrays.copied(self.values[var]), var)
-        return self.values[var]
+        if isinstance(value := self.values[var], Lazy):
+            value = self._named(self.arrays.copied(value), var)
+            if self._homes.get(var, self.b.block) is self.b.block:
+                self.values[var] = value
+        return value
 
     def _named(self, value: Lowered, var: Var) -> Lowered:
         holder = value.pointer if isinstance(value, Strided) else value
@@ -97,14 +114,17 @@ class Lowering:
         """An operand, broadcast to `shape`, for its one reader to compute."""
         if not is_memory(atom):
             value = self.number(atom)
-            return Lazy(tuple(shape or ()), type_of(atom).dtype, lambda place: value)
+            return Lazy(tuple(shape or ()), type_of(atom).dtype, lambda place: value, cost=0)
         array = self.values[atom]
         self.pending = [var for var in self.pending if var is not atom]
         wide = array if shape is None else self.arrays.stretched(array, shape)
         if isinstance(wide, Lazy):
             return wide
         reads = [(atom, wide)] if isinstance(array, Strided) else []
-        return Lazy(wide.shape, wide.dtype, lambda place: self.arrays.entry(wide, place), reads)
+        # Reading it again beats reading a copy only if it is repeated along some axis.
+        is_repeated = any(same(stride, 0) for stride in wide.strides)
+        cost = 1 if is_repeated and reads and not self.aliases.is_written(atom) else math.inf
+        return Lazy(wide.shape, wide.dtype, lambda at: self.arrays.entry(wide, at), reads, cost)
 
     def run(self, block: Block) -> None:
         fusable = {var for op in block.ops if op.name in FUSING for var in variables(op.args)}
@@ -123,7 +143,10 @@ class Lowering:
             value = self.arrays.entry(value, ())
         self.values[var] = self._named(value, var)
         if isinstance(value, Lazy):
-            if fusable and self.uses[var] == 1 and not self.aliases.is_written(var):
+            is_large = not is_tiny(value.shape) and not self.aliases.is_written(var)
+            if value.is_cheap and is_large and var not in self._in_memory:
+                self._homes[var] = self.b.block
+            elif fusable and self.uses[var] == 1 and not self.aliases.is_written(var):
                 self.pending.append(var)
             else:
                 self.view(var)

@@ -14,6 +14,7 @@ from adcompiler.ir.library_calls import Slopes
 from adcompiler.ir.nodes import Atom, Block, Op, Var, cloned, name_after, renamed, type_of, walk
 from adcompiler.ir.types import Array, Scalar, Type, shape_of
 from adcompiler.lower.function import lower_inside
+from adcompiler.transforms.outlining import rule_as_function
 from adcompiler.transforms.rule_code import Use
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ def adjoint(r: Reverse, op: Op) -> None:
         return
     values = [r.value(atom, op) for atom in (*op.args, *op.results)]
     pullback = _use(op, varied, list(seeds), r.b).pullback()
+    if r.packs:  # the code is for a reader
+        pullback = rule_as_function(op.attr.fn.__name__, pullback)
     for k, d in zip(varied, _spliced(r.b, pullback, [*values, *seeds.values()]), strict=True):
         r.contribute(op.args[k], d, wild=True)
 

@@ -92,7 +92,19 @@ def guarded_index(w, x):
     return total
 
 
+def masked(w, x):
+    y = x * w
+    y[y > 0.1] = np.log(y[y > 0.1]) * x[y > 0.1]
+    row, small = y[0].copy(), w < 0.7
+    picked = row[small]
+    row[0] = 5.0  # too late to change what was picked
+    row[small] = picked * 2.0
+    gaps = x[:, :1] - x[:, 1] * w[0]
+    return np.sum(y[x < 0] ** 2) + np.sum(row * w) + np.sum(gaps * np.sin(gaps))
+
+
 CHANGED = {
+    masked: "np.where(",
     triangles: "for lane in",
     paths: "for lane in",
     forces: "for hit in",
