@@ -6,7 +6,7 @@ def f(x):
     gaps = x[:, None] - x
     sizes = gaps * gaps
     sizes[sizes > 0.5] = np.log(sizes[sizes > 0.5])
-    return np.sum(sizes * gaps)
+    return np.sum(sizes * np.cos(gaps))
 
 
 # The differences are computed where they are read, and no places are listed.
