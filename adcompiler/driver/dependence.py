@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 import re
 import types
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import gast
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.frontend.source import source_of
 from adcompiler.runtime.errors import SourceError
+from adcompiler.runtime.trees import per_class
 
 Node = Any
 Name = Any  # an attribute's name, or a method's name together with that of a variable in it
@@ -57,7 +57,7 @@ class Dependence:
         )
 
 
-@functools.lru_cache(maxsize=256)
+@per_class
 def dependence_in(cls: type) -> Dependence:
     found = Dependence()
     for base in filter(lambda base: is_users(base.__module__), cls.__mro__):

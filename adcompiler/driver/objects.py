@@ -121,7 +121,7 @@ def _is_lazy(member: Any) -> bool:
     return not is_plain and hasattr(type(member), "__get__") and getter_of(member) is not None
 
 
-@functools.lru_cache(maxsize=1024)
+@trees.per_class
 def _has_properties(cls: type) -> bool:
     return any(isinstance(v, property) for base in cls.__mro__ for v in vars(base).values())
 

@@ -6,6 +6,17 @@ by its memory. The helpers append `steps`, which a `recording` sweeps backwards 
 
 A derivative inside a derivative records on the same tape. Its sweep then runs rewritten, like
 user code, so that it is recorded in turn.
+
+Words that this package uses:
+    varied    depends on an argument that the derivative is taken by
+    slot      the number by which steps refer to a varied scalar or piece of memory
+    shadow    a slot's adjoint or tangent, during one sweep
+    opaque    of a call: it has no rule, and its code cannot be rewritten
+    tainted   made from varied values by an opaque call; an error only if the result needs it
+    foreign   of Python's standard library, of a library that has rules, or of a display
+    seen      of a function: it runs rewritten
+    outline   a loop or a function's body, with the variables that it reads and sets
+    region    an outline that runs as compiled code, and is one step of the record
 """
 
 from adcompiler.dynamic.handlers import arrays, averages, builtin, methods, threads

@@ -12,7 +12,7 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from adcompiler.runtime.errors import ArgumentError
 
 Path = tuple[Any, ...]
 Items = list[tuple[Any, Any]]
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _MISSING = object()
 _LONGEST_NAME = 200  # of a place in a structure, in a message
@@ -42,6 +44,11 @@ def is_foreign(module: str | None) -> bool:
     if package in sys.stdlib_module_names and file and file.endswith(".py"):
         return file.startswith(_STANDARD)
     return True
+
+
+def per_class(fn: F) -> F:
+    """Keeps what a function of one class has found."""
+    return cast(F, functools.lru_cache(maxsize=4096)(fn))
 
 
 def is_installed(module: str | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import contextvars
 import dataclasses
 import functools
 import hashlib
@@ -44,6 +45,7 @@ all_as_is(object, property, staticmethod, classmethod, weakref.ref, weakref.prox
 all_as_is(functools.partial, functools.update_wrapper, functools.cached_property, MEMOIZED)
 all_as_is(dataclasses.dataclass, dataclasses.field, dataclasses.fields, collections.namedtuple)
 all_as_is(types.SimpleNamespace, types.MethodType, types.MappingProxyType)
+all_as_is(contextvars.ContextVar.get, contextvars.ContextVar.set, contextvars.ContextVar.reset)
 all_as_is(operator.itemgetter, operator.attrgetter, operator.methodcaller, operator.index)
 all_as_is(sys._getframe, inspect.currentframe, operator.is_, operator.is_not, MEMOIZED.cache_info)
 all_as_is(memory.malloc, memory.calloc, memory.free, memory.whole_allocation, memory.Buffer)

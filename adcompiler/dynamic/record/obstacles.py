@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from adcompiler.runtime.errors import ADError, Location, NonDifferentiableError, Obstacle
-from adcompiler.runtime.trees import is_foreign
+from adcompiler.runtime.trees import is_foreign, is_installed
 
 HELPERS = "_ad_"  # the free variable by which rewritten code reaches its helpers
 _MOST_CALLERS = 10
@@ -38,11 +38,13 @@ def here() -> Site:
     """The user's frames in the running derivative or, with none, the line that called it."""
     found: list[tuple[CodeType, int]] = []
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and len(found) < _MOST_CALLERS:
-        if is_users(frame.f_globals.get("__name__")):
+    is_own = False  # whether one of them lies outside the published packages
+    while frame is not None and (len(found) < _MOST_CALLERS or not is_own):
+        if is_users(module := frame.f_globals.get("__name__")):
             inside = is_rewritten(frame.f_code)
             if inside or not found:
-                found.append((frame.f_code, frame.f_lasti))
+                found[_MOST_CALLERS - 1 :] = [(frame.f_code, frame.f_lasti)]
+                is_own = is_own or not is_installed(module)
             if not inside:
                 break
         frame = frame.f_back
@@ -66,8 +68,9 @@ def locate(error: ADError) -> None:
         steps += [step] * is_users(step.tb_frame.f_globals.get("__name__"))
         step = step.tb_next
     if steps and all(isinstance(arg, str) for arg in error.args):
+        del steps[1 : -_MOST_CALLERS + 1]  # the outermost is sure to be the user's own
         site = tuple((step.tb_frame.f_code, step.tb_lasti) for step in reversed(steps))
-        error.args = (Obstacle(str(error), located(site[:_MOST_CALLERS]), help=USE_A_RULE),)
+        error.args = (Obstacle(str(error), located(site), help=USE_A_RULE),)
 
 
 @dataclass(frozen=True)

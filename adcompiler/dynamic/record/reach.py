@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
+import dis
 import functools
 import gc
 import itertools
@@ -19,7 +21,7 @@ from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.dynamic.record.tape import IDLE, Ref, Tape, current, root_of
 from adcompiler.frontend.jitted.internals import is_dispatcher
 from adcompiler.frontend.source import nested_codes
-from adcompiler.runtime.trees import is_installed
+from adcompiler.runtime.trees import is_installed, per_class
 
 NUMBERS = frozenset(
     {float, int, bool, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdgFDG")}
@@ -28,6 +30,7 @@ NUMERIC = NUMBERS | {np.ndarray}
 ATOMS = NUMBERS | {str, bytes, type(None), type(...), range}
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _NUMPY_ITERATORS = {np.flatiter: "base", np.nditer: "operands", np.broadcast: "iters"}
+_FINDING = ("globals", "eval", "exec", "modules", "import_module", "_getframe", "currentframe")
 _METHODS = (types.FunctionType, property, classmethod, staticmethod, functools.cached_property)
 _NEVER_ENTERED = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.CodeType),
@@ -69,9 +72,30 @@ def is_soon_clear(tape: Tape, values: Iterable[Any], most: int) -> bool | None:
     for ring in _rings(values, _Scan(tape, enters_methods=True)):
         if not tape.table.keys().isdisjoint(ring):
             return False
-        if (most := most - len(ring)) < 0:
+        if (most := most - len(ring)) < 0 or any(map(_leads_anywhere, ring.values())):
             return None
     return True
+
+
+def _leads_anywhere(value: Any) -> bool:
+    """Whether it is a module of the user's, or a function that finds things by other than name."""
+    if type(value) is types.ModuleType:
+        return is_users(value.__name__)
+    if type(value) is not types.FunctionType or not is_users(value.__globals__.get("__name__")):
+        return False
+    names, scope = names_in(value.__code__), value.__globals__
+    if not names.isdisjoint(_FINDING) or _imports(value.__code__):
+        return True
+    modules = (scope[name] for name in names if type(scope.get(name)) is types.ModuleType)
+    return not names.isdisjoint(("getattr", "vars", "__dict__")) and any(
+        map(_leads_anywhere, modules)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _imports(code: types.CodeType) -> bool:
+    steps = (step for part in nested_codes(code) for step in dis.get_instructions(part))
+    return any(step.opname == "IMPORT_NAME" and is_users(step.argval) for step in steps)
 
 
 def varied_refs(tape: Tape, values: Iterable[Any]) -> list[Ref]:
@@ -128,7 +152,7 @@ def _rings(
         found += gc.get_referents(*plain)
 
 
-@functools.lru_cache(maxsize=4096)
+@per_class
 def _opener(cls: type) -> Any:
     """What gives the parts of such an object; None if it has none that can be varied."""
     if issubclass(cls, np.ndarray | np.void):
@@ -145,6 +169,8 @@ def _opener(cls: type) -> Any:
         return lambda value, _: (python_function_of(value),)
     if issubclass(cls, weakref.ref):
         return lambda value, _: (weakref.ref.__call__(value),)
+    if cls is contextvars.ContextVar:
+        return lambda value, _: (value.get(None),)
     if cls in weakref.ProxyTypes:
         return _in_proxy
     return _in_numba if str(cls.__module__).startswith("numba.") else gc.get_referents

@@ -90,7 +90,7 @@ def _survey(cls: Any, names: Names) -> tuple[bool, Names]:
     return not used.isdisjoint(_STORING), frozenset(used)
 
 
-@functools.lru_cache(maxsize=4096)
+@trees.per_class
 def read_by_hash(cls: Any) -> Names | None:
     """The names that its `__hash__` and `__eq__` use, also by other members; None if unknown."""
     names, waiting = set[str](), ["__hash__", "__eq__"]

@@ -153,8 +153,10 @@ def _store_in_array(value: Any, array: Any, index: Any) -> None:
     if kind == "V" and type(index) is str:
         return _store_in_array(value, array[index], ...)
     if type(value) not in NUMBERS and (kind == "O" or not _is_numeric_array(value)):
-        is_converted = kind in "fc" or (kind == "O" and np.ndim(np.empty(array.shape)[index]))
-        if is_converted and holds(tape, (value,)):
+        rank = np.ndim(np.empty(array.shape)[index]) if kind == "O" else 0
+        if rank and type(value) in (list, tuple):
+            value = _as_objects(value, rank)
+        elif (kind in "fc" or rank) and holds(tape, (value,)):
             value = values.converted(np.asarray, value, dtype=array.dtype)
     array[index] = value
     if kind not in "fc":
@@ -167,6 +169,13 @@ def _store_in_array(value: Any, array: Any, index: Any) -> None:
         survives = _last_stores(array.shape, index) if may_repeat and source else None
         tape.steps.append(Write(place, index, source, survives))
     return None
+
+
+def _as_objects(value: Any, rank: int) -> Any:
+    """NumPy takes so many levels of `value` apart to fill an array of objects, and no more."""
+    if rank and (type(value) in (list, tuple) or (type(value) is np.ndarray and value.ndim)):
+        return [_as_objects(part, rank - 1) for part in iteration.each(value)]
+    return value
 
 
 def _is_numeric_array(value: Any) -> bool:

@@ -12,6 +12,7 @@ import functools
 import operator
 import re
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -269,3 +270,8 @@ def _concatenate(concat: Any, objs: Any, **kwargs: Any) -> Any:
     return construct(
         concat, objs if isinstance(objs, dict) else list(iteration.each(objs)), **kwargs
     )
+
+
+@handles_named(*(f"pandas.core.frame.DataFrame.from_{kind}" for kind in ("dict", "records")))
+def _from_data(make: Any, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return construct(types.MethodType(make, cls), *args, **kwargs)

@@ -6,7 +6,6 @@ plain views of the same memory. So masked arrays and arrays with units need no r
 
 from __future__ import annotations
 
-import functools
 import operator
 import types
 from collections.abc import Iterator
@@ -29,10 +28,12 @@ from adcompiler.dynamic.semantics import (
 )
 from adcompiler.dynamic.semantics.protocols import is_seen, lookup
 from adcompiler.rules.registry import definition_of, rule_of
+from adcompiler.runtime.trees import per_class
 
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
-DISPATCHER = type(np.sum)  # which asks its arguments for `__array_function__`
+DISPATCHER: Any = type(np.sum)  # which asks its arguments for `__array_function__`
 _UFUNCS = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.true_divide},
     **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
@@ -64,7 +65,7 @@ def is_subclassed(value: Any) -> bool:
     return type(value) is not np.ndarray and issubclass(type(value), np.ndarray)
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def has_hooks(cls: type) -> bool:
     """Whether NumPy's functions treat such an object otherwise than as the array of its entries."""
     if issubclass(cls, np.ndarray):
@@ -81,7 +82,7 @@ def hooked_in(given: Any) -> Iterator[Any]:
             yield value
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _changes_arithmetic(cls: type) -> bool:
     own = cls.__mro__[: cls.__mro__.index(np.ndarray)]
     names = {name for base in own for name in vars(base)} - _NO_ARITHMETIC

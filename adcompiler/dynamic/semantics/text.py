@@ -78,7 +78,7 @@ def _print(*args: Any, **kwargs: Any) -> None:
 def log(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of `logging`. A log in a file or a `StringIO` can be read again."""
     logger: Any = args[0] if args and isinstance(args[0], logging.Logger) else logging.root
-    streams = []
+    streams: list[Any] = []
     while logger is not None:
         streams += [getattr(handler, "stream", None) for handler in logger.handlers]
         logger = logger.propagate and logger.parent or None

@@ -1,6 +1,7 @@
 """The short cuts of the record give what the rules give, and its sums do not drift."""
 
 import cmath
+import contextvars
 import math
 import sys
 
@@ -117,3 +118,31 @@ def test_handler_takes_effect_only_in_a_module_that_is_installed():
     substitutes.handles(math.gcd)(math.lcm)
     assert substitutes.handler_of(math.gcd) is None
     assert substitutes.waiting.pop(__name__)
+
+
+SCALE = contextvars.ContextVar("scale")
+
+
+def by_a_context_variable():
+    return sum([SCALE.get() for _ in range(3)])
+
+
+def by_a_look_up():
+    return sum([globals()["STATE"] for _ in range(3)])
+
+
+def by_a_module(module):
+    return sum([module.STATE for _ in range(3)])
+
+
+@pytest.mark.parametrize("read", [by_a_context_variable, by_a_look_up, by_a_module])
+def test_varied_value_that_a_loop_finds_by_a_detour(read, monkeypatch):
+    module = sys.modules[__name__]
+    monkeypatch.setattr(module, "STATE", 0.0, raising=False)
+
+    def f(x):
+        SCALE.set(x)
+        module.STATE = x
+        return read(module) if read is by_a_module else read()
+
+    assert ad.gradient(f)(1.5) == 3

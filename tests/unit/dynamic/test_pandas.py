@@ -70,6 +70,7 @@ def copied(x):
         ),
         lambda x: weighed(pd.DataFrame([{"u": x[0], "v": x[1]}, {"v": x[2], "u": 1.0}])),
         lambda x: weighed(pd.Series({"b": x[0], "a": x[2]}, index=ABC).fillna(x[1])),
+        lambda x: weighed(pd.DataFrame.from_dict({"u": pd.Series(x, CAB), "v": TABLE["a"]})),
         lambda x: weighed(pd.concat([pd.Series(x, ABC), pd.Series(x, CAB)], axis=1)),
         lambda x: weighed(pd.Series(x, ABC).where(TABLE["a"] > 5, pd.Series(x, CAB))),
         lambda x: weighed(pd.Series(x, ABC).sort_index(ascending=False).diff().dropna()),

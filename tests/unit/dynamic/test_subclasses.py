@@ -174,3 +174,34 @@ def test_special_methods_that_descriptors_give(require_right):
         return np.sum(box * x) + x.item(np.argmin(x)) + x.reshape(2, 2).item(np.int64(1), 0)
 
     require_right(f, X)
+
+
+def test_arrays_stored_in_an_array_of_objects(require_right):
+    def f(x):
+        whole, entries = np.empty(2, object), np.empty((2, 2), object)
+        whole[:], entries[:] = [x[:1] ** 2, x[1:2]], [x[:2] ** 2, (x[2], 1.0)]
+        return whole[0][0] * entries[0, 1] * entries[1, 0] + np.median(x * x, overwrite_input=True)
+
+    require_right(f, X)
+
+
+def test_generated_wrapper_has_no_source_but_only_hands_on(require_right):
+    scope = {"inner": lambda x, *rest, power: np.sum(x**power), "check": np.asarray}
+    exec("def made(x, *rest, power=2):\n x = check(x)\n return inner(x, *rest, power=power)", scope)
+    require_right(lambda x: scope["made"](x), X)
+
+
+@pytest.mark.parametrize("body", ["inner(*x)", "inner(x[0])", "f(x)", "inner(x * x)"])
+def test_generated_function_that_computes_is_refused(body):
+    made = eval(f"lambda x, f=np.sum: {body}", {"inner": lambda *v: np.sum(v), "np": np})
+    with pytest.raises(ad.SourceError, match=r"test_subclasses.py:\d+"):
+        ad.gradient(lambda x: made(x), backend="numpy")(X)
+
+
+def compiled_at_first_use(x):
+    compiled_at_first_use.__code__ = (lambda x: np.sum(x**2)).__code__
+    return compiled_at_first_use(x)
+
+
+def test_function_whose_code_is_replaced_during_the_call():
+    np.testing.assert_allclose(ad.gradient(compiled_at_first_use, backend="numpy")(X), 2 * X)
