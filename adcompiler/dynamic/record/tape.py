@@ -126,6 +126,8 @@ class Tape:
         self.searched: dict[int, tuple[Any, int, bool]] = {}  # a heap, its length, if it is lazy
         self.written_globals: dict[Any, tuple[Any, str]] = {}  # a scope and a name, see `reach`
         self.tainted: list[int] = []  # the slots of text and objects that may still be in use
+        # Memory that is one with a slot's in the plain call, but a copy here. A write spoils it.
+        self.aliases: dict[int, list[tuple[Ref, Reason]]] = {}
         self.exposed: list[Any] = []  # arrays whose address has been taken
         # Varied arrays whose memory another kind of object owns, after their bounds, in order.
         self.borrowed: list[tuple[int, int, Any]] = []
@@ -217,6 +219,9 @@ class Tape:
         root = array if array.base is None else self.root(array)
         whole = self.table.get(id(root)) or self.mark(root)
         self.writes[whole.slot] = self.writes.get(whole.slot, 0) + 1
+        if whole.slot in self.aliases:
+            for other, reason in self.aliases.pop(whole.slot):
+                self.obstruct([other], [whole, other], reason)
         if array is root:
             return whole
         place = _place_in(whole, root, array)

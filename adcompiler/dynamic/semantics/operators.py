@@ -373,6 +373,8 @@ def _update_array(op: Any, binary: Function, a: Any, b: Any) -> Any:
     if op in (operator.iadd, operator.isub) and a.dtype.kind in "fc":
         source = tape.ref(b)
         op(a, b)
+        if source is None and tape.aliases:
+            tape.target(a)
         if source is not None and (place := indexing.writable(tape, a, [source])) is not None:
             tape.steps.append(Accumulate(place, source, 1 if op is operator.iadd else -1))
         return a

@@ -251,6 +251,13 @@ def _record(tape: Tape, step: Ruled, operands: list[Any], made: Any = ()) -> Any
     return out
 
 
+_ALIASED = Reason(
+    "cannot differentiate this write",
+    "a function with a rule of its own has returned this memory, or was handed it, and the "
+    "array on the other side of that rule is read afterwards.",
+    "have that function return a copy.",
+    RuleError,
+)
 _LABELLED_RESULT = Reason(
     "cannot differentiate this call by its rule",
     "it takes or returns a pandas object that is varied.",
@@ -315,7 +322,7 @@ def by_users_rule(fn: Any, rule: Primitive, /, *args: Any, **kwargs: Any) -> Any
     with suspended():
         step.out = fn(*args, **kwargs)
     _require_unchanged(step, given)
-    return _record(tape, step, list(given))
+    return _aliased(step.out, given, given, _record(tape, step, list(given)))
 
 
 def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -337,7 +344,20 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     step.rule = Primitive(tangent, _ignoring_the_call(pullback), from_user=True)
     # Where the rule captures the result itself, its derivative is again by the rule.
     made = {id(v) for v in trees.leaves(step.out) if _is_made_since(tape, v, first_slot)}
-    return _saved_varied(_record(tape, step, list(given), made))
+    return _aliased(step.out, private, given, _saved_varied(_record(tape, step, list(given), made)))
+
+
+def _aliased(returned: Any, handed: Any, given: Any, result: Any) -> Any:
+    """`result`, a copy of what was `returned`. That may have been a view of an argument."""
+    tape = current()
+    for original, copy in zip(trees.leaves(returned), trees.leaves(result), strict=False):
+        for argument, own in zip(trees.leaves(handed), trees.leaves(given), strict=False):
+            are_arrays = type(original) is type(argument) is np.ndarray
+            if are_arrays and np.may_share_memory(original, argument) and tape.ref(own):
+                ours, theirs = tape.ref(copy), tape.ref(own)
+                tape.aliases.setdefault(slot_of(ours), []).append((theirs, _ALIASED))
+                tape.aliases.setdefault(slot_of(theirs), []).append((ours, _ALIASED))
+    return result
 
 
 def _is_made_since(tape: Tape, leaf: Any, first_slot: int) -> bool:

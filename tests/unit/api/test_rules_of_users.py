@@ -87,3 +87,23 @@ def test_check_gradient_is_not_satisfied_by_a_step_that_shows_only_rounding():
         ad.check_gradient(twice_as_steep, x, backend="numpy")
     ad.check_gradient(np.exp, x, backend="numpy")
     ad.check_gradient(lambda x: 1 + abs(x - 1), np.float32(1.001), backend="numpy")
+
+
+@ad.custom_gradient
+def passed_on(x):
+    return x, lambda d: 2 * d
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_write_to_what_a_rule_has_passed_on_is_refused_if_the_other_name_is_read(side):
+    def f(x, reads_again):
+        globals()
+        h = 3 * x
+        pair = [h, passed_on(h)]
+        before = np.sum(pair[1])
+        pair[side] += 1
+        return np.sum(pair[1 - side]) if reads_again else before
+
+    assert ad.gradient(f)(np.ones(2), False).tolist() == [6, 6]
+    with pytest.raises(ad.RuleError, match=r"(?s)test_rules_of_users.py:\d+.*return a copy"):
+        ad.gradient(f)(np.ones(2), True)

@@ -11,7 +11,7 @@ import pytest
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.record import reach, substitutes
-from adcompiler.dynamic.record.obstacles import is_rewritten
+from adcompiler.dynamic.rewrite import helpers
 from adcompiler.dynamic.semantics import scalars
 
 X = np.array([0.7, 1.3, 0.4])
@@ -74,11 +74,11 @@ def test_views_of_float32_and_complex64():
     np.testing.assert_allclose(ad.gradient(f)(X.astype(np.float32)), ad.gradient(f)(X), 1e-5)
 
 
-def test_call_with_nothing_varied_runs_as_it_is():
-    state, routes = {"scale": 2.0}, []
+def test_call_with_nothing_varied_runs_as_it_is(monkeypatch):
+    state, loops, each = {"scale": 2.0}, [], helpers.each
+    monkeypatch.setattr(helpers, "each", lambda items: loops.append(items) or each(items))
 
     def total():
-        routes.append(is_rewritten(sys._getframe().f_code))
         return sum([state["scale"] * k for k in range(3)])
 
     def f(x):
@@ -87,7 +87,7 @@ def test_call_with_nothing_varied_runs_as_it_is():
         return first * total()
 
     assert ad.gradient(f)(1.5) == 18
-    assert routes == [False, True]
+    assert loops == [range(3)]  # only the second ran rewritten
 
 
 def test_membership_does_not_walk_what_the_keys_can_reach(monkeypatch):

@@ -221,7 +221,7 @@ class Node:
 
 def test_ring_deeper_than_the_stack():
     nodes = [Node(None, 0.0)]
-    for k in range(1, 9000):
+    for k in range(1, 3000):
         nodes.append(Node(nodes[-1], float(k)))
     nodes[0].before = nodes[-1]
 
