@@ -283,6 +283,7 @@ def _with_effects(call: Call, kwargs: Any, action: Any, made: list[Made], gather
         cause = "compiled code reads its inputs once, before it calls anything."
         help = "have the call return the new value, or make the change in the function itself."
         raise UnsupportedError(Obstacle(what, calls.acts[0], cause, help))
+    effects.finish(made)
     return result
 
 

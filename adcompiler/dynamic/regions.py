@@ -26,7 +26,7 @@ from adcompiler.dynamic.semantics import values
 from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.state.values import Missing
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.runtime import trees
+from adcompiler.runtime import effects, trees
 from adcompiler.runtime.errors import Location, Obstacle
 from adcompiler.runtime.memory import Buffer
 from adcompiler.typed import dispatch
@@ -185,6 +185,8 @@ class Offload:
             if isinstance(failure, Declined):
                 self.compiled.learn(outline, frame.f_globals, region, failure)
             raise
+        if calls.log is not None:
+            effects.finish(leaves[calls.log].made)
         for name in grown:
             real[name] += variables[name]
         self._report(tape, outline, region.program, None)

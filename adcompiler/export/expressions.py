@@ -67,7 +67,7 @@ class _Readable(ast.NodeTransformer):
         """What `gather` does by calling a helper, as the user would write it."""
         constants, name = self.signature.constants, ast.unparse(node.func)
         fn, (first, *rest) = constants.get(name), node.args or [None]
-        if fn is ahead._read_only:
+        if fn is ahead.read_only:
             return self.visit(first)
         if name in ("getattr", "lookup") or fn is getattr or fn is natures.field:
             if is_name(key := constants.get(ast.unparse(rest[0]))):

@@ -11,10 +11,12 @@ from adcompiler.frontend.evaluate import calls
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import Inputs, Path
 from adcompiler.frontend.intrinsics import draws
-from adcompiler.frontend.python import ahead, routes
-from adcompiler.frontend.state import forms
+from adcompiler.frontend.python import ahead, lasting, routes
+from adcompiler.frontend.state import forms, pools
 from adcompiler.frontend.state.machine import (
+    WRITTEN_OUT,
     AlwaysRaises,
+    Curable,
     Exit,
     Machine,
     Raises,
@@ -31,7 +33,8 @@ from adcompiler.runtime import versions
 from adcompiler.runtime.recursion import deep_recursion
 
 T = TypeVar("T")
-MOST_CURES = 8  # each is one more trace
+MOST_CURES = 24  # each is one more trace
+LAYOUTS = ("keyed", "items", "pool", "grown")
 
 vocabulary.install()
 
@@ -66,7 +69,8 @@ class Tracer:
         hints: dict[Any, Any] = {}
         while True:
             m = self.machine(Builder(derived=False), self.target, self.inputs)
-            m.hints, m.observed = hints, self.observed
+            m.hints, m.observed, self.inputs.hints = hints, self.observed, hints
+            pools.prepare(m)
             try:
                 with deep_recursion:
                     try:
@@ -83,6 +87,9 @@ class Tracer:
             except Exit as stop:
                 raise stop.refusal from None
             except Raises as raised:
+                if _has_another_way(m, None):
+                    self.inputs = Inputs(self.target, self.varied)
+                    continue
                 what = f"code that raises {raised.failure.error.__name__}: {raised.failure.message}"
                 raise AlwaysRaises(what, raised.where) from None
             except NotTyped as refusal:
@@ -98,24 +105,39 @@ class Tracer:
                 m.refuse("code that nests too deeply, or a call with these arguments")
 
 
-def _has_another_way(m: Machine, refusal: NotTyped) -> bool:
+def _has_another_way(m: Machine, refusal: NotTyped | None) -> bool:
     """Whether a trace with other hints may succeed. If so, this changes them."""
     hints = m.hints
     if doubtful := {("no callback", site) for site in m.doubtful} - hints.keys():
         hints.update(dict.fromkeys(doubtful, True))
         return True
-    if dicts := [site for site in hints if type(site) is tuple and site[0] is dict and hints[site]]:
-        hints.update(dict.fromkeys(dicts, False))  # writing out the loops may yet do
+    if isinstance(refusal, Curable) and _takes_a_cure(hints, refusal.cures):
         return True
-    exits = sum(type(site) is tuple and site[0] == "exit" for site in hints)
-    if (cure := getattr(refusal, "cure", None)) and ("exit", cure) not in hints:
-        hints["exit", cure] = refusal.obstacle.what
-        return exits < MOST_CURES
+    layouts = [key for key in hints if type(key) is tuple and key[0] in LAYOUTS]
+    if layouts and WRITTEN_OUT not in hints:  # writing out the loops may yet do
+        for key in layouts:
+            del hints[key]
+        hints[WRITTEN_OUT] = True
+        return True
+    if hints.get(key := ("named constants",)):
+        hints[key] = False
+        return True
     return False
+
+
+def _takes_a_cure(hints: dict[Any, Any], cures: Sequence[tuple[Any, Any]]) -> bool:
+    hints["cures"] = hints.get("cures", 0) + 1
+    allowed = [cure for cure in cures if cure[0][0] == "exit" or WRITTEN_OUT not in hints]
+    new = [(key, value) for key, value in allowed if hints.get(key) != value]
+    hints.update([cure for cure in new if cure[0][0] == new[0][0][0]])
+    return bool(new) and hints["cures"] <= MOST_CURES
 
 
 def _settle(m: Machine, value: Value) -> None:
     """Check what could not be checked before all the code had been seen."""
+    if any([_takes_a_cure(m.hints, refusal.layouts) for refusal in m.curable if refusal.layouts]):  # noqa: C419
+        raise Restart
+    lasting.note_variables(m)
     changed = {ref for ref, _, _ in m.journal if ref in m.inputs.objects}
     if _holds_a_model(forms.form_of((value, *changed))):
         m.refuse("a buffer, deque, generator or dict of numbered items that outlives the call")
@@ -132,7 +154,7 @@ def _holds_a_model(form: forms.Form) -> bool:
     match form:
         case forms.Group(cls, _, parts):
             return issubclass(cls, Model) or any(map(_holds_a_model, parts))
-        case forms.Optional(_, inner, _) | forms.Table(inner, _, _):
+        case forms.Optional(_, inner, _) | forms.Table(inner, _):
             return _holds_a_model(inner)
     return False
 

@@ -18,16 +18,18 @@ from adcompiler.frontend.intrinsics import (
     draws,
     linear_algebra,
     managers,
+    mappings,
     rules,
     standard,
 )
+from adcompiler.frontend.python import lasting
 from adcompiler.frontend.state.machine import HOOKS
 from adcompiler.frontend.state.values import Builtin
 
 # Their decorators fill the tables of syntax and of functions in `machine`.
 MODULES = (
     *(expressions, statements, arrays, containers, iteration, subscripts),
-    *(builtins, standard, draws, managers, linear_algebra),
+    *(builtins, standard, draws, managers, mappings, linear_algebra, lasting),
 )
 
 

@@ -50,6 +50,10 @@ class Log:
         self.last = self._once(Log.advance, iterator, next, (iterator, END), {})
         return self.last is not END
 
+    def later(self, fn: Any, /, *args: Any) -> None:
+        """Note a change to an object, for `finish` to make."""
+        self._once(Log.later, None, _own, (fn, *args), {})
+
     def enter(self, manager: Any) -> Any:
         return self._once(Log.enter, manager, type(manager).__enter__, (manager,), {})
 
@@ -76,6 +80,20 @@ class Log:
         """Go back to where so many calls had been made."""
         self.place = place
         return self
+
+
+def _own(*values: Any) -> tuple[Any, ...]:
+    """Generated code may write to an array again."""
+    return tuple(
+        x.copy() if type(x) is np.ndarray else _own(*x) if type(x) is tuple else x for x in values
+    )
+
+
+def finish(made: Sequence[Made]) -> None:
+    """Make the changes that were left for the end."""
+    for kind, _, change, _ in made:
+        if kind is Log.later:
+            change[0](*change[1:])
 
 
 def abandon(made: Sequence[Made], error: BaseException) -> None:

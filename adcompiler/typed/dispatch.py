@@ -16,6 +16,7 @@ from adcompiler.lower.arrays import TINY_AXIS
 from adcompiler.rules import registry
 from adcompiler.runtime import forking
 from adcompiler.runtime.effects import REALS, Unforeseen, kind_of
+from adcompiler.typed import sizes
 from adcompiler.typed.program import Declined, Program, faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
@@ -115,6 +116,8 @@ def pays(program: Program, leaves: list[Any], repeats: int = 1) -> bool:
     for leaf in leaves:
         if type(leaf) is np.ndarray:
             entries += leaf.size
+    if entries * entries >= LARGE and sizes.largest_made(program, leaves) >= 4 * LARGE:
+        return True
     return entries * repeats >= LARGE or (
         entries <= FEW_ENTRIES and program.size >= MANY_OPERATIONS
     )

@@ -16,7 +16,7 @@ from adcompiler import cache
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.assumptions import discharge
 from adcompiler.frontend.inputs.reading import Input
-from adcompiler.frontend.python import routes
+from adcompiler.frontend.python import lasting, routes
 from adcompiler.frontend.state.forms import Fixed, Form
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Ref, Value
@@ -25,6 +25,7 @@ from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
 from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime import budget, forking
+from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.runtime.effects import Unforeseen
 from adcompiler.runtime.errors import Location, Obstacle
 from adcompiler.runtime.failures import OverBudget, Speculation
@@ -137,7 +138,7 @@ class Program:
 
     def prepare(self, request: Request, limit: int | None = None) -> Callable[..., Any]:
         """The code that `run` tries first. Compile it early, if later is too late to refuse."""
-        return self.compiled(request, _variant(False, 0, limit is not None, self.optimised))
+        return self.compiled(request, _variant(False, 0, limit is not None, self.optimised, False))
 
     def run(
         self,
@@ -149,13 +150,16 @@ class Program:
         """The outputs and derivatives. Effects are logged, so a run may be given up or repeated."""
         if self.alone:
             self.require_own_memory(leaves)
-        cautious, levels = False, 0
+        cautious, levels, guarded = False, 0, False
         while True:
-            variant = _variant(cautious, levels, limit is not None, self.optimised)
+            variant = _variant(cautious, levels, limit is not None, self.optimised, guarded)
             code = self.compiled(request, variant)
             try:
                 with self._running(limit):
                     outputs, derivatives = code(*self._rewound(leaves), *extra)
+                if not (guarded or self.target.native) and has_nan(_as_tuple(derivatives)):
+                    guarded = True  # it may be zero times infinity
+                    continue
                 if self.calls.generators is not None:
                     leaves[self.calls.generators].settle()
                 return _as_tuple(outputs), _as_tuple(derivatives)
@@ -164,6 +168,8 @@ class Program:
                     raise Declined(str(failure)) from None
                 cautious = self.has_been_cautious = True
             except OverBudget:
+                if limit is None:  # the caller has set a budget of its own
+                    raise
                 if levels == MOST_LEVELS:
                     message = (
                         f"`{self.name}` needs more than memory_limit={limit}, even with checkpoints"
@@ -257,8 +263,7 @@ def finish(m: Machine, value: Value, name: str) -> Program:
     """The program for a whole call, which leaves its arguments as they were."""
     flatten = results.Flattener(m)
     form = flatten(value)
-    if not all(m.inputs.objects[ref][0].is_argument for ref, _ in changed_fields(m)):
-        m.refuse("a change to a list, dict or object that outlives the call")
+    lasting.note_fields(m, changed_fields(m))
     return assembled(m, m.inputs.finished(m, flatten.outputs), form, name, keeps_arguments=True)
 
 

@@ -82,7 +82,7 @@ class Piece:
         raise NotImplementedError("a piece is only ever traced")
 
     def _in_typed_code(self, m: Machine, /, **variables: Value) -> Value:
-        outline = self.outline
+        outline, m.is_region = self.outline, True
         frame = m.new(object, {scopes.LEAVING: scopes.RUNNING, scopes.RETURNED: Missing.UNREAD})
         m.scope = Scope(frame, outline.names, None, self.home, outline.source, False)
         m.file, m.node = outline.source.file, outline.body[0]

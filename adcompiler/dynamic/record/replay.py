@@ -33,7 +33,7 @@ class Replay:
         return bool(self._waiting)
 
     def add(self, made: Sequence[Made]) -> None:
-        for entry in made:
+        for entry in (entry for entry in made if entry[0] is not Log.later):
             self._waiting.setdefault(_key(*entry[:2]), collections.deque()).append(entry)
 
     def _take(self, fn: Any, subject: Any = None) -> Made | None:

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.evaluate import array_methods, calls, containers
+from adcompiler.frontend.evaluate import array_methods, calls, containers, iteration
+from adcompiler.frontend.inlined import mappings
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import is_library, lookup
 from adcompiler.frontend.intrinsics import draws
-from adcompiler.frontend.python import natures, operations
+from adcompiler.frontend.python import lasting, natures, operations
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.values import (
@@ -78,6 +79,8 @@ def _method(m: Machine, owner: Value, name: str) -> Value:
 def find(m: Machine, owner: Value, name: str) -> Value:
     """The attribute, which may be unbound."""
     if isinstance(owner, Opaque):
+        if owner.cls is list and name == "append":
+            lasting.prefer_grown(m, owner)
         return _of_opaque(m, owner, name)
     if is_numeric(owner := m.definite(owner)):
         try:
@@ -95,11 +98,21 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         member = m.inputs.member_of(cls, name, after=owner.cls)
         if member is object.__init__:
             return Builtin(lambda m: None)
+        if member is object.__setattr__:
+            return Partial(member, (owner.instance,))
         return _described(m, member, owner.instance, cls)
-    if isinstance(owner, types.ModuleType):
+    if isinstance(owner, types.ModuleType | types.FunctionType):
+        if found := scopes.assigned(m, (id(vars(owner)), name)):
+            return found[0]
         return m.inputs.attribute_of(owner, name)
     if isinstance(owner, enum.Enum) or isinstance(owner, type) and issubclass(owner, enum.Enum):
         return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, type) and name == "_make" and hasattr(owner, "_fields"):
+        return Builtin(
+            lambda m, items: tuple.__new__(owner, iteration.unpacked(m, items, len(owner._fields)))
+        )
+    if isinstance(owner, type) and name in ("_fields",) and issubclass(owner, tuple):
+        return getattr(owner, name, Missing.UNBOUND)
     if isinstance(owner, type) and name in ("__name__", "__qualname__", "__module__"):
         return getattr(owner, name)
     if isinstance(owner, type) and not is_library(owner.__module__):
@@ -113,8 +126,6 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         return _described(m, m.inputs.member_of(owner, name), None, owner)
     if isinstance(owner, IMMUTABLE) or owner is None:
         return getattr(owner, name, Missing.UNBOUND)
-    if type(owner) is types.FunctionType:
-        return m.inputs.attribute_of(owner, name)
     if (
         is_constant(owner)
         and is_library(getattr(owner, "__module__", None))
@@ -152,11 +163,12 @@ def _is_descriptor(member: Value) -> bool:
 
 def _of_record(m: Machine, record: Ref, name: str) -> Value:
     cls = record.cls
-    if (
-        isinstance(m.inputs.found(cls, "__getattribute__"), types.FunctionType)
-        or name == "__dict__"
-    ):
-        m.refuse("an object with `__getattribute__`, or its `__dict__`")
+    if isinstance(m.inputs.found(cls, "__getattribute__"), types.FunctionType):
+        m.refuse("an object with `__getattribute__`")
+    if name == "__dict__":
+        if issubclass(cls, Model | StandIn) or trees.has_slots(cls) or not cls.__dictoffset__:
+            m.refuse("the `__dict__` of this object")
+        return calls.call(m, mappings.Fields, [record])
     if name == "__class__":
         return calls.call(m, type, [record])
     member = m.inputs.found(cls, name)
@@ -205,6 +217,11 @@ def special(m: Machine, owner: Value, name: str) -> Value:
 def store(m: Machine, owner: Value, name: str, value: Value) -> None:
     if is_numeric(owner) and not hasattr(np.ndarray, name) and not hasattr(np.float64, name):
         m.fail(AttributeError, f"an array or number cannot have `{name}`", certain=True)
+    if type(owner) is types.FunctionType and not hasattr(types.FunctionType, name):
+        inputs, first = m.inputs, m.inputs.attribute_of(owner, name)
+        key, home = (id(vars(owner)), name), inputs.local_of(owner)
+        m.write(inputs.variable(key, setattr, home, name, first), name, value)
+        return
     if not is_record(owner):
         m.refuse(f"an assignment to the attribute `{name}` of this object")
     cls = owner.cls
@@ -214,8 +231,17 @@ def store(m: Machine, owner: Value, name: str, value: Value) -> None:
     if issubclass(cls, Model | StandIn):
         if not m.scope_is_library and not getattr(member, "fset", None):
             m.refuse(f"an assignment to `.{name}` of a library's object")
-    elif special(m, owner, "__setattr__"):
-        m.refuse("an object with `__setattr__`")
+    elif method := special(m, owner, "__setattr__"):
+        calls.call(m, method, [name, value])
+        return
+    store_plainly(m, owner, name, value)
+
+
+def store_plainly(m: Machine, owner: Value, name: str, value: Value) -> None:
+    """`object.__setattr__(owner, name, value)`."""
+    if not is_record(owner):
+        m.refuse(f"an assignment to the attribute `{name}` of this object")
+    member = m.inputs.found(cls := owner.cls, name)
     if isinstance(member, property):
         setter = m.inputs.attribute_of(m.inputs.member_of(cls, name), "fset")
         calls.call(m, setter, [owner, value])

@@ -27,7 +27,7 @@ from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.reading import is_library, lookup
 from adcompiler.frontend.python import ahead, natures, operations
 from adcompiler.frontend.source import source_of
-from adcompiler.frontend.state import scopes
+from adcompiler.frontend.state import pools, scopes
 from adcompiler.frontend.state.machine import HOOKS, INTRINSICS, Machine, Unhandled
 from adcompiler.frontend.state.scopes import LEAVING, RETURNED, RUNNING
 from adcompiler.frontend.state.values import (
@@ -202,7 +202,7 @@ def _is_hashable(fn: Any) -> bool:
 
 def _is_pure(fn: Any) -> bool:
     owner = getattr(fn, "__self__", None)
-    if isinstance(owner, str | tuple | range | int | float) or owner in (math, operator):
+    if isinstance(owner, str | tuple | range | int | float) or owner is math or owner is operator:
         return True
     pure = (abs, divmod, pow, round, int, float, complex, bool, str, ord, chr, np.dtype, np.finfo)
     more = (np.iinfo, np.issubdtype, np.promote_types, np.can_cast, np.broadcast_shapes)
@@ -286,13 +286,15 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
     names, _, is_generator = scopes.facts(node)
     caller, context = m.where, (*m.context, id(m.node), id(node))
 
-    def run(on_yield: Callable[[Value], None] | None = None) -> Value:
+    def run(on_yield: Callable[[Value], Any] | None = None, may_stop: bool = False) -> Value:
         frame = m.new(object, {LEAVING: RUNNING, RETURNED: Missing.UNREAD})
         m.calls.append((identity, depth))
         try:
             with m.restoring():
                 first = next(iter(values.values()), None)
-                m.scope = Scope(frame, names, parent, function, source, in_library, first, on_yield)
+                m.scope = Scope(
+                    frame, names, parent, function, source, in_library, first, on_yield, may_stop
+                )
                 m.context = context
                 if not m.scope.is_library:
                     m.caller, m.file, m.node = caller, m.scope.source.file, node
@@ -302,15 +304,15 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         finally:
             m.calls.pop()
 
-    def stream(take: Callable[[Value], None]) -> None:
+    def stream(take: Callable[[Value], Any], may_stop: bool) -> None:
         consumer = m.place()
 
-        def on_yield(value: Value) -> None:
+        def on_yield(value: Value) -> Any:
             with m.restoring(), statements.past_handlers():
                 m.go_to((*consumer[:4], m.context, consumer[5]))
-                take(value)
+                return take(value)
 
-        run(on_yield)
+        run(on_yield, may_stop)
 
     if is_generator:
         helpers.refuse_recursion(m, fn, in_library)
@@ -339,7 +341,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         if cls is not types.SimpleNamespace or args:
             m.refuse("a class with its own `__new__` or metaclass")
-        return m.new(cls, dict(kwargs))
+        return pools.made(m, m.new(cls, dict(kwargs)), cls)
     m.check(not inspect.isabstract(cls), TypeError, "this class is abstract")
     instance, init = m.new(cls, {}), m.inputs.member_of(cls, "__init__")
     if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
@@ -348,7 +350,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
         call(m, init, [instance, *args], kwargs)
     else:
         m.check(not args and not kwargs, TypeError, "this class takes no arguments")
-    return instance
+    return pools.made(m, instance, cls)
 
 
 def _generated(

@@ -6,12 +6,21 @@ import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from adcompiler.frontend.evaluate import calls, iteration
-from adcompiler.frontend.inlined import models, prelude
-from adcompiler.frontend.state import forms
-from adcompiler.frontend.state.machine import Machine, Restart, handles, intrinsic
+from adcompiler.frontend.evaluate import attributes, calls, iteration, subscripts
+from adcompiler.frontend.inlined import mappings, prelude, sequences
+from adcompiler.frontend.python import lasting
+from adcompiler.frontend.state import forms, pools
+from adcompiler.frontend.state.control import branch
+from adcompiler.frontend.state.machine import (
+    WRITTEN_OUT,
+    Curable,
+    Machine,
+    Restart,
+    handles,
+    intrinsic,
+)
 from adcompiler.frontend.state.values import (
     Items,
     Ref,
@@ -20,12 +29,14 @@ from adcompiler.frontend.state.values import (
     is_constant,
     is_dict,
     is_list,
+    is_record,
     is_scalar,
 )
-from adcompiler.ir.nodes import Atom, Var, type_of
-from adcompiler.ir.types import FLOAT, INT, Array
+from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of
+from adcompiler.ir.types import INT, Array
 
 METHODS: dict[tuple[type, str], Callable[..., Value]] = {}
+MOST_COMPARED = 32  # keys that are tried one by one
 LONGEST_REPEAT = 16  # a longer `[0.0] * n` is a list at run time
 
 
@@ -39,6 +50,30 @@ def as_rows(m: Machine, items: Sequence[Value]) -> Rows:
     if isinstance(table, forms.Clash):
         m.refuse(table.reason)
     return forms.build(m, table, iter(forms.flatten(m, seen, table)))
+
+
+def new_list(m: Machine, items: Sequence[Value], site: Any) -> Ref:
+    """It is one of the IR from the start, if an earlier trace has found what it comes to hold."""
+    site = site, id(m.node) if m.scope_is_library else None
+    made = m.new_list(items)
+    made.sites = (site,)
+    if (element := m.hints.get(("items", site))) is not None:
+        columns = tuple(map(m.b.new_list, forms.leaf_types(element)))
+        made.fields["items"] = Rows(element, columns)
+        for item in items:
+            append(m, made, item)
+    return made
+
+
+def _refuse_item(m: Machine, sequence: Ref, value: Value, reason: str) -> NoReturn:
+    content = sequence.fields["items"]
+    element: Any = content.element if isinstance(content, Rows) else forms.UNREAD
+    for item in (value,) if isinstance(content, Rows) else (*content, value):
+        element = element and forms.widened(element, forms.form_of(item))
+    is_possible = element is not None and forms.is_storable(element)
+    raise Curable(
+        reason, m.where, [(("items", site), element) for site in sequence.sites] * is_possible
+    )
 
 
 def row_count(m: Machine, rows: Rows) -> Atom:
@@ -61,13 +96,10 @@ def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
 def _as_row(m: Machine, sequence: Ref, rows: Rows, value: Value) -> list[Atom]:
     seen = forms.form_of(value)
     wider = forms.as_element(forms.join(rows.element, forms.as_element(seen), -1))
-    if wider != rows.element and forms.is_stored_alike(wider, rows.element):
-        m.write(sequence, "items", rows := Rows(wider, rows.columns, rows.site))
+    if wider != rows.element and forms.is_stored_alike(wider, rows.element) and not sequence.frozen:
+        m.write(sequence, "items", rows := Rows(wider, rows.columns))
     if wider != rows.element:
-        if rows.site is not None and rows.site not in m.hints:
-            m.hints[rows.site] = True
-            raise Restart
-        m.refuse("a list of unknown length whose items differ in kind")
+        _refuse_item(m, sequence, value, "a list of unknown length whose items differ in kind")
     return forms.stored(m, seen, rows.element)
 
 
@@ -89,6 +121,11 @@ def item(m: Machine, sequence: Value, index: Value) -> Value:
     index = iteration.integer(m, index)
     if isinstance(content, Rows):
         return row(m, content, _from_front(m, content, index))
+    m.check(len(content) > 0, IndexError, "there are no items")
+    if isinstance(index, Var) and len(content) == 1:
+        is_first, is_last = (m.b.map(operator.eq, index, k) for k in (0, -1))
+        m.check(m.b.map(operator.or_, is_first, is_last), IndexError, "index out of range")
+        return content[0]
     if isinstance(index, Var):
         m.prefer_constant(index)
         table = forms.table_for(forms.form_of(Items(content)))
@@ -116,6 +153,8 @@ def set_item(m: Machine, sequence: Ref, index: Value, value: Value) -> None:
         return
     index, content = iteration.integer(m, index), m.definite(m.read(sequence))
     if not isinstance(content, Rows):
+        if sequence.frozen:
+            _refuse_item(m, sequence, value, "a change to a list that only some paths share")
         if not isinstance(index, Var):
             items = list(content)
             _edit(m, sequence, items, lambda: items.__setitem__(index, value))
@@ -142,7 +181,10 @@ def _edit(m: Machine, container: Ref, content: Any, change: Callable[[], Value])
 
 @method(list, "append")
 def append(m: Machine, sequence: Ref, value: Value) -> None:
+    lasting.prefer_grown(m, sequence)
     content = m.definite(m.read(sequence))
+    if sequence.frozen and not isinstance(content, Rows):
+        _refuse_item(m, sequence, value, "a change to a list that only some paths share")
     if isinstance(content, Rows):
         for column, atom in zip(content.columns, _as_row(m, sequence, content, value), strict=True):
             m.b.effect("append", [column, atom])
@@ -177,18 +219,33 @@ def _edits_list(name: str, constants: int, body: Any = None) -> None:
 
 _edits_list("pop", 1, prelude.popped)
 _edits_list("insert", 1, prelude.inserted)
-_edits_list("reverse", 0)
+_edits_list("reverse", 0, prelude.turned)
 _edits_list("clear", 0)
 
 
 @method(list, "index")
 @method(tuple, "index")
-def _index(m: Machine, sequence: Value, wanted: Value) -> int:
-    items, wanted = m.constant(sequence, "an item"), m.constant(wanted, "an item")
-    if not is_constant((items, wanted)):
-        m.refuse("`index` among objects, or in a list whose length shows only at run time")
-    m.check(wanted in items, ValueError, "no such item")
+def _index(m: Machine, sequence: Value, wanted: Value) -> Atom:
+    items = m.read(sequence) if is_list(sequence) else sequence
+    if not isinstance(items, tuple) or not is_constant((items, wanted := m.definite(wanted))):
+        return calls.call(m, sequences.position, [sequence, wanted])
+    m.check(wanted in items, ValueError, "no such item", certain=True)
     return items.index(wanted)
+
+
+@method(list, "count")
+@method(tuple, "count")
+def _count(m: Machine, sequence: Value, wanted: Value) -> Atom:
+    return calls.call(m, sequences.occurrences, [sequence, wanted])
+
+
+@method(list, "remove")
+def _remove(m: Machine, sequence: Ref, wanted: Value) -> None:
+    if isinstance(place := _index(m, sequence, wanted), Var) and isinstance(
+        m.read(sequence), Items
+    ):
+        m.write(sequence, "items", as_rows(m, m.read(sequence)))
+    METHODS[list, "pop"](m, sequence, place)
 
 
 @method(tuple, "_replace")
@@ -200,10 +257,15 @@ def _replace(m: Machine, record: Any, **changes: Value) -> Value:
 
 @intrinsic(list)
 @method(list, "copy")
-def to_list(m: Machine, iterable: Value = ()) -> Ref:
-    result = m.new_list()
+def _list(m: Machine, *iterable: Value) -> Ref:
+    return to_list(m, *iterable) if iterable else new_list(m, (), "list()")
+
+
+def to_list(m: Machine, iterable: Value = (), /, site: Any = None) -> Ref:
+    result = m.new_list() if site is None else new_list(m, (), site)
     if (
         isinstance(iterable, iteration.Counted)
+        and site is None
         and is_constant((iterable.start, iterable.stop))
         and iteration.length(m, iterable) <= LONGEST_REPEAT
     ):
@@ -214,7 +276,16 @@ def to_list(m: Machine, iterable: Value = ()) -> Ref:
 
 @intrinsic(tuple)
 def to_tuple(m: Machine, iterable: Value = ()) -> Value:
-    return tuple(iteration.unpacked(m, iterable))
+    if is_record(iterable) and iterable.cls is sequences.LongTuple:
+        return iterable
+    mark = m.mark()
+    try:
+        return tuple(iteration.unpacked(m, iterable))
+    except NotTyped:
+        m.undo(mark)
+        if m.scope_is_library or not isinstance(m.read(items := to_list(m, iterable)), Rows):
+            raise
+        return calls.call(m, sequences.LongTuple, [items])
 
 
 def concatenated(m: Machine, left: Value, right: Value) -> Value:
@@ -232,29 +303,44 @@ def repeated(m: Machine, sequence: Value, times: Value) -> Value:
         return tuple(sequence) * m.constant(iteration.integer(m, times), "a number of repeats")
     content, times = m.read(sequence), iteration.integer(m, times)
     if isinstance(content, Items) and not isinstance(times, Var) and times <= LONGEST_REPEAT:
-        return m.new_list(tuple(content) * times)
-    site = id(m.node)
-    if site in m.hints and isinstance(content, Items) and all(map(is_scalar, content)):
-        sequence = tuple(m.b.cast(value, FLOAT) for value in content)
-    result = calls.call(m, prelude.repeated, [sequence, times])
-    if isinstance(rows := m.read(result), Rows):
-        rows.site = site
-    return result
+        return new_list(m, tuple(content) * times, id(m.node))
+    return to_list(m, calls.call(m, prelude.repeated, [sequence, times]), site=id(m.node))
 
 
-def _prefer_numbered(m: Machine, mapping: Ref, name: Value) -> None:
-    """Start again, with a model of the dict that takes integer keys at run time."""
-    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
-    if is_number and mapping.site and (dict, mapping.site) not in m.hints:
-        m.prefer_constant(name)
-        if name not in m.inputs.samples and all(type(k) is int for k in entries(m, mapping)):
-            m.hints[dict, mapping.site] = True
+def _prefer_keyed(m: Machine, mapping: Ref, name: Value) -> None:
+    """Start again, with a model of the dict that takes its keys at run time."""
+    parts = name if type(name) is tuple else (name,)
+    numbers = [x for x in parts if isinstance(x, Var) and is_scalar(x) and x.type.dtype.kind == "i"]
+    for number in numbers:
+        m.prefer_constant(number)
+    is_open = any(number not in m.inputs.samples for number in numbers)
+    if is_open and mapping.sites and WRITTEN_OUT not in m.hints:
+        if any(("keyed", site) not in m.hints for site in mapping.sites):
+            m.hints.update((("keyed", site), True) for site in mapping.sites)
             raise Restart
+
+
+def _looked_up(m: Machine, mapping: Ref, name: Value) -> tuple[Atom, Callable[[], Value]] | None:
+    """Whether a short table has an integer key that shows only at run time, and its entry."""
+    is_number = isinstance(name, Var) and is_scalar(name) and name.type.dtype.kind == "i"
+    if (
+        not is_number
+        or name in m.inputs.samples
+        or len(content := entries(m, mapping)) > MOST_COMPARED
+    ):
+        return None
+    if not content or not all(type(k) is int for k in content):
+        return None
+    m.prefer_constant(name)
+    place: Atom = -1
+    for k, other in enumerate(content):
+        place = m.b.plus(place, m.b.product(m.b.map(operator.eq, name, other), k + 1))
+    return m.b.map(operator.ge, place, 0), lambda: item(m, tuple(content.values()), place)
 
 
 def key(m: Machine, value: Value, mapping: Ref | None = None) -> Any:
     if mapping is not None:
-        _prefer_numbered(m, mapping, value)
+        _prefer_keyed(m, mapping, value)
     m.check(not is_list(value), TypeError, "a list cannot be a key")
     found = m.constant(value, "a dict's key")
     is_plain = isinstance(found, tuple | str | int | float | enum.Enum | None)
@@ -267,16 +353,30 @@ def entries(m: Machine, mapping: Ref) -> dict[Any, Value]:
     return m.definite(m.read(mapping))
 
 
+def contains(m: Machine, mapping: Ref, name: Value) -> Atom:
+    if found := _looked_up(m, mapping, name):
+        return found[0]
+    return key(m, name, mapping) in entries(m, mapping)
+
+
 def entry(m: Machine, mapping: Ref, name: Value) -> Value:
+    if found := _looked_up(m, mapping, name):
+        m.check(found[0], KeyError, "no such key")
+        return found[1]()
     name = key(m, name, mapping)
     m.check(name in entries(m, mapping), KeyError, repr(name), certain=True)
     return entries(m, mapping)[name]
 
 
+def _dict_site(m: Machine) -> Any:
+    return id(m.node), id(m.scope.source) if m.scope_is_library else None
+
+
 def new_dict(m: Machine, content: dict[Any, Value]) -> Ref:
-    if m.hints.get((dict, id(m.node))):
-        return calls.call(m, models.Numbered, [m.new_list(content), m.new_list(content.values())])
-    return m.new_dict(content)
+    site = _dict_site(m)
+    if ("keyed", site) in m.hints:
+        return calls.call(m, mappings.Keyed, [tuple(content.items()), new_list(m, (), site)])
+    return pools.made(m, m.new_dict(content), site)
 
 
 def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
@@ -286,33 +386,46 @@ def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
 @method(dict, "update")
 def _update(m: Machine, mapping: Ref, source: Value = (), /, **more: Value) -> None:
     def add(pair: Value) -> bool:
-        set_entry(m, mapping, *iteration.unpacked(m, pair, 2))
+        name, value = iteration.unpacked(m, pair, 2)
+        subscripts.write(m, mapping, name, lambda *at: subscripts.store(m, *at, value))
         return True
 
     source = m.definite(source)
-    iteration.each(m, _view("items", m, source) if is_dict(source) else source, add)
-    m.write(mapping, "items", entries(m, mapping) | more)
+    if (
+        is_dict(source)
+        or is_record(source)
+        and issubclass(getattr(source.cls, "original", int), dict)
+    ):
+        source = calls.call(m, attributes.load(m, source, "items"), [])
+    iteration.each(m, source, add)
+    iteration.each(m, iteration.of_values(list(more.items())), add)
 
 
 @intrinsic(dict)
 @method(dict, "copy")
 def to_dict(m: Machine, source: Value = (), /, **more: Value) -> Ref:
-    _update(m, result := m.new_dict({}), source, **more)
-    return result
+    result, site = m.new_dict({}), _dict_site(m)
+    result.sites = (site,)
+    if ("keyed", site) in m.hints:
+        result = new_dict(m, {})
+    _update(m, result, source, **more)
+    return pools.made(m, result, site) if is_dict(result) else result
 
 
 @intrinsic(dict.fromkeys)
 def _from_keys(m: Machine, keys: Value, value: Value = None) -> Ref:
-    return m.new_dict({key(m, name): value for name in iteration.unpacked(m, keys)})
+    return to_dict(m, calls.call(m, prelude.paired, [keys, value]))
 
 
 @method(dict, "get")
 def _get(m: Machine, mapping: Ref, name: Value, default: Value = None) -> Value:
+    if found := _looked_up(m, mapping, name):
+        return branch(m, found[0], found[1], lambda: default)
     return entries(m, mapping).get(key(m, name, mapping), default)
 
 
 def _edits_dict(name: str, m: Machine, mapping: Ref, at: Value, *default: Value) -> Value:
-    content, at = dict(entries(m, mapping)), key(m, at)
+    content, at = dict(entries(m, mapping)), key(m, at, mapping)
     return _edit(m, mapping, content, lambda: getattr(content, name)(at, *default))
 
 

@@ -17,11 +17,21 @@ from adcompiler.frontend.evaluate import (
     statements,
     subscripts,
 )
+from adcompiler.frontend.inlined import sequences
+from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.python import operations, quiet
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import EXPRESSIONS, Machine, handles
-from adcompiler.frontend.state.values import Missing, Poison, Stream, Value, is_dict
+from adcompiler.frontend.state.values import (
+    Missing,
+    Poison,
+    Rows,
+    Stream,
+    Value,
+    is_dict,
+    is_record,
+)
 from adcompiler.ir.nodes import NotTyped
 
 
@@ -163,6 +173,8 @@ def _elements(m: Machine, nodes: list[Any]) -> list[Value]:
 
 
 def _entries(m: Machine, mapping: Value) -> dict[Any, Value]:
+    if is_record(mapping) and issubclass(mapping.cls, Model):
+        mapping = containers.to_dict(m, mapping)
     if not is_dict(mapping):
         m.refuse("`**` of something other than a dict")
     return containers.entries(m, mapping)
@@ -175,7 +187,7 @@ def _tuple(m: Machine, node: Any) -> Value:
 
 @handles(EXPRESSIONS, gast.List)
 def _list(m: Machine, node: Any) -> Value:
-    return m.new_list(_elements(m, node.elts))
+    return containers.new_list(m, _elements(m, node.elts), id(node))
 
 
 @handles(EXPRESSIONS, gast.Set, gast.SetComp)
@@ -202,7 +214,19 @@ def _dict(m: Machine, node: Any) -> Value:
 @handles(EXPRESSIONS, gast.Call)
 @_or_whole
 def _call(m: Machine, node: Any) -> Value:
-    function, args = m.operand(node.func), _elements(m, node.args)
+    function = m.operand(node.func)
+    if (
+        function is zip
+        and len(node.args) == 1
+        and isinstance(node.args[0], gast.Starred)
+        and not node.keywords
+    ):
+        rows = containers.to_list(m, m.operand(node.args[0].value))
+        if isinstance(m.read(rows), Rows):
+            return calls.call(m, sequences.transposed, [rows])
+        args = iteration.unpacked(m, rows)
+    else:
+        args = _elements(m, node.args)
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = m.evaluate(keyword.value)
@@ -219,15 +243,18 @@ def _comprehension(m: Machine, node: Any, produce: Callable[[], Value]) -> Strea
         node.names = frozenset(n for g in node.generators for n in scopes.bound_by(g.target))
     home = m.place()
 
-    def run(take: Callable[[Value], None]) -> None:
+    def run(take: Callable[[Value], Any], may_stop: bool) -> None:
         consumer = m.place()
+        state = m.new(object, {"going": True})
 
         def clause(k: int) -> None:
             if k == len(node.generators):
                 value = produce()
                 with m.restoring():
                     m.go_to((*consumer[:4], m.context, consumer[5]))
-                    take(value)
+                    going = take(value)
+                if may_stop:
+                    m.write(state, "going", going)
                 return
             generator = node.generators[k]
 
@@ -237,14 +264,16 @@ def _comprehension(m: Machine, node: Any, produce: Callable[[], Value]) -> Strea
                 holds = operators.condition(m, tests[0])
                 return branch(m, holds, lambda: passing(tests[1:]), lambda: None)
 
-            def body(item: Value) -> bool:
+            def body(item: Value) -> Any:
                 statements.assign(m, generator.target, item)
                 passing(generator.ifs)
-                return True
+                return m.read(state, "going")
 
             with m.restoring():
                 m.context = (*m.context, id(generator))
-                iteration.each(m, m.operand(generator.iter) if k else outermost, body, eager=True)
+                iteration.each(
+                    m, m.operand(generator.iter) if k else outermost, body, may_stop, eager=True
+                )
 
         with m.restoring():
             m.go_to(home)
@@ -262,7 +291,9 @@ def _generator(m: Machine, node: Any) -> Value:
 @handles(EXPRESSIONS, gast.ListComp)
 @_or_whole
 def _list_comprehension(m: Machine, node: Any) -> Value:
-    return containers.to_list(m, _comprehension(m, node, lambda: m.evaluate(node.elt)))
+    return containers.to_list(
+        m, _comprehension(m, node, lambda: m.evaluate(node.elt)), site=id(node)
+    )
 
 
 @handles(EXPRESSIONS, gast.DictComp)
@@ -275,7 +306,9 @@ def _dict_comprehension(m: Machine, node: Any) -> Value:
 @handles(EXPRESSIONS, gast.Yield)
 def _yield(m: Machine, node: Any) -> Value:
     assert m.scope.on_yield is not None
-    m.scope.on_yield(node.value and m.evaluate(node.value))
+    going = m.scope.on_yield(node.value and m.evaluate(node.value))
+    if m.scope.may_stop:
+        statements.return_unless(m, node, going)
 
 
 @handles(EXPRESSIONS, gast.YieldFrom)
@@ -283,9 +316,14 @@ def _yield_from(m: Machine, node: Any) -> Value:
     on_yield = m.scope.on_yield
     assert on_yield is not None
 
-    def pass_on(item: Value) -> bool:
-        on_yield(item)
-        return True
+    may_stop, state = m.scope.may_stop, m.new(object, {"going": True})
 
-    iteration.each(m, m.operand(node.value), pass_on)
+    def pass_on(item: Value) -> Any:
+        going = on_yield(item)
+        m.write(state, "going", going if may_stop else True)
+        return m.read(state, "going")
+
+    iteration.each(m, m.operand(node.value), pass_on, may_stop)
+    if may_stop:
+        statements.return_unless(m, node, m.read(state, "going"))
     return Poison("the result of `yield from`")

@@ -111,6 +111,8 @@ def _leaves(value: Value, name: str, depth: int = 0) -> Iterator[tuple[Var, str]
     elif isinstance(value, Maybe | Rows):
         inner = value.value if isinstance(value, Maybe) else value.columns[0]
         yield from _leaves(inner, name, depth)
+    elif isinstance(value, Ref) and value.pool is not None:
+        return
     elif isinstance(value, Ref) and value.cls in (list, dict):
         yield from _leaves(value.fields["items"], name, depth)
     elif isinstance(value, Ref | tuple | dict) and depth < 2:
@@ -125,7 +127,7 @@ def _leaves(value: Value, name: str, depth: int = 0) -> Iterator[tuple[Var, str]
 
 def _is_data(value: Value) -> bool:
     """Whether nothing in it could run the user's code."""
-    if isinstance(value, Ref) and value.cls in (list, dict):
+    if isinstance(value, Ref) and value.cls in (list, dict) and value.pool is None:
         return isinstance(items := value.fields["items"], Rows) or _is_data(
             Items(items.values()) if isinstance(items, dict) else items
         )

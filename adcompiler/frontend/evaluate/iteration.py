@@ -17,7 +17,12 @@ from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns
 from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
-from adcompiler.frontend.state.machine import Machine, Raises, Unroll, intrinsic
+from adcompiler.frontend.state.machine import (
+    Machine,
+    Raises,
+    Unroll,
+    intrinsic,
+)
 from adcompiler.frontend.state.values import (
     Builtin,
     Counted,
@@ -43,8 +48,27 @@ MOST_UNROLLED = 256
 
 def once(m: Machine, items: Counted | Stream) -> Iterator:
     if isinstance(items, Counted):
-        items = replace(items, is_range=False)
+        return Iterator(
+            replace(items, is_range=False), next(m.clock), taken=m.new(object, {"count": 0})
+        )
     return Iterator(items, next(m.clock))
+
+
+def advanced(m: Machine, iterator: Iterator, default: Sequence[Value]) -> Value:
+    """`next(iterator, *default)`, where its items can be counted."""
+    items, taken = iterator.items, iterator.taken
+    if taken is None or not isinstance(items, Counted):
+        m.refuse("`next` of this kind of iterator")
+    k = m.read(taken, "count")
+
+    def item() -> Value:
+        m.write(taken, "count", m.b.plus(k, 1))
+        return nth(m, items, m.constant(k, "a place in a sequence") if items.unroll else k)
+
+    def ended() -> Value:
+        return default[0] if default else m.fail(NotImplementedError, "`next` of no items")
+
+    return branch(m, m.b.map(operator.lt, k, _count(m, items)), item, ended)
 
 
 def of_values(values: Sequence[Value]) -> Counted:
@@ -60,7 +84,12 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
             m.refuse("an iterator that is used more than once, or on only some paths")
         value.used = True
         m.used_up.append(value)
-        return value.items
+        if value.taken is None or not isinstance(items := value.items, Counted):
+            return value.items
+        return replace(
+            items,
+            start=m.b.plus(items.start, m.b.product(m.read(value.taken, "count"), items.step)),
+        )
     if isinstance(value, Counted | Stream):
         return value
     if method := attributes.special(m, value, "__iter__"):
@@ -161,9 +190,7 @@ def each(
     """
     items = items_of(m, iterable)
     if isinstance(items, Stream):
-        if stops and not items.may_stop:
-            m.refuse("`break` or `return` in a loop over a generator")
-        items.run(body)
+        items.run(body, stops)
         return
     count = _count(m, items)
     if not isinstance(count, Var) and (items.unroll or count <= 1 or (eager and count <= SHORT)):
@@ -188,6 +215,8 @@ def _rolled_if_possible(
             _rolled(m, items, count, body, stops)
         except (NotTyped, Unroll) as refusal:
             if not is_short or isinstance(refusal, Unroll) and refusal.index is not None:
+                raise
+            if count > SHORT and m.has_a_better_layout(refusal):
                 raise
         else:
             if not is_short or site in m.hints or not (rolled := set(m.detours[before:])):
@@ -323,8 +352,10 @@ def _derived(m: Machine, sources: list[Counted], count: Atom, item: Callable[...
 def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
     found = [items_of(m, iterable) for iterable in iterables]
     sources = [items for items in found if isinstance(items, Counted)]
-    if len(sources) == len(found) - 1 and strict is False:
+    if sources and len(sources) == len(found) - 1 and strict is False:
         return _zip_with_generator(m, found)
+    if len(found) == 1 and not sources:
+        return calls.call(m, prelude.mapped, [Builtin(lambda m, item: (item,)), found[0]])
     if len(sources) < len(found) or not found:
         m.refuse("`zip` of several generators")
     counts = [_count(m, items) for items in sources]
@@ -341,21 +372,28 @@ def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
 
 
 def _zip_with_generator(m: Machine, found: list[Counted | Stream]) -> Value:
-    """The generator leads, and must be the first to end."""
+    """The generator leads. If it comes first, Python takes one item more from it than is used."""
     stream = next(items for items in found if isinstance(items, Stream))
     sources = [items for items in found if isinstance(items, Counted)]
+    count = functools.reduce(functools.partial(m.b.map, min), [_count(m, x) for x in sources])
 
-    def row(k: Atom, made: Value) -> Value:
-        for items in sources:
-            within = m.b.map(operator.lt, k, _count(m, items))
-            m.check(within, NotImplementedError, "`zip` stops before a generator does")
-        k = m.constant(k, "an index") if any(items.unroll for items in sources) else k
-        return tuple(made if isinstance(x, Stream) else nth(m, x, k) for x in found)
+    def run(take: Callable[[Value], Any], may_stop: bool) -> None:
+        state = m.new(object, {"place": 0})
 
-    def run(take: Callable[[Value], None]) -> None:
-        numbered = items_of(m, calls.call(m, prelude.numbered, [stream, 0]))
-        assert isinstance(numbered, Stream)
-        numbered.run(lambda pair: take(row(*pair)))
+        def pair(made: Value) -> Atom:
+            k = m.read(state, "place")
+            m.write(state, "place", m.b.plus(k, 1))
+
+            def give() -> Atom:
+                at = m.constant(k, "an index") if any(items.unroll for items in sources) else k
+                going = take(tuple(made if x is stream else nth(m, x, at) for x in found))  # type: ignore[arg-type]
+                more = found[0] is stream or m.b.map(operator.lt, m.b.plus(k, 1), count)
+                return m.b.map(operator.and_, going if may_stop else True, more)
+
+            return branch(m, m.b.map(operator.lt, k, count), give, lambda: False)
+
+        starts = found[0] is stream or m.b.map(operator.gt, count, 0)
+        branch(m, starts, lambda: stream.run(pair, True), lambda: None)
         for items in sources:
             items.after()
 

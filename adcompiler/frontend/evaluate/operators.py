@@ -17,7 +17,7 @@ from adcompiler.frontend.evaluate import (
     iteration,
     subscripts,
 )
-from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.inlined import prelude, sequences
 from adcompiler.frontend.python import operations
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine
@@ -112,12 +112,21 @@ def of_one(m: Machine, symbol: type, operand: Value) -> Value:
     return _or_python(m, UNARY[symbol], lambda x: unary(m, symbol, _operand(m, x)), operand)
 
 
+def _number_of_name(m: Machine, value: Value) -> Atom | None:
+    if isinstance(value, Choice) and all(type(option) is str for option in value.options):
+        return value.number
+    return m.number_of(value) if type(value) is str else None
+
+
 def compared(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     """A comparison of any values."""
     if symbol in (gast.IsNot, gast.NotIn):
         return negation(m, compared(m, gast.Is if symbol is gast.IsNot else gast.In, left, right))
     if symbol is gast.In:
         return _or_python(m, operator.contains, lambda a, b: compare(m, symbol, b, a), right, left)
+    if symbol in (gast.Eq, gast.NotEq) and any(isinstance(x, Choice) for x in (left, right)):
+        if None not in (numbers := [_number_of_name(m, x) for x in (left, right)]):
+            return m.b.map(COMPARISONS[symbol], *numbers)
     fn = COMPARISONS.get(symbol, operator.is_)
     return _or_python(m, fn, functools.partial(compare, m, symbol), left, right)
 
@@ -204,8 +213,11 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     if symbol is gast.Eq and isinstance(left, tuple) and isinstance(right, tuple):
         if len(left) != len(right):
             return False
-        tests = [truth(m, compare(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
+        tests = [truth(m, compared(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
         return functools.reduce(functools.partial(m.b.map, operator.and_), tests, True)
+    if symbol is not gast.Eq and type(left) is type(right) is tuple:
+        pair = (left, right) if symbol in (gast.Lt, gast.LtE) else (right, left)
+        return call(m, sequences.is_before, *pair, symbol in (gast.LtE, gast.GtE))
     if symbol is gast.Eq and _are_unlike(left, right):
         return False
     if (
@@ -233,6 +245,8 @@ def _identical(m: Machine, left: Value, right: Value) -> Atom:
     left, right = m.definite(left), m.definite(right)
     if left is right:
         return True
+    if isinstance(left, Ref) and isinstance(right, Ref) and left.pool is right.pool is not None:
+        return m.b.map(operator.eq, left.index, right.index)
     for value, other in ((left, right), (right, left)):
         if isinstance(value, Var) and isinstance(other, bool):
             if is_array(value) or value.type.dtype.kind != "b" or value.type.origin == "numpy":
@@ -260,7 +274,7 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
     if is_constant(container) and is_constant(item):
         return _constant(m, operator.contains, container, item)
     if is_dict(container):
-        return containers.key(m, item, container) in containers.entries(m, container)
+        return containers.contains(m, container, item)
     if is_array(container):
         return truth(m, call(m, np.any, compare(m, gast.Eq, container, item)))
     return call(m, prelude.contains, container, item)

@@ -38,7 +38,7 @@ from adcompiler.frontend.state.values import (
     is_dict,
     is_list,
 )
-from adcompiler.ir.nodes import Statement, Var
+from adcompiler.ir.nodes import NotTyped, Statement, Var
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ADError, Location
 
@@ -159,6 +159,7 @@ def _augmented(m: Machine, node: Any) -> None:
 @handles(STATEMENTS, gast.Expr)
 def _expression(m: Machine, node: Any) -> None:
     m.discarded = node.value
+    node.value.is_statement = True
     m.evaluate(node.value)
 
 
@@ -172,7 +173,8 @@ def _delete(m: Machine, node: Any) -> None:
     for target in node.targets:
         if isinstance(target, gast.Subscript):
             owner, index = m.use(target.value), m.use(target.slice)
-            if not (is_list(owner) or is_dict(owner)) or isinstance(index, slice):
+            is_keyed = getattr(getattr(owner, "cls", None), "original", None) is dict
+            if not (is_list(owner) or is_dict(owner) or is_keyed) or isinstance(index, slice):
                 m.refuse("`del` of a slice, or of an item of this kind of value")
             operators.call(m, attributes.load(m, owner, "pop"), index)
             continue
@@ -214,6 +216,22 @@ def _define(m: Machine, node: Any) -> None:
 def _return(m: Machine, node: Any) -> None:
     scopes.set_state(m, RETURNED, node.value and m.evaluate(node.value))
     scopes.set_state(m, LEAVING, RETURNING)
+
+
+def return_unless(m: Machine, node: Any, going: Any) -> None:
+    """A generator ends at a `yield` whose item was the last one wanted."""
+    if not getattr(node, "is_statement", False) or _has_a_last_word(m):
+        m.refuse("a generator that is left at a `yield` inside an expression or a `try`")
+    scopes.set_state(m, LEAVING, m.b.product(m.b.map(operator.not_, going), RETURNING))
+
+
+def _has_a_last_word(m: Machine) -> bool:
+    """Python runs a `finally` only when it drops the generator, which may be much later."""
+    return any(isinstance(n, gast.Try | gast.With) for n in gast.walk(m.scope.source.tree))
+
+
+def _returns(m: Machine, body: Sequence[Any]) -> bool:
+    return scopes.may_leave(body, gast.Return) or m.scope.may_stop and scopes.yields(body)
 
 
 @handles(STATEMENTS, gast.Break, gast.Continue)
@@ -411,7 +429,7 @@ def _trip(m: Machine, body: Callable[[], None]) -> Any:
 def _after_loop(m: Machine, node: Any) -> None:
     leaving = scopes.state(m, LEAVING)
     finished = m.b.map(operator.lt, leaving, BREAKING)
-    if scopes.may_leave(node.body, gast.Return):
+    if _returns(m, node.body):
         returned = m.b.map(operator.eq, leaving, RETURNING)
         scopes.set_state(m, LEAVING, m.b.map(operator.mul, returned, RETURNING))
     else:
@@ -427,7 +445,7 @@ def _after_loop(m: Machine, node: Any) -> None:
 
 @handles(STATEMENTS, gast.For)
 def _for(m: Machine, node: Any) -> None:
-    stops = scopes.may_leave(node.body, (gast.Break, gast.Return))
+    stops = scopes.may_leave(node.body, gast.Break) or _returns(m, node.body)
 
     def body(item: Value) -> Any:
         assign(m, node.target, item)
@@ -438,6 +456,19 @@ def _for(m: Machine, node: Any) -> None:
 
     iteration.each(m, m.operand(node.iter), body, stops)
     _after_loop(m, node)
+
+
+def _written_out(m: Machine, trip: Callable[[], Any], refusal: NotTyped) -> None:
+    """A short `while` loop whose every test is a constant, as that over a few unlike objects is."""
+    for k in range(iteration.SHORT):
+        with m.restoring():
+            m.context = (*m.context, k)
+            going = trip()
+        if isinstance(going, Var):
+            break
+        if not going:
+            return
+    raise refusal
 
 
 @handles(STATEMENTS, gast.While)
@@ -451,9 +482,16 @@ def _while(m: Machine, node: Any) -> None:
 
     going = test()
     for may_peel in (True, False):
+        mark = m.mark()
         try:
             if isinstance(going, Var) or going:
                 repeat(m, [going], None, trip, may_peel)
+            break
+        except NotTyped as refusal:
+            if isinstance(going, Var) or m.has_a_better_layout(refusal):
+                raise
+            m.undo(mark)
+            _written_out(m, trip, refusal)
             break
         except ChangesKind:
             iteration.expect_a_trip(m, going)

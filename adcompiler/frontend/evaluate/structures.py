@@ -37,6 +37,8 @@ def mapped(
     if isinstance(value, dict):
         return {key: mapped(m, part, change, (*keys, key)) for key, part in value.items()}
     if isinstance(value, Ref):
+        if value.pool is not None:
+            m.refuse("a shared object as an argument of a derivative or rule")
         below = {key: (*keys, key) if is_record(value) else keys for key in value.fields}
         fields = {key: mapped(m, m.read(value, key), change, below[key]) for key in below}
         return m.new(value.cls, fields)

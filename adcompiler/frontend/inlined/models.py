@@ -114,6 +114,11 @@ class _Random(Model):
         order = _whole(drawn(self._name, "permutation", n, n))
         return order if np.isscalar(x) else np.asarray(x)[order]
 
+    def shuffle(self, x: Any) -> None:
+        if not isinstance(x, np.ndarray):
+            refuse("`shuffle` of anything but an array")
+        x[...] = x[self.permutation(len(x))]
+
     def choice(self, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
         n = a if np.isscalar(a) else len(a)
         picks = _whole(drawn(self._name, "choice", size, n, replace=replace, p=p))
@@ -221,6 +226,14 @@ class Deque(Model):
     def pop(self) -> Any:
         return self._items.pop()
 
+    def rotate(self, n: int = 1) -> None:
+        if len(self._items) > 1:
+            cut = -n % len(self._items)
+            self._items = self._items[cut:] + self._items[:cut]
+
+    def clear(self) -> None:
+        self._items = self._items[:0]
+
     def popleft(self) -> Any:
         return self._items.pop(0)
 
@@ -238,53 +251,6 @@ class Deque(Model):
 
     def __setitem__(self, index: int, item: Any) -> None:
         self._items[index + 0] = item
-
-
-class Numbered(Model):
-    """A dict whose keys are integers that show only at run time, such as a loop's."""
-
-    original = dict
-
-    def __init__(self, keys: list[int], values: list[Any]) -> None:
-        self._keys, self._values = keys, values
-
-    def _place(self, key: int) -> int:
-        """-1 if it is absent. Keys that come in order are found with no search."""
-        keys = self._keys
-        if not isinstance(key, (int, np.integer)):
-            refuse("a dict with keys of several kinds")
-        if len(keys) == 0:
-            return -1
-        place = abs(int(key - keys[0]))
-        if place >= len(keys) or keys[place] != key:
-            place = -1
-            for k in range(len(keys)):
-                place = k if keys[k] == key else place
-        return place
-
-    def __contains__(self, key: int) -> bool:
-        return self._place(key) >= 0
-
-    def __getitem__(self, key: int) -> Any:
-        if (place := self._place(key)) < 0:
-            raise KeyError(key)
-        return self._values[place]
-
-    def __setitem__(self, key: int, value: Any) -> None:
-        if (place := self._place(key)) < 0:
-            self._keys.append(key)
-            self._values.append(value)
-        else:
-            self._values[place] = value
-
-    def get(self, key: int, default: Any = None) -> Any:
-        return default if (place := self._place(key)) < 0 else self._values[place]
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    def __iter__(self) -> Any:
-        return iter(self._keys)
 
 
 class Records(Model):

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.frontend.inlined.sequences import merge_sorted
+
 
 def total(items: Any, /, start: Any = 0) -> Any:
     for item in items:
@@ -110,8 +112,16 @@ def product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
     return ((item, *rest) for item in pools[0] for rest in product(pools[1:]))
 
 
-def repeated(items: Any, times: int) -> list[Any]:
-    return [item for _ in range(times) for item in items]
+def repeated(items: Any, times: int) -> Iterator[Any]:
+    return (item for _ in range(times) for item in items)
+
+
+def paired(keys: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    return ((key, value) for key in keys)
+
+
+def turned(items: list[Any]) -> tuple[list[Any], None]:
+    return items[::-1], None
 
 
 def sliced(items: list[Any], start: Any, stop: Any, step: int) -> list[Any]:
@@ -179,7 +189,10 @@ def picked(items: Any, places: Any) -> list[Any]:
 def ordered(items: list[Any], key: Any, reverse: bool) -> list[Any]:
     if len(items) == 0:
         return items
-    keys = np.array(items if key is None else [key(item) for item in items])
+    keys = items if key is None else [key(item) for item in items]
+    if isinstance(keys[0], tuple):
+        return merge_sorted(items, keys, reverse)
+    keys = np.array(keys)
     if keys.ndim != 1 or not np.all(np.abs(keys) < (np.inf if keys.dtype.kind == "f" else 2**53)):
         raise NotImplementedError("an order of anything but finite numbers")
     return picked(items, np.argsort(-1.0 * keys if reverse else keys, kind="stable"))

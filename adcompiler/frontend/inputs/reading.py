@@ -19,9 +19,11 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.inlined import models
+from adcompiler.frontend.inlined.mappings import Grown
 from adcompiler.frontend.inputs import foreign
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.spelling import held
 from adcompiler.frontend.state.values import (
     Items,
     Missing,
@@ -128,12 +130,16 @@ class Inputs:
         self.logs: dict[str, Var] = {}
         self.borrowed: str | None = None  # the local that lends random generators
         self.has_computed = False
+        self.hints: dict[Any, Any] = {}
+        self.variables: dict[Any, tuple[Ref, Any]] = {}  # each with how it is stored at the end
+        self.read_variables: set[Any] = set()
+        self.appended_to: list[str] = []
 
     def gatherer(self) -> Callable[..., Any]:
         """`gather(fn, args, kwargs)`, which returns the leaves and then the mutable objects."""
         objects = [local for _, local in self.objects.values()]
-        if len(objects) > 1:
-            self.guard(f"len({{{', '.join(f'id({o})' for o in objects)}}}) == {len(objects)}")
+        if len(apart := [*objects, *self.appended_to]) > 1:
+            self.guard(f"len({{{', '.join(f'id({o})' for o in apart)}}}) == {len(apart)}")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
         rows = [
             *self.rows,
@@ -207,6 +213,18 @@ class Inputs:
         return local
 
     def object_leaf(self, local: str) -> Var:
+        """The parameter by which generated code gets this local, for Python to read."""
+        self.look_into(local)
+        return self.handle(local)
+
+    def variable(self, key: Any, setter: Any, owner: str, name: str, first: Value) -> Ref:
+        """Holds a variable from outside, from when the function first assigns it."""
+        if key not in self.variables:
+            local = self.local(owner, Path(Global(None, "constant"), name=f"home_of_{name}"))
+            self.variables[key] = Ref(object, {name: first}, age=-1), (setter, local, name)
+        return self.variables[key][0]
+
+    def handle(self, local: str) -> Var:
         """The parameter by which generated code gets this local, whatever it is."""
 
         def add() -> Var:
@@ -214,17 +232,17 @@ class Inputs:
             self.leaves.append(Input(Var(OBJECT, _identifier(path.name)), path, local))
             return self.leaves[-1].var
 
-        self.look_into(local)
         return self.once(("object", local), add)
 
     def look_into(self, local: str) -> None:
         """Python reads all of it, so no part may be varied, or be changed by generated code."""
         path = self.paths[local]
-        if getattr(path.root, "name", None) not in ("log", "constant", "result"):
-            self.looked_into[local] = None
+        if getattr(path.root, "name", None) in ("log", "constant", "result"):
+            return  # it is ours, or a library's
+        self.looked_into[local] = None
         if path.root in self.varied and any(map(trees.is_float, trees.leaves(self._values[local]))):
             self.entangled.add(path.root)
-        if trees.children(self._values[local]) is not None and not path.is_computed:
+        if trees.children(self._values[local]) is not None:
             self.read_whole.add(local)
 
     def constant_leaf(self, value: Any) -> Var:
@@ -373,6 +391,12 @@ class Inputs:
         if cls in (str, bytes, range, slice) or isinstance(value, np.dtype):
             self.guard(f"type({local}) is {self.named(cls)} and {local} == {self.named(value)}")
             return value
+        if cls is list and ("grown", path.name) in self.hints and not path.is_argument:
+            self.appended_to.append(local)
+            self.guard(f"type({local}) is list")
+            grown = Ref(Grown, {"_list": held(list, self.handle(local))}, age=-1)
+            self._seen[id(value)] = value, local, grown
+            return grown
         if cls in GENERATORS and self.target.repeats:
             self._seen[id(value)] = value, local, (generator := self.generator(local))
             return generator

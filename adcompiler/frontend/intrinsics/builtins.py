@@ -84,7 +84,6 @@ INTRINSICS.update({len: iteration.length, operator.index: iteration.integer})
 INTRINSICS[slice] = lambda m, *ends: slice(*ends)
 INTRINSICS[typing.cast] = lambda m, kind, value: value
 INTRINSICS[functools.partial] = lambda m, fn, /, *args, **kwargs: Partial(fn, args, kwargs)
-INTRINSICS[types.SimpleNamespace] = lambda m, **fields: m.new(types.SimpleNamespace, fields)
 
 
 @intrinsic(pow)
@@ -224,16 +223,21 @@ def _isinstance(m: Machine, value: Value, classes: Value) -> Value:
 def _narrower_classes(m: Machine, value: Var) -> list[type]:
     """A variable that is an int on one path and a float on another is held as a float."""
     kind = value.type.dtype.kind
-    if kind not in "fc" or value in m.inputs.samples:
+    made = m.b.definitions.get(value)
+    is_entry = made is not None and made.name == "getitem" and is_array(made.args[0])
+    if kind not in "fc" or value in m.inputs.samples or is_entry:
         return []
     return [int, np.int64, np.int32, *[float, np.float64] * (kind == "c")]
 
 
 @intrinsic(type)
 def _type(m: Machine, value: Value) -> Value:
-    if isinstance(value, Maybe) or isinstance(value, Var) and is_scalar(value):
-        m.refuse("the class of a number")
-    return _classes(m, value)[0]
+    classes = _classes(m, value)
+    if isinstance(value, Var) and is_scalar(value):
+        classes += _narrower_classes(m, value)
+    if len(classes) > 1:
+        m.refuse("the class of a number, which differs from path to path")
+    return classes[0]
 
 
 @intrinsic(callable)
@@ -332,6 +336,8 @@ def _copied(deep: bool, m: Machine, value: Value, made: dict[Any, Value] | None 
         if deep and any(map(is_array, made)):
             m.b.effect("distinct", [value, *filter(is_array, made)])
         return made.setdefault(value, arrays.copy(m, value))
+    if value.pool is not None:
+        m.refuse("a copy of a shared object")
     hooks = "__copy__ __deepcopy__ __reduce__ __reduce_ex__ __getstate__ __setstate__".split()
     if any(attributes.special(m, value, name) for name in hooks):
         m.refuse("a copy of an object that says how to copy it")
@@ -340,6 +346,7 @@ def _copied(deep: bool, m: Machine, value: Value, made: dict[Any, Value] | None 
             m.refuse("a deep copy of a list of unknown length")
         return containers.to_list(m, value)
     result = made[value] = m.new(value.cls, {})
+    result.sites = value.sites
     for name in list(value.fields):
         part = m.read(value, name)
         if isinstance(part, dict):

@@ -118,7 +118,7 @@ def method(m: Machine, generator: Ref, name: str) -> Builtin:
 
 
 def of_the_global_generator(fn: Any) -> Builtin | None:
-    if getattr(fn, "__self__", None) is not np.random.mtrand._rand:
+    if getattr(fn, "__self__", None) is not np.random.random.__self__:
         return None
 
     def run(m: Machine, *args: Value, **kwargs: Value) -> Value:

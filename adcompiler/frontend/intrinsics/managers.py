@@ -87,7 +87,7 @@ def generated(fn: Any) -> Builtin | None:
                 depths.append(len(m.nested_since))
                 body(value)
 
-            stream.run(take)
+            stream.run(take, False)
             if depths != [depth]:
                 m.refuse("a context manager that does not yield exactly once")
 

@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, calls, containers, iteration, subscripts
-from adcompiler.frontend.inlined import models, prelude
+from adcompiler.frontend.inlined import mappings, models, prelude
 from adcompiler.frontend.state.machine import INTRINSICS, Machine, intrinsic
-from adcompiler.frontend.state.values import Counted, Items, Ref, Value, is_array, is_constant
+from adcompiler.frontend.state.values import (
+    Counted,
+    Items,
+    Missing,
+    Ref,
+    Value,
+    is_array,
+    is_constant,
+)
 from adcompiler.ir.nodes import Atom
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime import memory
@@ -66,7 +74,9 @@ class Distinct(Counted):
 
 
 @intrinsic(set, frozenset)
-def _set(m: Machine, iterable: Value) -> Distinct:
+def _set(m: Machine, iterable: Value = Missing.UNBOUND) -> Value:
+    if iterable is Missing.UNBOUND:
+        return calls.call(m, mappings.Members, [])
     items = iterable if is_array(iterable) else containers.to_list(m, iterable)
     entries = arrays.as_array(m, items)
     if entries.type.dtype.kind not in "iu" or len(entries.type.shape) != 1:
@@ -88,6 +98,8 @@ def _set(m: Machine, iterable: Value) -> Distinct:
 
 @intrinsic(sorted)
 def _sorted(m: Machine, iterable: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+    if isinstance(iterable, Ref) and iterable.cls is mappings.Members and key is None:
+        iterable = m.read(iterable, "_keys")
     items = containers.to_list(m, getattr(iterable, "ascending", iterable))
     reverse = m.constant(reverse, "`reverse`")
     if key is None and isinstance(content := m.read(items), Items) and is_constant(content):
@@ -95,7 +107,15 @@ def _sorted(m: Machine, iterable: Value, /, *, key: Value = None, reverse: Value
             return m.new_list(sorted(content, reverse=reverse))
         except TypeError as error:
             m.fail(TypeError, str(error))
+    if key is None and isinstance(content, Items) and _have_distinct_names(content):
+        return m.new_list(sorted(content, key=operator.itemgetter(0), reverse=reverse))
     return calls.call(m, prelude.ordered, [items, key, reverse])
+
+
+def _have_distinct_names(items: Items) -> bool:
+    """As the items of a dict have, so that nothing else in them is compared."""
+    names = {item[0] for item in items if type(item) is tuple and item and type(item[0]) is str}
+    return len(names) == len(items)
 
 
 @containers.method(list, "sort")

@@ -112,7 +112,7 @@ class Recipe:
 
     def _protected(self, value: Value) -> str:
         has_arrays = is_array(value) or type(value) is tuple or is_list(value)
-        return self.call(_read_only, self.of(value)) if has_arrays else self.of(value)
+        return self.call(read_only, self.of(value)) if has_arrays else self.of(value)
 
     @property
     def reads_memory(self) -> bool:
@@ -154,7 +154,8 @@ class Recipe:
         raise Unknown
 
     def _of_object(self, ref: Ref) -> str:
-        content, ref.was_read = ref.fields.get("items"), True
+        content = self.m.read(ref) if is_list(ref) or is_dict(ref) else None
+        self.m.read_from_outside.update((ref, key) for key in ref.fields)
         is_small = isinstance(content, Items | dict) and len(content) <= MOST_SPELT
         if ref in self.inputs.objects and not is_small:
             return self._whole(self.inputs.objects[ref][1])
@@ -242,11 +243,11 @@ class Recipe:
         )
 
 
-def _read_only(value: Any) -> Any:
+def read_only(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
-    return type(value)(map(_read_only, value)) if type(value) in (tuple, list) else value
+    return type(value)(map(read_only, value)) if type(value) in (tuple, list) else value
 
 
 @dataclass(frozen=True)
@@ -329,7 +330,7 @@ def require_unwritten(m: Machine) -> None:
     aliases, kept = Aliases(function), defined(function)
     written = {site for site, writes in aliases.writes.items() if writes}
     if inputs.read_whole:
-        changed = any(ref in inputs.objects for ref, _, _ in m.journal)
+        changed = bool(inputs.appended_to) or any(ref in inputs.objects for ref, _, _ in m.journal)
         changed |= any(len(aliases.writes[column]) > 1 for column in inputs.long_lists)
         if changed or not written.isdisjoint(function.params):
             m.refuse("a change to an input, beside a large structure that may hold it too")

@@ -213,10 +213,10 @@ def _one_by_one(m: Machine, iterable: Opaque) -> Stream:
     """The items of a file, a progress bar or a generator from outside, each when it is due."""
     iterator = callbacks.started(m, iterable)
 
-    def run(take: Any) -> None:
+    def run(take: Any, may_stop: bool) -> None:
         def trip(_: Var) -> Atom:
             going = take(callbacks.latest(m, iterable))
-            going = True if going is None else going
+            going = going if may_stop else True
             return branch(m, going, lambda: callbacks.advanced(m, iterator), lambda: False)
 
         going = callbacks.advanced(m, iterator)
@@ -225,7 +225,7 @@ def _one_by_one(m: Machine, iterable: Opaque) -> Stream:
         except Raises as raised:
             unless_entered(m, going, raised)
 
-    return Stream(run, may_stop=True)
+    return Stream(run)
 
 
 def simplified(m: Machine, value: Value, as_array: bool) -> Value:

@@ -185,7 +185,7 @@ def of_method(receiver: type, name: str) -> Nature | None:
         return None
     if receiver.__module__ == "logging" and name in LEVELS:
         return Nature.SHOWS
-    if receiver.__module__ in ("random", "_random") and name not in ("shuffle", "choice"):
+    if receiver.__module__ in ("random", "_random") and name != "shuffle":
         return Nature.SENSES
     if _NEVER_MODULES.fullmatch(receiver.__module__) or receiver is object:
         return None

@@ -47,8 +47,10 @@ def carry_out(
     except NeedsCases as split:
         m.undo(mark)
         choice = split.choice
-    except NotTyped:
+    except NotTyped as refusal:
         m.undo(mark)
+        if fn is getattr and m.has_a_better_layout(refusal):
+            raise
         if (result := interpreted(m, fn, args, kwargs, early_only=True)) is not Missing.UNBOUND:
             return result
         plain = [columns.simplified(m, arg, takes_arrays) for arg in args]

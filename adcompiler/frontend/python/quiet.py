@@ -126,7 +126,7 @@ class Isolated:
             both = fn.__defaults__, fn.__kwdefaults__ and dict(fn.__kwdefaults__)
             held = inputs.local_of(fn)
             inputs.guard(f"({held}.__defaults__, {held}.__kwdefaults__) == {inputs.named(both)}")
-            self.add(code, functools.partial(inputs.global_of, fn), *both)
+            self.add(code, functools.partial(scopes.outer, self.m, fn), *both)
         return _Function(self.functions[fn])
 
     def _code(self, value: Any, attributes: list[str]) -> Any:

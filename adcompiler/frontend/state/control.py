@@ -10,7 +10,7 @@ from typing import Any
 
 from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.forms import Form, Leaf, form_of
-from adcompiler.frontend.state.machine import Exit, Machine, Raises, Unobserved
+from adcompiler.frontend.state.machine import Curable, Exit, Machine, Raises, Unobserved
 from adcompiler.frontend.state.values import Missing, Ref, Value
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Var
@@ -121,14 +121,26 @@ def branch(
         for place in first.seen | second.seen
     }
     for place, form in joined.items():
-        if isinstance(form, forms.Clash) and form.cure is None and not m.scope_is_library:
-            joined[place] = forms.Clash(form.reason, (site, place in first.seen))
+        exits = [(("exit", (site, place in first.seen)), getattr(form, "reason", ""))]
+        joined[place] = _with_cures(place, form, [] if m.scope_is_library else exits)
     for arm in (first, second):
         with m.b.inside(arm.block):
             arm.block.yields = _yields(m, arm.seen, joined)
     results = _variables(joined)
     m.b.structure("if", [condition], results, [first.block, second.block])
     return _enter(m, joined, results, born)
+
+
+def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
+    """If there is no one form for a place, what a later trace could do about that."""
+    if not isinstance(form, forms.Clash) or form.cures:
+        return form
+    ref, cures = place[0], []
+    if ref is not None and ref.cls is dict:
+        cures = [(("keyed", site), True) for site in ref.sites]
+    elif ref is not None and ref.cls is list and form.element is not None:
+        cures = [(("items", site), form.element) for site in ref.sites]
+    return forms.Clash(form.reason, (*cures, *last))
 
 
 def _or_exit(m: Machine, run: Callable[[], Value], side: Any) -> Value:
@@ -157,6 +169,7 @@ def _stop_if(m: Machine, condition: Var, side: bool, raised: Raises) -> None:
     elif isinstance(raised, Exit):
         m.exits.append(raised.refusal.obstacle)
         m.detours.append(raised.where)
+        m.curable += [raised.refusal] if isinstance(raised.refusal, Curable) else []
     holds = m.b.map(operator.not_, condition) if side else condition
     m.b.check(holds, raised.failure.error, raised.failure.message)
 
@@ -212,7 +225,7 @@ def repeat(
             raise ChangesKind
         if all(form == (joined.get(place) or _now(place)) for place, form in widened.items()):
             break
-        joined = widened
+        joined = {place: _with_cures(place, form, []) for place, form in widened.items()}
     m.loop_forms[key] = {
         name: form for (ref, name), form in joined.items() if ref is frame and _is_plain(form)
     }

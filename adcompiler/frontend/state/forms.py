@@ -67,6 +67,7 @@ class Group:
     is_object: bool = False
     ref: Ref | None = None
     originals: tuple[Ref, ...] = field(default=(), compare=False)
+    sites: tuple[Any, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,21 @@ class Optional:
 class Table:
     element: Form
     columns: tuple[Var, ...] | None = None
-    site: Any = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Clash:
     reason: str = field(compare=False)
-    cure: Any = field(default=None, compare=False)
+    cures: tuple[Any, ...] = field(default=(), compare=False)
+    element: Any = field(default=None, compare=False)  # that a list would do with from the start
+
+
+@dataclass(frozen=True)
+class Row:
+    """An object in the pool of this site."""
+
+    site: Any
+    index: Leaf
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +121,9 @@ class Held:
     sample: Any = field(default=Missing.UNBOUND, compare=False)
 
 
-Form = Leaf | Fixed | Group | Optional | Table | Clash | OneOf | Held
+Form = Leaf | Fixed | Group | Optional | Table | Clash | OneOf | Held | Row
 UNREAD = Fixed(Missing.UNREAD)
+_NO_ITEMS = Group(Items, (), ())
 
 
 def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
@@ -123,19 +133,22 @@ def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
     if isinstance(value, Maybe):
         return Optional(Leaf(BOOL, value.flag), form_of(value.value, inside), value.absent)
     if isinstance(value, Rows):
-        return Table(value.element, value.columns, value.site)
+        return Table(value.element, value.columns)
     if isinstance(value, Poison):
-        return Clash(value.reason, value.cure)
+        return Clash(value.reason, value.cures)
     if isinstance(value, Choice):
         return OneOf(tuple(map(Fixed, value.options)), value)
     if isinstance(value, Opaque):
         return Held(value.cls, None if value.index is None else value.ahead, value, value.sample)
     if isinstance(value, Ref):
+        if value.pool is not None:
+            return Row(value.pool.site, Leaf(INT, value.index))
         if value in inside or len(inside) > DEEPEST or value.stale:
             return Fixed(value)
         fields = {k: v for k, v in value.fields.items() if v is not Missing.UNBOUND}
         parts = tuple(form_of(part, (*inside, value)) for part in fields.values())
-        return Group(value.cls, tuple(fields), parts, True, value, (value, *value.originals))
+        originals = (value, *value.originals)
+        return Group(value.cls, tuple(fields), parts, True, value, originals, value.sites)
     if isinstance(value, slice):
         items: Any = dict(enumerate((value.start, value.stop, value.step)))
     elif isinstance(value, tuple | dict):
@@ -158,6 +171,8 @@ def general(form: Form, born: int) -> Form:
             return Optional(Leaf(BOOL), general(inner, born), absent)
         case Table():
             return replace(form, columns=None)
+        case Row(site):
+            return Row(site, Leaf(INT))
         case OneOf():
             return replace(form, value=None)
         case Held(value=Opaque() as value) if value.spell or value.index is not None:
@@ -172,10 +187,14 @@ def as_element(form: Form) -> Form:
             return Leaf(Scalar(dtype, "either" if dtype.itemsize >= 8 else "numpy"))
         case Leaf(Array(dtype, shape, _)):
             return Leaf(Array(dtype, (None,) * len(shape), "any"))
+        case Group(cls, _, ()) if cls is Items:
+            return Table(UNREAD)  # a later trace will know what it comes to hold
         case Group():
             return replace(form, parts=tuple(map(as_element, form.parts)), ref=None)
         case Optional(_, inner, absent):
             return Optional(Leaf(BOOL), as_element(inner), absent)
+        case Fixed(None):
+            return Optional(Leaf(BOOL), UNREAD, None)
         case Fixed(str()):
             return OneOf((form,))
     return general(form, -1)
@@ -205,7 +224,10 @@ def join(a: Form, b: Form, born: int) -> Form:
         return Leaf(kind) if kind else Clash(f"a variable that is a {a.type} or a {b.type}")
     if isinstance(a, Group) and isinstance(b, Group) and (a.cls, a.keys) == (b.cls, b.keys):
         parts = tuple(join(x, y, born) for x, y in zip(a.parts, b.parts, strict=True))
-        return Group(a.cls, a.keys, parts, a.is_object, None, (*a.originals, *b.originals))
+        originals, sites = (*a.originals, *b.originals), tuple(dict.fromkeys((*a.sites, *b.sites)))
+        return Group(a.cls, a.keys, parts, a.is_object, None, originals, sites)
+    if isinstance(a, Row) and isinstance(b, Row) and a.site == b.site:
+        return Row(a.site, Leaf(INT))
     if _is_list_content(a) and _is_list_content(b):
         return table_for(a, b)
     if _options(a) and _options(b) and len(options := _united(a, b)) <= MOST_OPTIONS:
@@ -263,6 +285,8 @@ def _is_list_content(form: Form) -> bool:
 def table_for(*contents: Form) -> Form:
     """The form of a list of unknown length that could hold any of these contents."""
     tables = [form for form in contents if isinstance(form, Table)]
+    if all(getattr(form, "element", None) == UNREAD or form == _NO_ITEMS for form in contents):
+        return Table(UNREAD)
     element = tables[0].element if tables else UNREAD
     for form in contents:
         for part in [form.element] if isinstance(form, Table) else form.parts:  # type: ignore[union-attr]
@@ -270,8 +294,41 @@ def table_for(*contents: Form) -> Form:
     if any(not is_stored_alike(table.element, element) for table in tables) or not is_storable(
         element
     ):
-        return Clash("a list of unknown length whose items differ in kind")
-    return Table(element, None, tables[0].site if tables else None)
+        return Clash(
+            "a list of unknown length whose items differ in kind", (), widened(UNREAD, element)
+        )
+    return Table(element)
+
+
+def _outgrown(element: Form, item: Form) -> Form:
+    """As `join`, but the lists inside may be stored in a wider way too."""
+    if isinstance(element, Table) and isinstance(item, Table):
+        return Table(as_element(_outgrown(element.element, item.element)))
+    if isinstance(element, Group) and isinstance(item, Group) and element.cls is not Items:
+        if (element.cls, element.keys) == (item.cls, item.keys):
+            parts = tuple(map(_outgrown, element.parts, item.parts))
+            return replace(element, parts=parts, sites=tuple({*element.sites, *item.sites}))
+    return join(element, item, -1)
+
+
+def widened(element: Form, item: Form) -> Form | None:
+    """A form for both that a later trace can use, as it names nothing of this one. None if none."""
+
+    def portable(form: Form) -> Form:
+        match form:
+            case Group():
+                return replace(form, parts=tuple(map(portable, form.parts)), originals=())
+            case Optional(flag, inner, absent):
+                return Optional(flag, portable(inner), absent)
+            case Table(inner):
+                return Table(portable(inner))
+            case Held(cls, column, value) if column or value:
+                return Held(cls)
+        return form
+
+    wide = portable(as_element(_outgrown(element, as_element(item))))
+    is_lost = (isinstance(f, Fixed) and not is_constant(f.value) for f in _within(wide))
+    return None if any(is_lost) or any(isinstance(f, Clash) for f in _within(wide)) else wide
 
 
 def is_storable(element: Form) -> bool:
@@ -287,6 +344,8 @@ def _within(form: Form) -> Iterator[Form]:
     elif isinstance(form, Optional):
         yield form.flag
         yield from _within(form.inner)
+    elif isinstance(form, Row):
+        yield form.index
 
 
 def leaf_types(form: Form) -> list[Type]:
@@ -295,7 +354,7 @@ def leaf_types(form: Form) -> list[Type]:
         if isinstance(part, Leaf) and part.atom is None:
             found.append(part.type)
         elif isinstance(part, Table) and part.columns is None:
-            found += map(ListOf, leaf_types(part.element))
+            found += map(ListOf, leaf_types(part.element) or [BOOL])
         elif isinstance(part, OneOf | Held) and part.value is None:
             found.append(OBJECT if isinstance(part, Held) and not part.column else INT)
     return found
@@ -343,6 +402,8 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
         if isinstance(form.type, Scalar) and seen.type.dtype != form.type.dtype:
             return [m.b.cast(seen.atom, form.type)]
         return [seen.atom]
+    if isinstance(form, Row):
+        return [seen.index.atom]  # type: ignore[union-attr]
     if isinstance(form, OneOf | Held):
         return [_standing_for(m, seen.value, form)]  # type: ignore[union-attr]
     if isinstance(seen, Table):
@@ -350,7 +411,7 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
     assert isinstance(seen, Group) and isinstance(form, Group | Table)
     if isinstance(form, Table):
         rows = [stored(m, part, form.element) for part in seen.parts]
-        columns = enumerate(leaf_types(form.element))
+        columns = enumerate(leaf_types(form.element) or [BOOL])
         return [m.b.new_list(kind, [row[k] for row in rows]) for k, kind in columns]
     pairs = zip(seen.parts, form.parts, strict=True)
     return [atom for part, wide in pairs for atom in flatten(m, part, wide)]
@@ -376,8 +437,10 @@ def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> V
             return next(atoms) if atom is None else atom
         case Fixed(value):
             return value
-        case Clash(reason, cure):
-            return Poison(reason, cure)
+        case Clash(reason, cures):
+            return Poison(reason, cures)
+        case Row(site, index):
+            return m.pools[site].row(m, build(m, index, atoms))
         case OneOf(options, value):
             return value or Choice(next(atoms), tuple(option.value for option in options))
         case Held(cls, column, None, sample):
@@ -387,13 +450,14 @@ def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> V
             return value
         case Optional(flag, inner, absent):
             return Maybe(build(m, flag, atoms), build(m, inner, atoms, private), absent)
-        case Table(element, columns, site):
-            return Rows(element, columns or tuple(next(atoms) for _ in leaf_types(element)), site)
+        case Table(element, columns):
+            return Rows(element, columns or tuple(next(atoms) for _ in leaf_types(Table(element))))
     if form.ref is not None:
         return form.ref
     parts = [build(m, part, atoms, private) for part in form.parts]
     if form.is_object:
         ref = m.new(form.cls, dict(zip(form.keys, parts, strict=True)))
+        ref.sites = form.sites
         if not form.originals or not all(original in private for original in form.originals):
             ref.frozen, ref.originals = True, tuple(dict.fromkeys(form.originals))
             for original in ref.originals:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -33,6 +33,7 @@ from adcompiler.runtime.errors import Location, Obstacle
 F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_STEPS = 60_000  # statements evaluated; beyond this, inlining would not pay
+WRITTEN_OUT = "no object is stored in another way"  # a hint, for the last trace
 MOST_NESTING = 40  # Python allows 100 levels of indentation, and the adjoint adds some
 
 
@@ -75,10 +76,19 @@ class NeedsCases(NotTyped):
         self.choice = choice
 
 
-class KindsDiffer(NotTyped):
-    """A value would have one kind if the side of a branch that `cure` names were an exit."""
+class Curable(NotTyped):
+    """Another trace may succeed, with one of these hints. Each is a key and its value."""
 
-    cure: Any = None
+    def __init__(
+        self, what: str, where: Location | None, cures: Sequence[tuple[Any, Any]] = ()
+    ) -> None:
+        super().__init__(what, where)
+        self.cures = cures
+
+    @property
+    def layouts(self) -> list[tuple[Any, Any]]:
+        """Those that keep the code, and store its objects in another way."""
+        return [cure for cure in self.cures if cure[0][0] != "exit"]
 
 
 class Unroll(Exception):
@@ -137,7 +147,7 @@ class Machine:
         self.written_once: set[Var] = set()
         self.short_loops: set[Var] = set()
         self.loop_forms: dict[Any, dict[Any, Any]] = {}
-        self.hints: dict[Any, bool] = {}  # what earlier tries learnt of a list, dict or call
+        self.hints: dict[Any, Any] = {}  # what earlier tries learnt of a list, dict or call
         self.state = Ref(object, {"drawn": 0, "buffers": 0}, age=-1)  # of generators and the heap
         self.origins: dict[Var, Any] = {}  # the call in the user's code that gave each value
         self.threaded: list[Any] = []  # functions that Numba compiles with `parallel=True`
@@ -160,6 +170,10 @@ class Machine:
         self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
         self.doubtful: list[Any] = []  # the sites where Python is handed a varied value
         self.sides = 0  # of branches that are open, and that may become exits
+        self.pools: dict[Any, Any] = {}  # by site
+        self.curable: list[Curable] = []  # the refusals behind exits
+        self.read_from_outside: set[tuple[Ref, Any]] = set()
+        self.is_region = False
         self.seeds_globally = False
         self.has_handlers = False
         self.catching = 0  # open `catch_warnings`
@@ -185,6 +199,12 @@ class Machine:
         """The constant that a choice is on the path at hand. Any other value stays as it is."""
         return self.chosen.get(value, value) if isinstance(value, Choice) else value
 
+    def has_a_better_layout(self, refusal: Exception) -> bool:
+        """Whether a later trace can get past it, by storing some objects in another way."""
+        if not isinstance(refusal, Curable) or WRITTEN_OUT in self.hints:
+            return False
+        return any(self.hints.get(key) != value for key, value in refusal.layouts)
+
     def note_detour(self) -> None:
         self.detours.append(self.where)
 
@@ -193,7 +213,7 @@ class Machine:
         self.write(self.state, "drawn", self.state.fields["drawn"])
 
     def _trails(self) -> tuple[list[Any], ...]:
-        return self.exits, self.detours, self.acts
+        return self.exits, self.detours, self.acts, self.curable
 
     def mark(self) -> Any:
         """The present state, for `undo`."""
@@ -262,10 +282,10 @@ class Machine:
         while isinstance(value, Maybe):
             self.check(value.flag, TypeError, "this value is None")
             value = value.value
+        if value is Missing.UNREAD:  # an item of a list that has held nothing but None so far
+            self.fail(TypeError, "this value is None")
         if isinstance(value, Poison):
-            refusal = KindsDiffer(value.reason, self.where)
-            refusal.cure = value.cure
-            raise refusal
+            raise Curable(value.reason, self.where, value.cures)
         return self.settled(value)
 
     def definite(self, value: Value) -> Value:
@@ -338,24 +358,35 @@ class Machine:
         made = self.new(dict, {"items": entries})
         for key, value in entries.items():
             self.name(value, key)
-        made.site = id(self.node)
         return made
 
     def read(self, ref: Ref, key: Any = "items") -> Value:
+        if ref.pool is not None:
+            return ref.pool.read(self, ref, key)
         if ref.stale:
-            self.refuse("a change to an object that only some paths share")
+            self._refuse_sharing(ref)
         ref.was_read = True
+        if ref.age < 0:
+            self.read_from_outside.add((ref, key))
         return ref.fields.get(key, Missing.UNBOUND)
 
     def write(self, ref: Ref, key: Any, value: Value) -> None:
+        if ref.pool is not None:
+            ref.pool.write(self, ref, key, value)
+            return
         if ref.frozen or any(stand_in.was_read for stand_in in ref.stand_ins):
-            self.refuse("a change to an object that only some paths share")
+            self._refuse_sharing(ref)
         for stand_in in ref.stand_ins:
             stand_in.stale = True
         if ref.cls is not object:
             self.name(value, key)
         self.journal.append((ref, key, ref.fields.get(key, Missing.UNBOUND)))
         ref.fields[key] = value
+
+    def _refuse_sharing(self, ref: Ref) -> NoReturn:
+        sites = () if ref.cls is list else ref.sites
+        cures = [(("pool", site), {}) for site in sites if ("pool", site) not in self.hints]
+        raise Curable("a change to an object that only some paths share", self.where, cures)
 
     def name(self, value: Value, key: Any) -> None:
         """A value with no name yet takes that of the field or entry where the user keeps it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -79,6 +80,11 @@ def may_leave(statements: Sequence[Any], kinds: Any) -> bool:
     return False
 
 
+def yields(statements: Sequence[Any]) -> bool:
+    kinds = gast.Yield | gast.YieldFrom
+    return any(isinstance(n, kinds) for node in statements for n in own_nodes(node))
+
+
 def mangled(m: Machine, name: str) -> str:
     owner = (m.scope.source.class_name or "").lstrip("_")
     private = owner and name.startswith("__") and not name.endswith("__")
@@ -97,11 +103,47 @@ def load(m: Machine, name: str) -> Value:
     if (scope := _owner(m, name)) is not None:
         value = m.read(scope.frame, name)
         error: type[Exception] = UnboundLocalError
-    elif (name := mangled(m, name)) in function.__code__.co_freevars:
-        value, error = m.inputs.cell_of(function, name), NameError
     else:
-        value, error = m.inputs.global_of(function, name), NameError
+        value, error = outer(m, function, mangled(m, name)), NameError
     return bound(m, value, error, f"`{name}` has no value")
+
+
+def _key(function: Any, name: str) -> Any:
+    """The same for all functions that share a global or a cell."""
+    if name not in function.__code__.co_freevars:
+        return id(function.__globals__), name
+    return id(function.__closure__[function.__code__.co_freevars.index(name)]), name
+
+
+def assigned(m: Machine, key: Any) -> Value:
+    """What a variable from outside holds now, in a tuple, if the function has assigned it."""
+    m.inputs.read_variables.add(key)
+    return key in m.inputs.variables and (m.read(m.inputs.variables[key][0], key[1]),)
+
+
+def outer(m: Machine, function: Any, name: str) -> Value:
+    """A global, or a variable of a function that has returned."""
+    if found := assigned(m, _key(function, name)):
+        return found[0]
+    is_cell = name in function.__code__.co_freevars
+    return (m.inputs.cell_of if is_cell else m.inputs.global_of)(function, name)
+
+
+def _store_outside(m: Machine, name: str, value: Value) -> None:
+    function, inputs = m.scope.function, m.inputs
+    if name in (cells := function.__code__.co_freevars):
+        if m.is_region:  # it may be one of the variables that the region has been handed
+            m.refuse(f"an assignment to `{name}`, which another function can see")
+        owner = f"{inputs.local_of(function)}.__closure__[{cells.index(name)}]"
+        first, setter = inputs.cell_of(function, name), fill_cell
+    else:
+        owner = inputs.named(function.__globals__)
+        first, setter = inputs.global_of(function, name), operator.setitem
+    m.write(inputs.variable(_key(function, name), setter, owner, name, first), name, value)
+
+
+def fill_cell(cell: Any, name: str, value: Any) -> None:
+    cell.cell_contents = value
 
 
 def bound(m: Machine, value: Value, error: type[Exception], message: str) -> Value:
@@ -114,7 +156,10 @@ def bound(m: Machine, value: Value, error: type[Exception], message: str) -> Val
 
 def store(m: Machine, name: str, value: Value) -> None:
     if (scope := _owner(m, name)) is None:
-        m.refuse(f"an assignment to `{name}`, which outlives the call")
+        if m.scope.is_library or value is Missing.UNBOUND:
+            m.refuse(f"an assignment to `{name}`, which outlives the call")
+        _store_outside(m, mangled(m, name), value)
+        return
     if isinstance(value, Var | Ref) and value.name is None and not m.scope.is_library:
         value.name = name
     m.write(scope.frame, name, value)

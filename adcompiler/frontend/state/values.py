@@ -40,7 +40,10 @@ class Ref:
     frozen: bool = False
     stale: bool = False
     was_read: bool = False
-    site: Any = None  # the expression that made a dict
+    sites: tuple[Any, ...] = ()  # where it was made: an expression, or for a record its class
+    pool: Any = None  # the `Pool` that holds its fields instead, in the row `index`
+    index: Atom = None
+    last_read: Any = None  # the entries of such a dict
     name: str | None = None  # of the first variable to hold it
 
 
@@ -54,7 +57,6 @@ class Rows:
 
     element: Any  # a Form
     columns: tuple[Var, ...]
-    site: Any = None  # the `[0] * n` that made it, which may yet turn out to hold floats
 
 
 @dataclass(eq=False)
@@ -71,7 +73,7 @@ class Poison:
     """A value with no single type. That is harmless unless it is used."""
 
     reason: str
-    cure: Any = None  # the side of a branch that it would have one without
+    cures: tuple[Any, ...] = ()  # as for `Curable`
 
 
 @dataclass(eq=False)
@@ -109,7 +111,8 @@ class Scope:
     source: Source
     is_library: bool
     first_argument: Value = None  # for `super()`
-    on_yield: Callable[[Value], None] | None = None
+    on_yield: Callable[[Value], Any] | None = None
+    may_stop: bool = False  # `on_yield` says whether the generator is to go on
 
 
 @dataclass(eq=False)
@@ -156,8 +159,7 @@ class Counted:
 class Stream:
     """An iterable that hands each of its items to a callback: a generator."""
 
-    run: Callable[[Callable[[Value], Any]], None]
-    may_stop: bool = False  # it ends when the callback gives a false value
+    run: Callable[[Callable[[Value], Any], bool], None]  # with the flag, until that gives False
 
 
 @dataclass(eq=False)
@@ -167,6 +169,7 @@ class Iterator:
     items: Counted | Stream
     age: int
     used: bool = False
+    taken: Ref | None = None  # how many items `next` has had, as the field "count"
 
 
 @dataclass(eq=False)
