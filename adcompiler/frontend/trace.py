@@ -24,6 +24,7 @@ from adcompiler.frontend.state.machine import (
     Target,
     Unhandled,
     Unobserved,
+    is_news,
 )
 from adcompiler.frontend.state.values import Value, is_array
 from adcompiler.ir.builder import Builder
@@ -128,7 +129,7 @@ def _has_another_way(m: Machine, refusal: NotTyped | None) -> bool:
 def _takes_a_cure(hints: dict[Any, Any], cures: Sequence[tuple[Any, Any]]) -> bool:
     hints["cures"] = hints.get("cures", 0) + 1
     allowed = [cure for cure in cures if cure[0][0] == "exit" or WRITTEN_OUT not in hints]
-    new = [(key, value) for key, value in allowed if hints.get(key) != value]
+    new = [(key, value) for key, value in allowed if is_news(hints, key, value)]
     hints.update([cure for cure in new if cure[0][0] == new[0][0][0]])
     return bool(new) and hints["cures"] <= MOST_CURES
 

@@ -71,9 +71,8 @@ def _refuse_item(m: Machine, sequence: Ref, value: Value, reason: str) -> NoRetu
     for item in (value,) if isinstance(content, Rows) else (*content, value):
         element = element and forms.widened(element, forms.form_of(item))
     is_possible = element is not None and forms.is_storable(element)
-    raise Curable(
-        reason, m.where, [(("items", site), element) for site in sequence.sites] * is_possible
-    )
+    cures = [(("items", site), element) for site in sequence.sites] * is_possible
+    raise Curable(reason, m.where, [*cures, *forms.pools_for(forms.form_of(value))])
 
 
 def row_count(m: Machine, rows: Rows) -> Atom:
@@ -131,6 +130,10 @@ def item(m: Machine, sequence: Value, index: Value) -> Value:
         table = forms.table_for(forms.form_of(Items(content)))
         if isinstance(table, forms.Table) and not forms.originals(table.element):
             return _picked(m, content, table.element, index)
+        if index not in m.inputs.samples and (
+            cures := forms.pools_for(forms.form_of(Items(content)))
+        ):
+            raise Curable("an index into objects that is known only at run time", m.where, cures)
         index = m.constant(index, "an index into items of different kinds")
     m.check(-len(content) <= index < len(content), IndexError, "index out of range")
     return content[index]

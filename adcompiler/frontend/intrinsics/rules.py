@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.aliases import is_memory, is_view
 from adcompiler.frontend.evaluate import arrays, calls, iteration
 from adcompiler.frontend.evaluate.structures import (
     is_float,
@@ -109,7 +109,19 @@ def _with_rule(
     )
     fresh = iter(results)
     final = [next(fresh) if is_scalar(y) else m.b.copy(y) for y in outputs]
+    for part, result in zip(parts, final, strict=True):
+        # The plain call hands back the argument itself, or a view of it, where we have a copy.
+        shared = [x for x, own in zip(args, stopped, strict=True) if _may_be_part_of(m, part, own)]
+        arrays.assume_unwritten(m, *shared, *[result] * bool(shared))
     return tuple(final) if isinstance(value, tuple) else final[0]
+
+
+def _may_be_part_of(m: Machine, result: Value, array: Value) -> bool:
+    if not is_array(result) or not is_array(array):
+        return False
+    while result is not array and (op := m.b.definitions.get(result)) and is_view(op):
+        result = op.args[0]
+    return result is array or op is None or bool(op.blocks)
 
 
 def custom(fn: Any, m: Machine, *args: Value) -> Value:

@@ -140,7 +140,7 @@ def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
         cures = [(("keyed", site), True) for site in ref.sites]
     elif ref is not None and ref.cls is list and form.element is not None:
         cures = [(("items", site), form.element) for site in ref.sites]
-    return forms.Clash(form.reason, (*cures, *last))
+    return forms.Clash(form.reason, (*cures, *form.pools, *last))
 
 
 def _or_exit(m: Machine, run: Callable[[], Value], side: Any) -> Value:

@@ -88,6 +88,7 @@ class Clash:
     reason: str = field(compare=False)
     cures: tuple[Any, ...] = field(default=(), compare=False)
     element: Any = field(default=None, compare=False)  # that a list would do with from the start
+    pools: tuple[Any, ...] = field(default=(), compare=False)  # cures, for the objects in it
 
 
 @dataclass(frozen=True)
@@ -294,9 +295,9 @@ def table_for(*contents: Form) -> Form:
     if any(not is_stored_alike(table.element, element) for table in tables) or not is_storable(
         element
     ):
-        return Clash(
-            "a list of unknown length whose items differ in kind", (), widened(UNREAD, element)
-        )
+        reason = "a list of unknown length whose items differ in kind"
+        parts = (getattr(form, "element", form) for form in contents)
+        return Clash(reason, (), widened(UNREAD, element), pools_for(*parts))
     return Table(element)
 
 
@@ -309,6 +310,12 @@ def _outgrown(element: Form, item: Form) -> Form:
             parts = tuple(map(_outgrown, element.parts, item.parts))
             return replace(element, parts=parts, sites=tuple({*element.sites, *item.sites}))
     return join(element, item, -1)
+
+
+def pools_for(*forms: Form) -> tuple[Any, ...]:
+    """The hints that would keep the records and dicts in these forms in pools."""
+    groups = (group for form in forms for group in groups_in(form) if group.cls is not list)
+    return tuple((("pool", site), {}) for group in groups for site in group.sites)
 
 
 def widened(element: Form, item: Form) -> Form | None:

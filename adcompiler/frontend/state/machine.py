@@ -91,6 +91,11 @@ class Curable(NotTyped):
         return [cure for cure in self.cures if cure[0][0] != "exit"]
 
 
+def is_news(hints: dict[Any, Any], key: Any, value: Any) -> bool:
+    """A pool learns its own layout, so all that a cure can say is that there should be one."""
+    return key not in hints or key[0] != "pool" and hints[key] != value
+
+
 class Unroll(Exception):
     """The loop with this index should be written out, so that its index is a constant."""
 
@@ -203,7 +208,7 @@ class Machine:
         """Whether a later trace can get past it, by storing some objects in another way."""
         if not isinstance(refusal, Curable) or WRITTEN_OUT in self.hints:
             return False
-        return any(self.hints.get(key) != value for key, value in refusal.layouts)
+        return any(is_news(self.hints, *cure) for cure in refusal.layouts)
 
     def note_detour(self) -> None:
         self.detours.append(self.where)
@@ -385,7 +390,7 @@ class Machine:
 
     def _refuse_sharing(self, ref: Ref) -> NoReturn:
         sites = () if ref.cls is list else ref.sites
-        cures = [(("pool", site), {}) for site in sites if ("pool", site) not in self.hints]
+        cures = [(("pool", site), {}) for site in sites]
         raise Curable("a change to an object that only some paths share", self.where, cures)
 
     def name(self, value: Value, key: Any) -> None:
