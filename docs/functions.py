@@ -81,7 +81,7 @@ def mark(fn: Any) -> str:
     if any(fn is other for other in harness.INTERNAL):
         return ""
     row = (
-        importlib.import_module("statements").read(harness.STATEMENTS).get(harness.name_of(fn), {})
+        harness.statements.read(harness.STATEMENTS).get(harness.name_of(fn), {})
     )
     native, calls = row.get("numba", "0/1").split("/")
     return "" if native == calls else "†" if native == "0" else "‡"

@@ -11,16 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import statements
 from rule_samples import SAMPLES
-from typed_calls import typed_call
 
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
-from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
 from adcompiler.runtime import arithmetic
 from adcompiler.runtime.errors import UnsupportedError
-from adcompiler.typed.program import Declined
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -257,17 +255,20 @@ def test_gradient_in_single_precision(fn):
 
 
 def agrees_when_typed(fn, sample, backend):
-    """False if typed code leaves the call to the dynamic path. Otherwise it must be right."""
+    """Whether the call ran as typed code. Whatever ran must be right."""
     loss, args, wrt = loss_of(fn, sample), sample.args, tuple(range(len(sample.args)))
     try:
-        (value,), gradient = typed_call(loss, args, backend, wrt).run("grad")
-    except (NotTyped, Declined):
+        with statements.watching(taken := []):
+            value, gradient = ad.value_and_gradient(loss, wrt, backend=backend)(*args)
+    except UnsupportedError:
+        if backend != "numba":
+            raise
         return False
     along = direction_for(args, 1)
     close = {"rel": sample.rtol, "abs": sample.rtol * (1.0 + abs(value))}
     assert value == pytest.approx(loss(*args), rel=1e-9, abs=1e-12)
     assert paired(gradient, along) == pytest.approx(slope(loss, args, along), **close)
-    return True
+    return taken[0] in ("written", "native")
 
 
 def require_as_stated(stated, fn, backend):
