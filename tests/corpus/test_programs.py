@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from adcompiler.typed.program import Program
 
 from case import Case
 from running import path_of
@@ -42,3 +43,18 @@ def test_by_default(run):
 @pytest.mark.one_in(quick=16)
 def test_natively(run):
     run("numba")
+
+
+@pytest.mark.parametrize("debug, complaint", [("1", "code fails"), ("", "fallen from written")])
+@pytest.mark.parametrize("name", ["life_annuity"])
+def test_broken_code_is_noticed(run, request, monkeypatch, debug, complaint):
+    """Without debugging, the recorded path steps in and gives the right gradient."""
+
+    def broken(*inputs):
+        raise NameError("on purpose")
+
+    monkeypatch.setattr(request.config.option, "restate", False)
+    monkeypatch.setenv("ADCOMPILER_DEBUG", debug)
+    monkeypatch.setattr(Program, "compiled", lambda *_: broken)
+    with pytest.raises(AssertionError, match=complaint):
+        run("numpy")

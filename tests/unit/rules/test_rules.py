@@ -227,6 +227,7 @@ def test_definition_keeps_precision_and_views(fn):
 
 
 @for_each(DECLARED)
+@pytest.mark.one_in(quick=3)
 def test_derivatives(fn):
     is_linear = isinstance(registry.rule_of(fn), (registry.Inert, registry.Rearranges))
     for sample in samples_of(fn):
@@ -236,6 +237,7 @@ def test_derivatives(fn):
 
 
 @for_each([fn for fn in DECLARED if registry.loop_form_of(fn) and not is_elementwise(fn)])
+@pytest.mark.one_in(quick=4)
 def test_derivatives_of_loop_form(fn):
     """Native code differentiates the loops themselves, so they must be right to second order."""
     sample = samples_of(fn)[0]
