@@ -19,7 +19,7 @@ help:
 	@echo "make paths     rewrite the paths that they state, and the table of functions"
 	@echo "make lint      check style and types"
 	@echo "make fuzz      run the differential fuzzer at length (FLAGS=...)"
-	@echo "make bench     run the benchmarks (FLAGS=... for the table, EXTRAS=... for the rest)"
+	@echo "make bench     run the benchmarks (FLAGS=... for the table, EXTRAS=... and JOBS=... for the rest)"
 
 test: $(VENV)/.has-test
 	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS) $(FLAGS)
@@ -40,6 +40,7 @@ fuzz: $(VENV)/.has-test
 bench: $(VENV)/.has-bench
 	$(BIN)/python examples/benchmarks/run.py $(FLAGS)
 	$(BIN)/python examples/benchmarks/extras.py $(EXTRAS)
+	$(BIN)/python examples/benchmarks/solvers.py $(JOBS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

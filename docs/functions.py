@@ -52,6 +52,7 @@ make to it, and checking its derivative. One marked ‡ does so for only some of
 marked † for none. Other keywords or values may still leave a call to NumPy.
 
 [Conventions](conventions.md) says what happens at kinks and ties, and gives each function's limits.
+SciPy's solvers have [a page of their own](solvers.md).
 """  # noqa: E501
 
 
@@ -80,9 +81,7 @@ def mark(fn: Any) -> str:
     harness = _harness()
     if any(fn is other for other in harness.INTERNAL):
         return ""
-    row = (
-        harness.statements.read(harness.STATEMENTS).get(harness.name_of(fn), {})
-    )
+    row = harness.statements.read(harness.STATEMENTS).get(harness.name_of(fn), {})
     native, calls = row.get("numba", "0/1").split("/")
     return "" if native == calls else "†" if native == "0" else "‡"
 
