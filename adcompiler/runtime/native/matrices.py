@@ -18,10 +18,12 @@ from adcompiler.runtime.native.words import (
     independent,
     scratch,
     shifted,
+    width_of,
 )
 
 FEWEST_FOR_BLAS = 1000  # multiplications
 FEWEST_FOR_LAPACK = 20  # rows
+BLOCK = 1 << 15  # entries
 SHORT = 4
 
 # fmt: off
@@ -138,18 +140,33 @@ def _multiply(
     c_lead: int, a_lead: int, b_lead: int, adds: bool,
 ) -> None:
     """BLAS is column-major, so it computes the transpose of c as b' a'."""
-    a_order, b_order = np.int8(_order(a_lead)), np.int8(_order(b_lead))
-    if m == 1:
-        rows, columns = n if b_lead > 0 else k, k if b_lead > 0 else n
-        step = max(-a_lead, 1)
-        fortran("?gemv", b_order, rows, columns, 1.0, b, abs(b_lead), a, step, float(adds), c, 1)
+    if m == 1 or (m <= 32 // width_of(c) and n * k >= BLOCK and k > 1):
+        _row_by_row(c, a, b, m, n, k, c_lead, a_lead, b_lead, adds)
     elif k == 1 and adds:
         fortran("?ger", n, m, 1.0, b, max(-b_lead, 1), a, max(a_lead, 1), c, c_lead)
     else:
         fortran(
-            "?gemm", b_order, a_order, n, m, k,
+            "?gemm", np.int8(_order(b_lead)), np.int8(_order(a_lead)), n, m, k,
             1.0, b, abs(b_lead), a, abs(a_lead), float(adds), c, c_lead,
         )
+
+
+def _row_by_row(
+    c: Any, a: Any, b: Any, m: int, n: int, k: int,
+    c_lead: int, a_lead: int, b_lead: int, adds: bool,
+) -> None:
+    """For so few rows, BLAS would spend its time rearranging b. Each block of b stays in cache."""
+    by_rows, down, across = b_lead > 0, max(a_lead, 1), max(-a_lead, 1)
+    lines, length, order = k if by_rows else n, n if by_rows else k, np.int8(_order(b_lead))
+    step, first = lines if m == 1 else max(BLOCK // length, 4), 0
+    while first < lines:
+        block, count = shifted(b, first * abs(b_lead)), min(step, lines - first)
+        keeps = float(adds or (by_rows and first > 0))
+        for i in range(m):
+            x = shifted(a, i * down + (first * across if by_rows else 0))
+            y = shifted(c, i * c_lead + (0 if by_rows else first))
+            fortran("?gemv", order, length, count, 1.0, block, abs(b_lead), x, across, keeps, y, 1)
+        first += step
 
 
 def _order(lead: int) -> int:

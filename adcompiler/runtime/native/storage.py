@@ -244,6 +244,9 @@ class Storage:
     def word_shifted(self, items: Value, count: Any) -> Value:
         return Value(self.b.gep(items.ir, [converted(self.b, as_value(count), int).ir]), items.type)
 
+    def word_width_of(self, items: Value) -> int:
+        return _width(items.type.element)
+
     def word_element_of(self, items: Value) -> Any:
         return items.type.element
 

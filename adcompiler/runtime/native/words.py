@@ -64,6 +64,7 @@ from_bits = Word("from_bits(int)")
 at_address = Word("at_address(element, int)")
 address_of = Word("address_of(pointer, index)")
 shifted = Word("shifted(pointer, count)")
+width_of = Word("width_of(pointer)")  # in bytes, of one entry
 element_of = Word("element_of(pointer)")
 # A call to BLAS or LAPACK, which take numbers and letters by reference. A name that starts with
 # "?" is that for the precision of the first pointer, as is each float.
