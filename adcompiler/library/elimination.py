@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
-from adcompiler.rules.linalg import lower_half, substitute, triangle
+from adcompiler.rules.linalg import lower_half, substitute
 from adcompiler.rules.registry import loop_form
 
 
@@ -170,11 +170,6 @@ def _substitute(a: Array, b: Array, lower: bool) -> Array:
                 entry -= a[i, k] * x[k, j]
             x[i, j] = entry / a[i, i]
     return x
-
-
-@loop_form(triangle)
-def _triangle(a: Array, lower: bool) -> Array:
-    return np.tril(a) if lower else np.triu(a)
 
 
 @loop_form(lower_half)

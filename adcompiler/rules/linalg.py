@@ -96,12 +96,7 @@ def lower_half(a: Array) -> Array:
     return half
 
 
-# As primitives they are one line of generated code. Each is its own adjoint.
-primitive(
-    triangle,
-    lambda tangents, out, a, lower: triangle(tangents[0], lower),
-    lambda d_out, out, a, lower: (triangle(d_out, lower), None),
-)
+# As a primitive it is one line of generated code. It is its own adjoint.
 primitive(
     lower_half,
     lambda tangents, out, a: lower_half(tangents[0]),

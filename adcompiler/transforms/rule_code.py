@@ -16,11 +16,26 @@ from adcompiler.frontend.state.values import Builtin, Value
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.library_calls import LibraryCall, Operand
-from adcompiler.ir.nodes import Atom, Block, NotTyped, Statement, Var, like, substitute, type_of
+from adcompiler.ir.nodes import (
+    Atom,
+    Block,
+    NotTyped,
+    Op,
+    Statement,
+    Var,
+    cloned,
+    defined,
+    like,
+    substitute,
+    type_of,
+    variables,
+    walk,
+)
 from adcompiler.ir.types import Array, Scalar, Type, is_inexact, shape_of
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.versions import signature
 
 
 @dataclass
@@ -70,19 +85,27 @@ class Use:
     def _traced(self, forward: bool) -> Block:
         b, call = self._builder(), self.call
         operands, results = ([Var(kind) for kind in kinds] for kinds in (self.takes, self.gives))
+        args, kwargs = call.arguments(operands)
+        side = call.rule.tangent if forward else call.rule.pullback
+        fields = getattr(call.group, "_fields", None) or ["out"] * len(results)
+        names = [
+            *zip(args, list(signature(side).parameters)[2:], strict=False),
+            *zip(results, fields, strict=True),
+        ]
+        for var, name in names:
+            if isinstance(var, Var):
+                var.name = name.lower()
         function = b.block
         function.params = [*operands, *results]
         starts, ends = self._ends(function, forward)
         seeds = {var: _derivative_of(var) for var in starts}
         function.params += seeds.values()
-        args, kwargs = call.arguments(operands)
 
         def run(m: Machine) -> None:
             if forward:
                 given: Any = tuple(seeds.get(x) if isinstance(x, Var) else None for x in args)
             else:
                 given = call.grouped([seeds.get(y) or _zero(b, y) for y in results])
-            side = call.rule.tangent if forward else call.rule.pullback
             answer = calls.call(m, side, [given, call.grouped(results), *args], kwargs)
             is_bare = forward and call.group is None
             parts = [answer] if is_bare else iteration.unpacked(m, m.definite(answer))
@@ -92,7 +115,7 @@ class Use:
 
         inline(b, Builtin(run), [], self.native)
         discharge(function)
-        return simplify(function)
+        return _without_idle_checks(simplify(function))
 
     def _transposed(self, function: Block, forward: bool) -> Block:
         """The gradient of a linear map is the same everywhere, so take it at the values."""
@@ -109,16 +132,46 @@ class Use:
                 rank = len(shape_of(type_of(term)))
                 total = b.plus(total, b.reduce(np.sum, term, range(rank)) if rank else term)
         function.params, function.yields = [*function.params, *seeds], [total]
-        function = reverse(drop_dead(function), linear, native=False)
+        function = reverse(_without_idle_checks(function), linear, native=False)
         function.ops = [op for op in function.ops if op.name != TURN]
-        del function.yields[0], function.params[count : count + len(linear)]
-        substitute(drop_dead(function), dict(zip(linear, ends, strict=True)))
+        del function.yields[0]
+        substitute(_without_idle_checks(function), dict(zip(linear, ends, strict=True)))
+        del function.params[count : count + len(linear)]
         return function
+
+
+def _without_idle_checks(function: Block) -> Block:
+    """Drop what is dead, with the checks of lengths that alone keep an array alive."""
+    made = {var: op for op in walk(function) for var in op.results}
+
+    def measured(atom: Atom) -> list[Var] | None:
+        """The arrays whose lengths decide it, if nothing else does."""
+        if (op := made.get(atom)) is None or op.name == "dim":
+            return list(op.args) if op else []
+        parts = list(map(measured, variables(op.args)))
+        if op.name not in ("map", "cast") or any(map(is_memory, op.args)) or None in parts:
+            return None
+        return [array for part in parts for array in part or ()]
+
+    checks = {op: measured(op.args[0]) for op in walk(function) if op.name == "check"}
+    names: dict[Var, Atom] = {}
+    trial = cloned(Op("function", blocks=(function,)), names).blocks[0]
+    copies = dict(zip(walk(function), walk(trial), strict=True))
+    _remove(trial, {copies[op] for op, found in checks.items() if found})
+    alive = defined(drop_dead(trial))
+    idle = {op for op, found in checks.items() if any(names[x] not in alive for x in found or ())}
+    _remove(function, idle)
+    return drop_dead(function)
+
+
+def _remove(function: Block, ops: set[Op]) -> None:
+    for block in [function, *(inner for op in walk(function) for inner in op.blocks)]:
+        block.ops = [op for op in block.ops if op not in ops]
 
 
 def _derivative_of(var: Var) -> Var:
     kind = var.type
-    return like(var, "", kind if isinstance(kind, Array) else Scalar(kind.dtype))
+    return like(var, "d_", kind if isinstance(kind, Array) else Scalar(kind.dtype))
 
 
 def _zero(b: Builder, var: Var) -> Atom:

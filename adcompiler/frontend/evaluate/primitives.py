@@ -19,12 +19,12 @@ import numpy as np
 
 from adcompiler.frontend.evaluate import arrays
 from adcompiler.frontend.state.machine import Machine
-from adcompiler.frontend.state.values import Missing, Value, is_constant, is_list
+from adcompiler.frontend.state.values import Missing, Value, is_array, is_constant, is_list
 from adcompiler.ir.attributes import Python
 from adcompiler.ir.library_calls import LibraryCall, Operand, all_named, literal, spelling
 from adcompiler.ir.nodes import NotTyped, Op, Var, is_number, type_of
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_supported, shape_of
-from adcompiler.rules import registry
+from adcompiler.rules import registry, triangles
 from adcompiler.rules.elementwise import unseen
 from adcompiler.runtime import versions
 
@@ -32,11 +32,13 @@ from adcompiler.runtime import versions
 TUNED = "np.linalg.cholesky", "np.linalg.solve", "np.linalg.inv", "substitute"
 LARGEST_FOR_LOOPS = 4
 TRIED_LENGTHS, LONGEST_TRIED = (5, 7), 16
-STRUCTURAL = "axis", "axes"  # integers that decide the rank of a result
+STRUCTURAL = "axis", "axes", "axis1", "axis2"  # integers that decide the rank of a result
 
 
 def is_called(m: Machine, fn: Any, rule: Any, form: Any, args: Sequence[Value]) -> bool:
     """Whether to call `fn` itself, where `form` is what could be inlined in its place."""
+    if _shorter_rule(m, fn, args):
+        return True
     if isinstance(rule, registry.Primitive) and not rule.from_user and form is not None:
         if not m.target.native or not args or _name(fn) not in TUNED:
             return False
@@ -48,6 +50,15 @@ def is_called(m: Machine, fn: Any, rule: Any, form: Any, args: Sequence[Value]) 
     # A definition may ask the real thing about constants, itself included.
     is_unknown = rule is None and form is None and m.scope_is_library
     return is_unknown and "." in _name(fn) and "random" not in _name(fn)
+
+
+def _shorter_rule(m: Machine, fn: Any, args: Sequence[Value]) -> registry.Primitive | None:
+    """A diagonal is a view. Only its definition follows writes, and only to a contiguous array."""
+    if m.target.native or not args or not is_array(args[0]) or len(args[0].type.shape) < 2:
+        return None
+    may_copy = m.b.derived or args[0].type.layout != "contiguous"
+    rules = triangles.TRIANGLES | (triangles.DIAGONALS if may_copy else {})
+    return next((rule for known, rule in rules.items() if known is fn), None)
 
 
 def _name(fn: Any) -> str:
@@ -65,6 +76,7 @@ def called(
     m: Machine, fn: Any, rule: Any, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     """The results, or `UNBOUND` if their types cannot be told."""
+    rule = _shorter_rule(m, fn, args) or rule
     if fn is unseen:
         fn, *args = m.constant(args[0], "a function"), *args[1:]
     if not _name(fn):
@@ -96,6 +108,8 @@ def called(
     call = replace(call, group=group, inert=isinstance(rule, registry.Inert))
     results = tuple(Var(kind, hint=fn.__name__) for kind in kinds)
     m.b.add(Op("primitive", tuple(operands), results, call, (), m.b.source, m.b.derived))
+    if fn in triangles.DIAGONALS:
+        arrays.assume_unwritten(m, operands[0], *results)
     if may_turn_complex and not m.target.native:  # native code checks all that it is handed
         is_real = m.b.emit("evaluate", results[:1], BOOL, Python("np.isrealobj(_0)", inert=True))
         m.check(is_real, NotImplementedError, f"a complex result of `{fn.__name__}`")
@@ -170,7 +184,8 @@ def _tried(
             return None
         if not is_supported(np.asarray(part).dtype):
             return None
-        if any(np.may_share_memory(part, sample) for sample in samples):
+        is_view = any(np.may_share_memory(part, sample) for sample in samples)
+        if is_view and call.fn not in triangles.DIAGONALS:
             return None
     if sign < 0:
         parts = list(map(np.asarray, parts))
