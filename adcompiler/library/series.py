@@ -148,9 +148,9 @@ class Series(Twinned, of=tuple(FUNCTIONS)):
     __array_ufunc__ = None  # so that an array on the left leaves the operation to us
 
     def __init__(
-        self, kind: Any, coef: Array, domain: Array, window: Array, is_trimmed: bool = False
+        self, basis: Any, coef: Array, domain: Array, window: Array, is_trimmed: bool = False
     ) -> None:
-        self._kind, self._coef, self.domain, self.window = kind, coef, domain, window
+        self._basis, self._coef, self.domain, self.window = basis, coef, domain, window
         self._is_trimmed = is_trimmed  # in NumPy, as all results of arithmetic are
 
     @property
@@ -158,7 +158,7 @@ class Series(Twinned, of=tuple(FUNCTIONS)):
         return _untrimmed(self._coef) if self._is_trimmed else self._coef
 
     def _having(self, coef: Array, is_trimmed: bool = True) -> Series:
-        return Series(self._kind, coef, self.domain.copy(), self.window.copy(), is_trimmed)
+        return Series(self._basis, coef, self.domain.copy(), self.window.copy(), is_trimmed)
 
     def _scale(self) -> Array:
         return (self.window[1] - self.window[0]) / (self.domain[1] - self.domain[0])
@@ -168,24 +168,22 @@ class Series(Twinned, of=tuple(FUNCTIONS)):
             return _coefficients(other)
         other = _lifted(other)
         is_alike = np.all(self.domain == other.domain) and np.all(self.window == other.window)
-        if other._kind is not self._kind or not is_alike:
+        if other._basis[0] is not self._basis[0] or not is_alike:
             raise TypeError("the two series differ in their kind, domain or window")
         return other._coef
 
     def __call__(self, arg: Array) -> Array:
-        return FUNCTIONS[self._kind][0](_onto(arg, self.domain, self.window), self._coef)
+        return self._basis[0](_onto(arg, self.domain, self.window), self._coef)
 
     def deriv(self, m: int = 1) -> Series:
-        return self._having(
-            FUNCTIONS[self._kind][1](self._coef, m, self._scale()), self._is_trimmed
-        )
+        return self._having(self._basis[1](self._coef, m, self._scale()), self._is_trimmed)
 
     def integ(self, m: int = 1) -> Series:
-        coef = FUNCTIONS[self._kind][2](self._coef, m, scl=1.0 / self._scale())
+        coef = self._basis[2](self._coef, m, scl=1.0 / self._scale())
         return self._having(coef, self._is_trimmed)
 
     def roots(self) -> Array:
-        supported(self._kind is polynomial.Polynomial, "only a power series has its roots")
+        supported(self._basis[0] is polynomial.polyval, "only a power series has its roots")
         return _onto(_roots(self._coef), self.window, self.domain)
 
     def __neg__(self) -> Series:
@@ -202,7 +200,7 @@ class Series(Twinned, of=tuple(FUNCTIONS)):
 
     def __mul__(self, other: Any) -> Series:
         factor = self._operand(other)
-        is_simple = self._kind is polynomial.Polynomial or len(factor) == 1
+        is_simple = self._basis[0] is polynomial.polyval or len(factor) == 1
         supported(is_simple, "only a power series may be multiplied by another")
         return self._having(np.convolve(self._coef, factor))
 
@@ -234,7 +232,7 @@ def _lifted(series: Any) -> Series:
     if type(series) is Series:
         return series
     supported(type(series) in FUNCTIONS, "this is not one of NumPy's classes of series")
-    return Series(type(series), series.coef, series.domain, series.window)
+    return Series(FUNCTIONS[type(series)], series.coef, series.domain, series.window)
 
 
 def _ends(given: Array, usual: Array) -> Array:
@@ -244,19 +242,20 @@ def _ends(given: Array, usual: Array) -> Array:
 
 
 def _define_class(kind: Any) -> None:
+    basis = FUNCTIONS[kind]
     domain_of_kind, window_of_kind = tuple(kind.domain), tuple(kind.window)
 
     @defines(kind)
     def construct(coef: Array, domain: Array = None, window: Array = None) -> Series:
         ends = _ends(domain, domain_of_kind), _ends(window, window_of_kind)
-        return Series(kind, np.array(_coefficients(coef)), *ends)
+        return Series(basis, np.array(_coefficients(coef)), *ends)
 
     @defines(kind.fit)
     def fit(x: Array, y: Array, deg: int, domain: Array = None, *, w: Array = None) -> Series:
         x = inexact(x)
         supported(x.dtype.kind == "f" and 0 < np.ptp(x) < np.inf, "x must be real, and vary")
         domain = _ends(domain, (np.min(x), np.max(x)))
-        coef = FUNCTIONS[kind][3](_onto(x, domain, window_of_kind), y, deg, w=w)
+        coef = basis[3](_onto(x, domain, window_of_kind), y, deg, w=w)
         return construct(coef, domain)
 
 

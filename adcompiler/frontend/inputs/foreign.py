@@ -60,6 +60,17 @@ def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
         loaded = inputs.load(way, parts_of(value), path.apart("parts"))
         inputs.unwritten += [(x, None, None) for x in loaded]
         return stand_in_for(form, loaded, model)
+    if type(value).__name__ == "rv_continuous_frozen" and "scipy.stats" in sys.modules:
+        from adcompiler.library.scipy.distributions import Frozen, family_of
+
+        if (kind := family_of(value)) is not None:
+            inputs.guard(
+                f"{same_class} and {inputs.named(family_of)}({local}) is {inputs.named(kind)}"
+            )
+            fields = {
+                name: part(name, f".{name}", getattr(value, name)) for name in ("args", "kwds")
+            }
+            return model(Frozen, fields | {"_kind": kind})
     if not inputs.target.native:
         return None
     if type(value) is memory.Buffer:

@@ -254,10 +254,15 @@ def family(distribution: Any) -> Any:
     return register
 
 
-def _thawed(frozen: Any) -> Any:
+def family_of(frozen: Any) -> Any:
+    """The class that describes one of SciPy's frozen distributions, or None."""
     generator, kind = FAMILIES.get(frozen.dist.name, (None, None))
-    if type(frozen.dist) is not generator:
-        raise UnsupportedError(f"the distribution `{frozen.dist.name}` is not supported")
+    return kind if type(frozen.dist) is generator else None
+
+
+def _thawed(frozen: Any) -> Any:
+    kind = family_of(frozen)
+    supported(kind is not None, f"the distribution `{frozen.dist.name}` is not supported")
     return kind(*frozen.args, **frozen.kwds)
 
 
