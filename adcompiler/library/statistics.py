@@ -1,4 +1,4 @@
-"""Covariances, weighted histograms, and random draws as functions of their parameters."""
+"""Covariances and weighted histograms."""
 
 from __future__ import annotations
 
@@ -120,64 +120,3 @@ def histogram2d(
     if density:
         sums = sums / np.outer(np.diff(rows), np.diff(columns)) / np.sum(sums)
     return sums, rows, columns
-
-
-def _draws(sample: Any, size: Any, *parameters: Array) -> Array:
-    """Standard draws, as many as NumPy takes for such parameters."""
-    shape = np.broadcast_shapes(*[np.shape(p) for p in parameters])
-    if size is not None:
-        fits = np.broadcast_shapes(shape, as_tuple(size)) == as_tuple(size)
-        require(fits, "the size is not compatible with the parameters")
-    return sample(size=shape if size is None and shape else size)
-
-
-def _checked(scale: Array) -> Array:
-    if np.any(np.less(scale, 0)):
-        raise ValueError("scale < 0")
-    return np.asarray(scale, np.float64)
-
-
-def normal(rng: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
-    return np.add(loc, np.multiply(_checked(scale), _draws(rng.normal, size, loc, scale)))
-
-
-def laplace(rng: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
-    return np.add(loc, np.multiply(_checked(scale), _draws(rng.laplace, size, loc, scale)))
-
-
-def logistic(rng: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
-    return np.add(loc, np.multiply(_checked(scale), _draws(rng.logistic, size, loc, scale)))
-
-
-def gumbel(rng: Any, loc: Array = 0.0, scale: Array = 1.0, size: Any = None) -> Array:
-    return np.add(loc, np.multiply(_checked(scale), _draws(rng.gumbel, size, loc, scale)))
-
-
-def lognormal(rng: Any, mean: Array = 0.0, sigma: Array = 1.0, size: Any = None) -> Array:
-    return np.exp(normal(rng, mean, sigma, size))
-
-
-def exponential(rng: Any, scale: Array = 1.0, size: Any = None) -> Array:
-    return np.multiply(_checked(scale), _draws(rng.exponential, size, scale))
-
-
-def uniform(rng: Any, low: Array = 0.0, high: Array = 1.0, size: Any = None) -> Array:
-    span = np.asarray(high, np.float64) - np.asarray(low, np.float64)
-    if not np.all(np.isfinite(span)):
-        raise OverflowError("Range exceeds valid bounds")
-    require(not isinstance(rng, np.random.Generator) or not np.any(span < 0), "high - low < 0")
-    return np.add(low, span * _draws(rng.uniform, size, low, high))
-
-
-def _define_draw(draw: Any) -> None:
-    name = draw.__name__
-    methods = getattr(np.random.Generator, name), getattr(np.random.RandomState, name)
-    defines(*methods, once=True)(draw)
-
-    @defines(getattr(np.random, name), once=True)
-    def from_global_state(*args: Any, **kwargs: Any) -> Array:
-        return draw(np.random, *args, **kwargs)
-
-
-for family in (normal, laplace, logistic, gumbel, lognormal, exponential, uniform):
-    _define_draw(family)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.library.draws import DRAWS, size_of
 from adcompiler.runtime import memory
 
 LARGEST_BUFFER = 2**30  # entries
@@ -40,33 +41,12 @@ class Model:
         return refuse("a copy of this object")
 
 
-def _size(size: Any, *parameters: Any) -> Any:
-    """The shape of a draw, which is None for one number."""
-    shape = np.broadcast_shapes(*[np.shape(p) for p in parameters])
-    if size is None:
-        return shape if len(shape) > 0 else None
-    size = (size,) if np.isscalar(size) else tuple(size)
-    if np.broadcast_shapes(shape, size) != size:
-        raise ValueError("the parameters do not fit the size")
-    return size
-
-
-def _real(x: Any) -> Any:
-    return float(x) if np.ndim(x) == 0 else np.asarray(x, np.float64)
-
-
-def _scale(x: Any) -> Any:
-    if not np.all((_real(x) >= 0) & np.isfinite(_real(x))):
-        raise ValueError("a scale must be finite, and not negative")
-    return _real(x)
-
-
 def _whole(x: Any) -> Any:
     return int(x) if np.ndim(x) == 0 else x.astype(np.int64)
 
 
 class _Random(Model):
-    """A location or scale may be varied, so it is applied here, as NumPy applies it."""
+    """It also has the methods of `library.draws`, whose location and scale may be varied."""
 
     _name: str
 
@@ -79,35 +59,20 @@ class _Random(Model):
     def standard_exponential(self, size: Any = None) -> Any:
         return drawn(self._name, "standard_exponential", size)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return _real(loc) + _scale(scale) * self.standard_normal(_size(size, loc, scale))
-
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-        return _real(np.exp(self.normal(mean, sigma, size)))
-
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return _real(low) + _scale(_real(high) - _real(low)) * self.random(_size(size, low, high))
-
-    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        return _scale(scale) * self.standard_exponential(_size(size, scale))
-
-    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-        return _scale(scale) * drawn(self._name, "standard_gamma", _size(size, shape, scale), shape)
-
     def standard_t(self, df: Any, size: Any = None) -> Any:
-        return drawn(self._name, "standard_t", _size(size, df), df)
+        return drawn(self._name, "standard_t", size_of(size, df), df)
 
     def chisquare(self, df: Any, size: Any = None) -> Any:
-        return drawn(self._name, "chisquare", _size(size, df), df)
+        return drawn(self._name, "chisquare", size_of(size, df), df)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
-        return drawn(self._name, "beta", _size(size, a, b), a, b)
+        return drawn(self._name, "beta", size_of(size, a, b), a, b)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        return _whole(drawn(self._name, "poisson", _size(size, lam), lam))
+        return _whole(drawn(self._name, "poisson", size_of(size, lam), lam))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return _whole(drawn(self._name, "binomial", _size(size, n, p), n, p))
+        return _whole(drawn(self._name, "binomial", size_of(size, n, p), n, p))
 
     def permutation(self, x: Any) -> Any:
         n = x if np.isscalar(x) else len(x)
@@ -129,7 +94,7 @@ class Generator(_Random):
     original = np.random.Generator
 
     def integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
-        size = _size(size, low, 0 if high is None else high)
+        size = size_of(size, low, 0 if high is None else high)
         return np.int64(drawn(self._name, "integers", size, low, high))
 
 
@@ -143,8 +108,20 @@ class RandomState(_Random):
         return self.standard_normal(shape if shape else None)
 
     def randint(self, low: Any, high: Any = None, size: Any = None) -> Any:
-        size = _size(size, low, 0 if high is None else high)
+        size = size_of(size, low, 0 if high is None else high)
         return _whole(drawn(self._name, "randint", size, low, high))
+
+
+def _as_method(draw: Any) -> Any:
+    def method(self: _Random, *args: Any, **kwargs: Any) -> Any:
+        return draw(lambda *how: drawn(self._name, *how), *args, **kwargs)
+
+    return method
+
+
+for model in (Generator, RandomState):
+    for name, draw in DRAWS[model.original].items():
+        setattr(model, name, _as_method(draw))
 
 
 class Buffer(Model):

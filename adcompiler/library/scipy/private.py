@@ -1,4 +1,4 @@
-"""Every use of a name that SciPy keeps private. `test_private_names.py` fails if one changes."""
+"""Every use of a name that SciPy keeps private. A test says plainly if one changes."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 from adcompiler.library.scipy.distributions import double
 from adcompiler.library.stand_ins import Twinned, lacking
-from adcompiler.library.statistics import normal
+from adcompiler.library.draws import normal, standard_of
 from adcompiler.rules.axes import Array, Axes, axes_of, count_of, inexact, spread
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.limits import require, supported
@@ -143,7 +143,7 @@ def normal_draws(
         random_state = np.random.RandomState(random_state)
     require(np.all(np.greater_equal(scale, 0)), "the scale may not be negative")
     supported(np.any(np.not_equal(scale, 0)), "with no scale, SciPy draws nothing")
-    return normal(np.random if random_state is None else random_state, loc, scale, size)
+    return normal(standard_of(np.random if random_state is None else random_state), loc, scale, size)
 
 
 def _sample(a: Array, axis: Axes, least: int = 1) -> Array:

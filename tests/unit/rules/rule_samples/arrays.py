@@ -273,6 +273,10 @@ for name in ("normal", "laplace", "logistic", "gumbel", "lognormal", "uniform", 
         *parameters,
     )
 
+sample(np.random.gamma, lambda f, scale: seeded(f, 2.5, scale), positive(3))
+sample(np.random.Generator.gamma, lambda f, s: f(np.random.default_rng(3), 2.5, s, 4), positive())
+sample(np.random.RandomState.gamma, lambda f, s: f(np.random.RandomState(3), 2.5, s), positive())
+
 sample(np.sort_complex, imaginary(4))
 sample(np.intersect1d, lambda f, x: f(x[:4], x[2:]), V)
 sample(np.apply_over_axes, lambda f, x: f(np.sum, x, [0, 2]), T)
