@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.axes import Array
-from adcompiler.rules.limits import require, supported
+from adcompiler.rules.limits import require
 from adcompiler.rules.registry import defines
 
 

@@ -234,7 +234,7 @@ def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kwargs: Any)
     x = np.asarray(x)
     masks = np.asarray(condlist, dtype=bool)
     masks = masks[None] if masks.ndim == x.ndim else masks
-    require(masks.shape[1:] == x.shape, "each condition must be shaped like x")
+    supported(masks.shape[1:] == x.shape, "each condition must be shaped like x")
     if len(funclist) == len(masks) + 1:
         masks = np.concatenate((masks, ~np.any(masks, axis=0, keepdims=True)))
     if len(funclist) != len(masks):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.library.stand_ins import valued_as
-from adcompiler.rules.axes import Array, adjoint, as_tuple, inexact
+from adcompiler.rules.axes import Array, adjoint, inexact
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.registry import defines

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from adcompiler.library.scipy.distributions import double
-from adcompiler.library.stand_ins import Twinned, lacking
 from adcompiler.library.draws import normal, standard_of
+from adcompiler.library.scipy.distributions import double
+from adcompiler.library.stand_ins import Twinned, lacking, valued_as
 from adcompiler.rules.axes import Array, Axes, axes_of, count_of, inexact, spread
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.limits import require, supported
@@ -130,6 +130,9 @@ def multinomial_logpmf(x: Array, n: Array, p: Array) -> Array:
     supported(is_share, "the probabilities of `multinomial` must sum to one")
     supported(np.all(np.greater(n, 0)) and np.all(np.isfinite(counts)), "there must be trials")
     require(counts.shape[-1] == p.shape[-1], "there must be one count for each probability")
+    # SciPy takes the last probability to be what the others leave.
+    rest = valued_as(constant(p[..., -1:]), -np.sum(p[..., :-1], axis=-1, keepdims=True))
+    p = np.concatenate((p[..., :-1], rest), axis=-1)
     terms = sp.xlogy(counts, p) - sp.gammaln(counts + 1.0)
     possible = np.all((counts == x) & (counts >= 0), axis=-1) & (np.sum(counts, axis=-1) == n)
     return np.where(possible, sp.gammaln(np.add(n, 1.0)) + np.sum(terms, axis=-1), -np.inf)[()]
@@ -143,7 +146,9 @@ def normal_draws(
         random_state = np.random.RandomState(random_state)
     require(np.all(np.greater_equal(scale, 0)), "the scale may not be negative")
     supported(np.any(np.not_equal(scale, 0)), "with no scale, SciPy draws nothing")
-    return normal(standard_of(np.random if random_state is None else random_state), loc, scale, size)
+    return normal(
+        standard_of(np.random if random_state is None else random_state), loc, scale, size
+    )
 
 
 def _sample(a: Array, axis: Axes, least: int = 1) -> Array:

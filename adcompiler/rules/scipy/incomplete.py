@@ -116,7 +116,10 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 
 def _student_by_freedom(df: Array, t: Array) -> Array:
-    by_shape = _beta_by_shape(0.5, 0.5 * df, t * t / (df + t * t), True)
+    is_far = t * t > df  # where only the complement of the beta variable keeps its digits
+    a, b = np.where(is_far, 0.5 * df, 0.5), np.where(is_far, 0.5, 0.5 * df)
+    x = np.where(is_far, df, t * t) / (df + t * t)
+    by_shape = np.where(is_far, -_beta_by_shape(a, b, x, False), _beta_by_shape(a, b, x, True))
     return 0.25 * np.sign(t) * by_shape - 0.5 * t / df * np.exp(student_log_density(df, t))
 
 

@@ -9,6 +9,7 @@ import scipy.linalg
 
 from adcompiler.rules.axes import Array, adjoint, conjugated
 from adcompiler.rules.elementwise import constant
+from adcompiler.rules.limits import supported
 from adcompiler.rules.linalg import substitute
 from adcompiler.rules.registry import primitive
 
@@ -60,6 +61,8 @@ def row_order(pivots: Array) -> Array:
 
 def _lu_tangent(tangents: Any, out: Any, a: Array, *, check_finite: bool = True) -> Any:
     lu, pivots = out
+    is_regular = lu.shape[0] == lu.shape[-1] and np.all(np.diagonal(lu) != 0)
+    supported(is_regular, "the factors have a derivative only for a square matrix that is regular")
     low, high = np.tril(lu, -1) + np.eye(len(lu), dtype=lu.dtype), np.triu(lu)
     m = substitute(low, np.asarray(tangents[0])[row_order(pivots)], True)
     m = substitute(high.T, m.T, True).T

@@ -56,7 +56,7 @@ elementwise(sp.expi, lambda out, x: np.exp(x) / x)
 elementwise(
     sp.expn,
     None,
-    lambda out, n, x: -np.where(n > 0, sp.expn(n - (n > 0), x), out * (1.0 + 1.0 / x)),
+    lambda out, n, x: -np.where(n >= 1, sp.expn(1 * n - (n >= 1), x), out * (1.0 + 1.0 / x)),
 )
 elementwise(sp.wrightomega, lambda out, z: out / (1.0 + out))
 primitive(
@@ -157,7 +157,7 @@ def _lower(n: Array) -> Array:
     """The degree of a polynomial's derivative."""
     if np.any(n % 1 != 0) or np.any(n < 0):
         raise UnsupportedError("the degree of an orthogonal polynomial must be a natural number")
-    return n - (n > 0)
+    return 1 * n - (n > 0)
 
 
 elementwise(

@@ -83,10 +83,10 @@ class Comparison:
         self.real, self.call, self.by_entry, self.is_scipys = real, call, by_entry, is_scipys
         self.theirs, self.their_args = None, []
 
-    def check(self, form, in_order=False):
+    def check(self, form, in_order=False, only_values=False):
         """Returns whether `form` answered. With `in_order`, results in C order must be so too."""
         try:
-            return self.compare(form, in_order)
+            return self.compare(form, in_order, only_values)
         except Unlike:
             if not self.is_scipys or str(wide := self.call.in_doubles()) == str(self.call):
                 raise

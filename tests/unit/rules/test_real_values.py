@@ -63,12 +63,16 @@ ANSWERED = {
     "large steps": lambda x: 1e-6 * integrate.simpson(x, x=3_000_000 * np.arange(6)),
     "weights on bytes": lambda x: 1e-3 * distance.sqeuclidean(BYTES, BYTES[::-1], x),
     "a sum of truths": lambda x: np.sum(x > 1.0, dtype=bool) * weigh(x),
-    "the first dtype": lambda x: x[0] * np.apply_along_axis(lambda v: 3 * v[0] if v[0] > 1 else 0, 0, x[None]).sum(),
+    "the first dtype": lambda x: (
+        x[0] * np.apply_along_axis(lambda v: 3 * v[0] if v[0] > 1 else 0, 0, x[None]).sum()
+    ),
     "an infinite entry": lambda x: np.sum(np.exp(np.interp([0.2, 1.3], KNOTS, x + np.log(KNOTS)))),
     "a zero weight": lambda x: np.nansum(ndimage.correlate(x + np.log(KNOTS - 0.1), [0.0, 1, 1])),
     "an impossible row": lambda x: np.sum(np.exp(special.logsumexp(np.log([[0], [1]]) + x, 1))),
     "far tails": lambda x: stats.invgauss.logsf(600 * x[0], 0.2) + stats.geom.logsf(2000, x[1]),
-    "far quantiles": lambda x: stats.gumbel_r.isf(1e-12, x[0]) + stats.truncnorm.ppf(0.4, 40 * x[3], 80),
+    "far quantiles": lambda x: (
+        stats.gumbel_r.isf(1e-12, x[0]) + stats.truncnorm.ppf(0.4, 40 * x[3], 80)
+    ),
     "a large coefficient": lambda x: np.log(special.comb(520.0 + x[0], 200)),
     "a narrow line": lambda x: np.log(special.voigt_profile(x[2], 1e-7, x[3])),
     "far slopes": lambda x: np.log(special.erfcx(1e9 * x[0]) * special.dawsn(1e9 * x[1])),
@@ -79,13 +83,16 @@ ANSWERED = {
     "a shared diagonal": shared_diagonal,
     "the class": lambda x: x[0] * isinstance(interpolate.CubicSpline(KNOTS, x), interpolate.PPoly),
     "no such attribute": lambda x: x[0] * hasattr(interpolate.CubicSpline(KNOTS, x), "fill"),
-    "a keyword": lambda x: weigh(interpolate.InterpolatedUnivariateSpline(KNOTS, x).derivative(n=1)(POINTS)),
+    "a keyword": lambda x: weigh(
+        interpolate.InterpolatedUnivariateSpline(KNOTS, x).derivative(n=1)(POINTS)
+    ),
     "arithmetic": lambda x: (2.0 * np.polynomial.Polynomial(x) ** 2 - 1)(0.3),
 }
 
 
 @on_both_paths
 @pytest.mark.parametrize("name", ANSWERED)
+@pytest.mark.one_in(quick=2, ci=1)
 def test_value_and_slope(name, typed):
     f = ANSWERED[name]
     with paths(typed=typed):
@@ -121,7 +128,7 @@ def assigned(x):
 
 
 def item_assigned(x):
-    p = np.poly1d(x)
+    p = np.poly1d(x.copy())
     p[0] = 0.0
     return p(0.5)
 
@@ -139,7 +146,9 @@ REFUSED = {
     "an operator": lambda x: (np.polynomial.Polynomial(x) // [1.0, 2.0])(0.3),
     "a keyword": lambda x: np.polynomial.Polynomial(x).integ(lbnd=1.0)(0.3),
     "an attribute that is there": lambda x: x[0] * hasattr(stats.gamma(x[0]), "mean"),
-    "SciPy's own code": lambda x: interpolate.PPoly.from_spline(interpolate.make_interp_spline(KNOTS, x))(0.3),
+    "SciPy's own code": lambda x: interpolate.PPoly.from_spline(
+        interpolate.make_interp_spline(KNOTS, x)
+    )(0.3),
     "a power": lambda x: (Rotation.from_rotvec(x[:3]) ** 2).magnitude(),
 }
 
