@@ -26,11 +26,11 @@ def _tail(start: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
 
 
 def _trailing(x: Array) -> Array:
-    return np.asarray(x)[..., None]
+    return np.asarray(1.0 * x)[..., None]
 
 
 def _gamma_density(a: Array, x: Array) -> Array:
-    return np.exp(sp.xlogy(a - 1.0, x) - x - sp.gammaln(a))
+    return np.exp(sp.xlogy(a - 1.0, x) - x - sp.gammaln(1.0 * a))
 
 
 def _gamma_by_shape(a: Array, x: Array) -> Array:
@@ -42,7 +42,7 @@ def _gamma_by_shape(a: Array, x: Array) -> Array:
 
 
 def _beta_density(a: Array, b: Array, x: Array) -> Array:
-    return np.exp(sp.xlogy(a - 1.0, x) + sp.xlog1py(b - 1.0, -x) - sp.betaln(a, b))
+    return np.exp(sp.xlogy(a - 1.0, x) + sp.xlog1py(b - 1.0, -x) - sp.betaln(1.0 * a, b))
 
 
 def _beta_by_shape(a: Array, b: Array, x: Array, second: bool) -> Array:
@@ -116,6 +116,7 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 
 def _student_by_freedom(df: Array, t: Array) -> Array:
+    t = 1.0 * t
     is_far = t * t > df  # where only the complement of the beta variable keeps its digits
     a, b = np.where(is_far, 0.5 * df, 0.5), np.where(is_far, 0.5, 0.5 * df)
     x = np.where(is_far, df, t * t) / (df + t * t)

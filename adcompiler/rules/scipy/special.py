@@ -23,7 +23,7 @@ def fixed(out: Array, *args: Array) -> Array:
     raise UnsupportedError("this special function has no derivative with respect to its order")
 
 
-elementwise(sp.zeta, fixed, lambda out, s, q: -s * sp.zeta(s + 1, q))
+elementwise(sp.zeta, fixed, lambda out, s, q: -sp.zeta(s + 1.0, q) * s)
 
 
 def _hazard(log_below: Array, x: Array) -> Array:
@@ -60,7 +60,7 @@ elementwise(
 )
 elementwise(sp.wrightomega, lambda out, z: out / (1.0 + out))
 primitive(
-    sp.lambertw, lambda tangents, out, z, k=0, tol=1e-8: tangents[0] * np.exp(-out) / (1.0 + out)
+    sp.lambertw, lambda tangents, out, z, k=0, *, tol=1e-8: tangents[0] * np.exp(-out) / (1.0 + out)
 )
 
 # Bessel functions: a slope is the mean of the neighbouring orders.
@@ -111,7 +111,7 @@ elementwise(sp.ellipkm1, lambda out, p: (p * out - sp.ellipe(1.0 - p)) / (2.0 * 
 
 
 def _delta(phi: Array, m: Array) -> Array:
-    return np.sqrt(1.0 - m * np.sin(phi) ** 2)
+    return np.sqrt(1.0 - m * np.sin(1.0 * phi) ** 2)
 
 
 def _elliptic_slope(phi: Array, m: Array, power: float, times_m: Array) -> Array:
@@ -119,7 +119,7 @@ def _elliptic_slope(phi: Array, m: Array, power: float, times_m: Array) -> Array
 
     That product cancels near zero, where the binomial series is integrated instead.
     """
-    near = np.abs(m) < 0.01
+    near, phi = np.abs(m) < 0.01, 1.0 * phi
     small, sine, cosine = np.where(near, m, 0.0), np.sin(phi), np.cos(phi)
     moment, weight, series = phi, -power * np.ones_like(small), 0.0
     for n in range(1, 11):
@@ -141,15 +141,15 @@ elementwise(
     lambda out, phi, m: _elliptic_slope(phi, m, 0.5, 0.5 * (out - sp.ellipkinc(phi, m))),
 )
 
-elementwise(sp.hyp0f1, fixed, lambda out, b, z: sp.hyp0f1(b + 1, z) / b)
-elementwise(sp.hyp1f1, fixed, fixed, lambda out, a, b, z: a / b * sp.hyp1f1(a + 1, b + 1, z))
-elementwise(sp.hyperu, fixed, fixed, lambda out, a, b, z: -a * sp.hyperu(a + 1, b + 1, z))
+elementwise(sp.hyp0f1, fixed, lambda out, b, z: sp.hyp0f1(b + 1.0, z) / b)
+elementwise(sp.hyp1f1, fixed, fixed, lambda out, a, b, z: a / b * sp.hyp1f1(a + 1.0, b + 1.0, z))
+elementwise(sp.hyperu, fixed, fixed, lambda out, a, b, z: -sp.hyperu(a + 1.0, b + 1.0, z) * a)
 elementwise(
     sp.hyp2f1,
     fixed,
     fixed,
     fixed,
-    lambda out, a, b, c, z: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, z),
+    lambda out, a, b, c, z: a / c * b * sp.hyp2f1(a + 1.0, b + 1.0, c + 1.0, z),
 )
 
 
@@ -171,7 +171,7 @@ elementwise(
     sp.eval_gegenbauer,
     fixed,
     fixed,
-    lambda out, n, a, x: 2 * a * (n > 0) * sp.eval_gegenbauer(_lower(n), a + 1, x),
+    lambda out, n, a, x: 2.0 * a * (n > 0) * sp.eval_gegenbauer(_lower(n), a + 1.0, x),
 )
 elementwise(
     sp.eval_jacobi,
@@ -179,7 +179,7 @@ elementwise(
     fixed,
     fixed,
     lambda out, n, a, b, x: (
-        0.5 * (n + a + b + 1) * (n > 0) * sp.eval_jacobi(_lower(n), a + 1, b + 1, x)
+        0.5 * (1.0 + n + a + b) * (n > 0) * sp.eval_jacobi(_lower(n), a + 1.0, b + 1.0, x)
     ),
 )
 elementwise(sp.eval_hermite, fixed, lambda out, n, x: 2.0 * n * sp.eval_hermite(_lower(n), x))
@@ -191,7 +191,7 @@ elementwise(
     sp.eval_genlaguerre,
     fixed,
     fixed,
-    lambda out, n, a, x: -sp.eval_genlaguerre(_lower(n), a + 1, x) * (n > 0),
+    lambda out, n, a, x: -sp.eval_genlaguerre(_lower(n), a + 1.0, x) * (n > 0),
 )
 
 

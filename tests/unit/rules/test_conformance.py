@@ -36,8 +36,14 @@ def name_of(fn):
     return f"{prefix}.{fn.__name__}" if prefix else f"{getattr(fn, '__module__', 'ufunc')}.{name}"
 
 
+def is_elementwise(fn):
+    return isinstance(registry.rule_of(fn), registry.Elementwise)
+
+
 def forms_of(fn):
     forms = {"": registry.definition_of(fn), " in loops": registry.loop_form_of(fn)}
+    if getattr(fn, "__module__", "").startswith("adcompiler") and not is_elementwise(fn):
+        del forms[" in loops"]  # only definitions call it, and they check its arguments
     forms = {label: form for label, form in forms.items() if form is not None}
     return {k: f for k, f in forms.items() if not any(part in f.__module__ for part in SOLVERS)}
 
@@ -112,7 +118,7 @@ def faults_of(fn, count):
     """The first fault of each kind, in each form of `fn`."""
     found = {}
     for label, form in forms_of(fn).items():
-        is_scalar = label and isinstance(registry.rule_of(fn), registry.Elementwise)
+        is_scalar = label and is_elementwise(fn)
         for call in variations_of(fn, form, count):
             try:
                 Comparison(fn, call, by_entry(fn, form), is_scipys(form)).check(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 VARIATIONS = int(os.environ.get("ADCOMPILER_VARIATIONS", 2))
 # Ties have slopes by convention, and squares of extreme numbers leave the range of doubles.
-NO_SLOPE = re.compile(r"constant|zeros|a repeat|near 1|e[+-]200|uint8\(")
+NO_SLOPE = re.compile(r"constant|zeros|a repeat|near 1|e[+-]200|tol=")
 
 
 def form_of(fn):
