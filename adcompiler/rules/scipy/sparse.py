@@ -5,16 +5,43 @@ A constant matrix is SciPy's own. A varied one is its entries, beside their rows
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 from adcompiler.rules.axes import Array, conjugated
 from adcompiler.rules.registry import primitive
 
-Pattern = tuple[Array, Array, tuple[int, int]]  # rows, columns and shape; repeats are summed
+
+class Pattern:
+    """Where each entry lies. Entries in the same place are summed. It never changes."""
+
+    _adcompiler_leaf = True  # so a recorded step keeps it, and makes no copy
+
+    def __init__(self, rows: Array, columns: Array, shape: Any) -> None:
+        self.rows, self.columns = np.array(rows, np.intp), np.array(columns, np.intp)
+        self.shape = int(shape[0]), int(shape[1])
+        self.rows.flags.writeable = self.columns.flags.writeable = False
+
+    @functools.cached_property
+    def flipped(self) -> Pattern:
+        return Pattern(self.columns, self.rows, self.shape[::-1])
+
+    @functools.cached_property
+    def keys(self) -> Array:
+        return self.rows * self.shape[1] + self.columns
+
+    @functools.cached_property
+    def is_sorted(self) -> bool:
+        """By rows and then columns, with no place twice."""
+        return bool(np.all(self.keys[1:] > self.keys[:-1]))
+
+    @functools.cached_property
+    def numbered(self) -> Any:
+        """A matrix of each entry's number, from one. No place may occur twice."""
+        return assembled(np.arange(1.0, len(self.rows) + 1.0), self).tocsr()
 
 
 def applied(x: Array, matrix: Any) -> Array:
@@ -29,23 +56,20 @@ primitive(
 
 
 def assembled(entries: Array, pattern: Pattern) -> Any:
-    rows, columns, shape = pattern
-    return sparse.coo_array((entries, (rows, columns)), shape=shape)
-
-
-def flipped(pattern: Pattern) -> Pattern:
-    rows, columns, (height, width) = pattern
-    return columns, rows, (width, height)
+    return sparse.coo_array((entries.copy(), (pattern.rows, pattern.columns)), shape=pattern.shape)
 
 
 def _sampled(left: Array, right: Array, pattern: Pattern) -> Array:
     """The entries of `left @ adjoint(right)` that lie in the pattern."""
-    products = left[pattern[0]] * conjugated(right[pattern[1]])
+    products = left[pattern.rows] * conjugated(right[pattern.columns])
     return products if products.ndim == 1 else np.sum(products, axis=1)
 
 
 def product(entries: Array, x: Array, pattern: Pattern) -> Array:
-    return np.reshape(assembled(entries, pattern) @ x, pattern[2][:1] + x.shape[1:])
+    height, width = pattern.shape
+    if x.shape == (width,) and entries.dtype == x.dtype == np.float64 and len(entries):
+        return np.bincount(pattern.rows, entries * x[pattern.columns], height)
+    return np.reshape(assembled(entries, pattern) @ x, (height, *x.shape[1:]))
 
 
 def _product_tangent(tangents: Any, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:
@@ -55,41 +79,27 @@ def _product_tangent(tangents: Any, out: Array, entries: Array, x: Array, patter
 
 
 def _product_pullback(d_out: Array, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:
-    return _sampled(d_out, x, pattern), product(conjugated(entries), d_out, flipped(pattern)), None
+    return _sampled(d_out, x, pattern), product(conjugated(entries), d_out, pattern.flipped), None
 
 
 primitive(product, _product_tangent, _product_pullback)
 
 
-def solution(entries: Array, b: Array, pattern: Pattern) -> Array:
-    return np.reshape(linalg.spsolve(assembled(entries, pattern).tocsc(), b), b.shape)
-
-
-def _solution_tangent(tangents: Any, out: Array, entries: Array, b: Array, pattern: Pattern) -> Any:
-    d_entries, d_b = tangents[:2]
-    change = 0.0 if d_b is None else d_b
-    if d_entries is not None:
-        change = change - product(d_entries, out, pattern)
-    return solution(entries, change, pattern)
-
-
-def _solution_pullback(d_out: Array, out: Array, entries: Array, b: Array, pattern: Pattern) -> Any:
-    d_b = solution(conjugated(entries), d_out, flipped(pattern))
-    return -_sampled(d_b, out, pattern), d_b, None
-
-
-primitive(solution, _solution_tangent, _solution_pullback)
-
-
 def substituted(b: Array, factors: Any, trans: str) -> Array:
     """A solve with the factors that `splu` made of a constant matrix."""
+    if np.iscomplexobj(b) and not np.iscomplexobj(factors.solve(np.zeros(len(b), np.float32))):
+        return factors.solve(b.real.copy(), trans) + 1j * factors.solve(b.imag.copy(), trans)
     return factors.solve(b, trans)
 
 
-def _substituted_pullback(d_out: Array, out: Array, b: Array, factors: Any, trans: str) -> Any:
+def _back(solve: Any, d_out: Array, trans: str) -> Array:
     if trans == "T":
-        return conjugated(substituted(conjugated(d_out), factors, "N")), None, None
-    return substituted(d_out, factors, "H" if trans == "N" else "N"), None, None
+        return conjugated(solve(conjugated(d_out), "N"))
+    return solve(d_out, "H" if trans == "N" else "N")
+
+
+def _substituted_pullback(d_out: Array, out: Array, b: Array, factors: Any, trans: str) -> Any:
+    return _back(lambda d, how: substituted(d, factors, how), d_out, trans), None, None
 
 
 primitive(
@@ -97,3 +107,32 @@ primitive(
     lambda tangents, out, b, factors, trans: substituted(tangents[0], factors, trans),
     _substituted_pullback,
 )
+
+
+def solution(entries: Array, b: Array, pattern: Pattern, factors: Any, trans: str) -> Array:
+    """`factors` are of the matrix of `entries` and `pattern` as `trans` shows it to them."""
+    return substituted(b, factors, trans)
+
+
+def _solution_tangent(
+    tangents: Any, out: Array, entries: Array, b: Array, pattern: Pattern, factors: Any, trans: str
+) -> Any:
+    d_entries, d_b = tangents[:2]
+    change = 0.0 if d_b is None else d_b
+    if d_entries is not None:
+        change = change - product(d_entries, out, pattern)
+    return solution(entries, change, pattern, factors, trans)
+
+
+def _solution_pullback(
+    d_out: Array, out: Array, entries: Array, b: Array, pattern: Pattern, factors: Any, trans: str
+) -> Any:
+    def solve(d: Array, how: str) -> Array:
+        ours = entries if trans == "T" else conjugated(entries)
+        return solution(ours, d, pattern.flipped, factors, how)
+
+    d_b = _back(solve, d_out, trans)
+    return -_sampled(d_b, out, pattern), d_b, None, None, None
+
+
+primitive(solution, _solution_tangent, _solution_pullback)

@@ -1,0 +1,205 @@
+"""`quad` and its relatives.
+
+The value is SciPy's. The derivatives come from Gauss's rule, on panels that are refined until the
+integrand's tangents too are integrated to the caller's tolerance.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from adcompiler.dynamic.record.linear import Linear
+from adcompiler.dynamic.record.tape import current, suspended
+from adcompiler.dynamic.semantics import calls
+from adcompiler.rules.axes import Array
+from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, callback_of
+from adcompiler.solvers.calling import (
+    Call,
+    Refusal,
+    as_tuple,
+    by_the_way,
+    follows,
+    is_varied,
+    like,
+    orders,
+    plain,
+)
+from adcompiler.solvers.captured import nudged, varied_in
+from adcompiler.solvers.panels import Integrand, Rule, integrand_at, placed, rule_for
+
+
+def _nodes(rule: Rule, a: Any, b: Any) -> tuple[Array, Array]:
+    points, stretch = placed(rule.fractions, rule.is_crowded, a, b)
+    return points, stretch * rule.weights
+
+
+def _weighted(weights: Array, heights: Array) -> Array:
+    return weights @ heights
+
+
+def _piece(
+    integrand: Integrand, callback: Callback, a: Any, b: Any, seen: Array, accuracy: float
+) -> tuple[Array, Array]:
+    """The integral from `a` to `b` with derivatives, and that of the integrand's size."""
+    tape, varied, moves = current(), varied_in(integrand), [is_varied(a), is_varied(b)]
+    ends, is_higher = plain([a, b]), orders() > 1
+    with suspended(), np.errstate(all="ignore"):
+        rule = rule_for(integrand, varied, callback, ends, moves, seen, accuracy, is_higher)
+    points, weights = calls.call(_nodes, rule, a, b)
+    if is_higher:
+        heights = calls.call(integrand_at, integrand, points)
+    else:
+        heights, point = rule.heights.copy(), rule.point or callback.at(plain(points))
+
+        def push(tangents: Any) -> list[Array]:
+            d_x = np.zeros(len(heights)) if tangents[0] is None else np.array(tangents[0])
+            return [point.along([d_x], [callback.split(callback.joined(tangents[1:]))])[1]]
+
+        def pull(adjoints: Any) -> list[Any]:
+            d_x, by_parameters = point.pull(adjoints[0])
+            return [d_x, *callback.split(by_parameters)]
+
+        if any(sources := [tape.ref(points), *callback.refs]):
+            tape.steps.append(Linear(sources, [tape.result(heights)], push, pull, point.nbytes))
+    return calls.call(_weighted, weights, heights), np.abs(weights) @ np.abs(rule.heights)
+
+
+def _edges(a: Any, b: Any, points: Any) -> list[Any]:
+    """The motion of the caller's `points` counts, so a jump may lie at one."""
+    if points is None:
+        points = [0.0] if np.isinf(a) and np.isinf(b) else []
+    inner = sorted([p for p in points if min(a, b) < p < max(a, b)], reverse=bool(a > b))
+    return [a, *inner, b]
+
+
+def _integral(
+    integrand: Integrand, edges: list[Any], found: Any, seen: list[float], accuracy: float
+) -> Any:
+    """`found` is SciPy's value and error, from evaluations at the points `seen`."""
+    theirs, error = found[:2]
+    if np.iscomplexobj(theirs):
+        raise Refusal("the integrand is complex.", "integrate its real and imaginary parts.")
+    accuracy = min(max(accuracy, 1e-13), 1e-8)
+    if orders() > 1:
+        accuracy, seen = max(0.01 * accuracy, 1e-13), seen + _seen_nearby(integrand, edges)
+    sample = (np.full(8, seen[0] if seen else plain(edges[0])),)
+    callback = callback_of(integrand_at, integrand, sample, len(seen))
+    while True:
+        try:
+            pairs = itertools.pairwise(edges)
+            parts = [
+                _piece(integrand, callback, *pair, np.unique(seen), accuracy) for pair in pairs
+            ]
+            break
+        except CANNOT_RUN:
+            callback = Recorded(integrand_at, integrand, sample)
+    ours = calls.call(sum, [part for part, _ in parts])
+    allowed = 10 * error + 1e3 * accuracy * sum(size for _, size in parts)
+    if not np.all(np.abs(ours - np.ravel(theirs)) <= allowed):
+        help = "give it `points` where the integrand has a peak or a jump."
+        raise Refusal("the integral that it returns is far from exact.", help)
+    return like(theirs, ours)
+
+
+def _seen_nearby(integrand: Integrand, edges: list[Any]) -> list[float]:
+    """Where a disturbed integrand needs points. It shows what only a second derivative feels."""
+    other, seen = nudged(integrand, varied_in(integrand), 1e-2), list[float]()
+
+    def height(x: float) -> float:
+        seen.append(x)
+        return np.sum(integrand_at(other, np.array([x])))
+
+    with suspended(), warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        integrate.quad(height, edges[0], edges[-1], epsabs=1e-13, epsrel=1e-11, limit=30)
+    return seen
+
+
+def _logging(fun: Any, place: int, seen: list[float]) -> Any:
+    def logged(*args: Any) -> Any:
+        seen.append(args[place])
+        return fun(*args)
+
+    return logged if callable(fun) else fun
+
+
+def _waved(x: float, fun: Any, args: Any, wave: Any, frequency: Any) -> Any:
+    return fun(x, *args) * wave(frequency * x)
+
+
+def _tapered(x: float, fun: Any, args: Any, a: Any, b: Any, powers: Any) -> Any:
+    return fun(x, *args) * (x - a) ** powers[0] * (b - x) ** powers[1]
+
+
+@follows(integrate.quad)
+def _quad(call: Call) -> Any:
+    seen: list[float] = []
+    found = call.run(func=_logging(call["func"], 0, seen))
+    fun, args, a, b, weight = (
+        call["func"],
+        as_tuple(call["args"]),
+        call["a"],
+        call["b"],
+        call["weight"],
+    )
+    if not callable(fun):
+        raise Refusal("the integrand is compiled code.", "give it the Python function.")
+    if weight in ("sin", "cos") and np.isfinite(a) and np.isfinite(b):
+        fun, args = _waved, (fun, args, getattr(np, weight), call["wvar"])
+    elif weight == "alg":
+        fun, args = _tapered, (fun, args, a, b, call["wvar"])
+    elif weight is not None:
+        cause = f"it has no derivative with weight={weight!r} over this range."
+        raise Refusal(cause, "put the weight into the integrand.")
+    edges = calls.call(_edges, a, b, None if weight else call["points"])
+    ours = _integral((fun, args, 0), edges, found, seen, call["epsrel"])
+    return ours, found[1], *by_the_way(call, found[2:])
+
+
+@follows(integrate.quad_vec)
+def _quad_vec(call: Call) -> Any:
+    seen: list[float] = []
+    found = call.run(f=_logging(call["f"], 0, seen), workers=1)
+    integrand = call["f"], as_tuple(call["args"]), int(np.size(found[0]))
+    edges = calls.call(_edges, call["a"], call["b"], call["points"])
+    return _integral(integrand, edges, found, seen, call["epsrel"]), *found[1:]
+
+
+def _at(limit: Any, *args: Any) -> Any:
+    return limit(*args) if callable(limit) else limit
+
+
+def _strip(x: float, fun: Any, low: Any, high: Any, args: Any, options: Any) -> float:
+    return integrate.quad(fun, _at(low, x), _at(high, x), (x, *args), **options)[0]
+
+
+def _slab(x: float, fun: Any, limits: Any, args: Any, options: Any) -> float:
+    low, high = _at(limits[0], x), _at(limits[1], x)
+    return integrate.quad(_column, low, high, (x, fun, limits, args, options), **options)[0]
+
+
+def _column(y: float, x: float, fun: Any, limits: Any, args: Any, options: Any) -> float:
+    low, high = _at(limits[2], x, y), _at(limits[3], x, y)
+    return integrate.quad(fun, low, high, (y, x, *args), **options)[0]
+
+
+@follows(integrate.dblquad, integrate.tplquad)
+def _multiple(call: Call) -> Any:
+    """The outermost integral, whose integrand is the others."""
+    seen: list[float] = []
+    is_double = call.solver is integrate.dblquad
+    found = call.run(func=_logging(call["func"], 1 if is_double else 2, seen))
+    options, args = {name: call[name] for name in ("epsabs", "epsrel")}, as_tuple(call["args"])
+    if is_double:
+        integrand = _strip, (call["func"], call["gfun"], call["hfun"], args, options), 0
+    else:
+        limits = tuple(call[name] for name in ("gfun", "hfun", "qfun", "rfun"))
+        integrand = _slab, (call["func"], limits, args, options), 0  # type: ignore[assignment]
+    edges = calls.call(_edges, call["a"], call["b"], None)
+    # The inner integrals are noisy at their own tolerance.
+    return _integral(integrand, edges, found, list(set(seen)), 100 * call["epsrel"]), found[1]
