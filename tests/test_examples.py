@@ -8,6 +8,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 NEEDS = {
+    "posterior_sampling": "nutpie",
     "torch_simulator": "torch",
     "wave_inversion_dask": "distributed",
     "wave_inversion": "matplotlib",
