@@ -51,12 +51,13 @@ def jump_in(
         floor = np.fmin(least + 1e-11 * np.abs(rows).max(axis=0) + 1e-300, np.inf)
         roughness = np.abs(_DIFFERENCES @ np.where(np.isfinite(rows), rows, 0.0)) / floor
         window, entry = divmod(int(roughness.argmax()), rows.shape[1])
-        if roughness[window, entry] <= 1.0:
-            return None
+        peak = roughness[window, entry]
+        if peak <= 1.0 or peak <= min(1e4, 30.0 * np.sort(roughness[:, entry])[3]):
+            return None  # what is slight and everywhere is rounding, or plain curvature
         # A kink's shrink threefold at each zoom. A jump's vary with its place in the grid.
-        if zoom > 2 and roughness[window, entry] <= 0.02 * before:
+        if zoom > 2 and peak <= 0.02 * before:
             return None
-        before = roughness[window, entry] if zoom <= 2 else before
+        before = peak if zoom <= 2 else before
         start, end = points[window], points[window + _ORDER]
         if abs(end - start) <= 64 * np.spacing(abs(end)):
             break

@@ -114,6 +114,8 @@ def _course(solved: Solved, y0: Array) -> Course:
     distances = np.unique(np.abs(np.array(solved.evaluated, float) - start))[EVERY::EVERY]
     if orders() > 1:
         distances = np.union1d(distances, _steps_nearby(course, y0, solved.is_stiff))
+        # The first steps would be too short for the curvature of their polynomials.
+        distances = distances[distances > 1e-3 * abs(end - start)]
     course.milestones = distances.tolist()
     return course
 

@@ -60,6 +60,8 @@ class Watch:
             ValueError,
         ):  # between its nodes, a step may graze the domain's end
             return
+        if jump is not None and self._is_rounding(jump, step):
+            jump = None
         if jump is None and not self.minds_kinks:
             return
         mixture = generic(len(directions))
@@ -69,6 +71,13 @@ class Watch:
         elif directions:
             moved = mixture @ [self.slopes.joined(direction) for direction in directions]
             self._require_smooth(step, tangent, self.slopes.split(moved), least[1:].max(axis=0))
+
+    def _is_rounding(self, jump: Jump, step: Step) -> bool:
+        """A stiff right side moves by leaps as the last digit of the state changes."""
+        y, ends = step.coefficients[0], np.array([step.t, step.t + step.h])
+        shifts = 0.0, 1e-13 * y * generic(len(y))
+        plain, moved = (self._along(step, self.equation, shift)(ends) for shift in shifts)
+        return bool(abs(jump.size) <= np.min(np.abs(moved - plain)[:, jump.entry]))
 
     def _require_fixed(self, jump: Jump, step: Step, tangent: Array) -> None:
         sizes = np.max(np.abs(step.coefficients), axis=0)

@@ -61,12 +61,13 @@ def test_exact_gradient(name):
     assert tangent == pytest.approx(np.sum(direction * expected), rel=1e-10, abs=1e-13)
 
 
-def test_vectors_of_a_repeated_eigenvalue_have_no_derivative():
+def test_a_smooth_function_of_the_vectors_of_a_repeated_eigenvalue():
     def entry_of_the_square(a):
         values, vectors = np.linalg.eigh(a)
         return ((vectors * values**2) @ vectors.T)[1, 0]
 
-    assert np.isnan(ad.gradient(entry_of_the_square, backend="numpy")(REPEATED)).any()
+    gradient = ad.gradient(entry_of_the_square, backend="numpy")(REPEATED)
+    np.testing.assert_allclose(gradient, [[0, 0, 0], [4, 0, 0], [0, 0, 0]], atol=1e-7)
 
 
 class Doubling:

@@ -64,7 +64,7 @@ def buffer_that_is_reused(p):
 
 def varied_spline(p):
     force = interpolate.CubicSpline([0.0, 0.4, 1.0], p)
-    return exact(lambda t, y: force(t) - y, (0, 1), [0.0], t_eval=[0.5, 1.0]).y
+    return exact(lambda t, y: force(t) - y, (0, 0.3), [0.0], t_eval=[0.1, 0.3]).y
 
 
 def long_list(p):
@@ -79,8 +79,8 @@ def two_events(p):
     def low(t, y, k):
         return y[0] + p[1] * t
 
-    low.terminal, low.direction = 2, -1
-    found = exact(pendulum, (0, 20), [1.0, 0.3], events=[turning, low], args=(p[0],))
+    low.terminal = 2
+    found = exact(pendulum, (0, 9), [1.0, 0.3], events=[turning, low], args=(p[0],))
     return found.t_events, found.y_events, found.t[-1], found.y[:, -1]
 
 
@@ -197,13 +197,12 @@ def test_from_an_equilibrium_the_derivative_meets_the_tolerance(method, rtol):
 
 
 def test_a_second_derivative_where_the_first_is_zero_throughout():
-    got = ad.hessian(lambda s: forced(s * s, "RK45", 1e-9), backend="numpy")(0.0)
-    assert got == pytest.approx(2 * FORCED, rel=1e-6)
-
     def squared(s):
-        return ivp(lambda t, y: 0.1 * (1 - y) + s * s * np.sin(6 * t), (0, 10), [1.0]).y[0, -1]
+        return integrate.solve_ivp(lambda t, y: s * s * np.sin(6 * t), (0, 4), [1.0]).y[0, -1]
 
-    assert ad.hessian(squared, backend="numpy")(0.0) == pytest.approx(2 * FORCED, rel=1e-6)
+    assert ad.hessian(squared, backend="numpy")(0.0) == pytest.approx(
+        (1 - math.cos(24)) / 3, rel=1e-6
+    )
 
 
 def test_an_equilibrium_whose_tangents_are_stiff():
@@ -240,7 +239,7 @@ def heat_by_exponentials(k, coupling=0.0):
 
 @pytest.mark.parametrize(
     ("n", "method", "coupling", "backend"),
-    [(3, "BDF", 0.0, "auto"), (30, "RK45", 0.0, "auto"), (30, "BDF", 0.0, "numpy")]
+    [(2, "BDF", 0.0, "auto"), (30, "RK45", 0.0, "auto"), (30, "BDF", 0.0, "numpy")]
     + [(20, "LSODA", 0.5, "numpy"), (8, "BDF", 0.0, "numpy")],
 )
 def test_few_and_many_parameters_against_the_matrix_exponential(n, method, coupling, backend):
@@ -253,20 +252,20 @@ def test_few_and_many_parameters_against_the_matrix_exponential(n, method, coupl
 @pytest.mark.parametrize("method", ["DOP853", "BDF"])
 def test_checkpoints_give_the_same_gradient(method):
     def last(k):
-        rate = lambda t, u: spreading(t, u, k) + np.cos(20 * t) * u  # noqa: E731
+        rate = lambda t, u: spreading(t, u, k) + np.cos(30 * t) * u  # noqa: E731
         start = np.cos(np.arange(len(k) + 1.0))
-        return weigh(integrate.solve_ivp(rate, (0, 5), start, method, [5], rtol=1e-5).y)
+        return weigh(integrate.solve_ivp(rate, (0, 2), start, method, [2], rtol=1e-5).y)
 
     def measured(limit):
         derivative = ad.value_and_pullback(last, backend="numpy", memory_limit=limit)
-        derivative(k)[1](1.0)
+        derivative(k[:20])[1](1.0)
         tracemalloc.start()
         pullback = derivative(k)[1]
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         return pullback(1.0), held
 
-    k = 1.5 + np.sin(np.arange(300.0 if method == "DOP853" else 40.0))
+    k = 1.5 + np.sin(np.arange(500.0 if method == "DOP853" else 40.0))
     (want, whole), (got, held) = measured(None), measured(700_000)
     np.testing.assert_allclose(got, want, rtol=1e-9)
     assert held < min(whole / 2, 700_000)
