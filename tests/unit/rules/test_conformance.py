@@ -42,7 +42,7 @@ def is_elementwise(fn):
 
 def forms_of(fn):
     forms = {"": registry.definition_of(fn), " in loops": registry.loop_form_of(fn)}
-    if getattr(fn, "__module__", "").startswith("adcompiler") and not is_elementwise(fn):
+    if name_of(fn).startswith("adcompiler") and not is_elementwise(fn):
         del forms[" in loops"]  # only definitions call it, and they check its arguments
     forms = {label: form for label, form in forms.items() if form is not None}
     return {k: f for k, f in forms.items() if not any(part in f.__module__ for part in SOLVERS)}
