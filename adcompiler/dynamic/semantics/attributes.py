@@ -81,7 +81,9 @@ def _reader(cls: Any, name: str) -> Function:
         return pandas_objects.attribute
     if is_seen(lookup(cls, "__getattribute__")) or is_seen(lookup(cls, "__getattr__")):
         return _through_hooks
-    if _computes(lookup(cls, name)):
+    if type(descriptor := lookup(cls, name)) is property and is_seen(descriptor.fget):
+        return lambda owner, _: calls.callee(descriptor.fget)(owner)
+    if _computes(descriptor):
         return _without_hooks
     is_transparent = trees.is_record(cls) or issubclass(
         cls, (*CONTAINERS, BaseException, np.ndarray)
