@@ -7,9 +7,11 @@ its place. `economy` decides whether it pays.
 from __future__ import annotations
 
 import collections
+import contextlib
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +41,8 @@ MOST_SIGNATURES = 8
 MOST_REFUSALS = 3  # of one outline, after which it is traced no more
 MOST_INSPECTED = 500  # objects, whatever an entry saves
 MOST_CHOICES_OF_VARIED = 4
+
+_exits: ContextVar[Sequence[Location]] = ContextVar("adcompiler.exits", default=())
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,20 @@ def left(number: int) -> None:
         tape.offload.histories[outline].note_the_end(tape)
 
 
+@contextlib.contextmanager
+def after_exits(places: Sequence[Location]) -> Iterator[None]:
+    """Around a recorded call that replaces compiled code, which has left at these places."""
+    token = _exits.set(places)
+    try:
+        yield
+    finally:
+        _exits.reset(token)
+
+
+def _line(where: Location) -> tuple[str, int]:
+    return where.file, where.line
+
+
 class Offload:
     """The regions of one call."""
 
@@ -120,6 +138,8 @@ class Offload:
         self._reported: set[Any] = set()
         self._tainted: set[int] = set()
         self._steps_seen = 0
+        self._taken_exits = set(map(_line, _exits.get()))  # by the whole function, at some point
+        self._usual_exits: set[tuple[str, int]] = set()  # by a region, the first time that it ran
 
     def enter(self, tape: Tape, outline: Outline, frame: types.FrameType) -> dict[str, Any] | None:
         history = self.histories[outline]
@@ -156,6 +176,8 @@ class Offload:
         variables = {name: _presented(outline, name, value) for name, value in real.items()}
         region, gathered = self.compiled.find(outline, frame.f_globals, variables)
         leaves, containers = gathered
+        if self._will_exit(region, history):
+            raise Declined("it would take a branch that compiled code leaves by")
         if not history.pays(region, leaves):
             return None
         grown = [name for name in outline.only_grown if type(real.get(name)) is list]
@@ -183,6 +205,8 @@ class Offload:
                 tape.replay.add(leaves[calls.log].made)
                 tape.forget()
             if isinstance(failure, Declined):
+                if failure.where is not None and history.runs == 1:
+                    self._usual_exits.add(_line(failure.where))
                 self.compiled.learn(outline, frame.f_globals, region, failure)
             raise
         if calls.log is not None:
@@ -192,6 +216,13 @@ class Offload:
         self._report(tape, outline, region.program, None)
         pairs = zip(outline.results, results, strict=True)
         return {name: value for name, value in pairs if value is not Missing.UNBOUND}
+
+    def _will_exit(self, region: Region, history: History) -> bool:
+        """Compiling takes seconds. Code that is entered once must meet the exit again."""
+        is_first = not history.recorded and not history.runs
+        known = self._usual_exits | self._taken_exits if is_first else self._usual_exits
+        exits = region.program.calls.exits if known and not history.runs else ()
+        return any(_line(obstacle.where) in known for obstacle in exits if obstacle.where)
 
     def _require_untainted(self, tape: Tape, handed: list[Any], most: int) -> None:
         """Text, objects and keys are constants to typed code, even if made of varied values."""
@@ -233,13 +264,13 @@ class Offload:
         varied = region.varied(wrt)
         if region.sends(wrt):
             raise NotTyped("a varied value that is written where it could be read again")
-        for mode in self.compiled.modes if any(varied) else ():
-            program.prepare(Request(mode, wrt), limit)
         if tape.observer is None:
             outputs = _separate(program.run(Request("value"), leaves, (), limit)[0], program)
         else:
             outputs = _separate(tape.observer.value_of(program, wrt, leaves, limit), program)
         arguments = region.with_arguments(outputs, leaves)
+        for mode in self.compiled.modes if any(varied) else ():
+            program.prepare(Request(mode, wrt), limit)
         if not any(varied):
             return region.apply([arguments.get(k, y) for k, y in enumerate(outputs)], gathered)[0]
 
