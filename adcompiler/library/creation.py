@@ -188,4 +188,5 @@ def rfftfreq(n: int, d: Any = 1.0) -> Array:
 
 @defines(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Array:
-    return function(*np.indices(shape, dtype=dtype), **kwargs)
+    grids = np.meshgrid(*[np.arange(n).astype(dtype) for n in shape], indexing="ij")
+    return function(*grids, **kwargs)

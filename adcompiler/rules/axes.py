@@ -96,6 +96,11 @@ def floating(x: Array) -> Array:
     return x * 1.0 if np.isscalar(x) else inexact(x)
 
 
+def padded(tangents: Any, count: int) -> tuple[Any, ...]:
+    """A rule gets no tangent for a constant argument that was passed by keyword, or left out."""
+    return (*tangents, *(None,) * count)[:count]
+
+
 def countable(a: Array) -> Array:
     """`a` in the dtype that NumPy accumulates it in: booleans and small integers widen."""
     a = np.asarray(a)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, conjugated
+from adcompiler.rules.axes import Array, conjugated, padded
 from adcompiler.rules.registry import primitive
 from adcompiler.runtime.arithmetic import times
 
@@ -57,7 +57,7 @@ def _tangent(
     right: Any = None,
     period: Any = None,
 ) -> Array:
-    d_x, d_xp, d_fp, d_left, d_right, d_period = (*tangents, None, None, None)[:6]
+    d_x, d_xp, d_fp, d_left, d_right, d_period = padded(tangents, 6)
     low, high, share, slope = _cells(x, xp, fp, period)
     shift = np.zeros(np.shape(out)) + (0.0 if d_x is None else d_x)
     if d_xp is not None:

@@ -23,6 +23,11 @@ def supported(holds: Any, message: str) -> None:
         raise UnsupportedError(message)
 
 
+def settled(count: int) -> int:
+    """A small number that decides the structure of the code. Typed code is compiled for each."""
+    return len((None,) * count)
+
+
 def recorded_only() -> None:
     """Typed code refuses a definition that calls this.
 

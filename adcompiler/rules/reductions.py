@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.rules.axes import Array, Axes, axes_of, conjugated, gathered, kept
+from adcompiler.rules.axes import Array, Axes, axes_of, conjugated, gathered, kept, padded
 from adcompiler.rules.registry import primitive
 from adcompiler.runtime.arithmetic import times
 
@@ -148,7 +148,7 @@ primitive(
 
 
 def _convolve_tangent(tangents: Any, out: Array, a: Array, v: Array, mode: Any = "full") -> Array:
-    d_a, d_v = tangents[:2]
+    d_a, d_v = padded(tangents, 2)
     by_a = 0.0 if d_a is None else np.convolve(d_a, v, mode)
     return by_a if d_v is None else by_a + np.convolve(a, d_v, mode)
 

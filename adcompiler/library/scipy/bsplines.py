@@ -19,13 +19,14 @@ from adcompiler.library.scipy.interpolate import (
 )
 from adcompiler.library.stand_ins import Twinned
 from adcompiler.rules.axes import Array, axis_of, inexact
-from adcompiler.rules.limits import recorded_only, require, supported
+from adcompiler.rules.limits import recorded_only, require, settled, supported
 from adcompiler.rules.registry import defines, primitive
 
 
 def de_boor(t: Array, c: Array, k: int, x: Array, nu: int = 0) -> Array:
     """Derivative `nu` of a spline, continued past its ends. The axes of `x` come first."""
     supported(nu >= 0, "the order of a derivative may not be negative")
+    k = settled(k)
     i = np.clip(np.searchsorted(t, x, "right") - 1, k, len(t) - k - 2)
     supported(t[k] < t[k + 1] and t[-k - 2] < t[-k - 1], "the end intervals may not be empty")
     d = [c[i - k + j] for j in range(k + 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from adcompiler.library.stand_ins import valued_as
 from adcompiler.library.stencils import PAD_MODES, correlated, extended, windows
 from adcompiler.rules.axes import Array, Axes, axes_of, axis_of, count_of, inexact, spread
 from adcompiler.rules.elementwise import constant, unseen
-from adcompiler.rules.limits import recorded_only, require, supported
+from adcompiler.rules.limits import recorded_only, require, settled, supported
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
@@ -252,6 +253,8 @@ def map_coordinates(
     a, at = _floats(input), inexact(coordinates)
     supported(len(at) == a.ndim and min(a.shape) > 1, "there must be a coordinate for each axis")
     supported(np.all(np.abs(at) < 1e9) and mode in PAD_MODES, "the coordinates must be finite")
+    supported(0 <= order <= 5, "the order must lie between 0 and 5")
+    order = settled(order)
     cubic = order == 3 and mode in ("constant", "mirror", "grid-wrap")
     if not (cubic or order == 1) or mode in ("wrap", "grid-constant"):
         raise UnsupportedError(f"order={order} with mode={mode!r} is not supported")
@@ -265,8 +268,7 @@ def map_coordinates(
         cells = np.minimum(cells, spread(np.array(a.shape) - 2, 0, at.ndim))
     first, weights = cells - order // 2, _spline_weights(at - cells, order)
     total = np.zeros(at.shape[1:], a.dtype)
-    for corner in range((order + 1) ** a.ndim):
-        steps = [corner // (order + 1) ** k % (order + 1) for k in range(a.ndim)]
+    for steps in itertools.product(*(tuple(range(len(weights))),) * a.ndim):
         term = table[
             tuple(source_of(first[k] + steps[k], a.shape[k], extension) for k in range(a.ndim))
         ]

@@ -57,7 +57,7 @@ def _wofz_slope(out: Array, z: Array) -> Array:
 def _voigt_slopes(x: Array, sigma: Array, gamma: Array) -> tuple[Array, Array]:
     """The first two derivatives, by `x`, of the analytic function whose real part it is."""
     u = x + 1j * gamma
-    is_far = np.abs(u) > FAR * ROOT_2 * sigma
+    is_far = (np.abs(u) > FAR * ROOT_2 * sigma) & (sigma >= 0) & (gamma >= 0)
     inverse = 1.0 / np.where(is_far, u, 1.0)
     s = 2.0 * (np.where(is_far, sigma, 0.0) * inverse) ** 2
     first = -1j / math.pi * inverse * inverse * _series(FIRST, s)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from adcompiler.rules.axes import Array, adjoint, conjugated
+from adcompiler.rules.axes import Array, adjoint, conjugated, padded
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.limits import supported
 from adcompiler.rules.linalg import substitute
@@ -99,7 +99,7 @@ for matrix_function in (scipy.linalg.expm, scipy.linalg.logm, scipy.linalg.sqrtm
 
 
 def _sylvester_tangent(tangents: Any, out: Array, a: Array, b: Array, q: Array) -> Array:
-    d_a, d_b, d_q = tangents
+    d_a, d_b, d_q = padded(tangents, 3)
     change = 0.0 if d_q is None else np.asarray(d_q)
     change = change if d_a is None else change - d_a @ out
     change = change if d_b is None else change - out @ d_b
@@ -123,7 +123,7 @@ primitive(scipy.linalg.solve_sylvester, _sylvester_tangent, _sylvester_pullback)
 def _declare_riccati(solver: Any, discrete: bool) -> None:
     def tangent(tangents: Any, x: Array, a: Array, b: Array, q: Array, r: Array) -> Array:
         """The gain is optimal, so its own change does not count."""
-        d_a, d_b, d_q, d_r = (None if d is None else np.atleast_2d(d) for d in tangents)
+        d_a, d_b, d_q, d_r = (None if d is None else np.atleast_2d(d) for d in padded(tangents, 4))
         a, b, r = np.atleast_2d(a, b, r)
         if discrete:
             gain = np.linalg.solve(r + adjoint(b) @ x @ b, adjoint(b) @ x @ a)

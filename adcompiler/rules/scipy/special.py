@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from adcompiler.rules.axes import Array
+from adcompiler.rules.axes import Array, padded
 from adcompiler.rules.gamma import ERF_SLOPE
 from adcompiler.rules.registry import elementwise, primitive
 from adcompiler.rules.scipy.gammas import real
@@ -197,9 +197,11 @@ elementwise(
 
 def _declare_spherical(f: Any, below: float, above: float) -> None:
     def tangent(tangents: Any, out: Array, n: Array, z: Array, derivative: bool = False) -> Array:
-        n = np.asarray(n).astype(np.int64)
+        n, d_z = np.asarray(n).astype(np.int64), padded(tangents, 2)[1]
+        if d_z is None:  # SciPy truncates the order, so that is flat
+            return np.zeros_like(out)
         lower, higher = f(n - (n > 0), z, derivative), f(n + 1, z, derivative)
-        return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1) * tangents[1]
+        return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1) * d_z
 
     primitive(f, tangent)
 

@@ -78,6 +78,12 @@ ANSWERED = {
     "far slopes": lambda x: np.log(special.erfcx(1e9 * x[0]) * special.dawsn(1e9 * x[1])),
     "a pole below the line": lambda x: special.poch(x[0] - 0.33, 3),
     "a scaled norm": lambda x: 1e-200 * scipy.linalg.norm(1e200 * x),
+    "constants by keyword": lambda x: (
+        weigh(np.convolve(x, v=POINTS)) + weigh(np.interp(x, xp=KNOTS, fp=X))
+    ),
+    "varied by keyword": lambda x: (
+        weigh(np.convolve(POINTS, v=x)) + weigh(np.interp(POINTS, fp=x, xp=KNOTS))
+    ),
     "shared coefficients": shared_coefficients,
     "a shared parameter": shared_parameter,
     "a shared diagonal": shared_diagonal,
