@@ -35,7 +35,7 @@ from adcompiler.runtime.recursion import deep_recursion
 
 T = TypeVar("T")
 MOST_CURES = 24  # each is one more trace
-LAYOUTS = ("keyed", "items", "pool", "grown")
+LAYOUTS = ("keyed", "items", "pool", "grown", "table")
 
 vocabulary.install()
 

@@ -11,17 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 from adcompiler.dynamic.record.tape import Tape, suspended
 from adcompiler.inspection import obstacles, watching
+from adcompiler.inspection.advice import advice, users_line
 from adcompiler.inspection.display import Report, size
 from adcompiler.inspection.watching import Args, Kwargs, TypedRun
 from adcompiler.ir.nodes import Block, NotTyped, Op, Var, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Scalar
 from adcompiler.runtime.errors import Location
+from adcompiler.runtime.trees import is_installed
 from adcompiler.typed import pipeline
-from adcompiler.typed.program import faults_as_refusals
+from adcompiler.typed.program import Program, faults_as_refusals
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
+
+STEP_SECONDS = 3e-6  # to record a small step and to sweep it, on a recent processor
+IN_A_PACKAGE = "call that package on whole arrays and outside your loops, which then compile."
 
 
 def explain(derivative: Derivative, args: Args, kwargs: Kwargs) -> Report:
@@ -42,22 +47,44 @@ def explain(derivative: Derivative, args: Args, kwargs: Kwargs) -> Report:
         rows.append('It is too little work to be worth compiling; backend="numba" would insist.')
     if derivative.backend == "numpy" and refusals and run is None:
         rows += ["What keeps it from being generated ahead:", *_refusals(refusals[:1])]
-    rows += _dynamic(derivative, args, kwargs) if run is None else _typed(run, derivative)
-    return Report("\n".join(rows))
+    if run is not None:
+        return Report("\n".join([*rows, *_in_python(run.program), *_typed(run, derivative)]))
+    with refusals.falling_back():
+        return Report("\n".join([*rows, *_dynamic(derivative, args, kwargs)]))
 
 
 def _line(where: Location | None, what: str) -> list[str]:
-    if where is None:
+    """Where the place lies in a published package, the user's call comes first."""
+    if (own := users_line(where)) is None:
         return [f"  {what}"]
-    return [f"  {where}: {what}", *[f"      {where.text.strip()}"] * bool(where.text)]
+    inside = f" (in {where})" if own is not where else ""
+    return [f"  {own}: {what}{inside}", *[f"      {own.text.strip()}"] * bool(own.text)]
+
+
+def _obstacle(where: Location | None, what: str) -> list[str]:
+    is_own = users_line(where) is where
+    return [*_line(where, what), f"      help: {advice(what) if is_own else IN_A_PACKAGE}"]
 
 
 def _refusals(refusals: list[Exception]) -> Iterator[str]:
     for refusal in refusals:
         if isinstance(refusal, NotTyped):
-            yield from _line(refusal.obstacle.where, refusal.obstacle.what)
+            yield from _obstacle(refusal.obstacle.where, refusal.obstacle.what)
+        elif (where := getattr(refusal, "where", None)) is not None:
+            yield from _obstacle(where, f"a branch that this call takes holds {refusal}")
         else:
             yield f"  a case that compiled code does not handle: {refusal}"
+
+
+def _in_python(program: Program) -> Iterator[str]:
+    if lines := {str(where): where for where in program.calls.detours}:
+        yield "Left to Python, at a few microseconds and the work itself, each time that it runs:"
+        for where in lines.values():
+            yield from _line(where, "has no compiled form")
+    if exits := {str(obstacle.where): obstacle for obstacle in program.calls.exits}:
+        yield "Not compiled. These branches cost nothing, but a call that takes one is recorded:"
+        for obstacle in exits.values():
+            yield from _obstacle(obstacle.where, obstacle.what)
 
 
 def _dynamic(derivative: Derivative, args: Args, kwargs: Kwargs) -> Iterator[str]:
@@ -71,14 +98,22 @@ def _dynamic(derivative: Derivative, args: Args, kwargs: Kwargs) -> Iterator[str
             yield from _line(region.where, f"runs {place}")
         else:
             obstacle = region.obstacle
-            at = f", at {obstacle.where}" if obstacle and obstacle.where else ""
+            at = f", at {users_line(obstacle.where)}" if obstacle and obstacle.where else ""
             yield from _line(
                 region.where, "runs in Python" + (f": {obstacle.what}{at}" if obstacle else "")
             )
     yield "Rewritten to record their steps:"
-    for fn in watching.rewritten(tape).values():
+    functions = list(watching.rewritten(tape).values())
+    for fn in (own := [fn for fn in functions if not is_installed(fn.__module__)]):
         yield f"  {fn.__code__.co_filename}:{fn.__code__.co_firstlineno}: {fn.__qualname__}"
+    if len(own) < len(functions):
+        yield f"  {len(functions) - len(own)} functions of published packages"
     yield f"Recorded: {len(recording.steps)} steps, {size(recording.saved_bytes())}."
+    if (milliseconds := len(recording.steps) * STEP_SECONDS * 1e3) < 1:
+        yield "That costs under a millisecond for each call, so there is little to gain."
+    else:
+        cost = f"{float(f'{milliseconds:.1g}'):,.0f} ms"
+        yield f"That costs roughly {cost} a call, nearly all of which compiled code would save."
 
 
 def _typed(run: TypedRun, derivative: Derivative) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adcompiler.driver.choosing import Call, may_be_an_error
+from adcompiler.driver.choosing import Call, Refusals, may_be_an_error
 from adcompiler.driver.recorded import bare_leaves
 from adcompiler.dynamic import watching
 from adcompiler.dynamic.record.obstacles import is_users
@@ -70,7 +70,7 @@ class TypedRun:
 
 def typed_run(
     derivative: Derivative, args: Args, kwargs: Kwargs
-) -> tuple[TypedRun | None, list[Exception]]:
+) -> tuple[TypedRun | None, Refusals]:
     """The typed code that answers this call, if any does, and why other code did not."""
 
     def action(call: Call, kwargs: Kwargs) -> TypedRun:
@@ -84,17 +84,20 @@ def typed_run(
         result, refusals = derivative.compiler.attempt(derivative, args, kwargs, action)
         if result is None and derivative.backend == "numba":
             if may_be_an_error(refusals[-1]):
-                derivative.record(args, kwargs)
+                with refusals.falling_back():
+                    derivative.record(args, kwargs)
             raise obstacles.unsupported(derivative, refusals[-1], args, kwargs)
     return result and result[0], refusals
 
 
 def source(derivative: Derivative, args: Args, kwargs: Kwargs) -> Code:
-    if (run := typed_run(derivative, args, kwargs)[0]) is not None:
+    run, refusals = typed_run(derivative, args, kwargs)
+    if run is not None:
         return Code(run.program.text(*run.main))
     name = derivative.compiler.name
     path = getattr(derivative, "__qualname__", name) + ".primal" * derivative.has_taken_the_name()
-    text = dynamic_source(derivative, args, kwargs, derivative.__module__, path, name)
+    with refusals.falling_back():
+        text = dynamic_source(derivative, args, kwargs, derivative.__module__, path, name)
     return Code(f'"""{textwrap.fill(DYNAMIC, 96)}\n"""\n\n{text}')
 
 

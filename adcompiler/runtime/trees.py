@@ -53,7 +53,10 @@ def per_class(fn: F) -> F:
 
 def is_installed(module: str | None) -> bool:
     """Whether a module came from a published package."""
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return is_installed_file(getattr(sys.modules.get(module or ""), "__file__", None) or "")
+
+
+def is_installed_file(file: str) -> bool:
     return "site-packages" in file or "dist-packages" in file
 
 

@@ -113,7 +113,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         )
     if isinstance(owner, type) and name in ("_fields",) and issubclass(owner, tuple):
         return getattr(owner, name, Missing.UNBOUND)
-    if isinstance(owner, type) and name in ("__name__", "__qualname__", "__module__"):
+    if isinstance(owner, type) and name in ("__name__", "__qualname__", "__module__", "__mro__"):
         return getattr(owner, name)
     if isinstance(owner, type) and not is_library(owner.__module__):
         if hasattr(type(owner), name) or type(owner) not in (type, abc.ABCMeta):

@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -119,7 +120,8 @@ def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted
     element = (
         forms.table_for(forms.form_of(containers.Items(items))) if len(items) > SHORT else None
     )
-    if isinstance(element, forms.Table) and not forms.originals(element.element):
+    is_names = m.scope_is_library and any(isinstance(item, str) for item in items)
+    if isinstance(element, forms.Table) and not forms.originals(element.element) and not is_names:
         rows = containers.as_rows(m, items)
     else:
         rows = None
@@ -439,7 +441,10 @@ def _product(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
         v if isinstance(v, Counted) or is_constant(v) else containers.to_list(m, v)
         for v in iterables
     ]
-    return calls.call(m, prelude.product, [tuple(pools) * m.constant(repeat, "`repeat`")])
+    pools *= m.constant(repeat, "`repeat`")
+    counts = [length(m, pool) for pool in pools]
+    is_long = is_constant(tuple(counts)) and math.prod(counts) > 4 * SHORT
+    return calls.call(m, prelude.long_product if is_long else prelude.product, [tuple(pools)])
 
 
 def _of_arrangements(fn: Any) -> None:

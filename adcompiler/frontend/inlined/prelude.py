@@ -112,6 +112,16 @@ def product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
     return ((item, *rest) for item in pools[0] for rest in product(pools[1:]))
 
 
+def long_product(pools: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    """The same, by statements, whose loops stay loops."""
+    for item in pools[0]:
+        if len(pools) == 1:
+            yield (item,)
+        else:
+            for rest in long_product(pools[1:]):
+                yield (item, *rest)
+
+
 def repeated(items: Any, times: int) -> Iterator[Any]:
     return (item for _ in range(times) for item in items)
 

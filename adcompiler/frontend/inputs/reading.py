@@ -21,8 +21,8 @@ import numpy as np
 from adcompiler.frontend.inlined import models
 from adcompiler.frontend.inlined.mappings import Grown
 from adcompiler.frontend.inputs import foreign
-from adcompiler.frontend.state.forms import Leaf
-from adcompiler.frontend.state.machine import Machine, Target
+from adcompiler.frontend.state.forms import Group, Leaf
+from adcompiler.frontend.state.machine import WRITTEN_OUT, Machine, Target
 from adcompiler.frontend.state.spelling import held
 from adcompiler.frontend.state.values import (
     Items,
@@ -42,6 +42,7 @@ from adcompiler.runtime import effects, trees
 from adcompiler.runtime.generators import Borrowed
 
 LONG_LIST = 32  # a longer list of floats or of ints is one leaf, and its length is data
+SHORT_TABLE = 4  # and so is a longer list of tuples of numbers, unless it is varied
 MOST_ITEMS = 256  # a longer container is left whole, for Python to read
 MOST_COMPUTED_ITEMS = 8
 MOST_LEAVES = 1000
@@ -441,7 +442,38 @@ class Inputs:
             return False
         if not isinstance(value, list | dict | tuple) or hasattr(value, "_fields"):
             return True
-        return len(value) <= self._most_items(path) or _is_long_list(value)
+        is_one_leaf = _is_long_list(value) or self._is_table(value, path)
+        return len(value) <= self._most_items(path) or is_one_leaf
+
+    def _is_table(self, value: Any, path: Path) -> bool:
+        """Whether it is a list of data whose rows are tuples of numbers, all alike."""
+        if type(value) is not list or len(value) <= SHORT_TABLE or type(value[0]) is not tuple:
+            return False
+        if path.root in self.varied or WRITTEN_OUT in self.hints:
+            return False
+        kinds = {tuple(map(type, row)) if type(row) is tuple else () for row in value}
+        is_alike = len(kinds) == 1 and set(first := kinds.pop()) <= {int, float} and first
+        return bool(is_alike) and np.abs(value).max() < 2**53
+
+    def _table(self, local: str, value: list[Any], path: Path) -> Rows:
+        self.hints["table", path.name] = True
+        self.guard(f"len({local}) > {SHORT_TABLE} and set(map(type, {local})) == {{tuple}}")
+        kinds = self.named({tuple(map(type, value[0]))})
+        self.guard(f"{{tuple(map(type, row)) for row in {local}}} == {kinds}")
+        self.guard(f"np.abs({local}).max() < 2**53")
+        array = Var(Array(np.array(value[0]).dtype, (None, None)), _identifier(path.name))
+        self.leaves.append(Input(array, path, local, is_list=True))
+        b, entries = self.prologue, [type_of(entry) for entry in value[0]]
+        columns = tuple(b.new_list(Scalar(entry.dtype, "either")) for entry in entries)
+        self.long_lists.update(dict.fromkeys(columns, path))
+
+        def add(i: Var) -> None:
+            for k, (column, entry) in enumerate(zip(columns, entries, strict=True)):
+                b.effect("append", [column, b.cast(b.getitem(array, [i, k]), entry)])
+
+        b.loop(0, b.dim(array, 0), add)
+        parts = tuple(Leaf(column.type.element) for column in columns)
+        return Rows(Group(tuple, tuple(range(len(parts))), parts), columns)
 
     def _leaf(self, local: str, value: Any, path: Path) -> Value:
         self.guard(f"type({local}) is {self.named(type(value))}")
@@ -496,6 +528,8 @@ class Inputs:
         if cls is list:
             if _is_long_list(value):
                 ref.fields["items"] = self._long_list(local, value, path)
+            elif self._is_table(value, path):
+                ref.fields["items"] = self._table(local, value, path)
             else:
                 ref.fields["items"] = self._items(local, items, path, Items)
         elif cls is dict:

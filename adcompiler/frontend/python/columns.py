@@ -239,7 +239,9 @@ def simplified(m: Machine, value: Value, as_array: bool) -> Value:
         if (options := _holds(m, _distinct, value.ahead)) is not None:
             ordered = tuple(sorted(options, key=str))
             numbers = _derived(m, _numbered, value.ahead, {x: m.number_of(x) for x in ordered})
-            return Choice(m.b.cast(m.b.getitem(numbers, [value.index]), INT), ordered)
+            return Choice(
+                m.b.cast(m.b.getitem(numbers, [value.index]), INT), ordered, next(m.clock)
+            )
     if value.cls is tuple and value.ahead and value.index is not None:
         if isinstance(items := items_of(m, value), Counted) and items.unroll:
             return tuple(map(items.item, range(items.stop)))

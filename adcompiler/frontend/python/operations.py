@@ -31,7 +31,7 @@ def carry_out(
     takes_arrays: bool = False,
 ) -> Value:
     """`model(args, kwargs)`, or else the real `fn`. With `takes_arrays`, a list is as an array."""
-    mark, detours = m.mark(), len(m.detours)
+    mark, detours, born = m.mark(), len(m.detours), next(m.clock)
     try:
         result = model(args, kwargs)
         if len(m.detours) == detours:
@@ -46,7 +46,8 @@ def carry_out(
         return quiet.called(m, fn, args, kwargs)
     except NeedsCases as split:
         m.undo(mark)
-        choice = split.choice
+        if (choice := split.choice).age > born:  # the model has made it, so no case would help
+            m.refuse(split.obstacle.what)
     except NotTyped as refusal:
         m.undo(mark)
         if fn is getattr and m.has_a_better_layout(refusal):

@@ -449,7 +449,9 @@ def build(m: Machine, form: Form, atoms: Iterator[Atom], private: Any = ()) -> V
         case Row(site, index):
             return m.pools[site].row(m, build(m, index, atoms))
         case OneOf(options, value):
-            return value or Choice(next(atoms), tuple(option.value for option in options))
+            return value or Choice(
+                next(atoms), tuple(option.value for option in options), next(m.clock)
+            )
         case Held(cls, column, None, sample):
             place = next(atoms)
             return Opaque(cls, None, sample, column, place) if column else held(cls, place, sample)

@@ -98,6 +98,7 @@ class Choice:
 
     number: Atom
     options: tuple[Any, ...]
+    age: int
 
 
 @dataclass(eq=False)

@@ -13,4 +13,6 @@ def f(x):
 
 # CHECK: What keeps it from running natively as a whole:
 # CHECK-NEXT: mixed.py:10: {{.*}}`heapify`
+# CHECK: help: do this before or after the loops
 # CHECK: mixed.py:7: runs natively
+# CHECK: there is little to gain

@@ -142,3 +142,16 @@ def test_slow_compile_is_announced_on_a_terminal_only(monkeypatch):
     with notices.compiling("f"):
         pipe.flushed.wait(0.05)
     assert pipe.getvalue() == ""
+
+
+def test_explain_names_the_users_call_into_a_package(module_from, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    text = "def work(x):\n    return x * eval('2.0')\n"
+    package = module_from(text, "site-packages/vendor")
+
+    def f(x):
+        return package.work(x)
+
+    line = f.__code__.co_firstlineno + 1
+    report = ad.gradient(f, backend="numpy").explain(1.0)
+    assert f"test_inspection.py:{line}: this call to `eval` (in " in report
