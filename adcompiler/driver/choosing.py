@@ -108,7 +108,8 @@ class Refusals(list[Exception]):
     @contextlib.contextmanager
     def falling_back(self) -> Iterator[None]:
         """Around the recorded run that takes their place."""
-        with replay.after(self.made):
+        exits = [where for refusal in self if (where := getattr(refusal, "where", None))]
+        with replay.after(self.made), regions.after_exits(exits):
             yield
         if self and getattr(self[-1], "is_suspect", False) and program.is_debugging():
             raise AssertionError("generated code fails where the function does not") from self[

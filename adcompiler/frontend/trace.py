@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
+from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend import vocabulary
 from adcompiler.frontend.evaluate import calls
 from adcompiler.frontend.inlined.models import Model
@@ -71,6 +73,8 @@ class Tracer:
         while True:
             m = self.machine(Builder(derived=False), self.target, self.inputs)
             m.hints, m.observed, self.inputs.hints = hints, self.observed, hints
+            self.inputs.is_region = getattr(fn, "is_region", False) is True
+            m.worked_out = functools.partial(ahead.short_length, m)
             pools.prepare(m)
             try:
                 with deep_recursion:
@@ -138,6 +142,10 @@ def _settle(m: Machine, value: Value) -> None:
     """Check what could not be checked before all the code had been seen."""
     if any([_takes_a_cure(m.hints, refusal.layouts) for refusal in m.curable if refusal.layouts]):  # noqa: C419
         raise Restart
+    if m.inputs.tables:
+        writes = Aliases(m.inputs.finished(m, [])).writes
+        if any(len(writes[column]) > 1 for column in m.inputs.tables):
+            m.refuse("a change to a list of rows")
     lasting.note_variables(m)
     changed = {ref for ref, _, _ in m.journal if ref in m.inputs.objects}
     if _holds_a_model(forms.form_of((value, *changed))):

@@ -74,6 +74,8 @@ class Outline:
 class Piece:
     """An outline with its globals: what the front end evaluates in place of a function."""
 
+    is_region = True
+
     def __init__(self, outline: Outline, namespace: dict[str, Any]) -> None:
         self.outline = outline
         self.home = types.FunctionType((lambda: None).__code__, namespace)
@@ -82,7 +84,7 @@ class Piece:
         raise NotImplementedError("a piece is only ever traced")
 
     def _in_typed_code(self, m: Machine, /, **variables: Value) -> Value:
-        outline, m.is_region = self.outline, True
+        outline = self.outline
         frame = m.new(object, {scopes.LEAVING: scopes.RUNNING, scopes.RETURNED: Missing.UNREAD})
         m.scope = Scope(frame, outline.names, None, self.home, outline.source, False)
         m.file, m.node = outline.source.file, outline.body[0]

@@ -76,10 +76,15 @@ def _refuse_item(m: Machine, sequence: Ref, value: Value, reason: str) -> NoRetu
 
 
 def row_count(m: Machine, rows: Rows) -> Atom:
+    if table := m.inputs.tables.get(rows.columns[0]):
+        return m.b.dim(table[0], 0)
     return m.b.emit("length", rows.columns[:1], INT)
 
 
 def row(m: Machine, rows: Rows, index: Atom) -> Value:
+    if table := m.inputs.tables.get(rows.columns[0]):
+        array, kinds = table
+        return tuple(m.b.cast(m.b.getitem(array, [index, k]), kind) for k, kind in enumerate(kinds))
     return forms.build(m, rows.element, (m.b.getitem(column, [index]) for column in rows.columns))
 
 
@@ -261,18 +266,17 @@ def _replace(m: Machine, record: Any, **changes: Value) -> Value:
 @intrinsic(list)
 @method(list, "copy")
 def _list(m: Machine, *iterable: Value) -> Ref:
-    return to_list(m, *iterable) if iterable else new_list(m, (), "list()")
+    return to_list(m, *iterable, site=("list", id(m.node)))
 
 
 def to_list(m: Machine, iterable: Value = (), /, site: Any = None) -> Ref:
     result = m.new_list() if site is None else new_list(m, (), site)
     if (
         isinstance(iterable, iteration.Counted)
-        and site is None
         and is_constant((iterable.start, iterable.stop))
         and iteration.length(m, iterable) <= LONGEST_REPEAT
     ):
-        return m.new_list(iteration.unpacked(m, iterable))
+        iterable = iteration.of_values(iteration.unpacked(m, iterable))
     extend(m, result, m.present(iterable))
     return result
 

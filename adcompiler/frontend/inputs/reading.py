@@ -131,6 +131,8 @@ class Inputs:
         self.logs: dict[str, Var] = {}
         self.borrowed: str | None = None  # the local that lends random generators
         self.has_computed = False
+        self.is_region = False  # whether it is a part of a recorded call that is being traced
+        self.tables: dict[Var, tuple[Var, Any]] = {}  # array and types, by first list
         self.hints: dict[Any, Any] = {}
         self.variables: dict[Any, tuple[Ref, Any]] = {}  # each with how it is stored at the end
         self.read_variables: set[Any] = set()
@@ -449,10 +451,14 @@ class Inputs:
         """Whether it is a list of data whose rows are tuples of numbers, all alike."""
         if type(value) is not list or len(value) <= SHORT_TABLE or type(value[0]) is not tuple:
             return False
-        if path.root in self.varied or WRITTEN_OUT in self.hints:
+        if path.root in self.varied and not self.is_region or WRITTEN_OUT in self.hints:
             return False
         kinds = {tuple(map(type, row)) if type(row) is tuple else () for row in value}
-        is_alike = len(kinds) == 1 and set(first := kinds.pop()) <= {int, float} and first
+        is_alike = (
+            len(kinds) == 1
+            and set(first := kinds.pop()) <= {int, float, np.int64, np.float64}
+            and first
+        )
         return bool(is_alike) and np.abs(value).max() < 2**53
 
     def _table(self, local: str, value: list[Any], path: Path) -> Rows:
@@ -471,7 +477,9 @@ class Inputs:
             for k, (column, entry) in enumerate(zip(columns, entries, strict=True)):
                 b.effect("append", [column, b.cast(b.getitem(array, [i, k]), entry)])
 
+        b.derived = True  # nearly always the array is read instead, and this goes
         b.loop(0, b.dim(array, 0), add)
+        b.derived, self.tables[columns[0]] = False, (array, entries)
         parts = tuple(Leaf(column.type.element) for column in columns)
         return Rows(Group(tuple, tuple(range(len(parts))), parts), columns)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.frontend.inputs.reading import Global, Path
+from adcompiler.frontend.inputs.reading import LONG_LIST, Global, Path
 from adcompiler.frontend.python import columns, natures
 from adcompiler.frontend.state.machine import Machine, Restart
 from adcompiler.frontend.state.values import (
@@ -309,6 +310,22 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     result = inputs.computed(local, path)
     is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr
     return _as_new(m, result, site if is_shared else None)
+
+
+def short_length(m: Machine, length: Var) -> int | None:
+    """That of an array's axis, if it follows from the inputs. It joins the signature."""
+    if (op := m.b.definitions.get(length)) is None or op.name != "dim" or not m.target.repeats:
+        return None
+    recipe, inputs = Recipe(m), m.inputs
+    try:
+        text = recipe.call(attempted, f"lambda: {recipe.of(length)}")
+    except Unknown:
+        return None
+    if type(found := inputs.now(text)) is not int or found > LONG_LIST:
+        return None
+    inputs.guard(f"{text} == {found}")
+    m.b.check(m.b.map(operator.eq, length, found), NotImplementedError, "a length has changed")
+    return found
 
 
 def _as_new(m: Machine, result: Value, site: Any) -> Value:

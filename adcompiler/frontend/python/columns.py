@@ -201,12 +201,16 @@ def items_of(m: Machine, iterable: Opaque) -> Counted | Stream:
         local = m.inputs.local(f"list(map(list, {local}))", _path(m, local))
         iterable = Opaque(list, None, m.inputs.now(local)[0], local, iterable.index)
     if (count := _holds(m, _short_length, local)) is not None:
-        part = functools.partial(operations.required, m, effects.item, iterable)
-        return Counted(0, count, 1, part, unroll=True)
+        return Counted(0, count, 1, functools.partial(_part, m, iterable), unroll=True)
     starts, at = _derived(m, _starts, local, part="_starts"), iterable.index
     start, stop = (m.b.cast(m.b.getitem(starts, [k]), INT) for k in (at, m.b.plus(at, 1)))
     flat = m.inputs.local(f"{m.inputs.named(_flattened)}({local})", _path(m, local, "_items"))
     return _over(m, flat, start, stop)
+
+
+def _part(m: Machine, row: Opaque, k: int) -> Value:
+    part = operations.interpreted(m, effects.item, [row, k], {}, early_only=True)
+    return m.definite(row) if part is Missing.UNBOUND else part
 
 
 def _one_by_one(m: Machine, iterable: Opaque) -> Stream:

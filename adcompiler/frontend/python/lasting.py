@@ -30,13 +30,13 @@ def later(m: Machine, fn: Any, *args: Value) -> None:
         m.refuse(_REFUSAL)
     m.note_effect()
     # Inside a recorded call, the record has to see a varied value that is put away.
-    spelling.emit("call", Python(written, sends=m.is_region), None, False)
+    spelling.emit("call", Python(written, sends=m.inputs.is_region), None, False)
 
 
 def prefer_grown(m: Machine, sequence: Ref | Opaque) -> None:
     """A list from outside that is appended to is read afresh at no call, if it need not be."""
     is_whole = isinstance(sequence, Opaque) and sequence.index is None and sequence.ahead
-    if WRITTEN_OUT in m.hints or m.is_region or not m.target.repeats:
+    if WRITTEN_OUT in m.hints or m.inputs.is_region or not m.target.repeats:
         return
     if not (is_whole or sequence in m.inputs.objects):
         return

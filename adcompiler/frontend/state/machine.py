@@ -159,6 +159,7 @@ class Machine:
         self.helpers: dict[Any, Any] = {}  # what is known of each of the user's functions
         self.signatures: list[Any] = []  # those that are being evaluated as functions
         self.keeps_functions = True
+        self.worked_out: Callable[[Var], int | None] = lambda var: None  # by Python, ahead
         self.steps = 0
         self.has_loop = False
         self.chosen: dict[Choice, Any] = {}  # on the path at hand
@@ -178,7 +179,6 @@ class Machine:
         self.pools: dict[Any, Any] = {}  # by site
         self.curable: list[Curable] = []  # the refusals behind exits
         self.read_from_outside: set[tuple[Ref, Any]] = set()
-        self.is_region = False
         self.seeds_globally = False
         self.has_handlers = False
         self.catching = 0  # open `catch_warnings`
@@ -325,6 +325,8 @@ class Machine:
         if op and op.name == "dim" and (length := self._length(op.args[0], op.attr)) is not None:
             return length
         if op is None and (number := self.inputs.specialised(value)) is not None:
+            return number
+        if (number := self.worked_out(value)) is not None:
             return number
         return self.refuse(f"{what} that is known only at run time")
 

@@ -132,7 +132,7 @@ def outer(m: Machine, function: Any, name: str) -> Value:
 def _store_outside(m: Machine, name: str, value: Value) -> None:
     function, inputs = m.scope.function, m.inputs
     if name in (cells := function.__code__.co_freevars):
-        if m.is_region:  # it may be one of the variables that the region has been handed
+        if m.inputs.is_region:  # it may be one of the variables that the region has been handed
             m.refuse(f"an assignment to `{name}`, which another function can see")
         owner = f"{inputs.local_of(function)}.__closure__[{cells.index(name)}]"
         first, setter = inputs.cell_of(function, name), fill_cell
