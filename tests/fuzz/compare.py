@@ -87,9 +87,10 @@ class Point:
             tuple(trees.mapped(functools.partial(_direction, rng), self.args[k]) for k in self.wrt)
             for _ in range(2)
         )
-        kinds = self.kinds = getattr(module, "KINDS", ())
+        kinds = getattr(module, "KINDS", ())
+        self.is_differenced = oracle.Program(self.f, self.arguments).is_differenced
         self.coarseness = 1e9 if "float32" in kinds else 1.0
-        self.tolerance = 2e-3 if "float32" in kinds else 1e-5 if "complex" in kinds else 1e-7
+        self.tolerance = 2e-3 if "float32" in kinds else 1e-5 if self.is_differenced else 1e-7
         self.raises: type[Exception] | None = None
         self.is_tame = True
         overflow = "ignore" if "integers" in kinds else "raise"
@@ -199,7 +200,7 @@ class Point:
 
     def check_second(self, derivative: Any) -> None:
         if (product := self.call(derivative, tangent=self.along)) and self.has_slope:
-            steps = (2e-3, 1e-3) if "complex" in self.kinds else (1e-6, 1e-7)
+            steps = (2e-3, 1e-3) if self.is_differenced else (1e-6, 1e-7)
             coarse, fine = (self.ask(oracle.curvature, self.along, self.across, h) for h in steps)
             if abs(coarse - fine) < max(steps[1] / 100, 1e-6) * (1 + abs(fine)):
                 self.expect("curvature", self.dot(product, self.across), fine, 1e-4)

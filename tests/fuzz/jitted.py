@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from random import Random
 
+import numba
 import numpy as np
 
 import adcompiler as ad
@@ -19,7 +20,38 @@ INTEGERS = {"i8": "int8", "u8": "uint8", "i16": "int16", "u16": "uint16", "i32":
 INTEGERS |= {"u32": "uint32", "i64": "int64", "b": "bool"}
 FLOATS = {"f32": "float32", "f64": "float64"}
 LENGTH = 4
-HEADER = "import math\n\nimport numba\nimport numpy as np\n\n\n"
+HEADER = """\
+import math
+
+import numba
+import numpy as np
+
+
+@numba.njit
+def either(a, b, is_first):
+    if is_first:
+        return a
+    return b
+
+
+@numba.njit("float64(float64, int16)")
+def declared(a, b):
+    return a * b + 0.7
+
+
+@numba.njit(locals={"whole": numba.int32, "narrow": numba.uint8})
+def with_locals(a, b):
+    whole, narrow = 10 * a, b
+    narrow += 100
+    return a * whole + narrow
+
+
+@numba.vectorize
+def entrywise(a, b):
+    return a + b * b
+
+
+"""
 
 
 class Terms:
@@ -72,7 +104,7 @@ class Terms:
         if is_array:
             forms += [f"np.where(b, {a}, {b})", f"np.clip({one}, -0.5, 0.7)"]
         else:
-            forms += [f"math.exp({small})", f"float({whole})", f"min({a}, {b})", f"abs({one})"]
+            forms += [f"math.exp({small})", f"float({whole} * 1)", f"min({a}, {b})", f"abs({one})"]
             forms += [
                 f"({a} if n < 2 else {b})",
                 f"[{a}, {b}][0]",
@@ -103,6 +135,20 @@ class Terms:
                 f"    t {update} v - item",
                 "    v = item",
             ],
+        ]
+        number = self.number(1)
+        options += [
+            [
+                f"v = {self.number(0)}",
+                f"if n > {k + 1}:",
+                f"    v = {number}",
+                f"t = v - {like(0)}",
+            ],
+            [f"t = either({self.number(0)}, {number}, n > {k + 1}) - {like(0)}"],
+            [f"t = {self.pick('declared', 'with_locals')}({self.real(0)}, {self.integer(0)})"],
+            [f"t = entrywise({self.number(0, True)}, {self.number(0, True)})[{k}]"],
+            [f"v = complex({self.real(0)}, {self.real(0)}) * {number}", "t = (v * v).real"],
+            [f"v = x.astype(np.float32)[{k}]", f"t = v * {number} + math.sin(v)"],
         ]
         if name != "b":
             how = self.pick(update, "=")
@@ -151,13 +197,16 @@ def faults(seed: int, count: int = 20, backend: str = "numpy") -> list[str]:
     chosen, (x, *rest), found = terms(Random(seed), count), arguments(seed), []
     along = np.array([0.3, -0.7, 0.5, 0.9])
     with loaded(text_of(chosen)) as module, quiet():
-        values = module.f(x, *rest)
+        try:
+            values = module.f(x, *rest)
+        except numba.TypingError:  # as where unsigned and signed integers merge into a float
+            return faults(seed + 10**6, count, backend)
         coarse, fine = (
             (module.f(x + h * along, *rest) - module.f(x - h * along, *rest)) / (2 * h)
-            for h in (1e-5, 1e-6)
+            for h in (1e-3, 2e-3)  # a float32 along the way would drown smaller steps
         )
         for k, lines in enumerate(chosen):
-            scale = 1e-4 * (abs(fine[k]) + abs(values[k]))
+            scale = 3e-4 * (abs(fine[k]) + abs(values[k]))
             for typed in (True, False):
                 with paths(typed=typed):
                     fn = getattr(module, f"f_{k}")

@@ -16,7 +16,9 @@ KINDS = {
     "effects": 5,
     "exits": 6,
     "helpers": 3,
+    "library": 7,
 }
+DIFFERENCED = {"complex", "library"}  # which the complex step cannot judge
 
 # Each is an argument `P`, then statements that unpack what cannot be assigned to, then the names
 # of a float and of a vector.
@@ -78,6 +80,45 @@ $a = $s
 for $j in range(k):
     $a = $a * np.exp(1j * w[$j % n].imag)
 $f += np.real($a) - np.imag($a)
+""",
+    "library": """
+$a = np.outer(np.sin($v), np.cos($v)) * 0.2
+$a, $b = np.linalg.eigh($a + $a.T + np.diag(np.arange(n)))
+$V[:] = ($b * $b) @ np.sin($a)
+
+$a = np.sin($M)
+$a = np.linalg.cholesky($a @ $a.T + np.eye(n))
+$a[$i] *= np.cos($s)
+$f += np.sum($a @ $v) + np.linalg.slogdet(np.tril($a) + 9 * np.eye(n))[1]
+
+$f += np.linalg.svd(np.sin($M) + 3 * np.eye(n, m) * np.arange(1, m + 1), compute_uv=False)[0]
+
+$a = np.linalg.qr(np.outer(np.sin($v), np.cos($v)) + 2 * n * np.eye(n))[1]
+$V[:] += 0.1 * np.abs(np.diag($a))
+
+$a = $v.copy()
+for $j in range(k + 1):
+    $a[:] = np.fft.irfft(np.fft.rfft(np.sin($a)) * np.cos($s), n)
+$f += $a @ $v
+
+$a = np.sort($v + 9 * np.arange(n)[::-1])
+$a[0] *= $s
+$f += np.sin($a) @ $v
+
+$V[:] = np.convolve($v, np.cos($v[:2]), 'same') * scipy.special.expit($s)
+
+$f += scipy.special.logsumexp($M, axis=1) @ np.sin($v) + scipy.special.erf($s)
+
+for $j in range(n):
+    $f += scipy.special.gammaln(2.0 + np.sin($v[$j] * $f)) + scipy.special.j0($s)
+
+$f += np.interp(np.sin($s), np.linspace(-1.1, 1.3, n), $v) + np.linalg.norm($v + 9.0)
+
+$a = scipy.linalg.expm(0.1 * np.outer(np.sin($v), np.cos($v)))
+$V[:] = scipy.linalg.solve_triangular($a + n * np.eye(n), $v, lower=True)
+
+$a = $s
+$V[:] += ad.gradient(lambda e: np.sum(np.sin(e * np.cos($a)) * e[::-1]), backend='numpy')($v)
 """,
     "integers": """
 $f += $s * np.sin(0.01 * (c[$i] + c[$i]))
@@ -143,6 +184,18 @@ note($k)
 $V[$i] = np.sin($s)
 note('stored')
 
+try:
+    print('trying', $k)
+    $f += np.sin($v[2 * k])
+except IndexError:
+    print('failed')
+
+$j = 0
+while $j < k + 1 and $f * $f < 4.0:
+    print($j, file=sys.stdout)
+    $f += np.cos($s)
+    $j += 1
+
 print('before')
 if $c:
     warnings.warn('rare', stacklevel=1)
@@ -196,6 +249,7 @@ def remembered(value):
     return before + LAST
 """,
     "effects": """
+import sys
 import warnings
 
 note = eval("lambda what: LOG.append(str(what))")
@@ -206,6 +260,7 @@ def ticket():
     return 0.1 * (len(LOG) % 3)
 """,
     "exits": "import fractions\n",
+    "library": "import scipy.linalg\nimport scipy.special\n",
     "prange": "import numba\nfrom numba import prange\n",
 }
 

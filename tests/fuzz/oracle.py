@@ -2,7 +2,7 @@
 
 The program's own text runs, in double precision, with stand-ins for what would drop or refuse an
 imaginary part. NumPy orders complex numbers by their real parts first, so branches go as they do
-for reals. A program that has complex numbers of its own gets central differences instead.
+for reals. A program with complex numbers of its own, or library calls, gets central differences.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import numpy as np
 import adcompiler as ad
 
 from . import trees
+from .kinds import DIFFERENCED
 
 STEP = 1e-30
 REAL_STEP = 2e-6
@@ -48,8 +49,8 @@ class Program(NamedTuple):
     reset: Callable[[], Any]  # sets the globals
 
     @property
-    def has_complex_numbers(self) -> bool:
-        return "complex" in self.f.__globals__.get("KINDS", ())
+    def is_differenced(self) -> bool:
+        return not DIFFERENCED.isdisjoint(self.f.__globals__.get("KINDS", ()))
 
     def run(self, args: Sequence[Any], stand_ins: dict[str, Any]) -> Any:
         self.reset()
@@ -94,7 +95,7 @@ def value(f: Program, args: Any, wrt: Any, along: Any, step: float) -> float:
 
 
 def slope(f: Program, args: Any, wrt: Any, along: Any, step: float = STEP) -> float:
-    if f.has_complex_numbers:
+    if f.is_differenced:
         h = REAL_STEP if step > 0 else 3 * REAL_STEP  # a second opinion
         return (value(f, args, wrt, along, h) - value(f, args, wrt, along, -h)) / (2 * h)
     work = {"WORK": f.f.__globals__.get("WORK", 0.0) + 0j}
@@ -125,13 +126,13 @@ def is_smooth(f: Program, args: Any, wrt: Any, along: Any, coarseness: float = 1
             return False
         if coarseness > 1 and not abs(slope(f, jostled, wrt, along) - exact) < allowed * scale:
             return False
-        size = 1e-7 if coarseness == 1 and not f.has_complex_numbers else 1e-5
+        size = 1e-7 if coarseness == 1 and not f.is_differenced else 1e-5
         for step in (size, -size):
             if not abs(slope(f, moved(args, wrt, along, step), wrt, along) - exact) < 1e-3 * scale:
                 return False
             if not abs((value(f, args, wrt, along, step) - here) / step - exact) < 1e-3 * scale:
                 return False
-        agreement = 1e-6 if f.has_complex_numbers else 1e-10
+        agreement = 1e-6 if f.is_differenced else 1e-10
         return abs(slope(f, args, wrt, along, -STEP) - exact) < agreement * scale
     except Exception:  # a branch nearby raises
         return False
