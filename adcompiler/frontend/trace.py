@@ -83,6 +83,7 @@ class Tracer:
                     except Unobserved as stop:
                         if trial is None:
                             raise NotTyped(stop.failure.message, stop.where) from None
+                        stop.end(m.b.block)
                         _settle(m, None)
                         return trial(m)
                     _settle(m, value)

@@ -157,7 +157,12 @@ def in_place(m: Machine, symbol: type, target: Value, operand: Value) -> Value:
         target.cls, f"__i{BINARY[symbol].__name__.rstrip('_')}__"
     ):
         m.definite(target)
-    if is_list(target) and symbol is gast.Add:
+    if is_list(target) and is_numeric(operand):  # NumPy's operator comes before the list's own
+        if is_array(operand):
+            return of_two(m, symbol, target, operand)
+    elif is_list(target) and symbol is gast.Add:
+        if isinstance(operand, Opaque) and operand.cls not in (list, tuple):
+            m.definite(operand)
         containers.extend(m, target, operand)
         return target
     if is_list(target) or is_dict(target):

@@ -161,6 +161,8 @@ def _entry(m: Machine, entry: Value) -> Any:
             m.check(m.b.map(operator.gt, step, 0), NotImplementedError, "a step below one")
         m.check(step != 0, ValueError, "the step of a slice must not be zero")
         return slice(start, stop, step or 1)
+    if getattr(getattr(entry, "cls", None), "original", None) is tuple:
+        m.refuse("an index that is a tuple of unknown length")
     if not is_numeric(entry):
         entry = arrays.as_array(m, entry)
     kind = type_of(entry)

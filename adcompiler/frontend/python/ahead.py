@@ -278,6 +278,8 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     """The result of a pure call as an input, or `Missing.UNBOUND` if it cannot be one."""
     if m.hints.get(site := ("not ahead", m.site(fn))):
         return Missing.UNBOUND
+    if natures.is_memoised(fn) and m.sides:  # filling its memo may show, and may not be due
+        return Missing.UNBOUND
     recipe, inputs = Recipe(m, takes_columns=True), m.inputs
     try:
         text = recipe.applied(fn, args, kwargs)

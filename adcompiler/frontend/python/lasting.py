@@ -65,6 +65,8 @@ def note_fields(m: Machine, changed: list[tuple[Ref, Any]]) -> None:
         path, local = m.inputs.objects[ref]
         if path.is_argument:
             continue
+        if path.is_computed:  # it may be kept for the next call
+            m.refuse("a change to a list, dict or object that Python has worked out ahead")
         owner, value = _held(m, local), ref.fields[key]
         before = next((old for other, at, old in m.journal if other is ref and at == key), None)
         is_read = (ref, key) in m.read_from_outside

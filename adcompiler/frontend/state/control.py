@@ -47,6 +47,7 @@ def speculate(m: Machine, run: Callable[[], Value], born: int) -> Arm:
         return Arm(block, values, {place: form_of(value) for place, value in values.items()})
     except Unobserved as stop:
         stop.block = block
+        stop.end(block)
         raise
     finally:
         m.nested_since.pop()

@@ -63,6 +63,10 @@ class Unobserved(Raises):
         self.ends_trace = ends_trace  # otherwise a run has shown that it may not be reached
         self.block: Block | None = None  # the innermost one around it that has not been added yet
 
+    def end(self, block: Block) -> None:
+        """A run that gets past this point would make later calls out of their order."""
+        block.ops.append(Op("check", (False,), attr=self.failure))
+
 
 class AlwaysRaises(NotTyped):
     """The plain call raises for every such argument, and the dynamic path will do the same."""

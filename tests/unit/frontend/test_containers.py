@@ -328,6 +328,12 @@ def many_keys_and_removals(x):
     return sum(place * key[0] * value for place, (key, value) in enumerate(table.items()))
 
 
+def list_plus_array_in_place(x):
+    total = [0.0] * 3
+    total += x * x
+    return sum(k * v for k, v in enumerate(total))
+
+
 def sorted_rows(x):
     rows = [(k % 4, math.sin(t * x[0]), t) for k, t in enumerate(T)]
     return sum(k * (a + b * c) for k, (a, b, c) in enumerate(sorted(rows, reverse=True)))
@@ -372,6 +378,7 @@ FUNCTIONS = [
     objects_that_point_to_each_other,
     many_keys_and_removals,
     sorted_rows,
+    list_plus_array_in_place,
 ]
 
 

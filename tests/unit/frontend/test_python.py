@@ -317,6 +317,17 @@ def talks_then_exits(x):
     return y
 
 
+def talks_around_a_result_that_comes_late(x, source=io.StringIO("2.5")):  # noqa: B008
+    total = 0.0
+    for k in range(40):
+        print("before", k)
+        if k == 3:
+            source.seek(0)
+            total += x[0] * len(source.read())
+        print("after", k)
+    return total
+
+
 def talks_then_wraps(x):
     print("before")
     return sum(x[k - 2] ** 2 * k for k in range(len(x)))  # the fast variant gives up here
@@ -331,7 +342,7 @@ def _effects(call, capsys, caplog):
 @pytest.mark.one_in(quick=3, ci=1)
 @pytest.mark.parametrize("transform", [ad.gradient, ad.jacobian, ad.hessian])
 @pytest.mark.parametrize("backend", ["numpy", "auto"])
-@for_each(talks, talks_then_exits, talks_then_wraps)
+@for_each(talks, talks_then_exits, talks_then_wraps, talks_around_a_result_that_comes_late)
 def test_effects_are_those_of_one_plain_call(f, backend, transform, capsys, caplog):
     d, want = transform(f, backend=backend), _effects(lambda: f(X), capsys, caplog)
     for _ in range(2):
