@@ -33,12 +33,13 @@ from adcompiler.library.scipy.sparse_matrix import (
 )
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import definition_of
-from adcompiler.solvers.calling import is_varied
+from adcompiler.solvers.calling import is_varied, memory
 
 _INTEGERS = frozenset({int, np.int64, np.int32, np.intp, np.uint32, np.uint64})
 _DOUBLE, _ZERO = np.dtype(float), np.float64(0.0)
 _INDEXED = ("dok", "csr", "csc")
 _LISTED = sparse.lil_matrix, sparse.lil_array, sparse.dok_matrix, sparse.dok_array
+_PRODUCTS = ("__matmul__", "__rmatmul__", "__mul__", "dot")
 _READERS = """
     tocsr tocsc tocoo tolil todok todia asformat toarray todense copy astype transpose conj
     conjugate diagonal trace sum mean power multiply dot getrow getcol __neg__ __abs__ __pow__
@@ -284,7 +285,25 @@ def _reading(name: str, fn: Any, matrix: Any, *args: Any, **kwargs: Any) -> Any:
         return calls.call(_in_its_format if keeps else _by_stand_in, matrix, name, *args, **kwargs)
     if definition_of(fn) is None and is_varied((args, kwargs)):
         return calls.call(_by_stand_in, matrix, name, *args, **kwargs)
+    if name in _PRODUCTS and is_varied(args):
+        matrix = _as_it_is_now(matrix)
     return library.call(fn, (matrix, *args), kwargs)
+
+
+def _as_it_is_now(matrix: Any) -> Any:
+    """A copy that a sweep can rely on. One that each trip of a loop uses is copied once."""
+    copies = memory().matrices
+    copy = copies.get(id(matrix))
+    if type(copy) is not type(matrix) or not _is_same(copy, matrix):
+        copy = copies[id(matrix)] = matrix.copy()
+    return copy
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if a.format in ("lil", "dok") or a.shape != b.shape:
+        return False
+    names = ("data", "indices", "indptr", "coords", "offsets")
+    return all(np.array_equal(getattr(a, n), getattr(b, n)) for n in names if hasattr(a, n))
 
 
 def _wants_copy(name: str, args: Any, kwargs: Any) -> bool:

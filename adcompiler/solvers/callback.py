@@ -16,15 +16,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from adcompiler.dynamic import Recording
+from adcompiler.dynamic.record.obstacles import here, located
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.tape import Ref, current, root_of, suspended
+from adcompiler.dynamic.regions import Report
 from adcompiler.dynamic.semantics import calls, values
 from adcompiler.frontend.source import source_of
 from adcompiler.frontend.state import scopes
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules.axes import Array
 from adcompiler.runtime import trees
-from adcompiler.solvers.calling import Refusal, generic, memory
+from adcompiler.runtime.errors import Obstacle
+from adcompiler.solvers.calling import Refusal, generic, innermost, memory
 from adcompiler.solvers.captured import nudged, varied_in
 from adcompiler.solvers.jumps import may_jump
 from adcompiler.solvers.quiet import Muted
@@ -38,6 +41,10 @@ MOST_DIRECTIONS, MOST_OPERATIONS = 20, 6000  # in one native run
 WORTH_COMPILING = 200  # evaluations, in one call of the derivative
 Direction = list[Any]  # a tangent for each parameter
 CANNOT_RUN = (Declined, NotTyped)  # what compiled code raises where recorded code may do
+
+
+class Retrace(Declined):
+    """A call to Python has shown the kind of its result, so a new callback may well compile."""
 
 
 class Point(Protocol):
@@ -110,15 +117,27 @@ def callback_of(
     key = body, _code_of(problem[0])
     spent[key] += work
     if spent[key] >= WORTH_COMPILING:
-        offload = tape.offload
+        offload, obstacle = tape.offload, None
         for target in dict.fromkeys(
             [offload.compiled.target if offload else dispatch.NUMPY, dispatch.NUMPY]
         ):
             try:
-                return Compiled(body, problem, sample, target, by_parameters)
-            except CANNOT_RUN:
+                compiled = Compiled(body, problem, sample, target, by_parameters)
+            except CANNOT_RUN as failure:
+                obstacle = getattr(failure, "obstacle", None) or Obstacle(str(failure))
                 continue
+            _report(compiled.program if obstacle is None else None, obstacle)
+            return compiled
+        _report(None, obstacle)
     return Recorded(body, problem, sample, by_parameters)
+
+
+def _report(program: Any, obstacle: Obstacle | None) -> None:
+    """For `explain`, which lists the solver's line among those that were offered for compiling."""
+    tape, site = current(), here()[:1]
+    if tape.offload is not None and site and site not in memory().reported:
+        memory().reported.add(site)
+        tape.regions.append(Report(located(site), program, obstacle))  # type: ignore[arg-type]
 
 
 def _code_of(fn: Any) -> Any:
@@ -144,6 +163,8 @@ class Recorded(Callback):
     def __init__(
         self, body: Any, problem: Any, sample: tuple[Any, ...], by_parameters: bool = True
     ) -> None:
+        self.call = innermost()
+        self.call.rewind()
         varied = varied_in(problem) if by_parameters else []
         if not all(map(trees.is_float, varied)):
             raise Refusal(
@@ -158,6 +179,7 @@ class Recorded(Callback):
         self.body, self.problem = body, problem
 
     def at(self, *args: Any) -> Point:
+        self.call.rewind()
         with suspended(), Recording().running() as recording:
             (x,) = recording.start([args[-1]])
             recording.adopt(self.parameters)
@@ -204,6 +226,7 @@ class Compiled(Callback):
     def __init__(
         self, body: Any, problem: Any, sample: tuple[Any, ...], target: Any, by_parameters: bool
     ) -> None:
+        innermost().rewind()
         tape, (piece, programs) = current(), _programs(body, _code_of(problem[0]))
         varied = varied_in(problem) if by_parameters else []
         if not all(map(trees.is_float, varied)):
@@ -214,8 +237,8 @@ class Compiled(Callback):
         with suspended():
             entry, gathered = programs.find(target, piece, (), given, [first] if varied else [])
         if isinstance(region := entry.program, NotTyped):
-            raise NotTyped(region.obstacle.what)
-        self.program, (leaves, containers) = region.program, gathered
+            raise NotTyped(region.obstacle.what, region.obstacle.where)
+        self.programs, self.program, (leaves, containers) = programs, region.program, gathered
         for k in region.lists.keys() & region.reads:
             leaves[k] = values.as_array(containers[region.lists[k]])
         refs = list(map(tape.ref, leaves)) if varied else [None] * len(leaves)
@@ -248,6 +271,14 @@ class Compiled(Callback):
             leaves[k] = arg
         return _CompiledPoint(self, leaves, args[-1].nbytes)
 
+    def run(self, request: Request, leaves: list[Any], seeds: Sequence[Any] = ()) -> Any:
+        try:
+            return self.program.run(request, leaves, seeds)
+        except Declined as failure:
+            if self.programs.learn(self.program, failure):
+                raise Retrace(str(failure)) from None
+            raise
+
 
 def _are_leaves(varied: list[Any], leaves: list[Any]) -> bool:
     known = {id(root_of(leaf) if isinstance(leaf, np.ndarray) else leaf) for leaf in leaves}
@@ -261,7 +292,7 @@ class _CompiledPoint:
         self.callback, self.leaves, self.nbytes = callback, leaves, nbytes
 
     def value(self) -> Array:
-        return self.callback.program.run(Request("value"), self.leaves)[0][0]
+        return self.callback.run(Request("value"), self.leaves)[0][0]
 
     def along(self, d_x: Sequence[Array], directions: Sequence[Direction]) -> Array:
         c, count = self.callback, len(directions)
@@ -272,7 +303,7 @@ class _CompiledPoint:
             for k in range(first, first + width):  # the last run is filled up with repeats
                 seeds.append(d_x[min(k, count - 1)])
                 seeds += directions[min(k, count - 1)]
-            outputs, tangents = c.program.run(request, self.leaves, seeds)
+            outputs, tangents = c.run(request, self.leaves, seeds)
             rows[0] = outputs[0]
             rows += tangents[:: len(tangents) // width]
         return np.array(rows[: 1 + count])
@@ -281,10 +312,10 @@ class _CompiledPoint:
         c = self.callback
         if c.blanks is None:
             others = c.program.float_outputs[1:]
-            outputs = c.program.run(Request("value"), self.leaves)[0] if others else ()
+            outputs = c.run(Request("value"), self.leaves)[0] if others else ()
             c.blanks = [conformed(None, outputs[k]) for k in others]
         seeds = [np.ascontiguousarray(d_value), *c.blanks]
-        d_x, *rest = c.program.run(_request("vjp", c.wrt), self.leaves, seeds)[1]
+        d_x, *rest = c.run(_request("vjp", c.wrt), self.leaves, seeds)[1]
         return d_x, c.joined(rest)
 
 

@@ -8,6 +8,7 @@ import inspect
 import weakref
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +42,8 @@ class Memory:
     """What the solvers note during one call of a derivative."""
 
     evaluations: Counter[Any] = field(default_factory=Counter)  # by the code of each callback
+    reported: set[Any] = field(default_factory=set)  # the lines that `explain` has heard of
+    matrices: dict[int, Any] = field(default_factory=dict)  # the latest copy of each constant one
     stored: dict[int, Any] = field(default_factory=dict)  # the floats that callbacks left behind
 
 
@@ -67,6 +70,7 @@ class Call:
         self.result: Any = None  # what the caller gets if the derivative is refused
         self.has_effects = False
         self._stored: list[Any] = []
+        self._before: State | None = None  # these two only if the callback has changed something
         self._state: State | None = None
         self._afterwards = contextlib.ExitStack()
 
@@ -84,10 +88,15 @@ class Call:
             self._afterwards.enter_context(quietly(before.reached.values()))
             self._afterwards.enter_context(np.errstate(all="ignore"))
             if before.has_changed():
-                self.has_effects, self._state = True, State(self.handed)
+                self.has_effects, self._before, self._state = True, before, State(self.handed)
                 new = [v for key, v in self._state.reached.items() if key not in before.reached]
                 self._stored = [v for v in (*new, *before.written()) if trees.is_float(v)]
         return self.result
+
+    def rewind(self) -> None:
+        """Undo what the callback has kept, such as a cached result, which would seem constant."""
+        if self._before is not None:
+            self._before.restore()
 
     def reason(self, cause: str, help: str) -> Reason:
         return Reason(f"cannot differentiate this call to `{self.solver.__name__}`", cause, help)
@@ -118,6 +127,16 @@ def _fresh(leaf: Any) -> Any:
     return values.detached(leaf) if trees.is_float(leaf) else leaf
 
 
+_innermost: ContextVar[Call] = ContextVar("adcompiler.solver")
+innermost = _innermost.get
+
+
+def afresh(fn: Any, /, *args: Any) -> Any:
+    """Record a function that calls the user's, with all as it was when the solver was called."""
+    innermost().rewind()
+    return calls.call(fn, *args)
+
+
 Follower = Callable[[Call], Any]
 
 
@@ -143,12 +162,13 @@ def _handler(solver: Any, follower: Follower) -> Any:
         if not holds(current(), (*args, *kwargs.values())):
             with suspended():
                 return solver(*args, **kwargs)
-        call = Call(solver, bound)
+        token = _innermost.set(call := Call(solver, bound))
         try:
             return follower(call)
         except Refusal as refusal:
             return call.refused(refusal)
         finally:
+            _innermost.reset(token)
             call.close()
 
     return handler

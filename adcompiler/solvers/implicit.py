@@ -20,11 +20,10 @@ from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.obstacles import here
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import current, suspended
-from adcompiler.dynamic.semantics import calls
 from adcompiler.rules.axes import Array
 from adcompiler.runtime.errors import NonDifferentiableError
 from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, callback_of
-from adcompiler.solvers.calling import Call, Refusal, generic, orders
+from adcompiler.solvers.calling import Call, Refusal, afresh, generic, orders
 
 DENSE = 150  # unknowns: up to here a dense matrix is cheap, whatever the solver used
 MOST_DENSE = 4000
@@ -64,7 +63,7 @@ def following(residual: Any, x: Array, inverse: Inverse, count: int) -> Array:
 
     tape, x = current(), x.copy()
     for _ in range(count):
-        sources = [tape.ref(x), tape.ref(calls.call(residual, x))]
+        sources = [tape.ref(x), tape.ref(afresh(residual, x))]
         x = x.copy()
         if any(sources):
             tape.steps.append(Linear(sources, [tape.result(x)], push, pull, inverse.nbytes))

@@ -19,6 +19,7 @@ from adcompiler.solvers.callback import Recorded
 from adcompiler.solvers.calling import (
     Call,
     Refusal,
+    afresh,
     as_tuple,
     by_the_way,
     follows,
@@ -238,7 +239,7 @@ def _failure(report: Any) -> str | None:
 
 
 def _least(cost: tuple[Any, Any, Any], theirs: Any, x: Array) -> Any:
-    return like(theirs, calls.call(cost[1], cost[0], cost[2], x))
+    return like(theirs, afresh(cost[1], cost[0], cost[2], x))
 
 
 @follows(optimize.minimize)
@@ -301,7 +302,7 @@ def _least_squares(call: Call) -> Any:
     extra = tuple(call["args"]), dict(call["kwargs"] or {}), call["loss"], call["f_scale"]
     cost = call["fun"], _squares, extra
     x = minimum(call, cost, report.x, call["x0"], call["bounds"], None, _failure(report))
-    misfits = like(report.fun, calls.call(_misfits, call["fun"], extra, x))
+    misfits = like(report.fun, afresh(_misfits, call["fun"], extra, x))
     least = _least(cost, report.cost, x)
     return result_of(call, report, x=like(report.x, x), fun=misfits, cost=least)
 

@@ -23,10 +23,11 @@ from adcompiler.rules.axes import Array
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.runtime.errors import UnsupportedError
 from adcompiler.solvers import stiff
-from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, callback_of
+from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, Retrace, callback_of
 from adcompiler.solvers.calling import (
     Call,
     Refusal,
+    afresh,
     by_the_way,
     follows,
     is_varied,
@@ -175,6 +176,8 @@ def _integrated(call: Call, solved: Solved, y0: Array, times: Array | None) -> S
             with suspended(), np.errstate(all="ignore"):
                 found.integrate(times, most, offload and offload.compiled.limit, keep=is_higher)
             return found
+        except Retrace:
+            continue
         except CANNOT_RUN:
             make = Recorded  # type: ignore[assignment]
         except TooManySteps:
@@ -190,10 +193,10 @@ def _readings(call: Call, solved: Solved, times: Array | None) -> tuple[Array, A
     if is_varied(solved.start):
         inside = 2 * np.spacing(abs(plain(solved.start))) * np.sign(solved.end - solved.start)
         start = calls.call(np.add, solved.start, inside)
-        y0 = calls.call(_at_a_fixed_time, solved.equation, start, y0, orders())
+        y0 = afresh(_at_a_fixed_time, solved.equation, start, y0, orders())
     found, tape = _integrated(call, solved, y0, times), current()
     if orders() > 1:
-        return found.mesh, calls.call(
+        return found.mesh, afresh(
             _recorded, found.method, solved.equation, list(found.kept), y0, orders()
         )
     sources = [tape.ref(y0), *found.callback.refs]

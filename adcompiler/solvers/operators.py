@@ -11,12 +11,20 @@ from scipy.sparse import linalg
 
 from adcompiler.dynamic.record.obstacles import Reason, here
 from adcompiler.dynamic.record.substitutes import handles, handles_each
-from adcompiler.dynamic.record.tape import suspended
 from adcompiler.dynamic.semantics import calls, opaque, values
 from adcompiler.library.scipy.sparse_matrix import actual, is_sparse
 from adcompiler.rules.axes import Array
 from adcompiler.runtime.errors import NonDifferentiableError, UnsupportedError
-from adcompiler.solvers.calling import Call, Refusal, follows, is_varied, like, orders, plain
+from adcompiler.solvers.calling import (
+    Call,
+    Refusal,
+    afresh,
+    follows,
+    is_varied,
+    like,
+    orders,
+    plain,
+)
 from adcompiler.solvers.implicit import (
     ACCURACY,
     NOT_ISOLATED,
@@ -88,18 +96,14 @@ def _by_columns(x: Array, matmat: Any) -> Array:
     return matmat(x[:, None])
 
 
-@handles_each(linalg.LinearOperator, linalg.aslinearoperator)
-def _operator(make: Any, *args: Any, **kwargs: Any) -> Any:
+@follows(linalg.LinearOperator, linalg.aslinearoperator)
+def _operator(call: Call) -> Any:
     """An operator only holds what it is given."""
-    if make is linalg.aslinearoperator and len(args) == 1 and is_sparse(matrix := args[0]):
-        if is_varied(matrix):
-            products = (
-                functools.partial(_times, matrix=m)
-                for m in (matrix, calls.call(getattr, matrix, "T"))
-            )
-            return linalg.LinearOperator(matrix.shape, *products, dtype=matrix.dtype)
-    with suspended():
-        return make(*args, **kwargs)
+    if is_sparse(matrix := call.handed[0]):
+        both = matrix, calls.call(getattr, matrix, "T")
+        products = (functools.partial(_times, matrix=part) for part in both)
+        return linalg.LinearOperator(matrix.shape, *products, dtype=matrix.dtype)
+    return call.run()
 
 
 def _each_column(product: Product, x: Any) -> Array:
@@ -244,7 +248,7 @@ def _eigsh(call: Call) -> Any:
         raise Refusal("it is complex, or in buckling mode.", "use `scipy.linalg.eigh`.")
     stiffness = product_of(call["A"])
     mass = (np.copy, ()) if call["M"] is None else product_of(call["M"])
-    ours = calls.call(_quotients, stiffness, mass, plain(vectors))
+    ours = afresh(_quotients, stiffness, mass, plain(vectors))
     if not np.allclose(
         ours, theirs, 1e-5 + 10 * call["tol"], 1e-9 * np.max(np.abs(theirs)) + 1e-12
     ):

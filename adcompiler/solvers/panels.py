@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 
 from adcompiler.rules.axes import Array
 from adcompiler.solvers.callback import Callback, Point, probes
-from adcompiler.solvers.calling import Refusal
+from adcompiler.solvers.calling import Refusal, innermost
 from adcompiler.solvers.captured import nudged
 from adcompiler.solvers.jumps import jump_in
 
@@ -237,6 +237,7 @@ def rule_for(
         if abs(where) > sample.furthest:
             continue
         if (jump := jump_in(along(integrand), start, end, allowed[0])) is not None:
+            innermost().rewind()
             others = [nudged(integrand, varied, sign * NUDGE) for sign in (1, -1)]
             is_fixed = all(other and jump.is_in(along(other)) for other in others)
             if not is_fixed or not jump.is_in(along(integrand, NUDGE * sample.shifts[0])):

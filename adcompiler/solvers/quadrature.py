@@ -18,10 +18,11 @@ from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.tape import current, suspended
 from adcompiler.dynamic.semantics import calls
 from adcompiler.rules.axes import Array
-from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, callback_of
+from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, Retrace, callback_of
 from adcompiler.solvers.calling import (
     Call,
     Refusal,
+    afresh,
     as_tuple,
     by_the_way,
     follows,
@@ -53,7 +54,7 @@ def _piece(
         rule = rule_for(integrand, varied, callback, ends, moves, seen, accuracy, is_higher)
     points, weights = calls.call(_nodes, rule, a, b)
     if is_higher:
-        heights = calls.call(integrand_at, integrand, points)
+        heights = afresh(integrand_at, integrand, points)
     else:
         heights, point = rule.heights.copy(), rule.point or callback.at(plain(points))
 
@@ -97,6 +98,8 @@ def _integral(
                 _piece(integrand, callback, *pair, np.unique(seen), accuracy) for pair in pairs
             ]
             break
+        except Retrace:
+            callback = callback_of(integrand_at, integrand, sample, 0)
         except CANNOT_RUN:
             callback = Recorded(integrand_at, integrand, sample)
     ours = calls.call(sum, [part for part, _ in parts])

@@ -50,47 +50,41 @@ class Readings:
 class Kept:
     """The steps or, past a limit, every so many of them, from which the rest are taken again."""
 
-    def __init__(self, method: Method, limit: int | None) -> None:
+    def __init__(self, method: Method, limit: int | None, directions: int) -> None:
         self.method, self.limit = method, limit if method.callback.can_repeat else None
+        self.still = [method.callback.still] * directions  # so that the same code serves again
         self.spans: list[tuple[float, float]] = []
         self.steps: list[Step] = []
-        self.stride = 1
-        self.stacks: list[Array] = []  # what each kept step started from
-        self.directions: list[Direction] = []
-        self.has_warned = False
+        self.ends: list[Array] = []  # the state after each kept step, if there is a limit
+        self.stride, self.has_warned = 1, False
 
     @property
     def nbytes(self) -> int:
-        return len(self.steps) * (self.steps[-1].nbytes + self.stacks[-1].nbytes)
+        return len(self.steps) * (self.steps[-1].nbytes + self.ends[-1].nbytes)
 
-    def add(self, step: Step, after: Array) -> None:
+    def add(self, step: Step) -> None:
         if len(self.spans) % self.stride == 0:
-            self.steps.append(step)
-            self.stacks.append(after)
+            self.steps.append(self.method.for_sweeps(step))
+            self.ends.append(step.end if self.limit else np.zeros(0))
         self.spans.append((step.t, step.h))
-        if self.limit is None or self.nbytes * (1 + self.stride / len(self.steps)) <= self.limit:
+        if self.limit is None or self.nbytes + self.stride * self.steps[-1].nbytes <= self.limit:
             return
         if len(self.steps) > 2 * self.stride:
-            self.steps, self.stacks, self.stride = (
-                self.steps[::2],
-                self.stacks[::2],
-                2 * self.stride,
-            )
+            self.steps, self.ends, self.stride = self.steps[::2], self.ends[::2], 2 * self.stride
         elif not self.has_warned:
             self.has_warned = True
             message = f"an ODE needs more than memory_limit={self.limit}, even with checkpoints"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def segment(self, k: int) -> list[Step]:
-        found, stack = [self.steps[k]], self.stacks[k]
+        found, y = [self.steps[k]], self.ends[k]
         for t, h in self.spans[k * self.stride + 1 : (k + 1) * self.stride]:
-            again = self.method.attempt(
-                t, h, stack, self.directions, guess(self.method, found[-1], h)
-            )
+            stack = np.vstack((y, np.zeros((len(self.still), len(y)))))
+            again = self.method.attempt(t, h, stack, self.still, guess(self.method, found[-1], h))
             if again is None:
                 raise Refusal("a step could not be taken again.", "raise `memory_limit`.")
-            found.append(again[0])
-            stack = stack + again[1][:, -1]
+            found.append(self.method.for_sweeps(again[0]))
+            y = again[0].end
         return found
 
     def __iter__(self) -> Iterator[Step]:
@@ -121,8 +115,7 @@ class Sensitivities:
         stack = np.zeros((1 + len(seeds), len(self.y0)))
         stack[0], stack[1:, : self.moving] = self.y0, seeds[:, : self.moving]
         directions = [self.callback.direction(seed[self.moving :]) for seed in seeds]
-        self.kept, self.weights = Kept(self.method, limit), list[Array | None]()
-        self.kept.directions = directions
+        self.kept, self.weights = Kept(self.method, limit, len(seeds)), list[Array | None]()
         readings, read, mesh = Readings(self.course, times), [], []
         wanted = slice(None) if self.is_whole else slice(1)
         for step, start, changes in steps(self.course, self.method, stack, directions, most):
@@ -130,7 +123,7 @@ class Sensitivities:
             if (weights := readings.of(step)) is not None:
                 read.append(weights @ np.concatenate((start[wanted, None], changes[wanted]), 1))
             if not self.is_whole:
-                self.kept.add(step, start + changes[:, -1])
+                self.kept.add(step)
                 self.weights.append(weights)
         self.mesh, every = np.array([*mesh, step.t + step.h]), np.concatenate(read, axis=1)
         self.rows = every[0].copy()
@@ -168,7 +161,7 @@ class Sensitivities:
         d_y, total, end = np.zeros(len(self.y0)), np.zeros(self.callback.size), len(d_rows)
         for step, weights in zip(reversed(self.kept), reversed(self.weights), strict=True):
             if weights is None:
-                d_coefficients = np.zeros(step.coefficients.shape)
+                d_coefficients = np.zeros((DEGREE + 1, len(d_y)))
             else:
                 d_coefficients = weights.T @ d_rows[end - len(weights) : end]
                 end -= len(weights)

@@ -12,7 +12,7 @@ import numpy as np
 
 from adcompiler.rules.axes import Array
 from adcompiler.runtime.errors import ADError
-from adcompiler.solvers.callback import CANNOT_RUN, Direction
+from adcompiler.solvers.callback import CANNOT_RUN, Direction, Retrace
 from adcompiler.solvers.calling import Refusal
 from adcompiler.solvers.steps import Equation, Method, Step
 from adcompiler.solvers.stiff import Collocation, extrapolated
@@ -66,7 +66,7 @@ def steps(
         h = (t + sign * length) - t
         try:
             found = method.attempt(t, h, stack, directions, guess(method, last, h))
-        except (ADError, MemoryError):
+        except (ADError, MemoryError, Retrace):
             raise
         except Exception as error:  # a step that is too long may leave the function's domain
             found, failure = None, error

@@ -64,6 +64,10 @@ class Step:
     rough: Inverse | None = None  # what a large stiff system iterates with
 
     @property
+    def end(self) -> Array:
+        return self.coefficients[0] + self.coefficients[-1]
+
+    @property
     def nbytes(self) -> int:
         held = self.coefficients.nbytes + self.point.nbytes
         return 1000 + held + (self.rough.nbytes if self.rough else 0)
@@ -96,6 +100,10 @@ class Method:
         tolerance; or None if the step is far too long.
         """
         raise NotImplementedError
+
+    def for_sweeps(self, step: Step) -> Step:
+        """No more of it than they need."""
+        return step
 
     def push(self, step: Step, d_y: Array, direction: Direction) -> Array:
         """The tangent of the changes."""
@@ -149,6 +157,9 @@ class Explicit(Method):
         error = (fine * fine / np.hypot(fine, 0.1 * coarse + 1e-300)).max()
         coefficients = np.concatenate((y[None], rows[0, :DEGREE]))
         return Step(t, h, coefficients, point), rows[:, :DEGREE], error
+
+    def for_sweeps(self, step: Step) -> Step:
+        return Step(step.t, step.h, np.zeros(0), step.point)
 
     def push(self, step: Step, d_y: Array, direction: Direction) -> Array:
         return step.point.along([d_y], [direction])[1, :DEGREE]

@@ -12,7 +12,7 @@ import numpy as np
 
 from adcompiler.rules.axes import Array
 from adcompiler.solvers.callback import CANNOT_RUN, Callback, Direction
-from adcompiler.solvers.calling import Refusal, generic
+from adcompiler.solvers.calling import Refusal, generic, innermost
 from adcompiler.solvers.captured import nudged
 from adcompiler.solvers.jumps import Jump, jump_in
 from adcompiler.solvers.steps import Equation, Step, rates, weights_at
@@ -35,6 +35,7 @@ class Watch:
 
     @functools.cached_property
     def others(self) -> list[Any]:
+        innermost().rewind()
         return [nudged(self.equation, self.varied, sign * NUDGE) for sign in (1, -1)]
 
     def _along(self, step: Step, equation: Any = None, shift: Array | float = 0.0) -> Any:

@@ -72,6 +72,17 @@ def modes(p, **options):
     return values, vectors * np.sign(vectors[3])
 
 
+def memoised(p):
+    kept = {}
+
+    def residual(x):
+        if not kept:
+            kept["target"] = p[0] * p[1]
+        return x**3 - kept["target"]
+
+    return optimize.brentq(residual, 0, 3, xtol=1e-15)
+
+
 def preconditioned(p):
     rough = linalg.LinearOperator((12, 12), linalg.spilu(chain(p)).solve)
     return linalg.gmres(chain(p), np.cos(np.arange(12)), rtol=1e-14, M=rough)[0]
@@ -84,6 +95,9 @@ MODELS = {
         for name in "brentq brenth bisect ridder toms748".split()
     },
     "with its report": lambda p: optimize.brentq(kepler, 0, 3, tuple(p), full_output=True)[1].root,
+    "a function that keeps a result": memoised,
+    "fmin": lambda p: optimize.fmin_bfgs(bowl, [0, 0], bowl_slope, (p,), gtol=1e-12, disp=False),
+    "anderson": lambda p: optimize.anderson(lambda x: x + 0.1 * x**3 - p, [1, 1], f_tol=1e-13),
     "newton": lambda p: optimize.newton(lambda x: x**3 - p, np.ones(2), lambda x: 3 * x * x),
     "coupled newton": lambda p: optimize.newton(
         lambda x: x**2 - p + 0.1 * x[::-1], np.ones(2), lambda x: 2 * x, tol=1e-14

@@ -97,6 +97,14 @@ def appended(x):
     return sparse.coo_matrix((entries, (rows, columns))).tocsr()
 
 
+def rescaled(x):
+    a, u = FIXED.copy(), x[:3]
+    for _ in range(3):
+        u = a @ u
+        a.data[::2] *= -0.3
+    return u
+
+
 def factored(x):
     factors = linalg.splu((built(x) * (1 + 0.5j) + FIXED).tocsc())
     return [factors.solve(x[:3] + 0j, trans) for trans in "NTH"]
@@ -110,6 +118,7 @@ MODELS = {
     "sharing": shared,
     "triplets": appended,
     "factors": factored,
+    "a constant that changes": rescaled,
     "a dense matrix": lambda x: sparse.csc_array(x.reshape(2, 2)) @ x[:2],
     "parts": lambda x: [built(x)[i] for i in (1, (0, 0), ([0, 1], [0, 2]), np.s_[::-1, 1:])],
     "a condensed system": lambda x: built(x)[[0, 1]][:, np.array([True, False, True])],
@@ -146,6 +155,18 @@ def test_assembly_records_a_few_steps_for_each_entry():
     k, derivative = 1.0 + np.arange(200.0), ad.gradient(compliance, backend="numpy")
     np.testing.assert_allclose(derivative(k), -1 / k**2, rtol=1e-7)
     assert len(derivative.record((k,), {}).recording.steps) < 15 * len(k)
+
+
+def test_a_loop_over_a_varied_matrix_runs_natively():
+    def marched(x):
+        a, u = built(x), np.ones(3)
+        for _ in range(500):
+            u = u + 1e-3 * (a @ np.sin(u) - a.T.dot(u))
+        return weigh(u)
+
+    x, derivative = np.array(X), ad.gradient(marched)
+    np.testing.assert_allclose(derivative(x), ad.gradient(marched, backend="numpy")(x), rtol=1e-10)
+    assert len(derivative.record((x,), {}).recording.steps) < 100
 
 
 def assigned(x):
