@@ -51,7 +51,9 @@ handles(is_followed)(lambda: True)
 
 
 def _members(formats: Any, name: str) -> list[Any]:
-    kinds = [layout.class_of(format, is_matrix) for format in formats for is_matrix in (0, 1)]
+    kinds = [
+        layout.class_of(format, is_matrix) for format in formats for is_matrix in (False, True)
+    ]
     found = (getattr(kind, name, None) for kind in kinds)
     return list(dict.fromkeys(fn for fn in found if type(fn) is types.FunctionType))
 

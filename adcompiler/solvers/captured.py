@@ -53,8 +53,9 @@ def _reached(value: Any) -> dict[int, Any]:
             waiting.append(root_of(part))
         elif type(part) not in ATOMS:
             waiting += _parts(part)
-            if trees.is_record(type(part)):  # its methods, and what they name
-                bases = [base for base in type(part).__mro__ if is_users(base.__module__)]
+            cls: Any = type(part)
+            if trees.is_record(cls):  # its methods, and what they name
+                bases = [base for base in cls.__mro__ if is_users(base.__module__)]
                 members = (member for base in bases for member in vars(base).values())
                 waiting += [member for member in members if type(member) is types.FunctionType]
     return found

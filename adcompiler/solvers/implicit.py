@@ -101,7 +101,7 @@ def iterated(times: Any, right: Array, accuracy: float, preconditioner: Any, fir
     best, least, rounds = np.zeros(n), 1.0, int(200 + 20 * np.sqrt(n))
     for method, most in (first, rounds), (linalg.lgmres, rounds // 10):
         found = method(operator, right, best, rtol=accuracy, maxiter=most, M=preconditioner)[0]
-        if (missed := np.linalg.norm(product(found) - right)) < least:
+        if (missed := float(np.linalg.norm(product(found) - right))) < least:
             best, least = found, missed
         if least <= 100 * accuracy:
             return size * best
@@ -199,7 +199,7 @@ class Linearised:
 
     def solution(self) -> Array:
         """`x`, with derivatives."""
-        inverse = Inverse(*(functools.partial(self._in_a_sweep, flag) for flag in (False, True)))
+        inverse = Inverse(lambda b: self._in_a_sweep(False, b), lambda b: self._in_a_sweep(True, b))
         residual = functools.partial(self.system.body, self.system.problem)
         return following(residual, self.x, inverse, orders())
 

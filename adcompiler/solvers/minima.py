@@ -311,7 +311,7 @@ def _least_squares(call: Call) -> Any:
 def _leastsq(call: Call) -> Any:
     theirs, *rest = call.run()
     failure = None if rest[-1] in (1, 2, 3, 4) else f"its status is {rest[-1]}"
-    cost = call["func"], _squares, (as_tuple(call["args"]), {}, "linear", 1.0)
+    cost: Any = call["func"], _squares, (as_tuple(call["args"]), {}, "linear", 1.0)
     x = minimum(call, cost, theirs, call["x0"], failure=failure)
     return like(theirs, x), *by_the_way(call, rest)
 
@@ -324,7 +324,11 @@ def _curve_fit(call: Call) -> Any:
         xdata = calls.call(np.asarray, xdata, dtype=float)
     sigma = 1.0 if sigma is None else values.as_array(sigma)
     args = call["f"], xdata, calls.call(np.asarray, call["ydata"], dtype=float), sigma
-    cost = _curve, _squares, (args, {}, options.get("loss", "linear"), options.get("f_scale", 1.0))
+    cost: Any = (
+        _curve,
+        _squares,
+        (args, {}, options.get("loss", "linear"), options.get("f_scale", 1.0)),
+    )
     start = 1.0 if call["p0"] is None else call["p0"]
     x = minimum(call, cost, theirs, start, call["bounds"])
     return like(theirs, x), *by_the_way(call, rest)

@@ -317,9 +317,17 @@ def _solve_ivp(call: Call) -> Any:
         times = calls.call(_with_ends, start, theirs.t[1:-1], last[0] if is_stopped else end)
     pattern = options.get("jac_sparsity", _band(n, options.get("lband"), options.get("uband")))
     solved = Solved(
-        *(equation, start, call["y0"], times, np.reshape(theirs.y, (n, -1)).T, last[0], evaluated),
-        *(bool(theirs.njev or theirs.nlu), options.get("rtol", 1e-3), options.get("atol", 1e-6)),
-        None if "complex" in form else pattern,
+        equation,
+        start,
+        call["y0"],
+        times,
+        states=np.reshape(theirs.y, (n, -1)).T,
+        end=last[0],
+        evaluated=evaluated,
+        is_stiff=bool(theirs.njev or theirs.nlu),
+        rtol=options.get("rtol", 1e-3),
+        atol=options.get("atol", 1e-6),
+        pattern=None if "complex" in form else pattern,
     )
     ours, path = _followed(call, solved, call["dense_output"] or bool(fired) or not len(times))
     followed = {"t_events": theirs.t_events, "y_events": theirs.y_events}
@@ -376,11 +384,19 @@ def _odeint(call: Call) -> Any:
     if not theirs.size:
         return call.result
     equation = call["func"], tuple(call["args"]), "" if call["tfirst"] else "swapped"
+    rtol, atol = (1.49012e-8 if call[name] is None else call[name] for name in ("rtol", "atol"))
     solved = Solved(
-        *(equation, calls.call(np.take, times, 0) if is_varied(times) else times[0], call["y0"]),
-        *(times, theirs, float(plain(times)[-1]), evaluated, bool(np.any(info["mused"] == 2))),
-        *(1.49012e-8 if call[name] is None else call[name] for name in ("rtol", "atol")),
-        _band(theirs.shape[1], call["ml"], call["mu"]),
+        equation,
+        calls.call(np.take, times, 0) if is_varied(times) else times[0],
+        call["y0"],
+        times,
+        states=theirs,
+        end=float(times[-1]),
+        evaluated=evaluated,
+        is_stiff=bool(np.any(info["mused"] == 2)),
+        rtol=rtol,
+        atol=atol,
+        pattern=_band(theirs.shape[1], call["ml"], call["mu"]),
     )
     ours = like(theirs, _followed(call, solved, False)[0])
     return (ours, by_the_way(call, info)) if call["full_output"] else ours

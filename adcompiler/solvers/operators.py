@@ -182,7 +182,9 @@ class _Linear:
         return self.factors.solve(right, trans)
 
     def inverse(self, accuracy: float) -> Inverse:
-        return Inverse(*(functools.partial(self.solve, trans, accuracy) for trans in "NH"))
+        return Inverse(
+            lambda b: self.solve("N", accuracy, b), lambda b: self.solve("H", accuracy, b)
+        )
 
 
 @follows(

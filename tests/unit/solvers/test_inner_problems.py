@@ -133,7 +133,7 @@ MODELS = {
     "cg": lambda p: linalg.cg(chain(p), p[0] * B, rtol=1e-14, M=sparse.diags(p[0] + B**2))[0],
     "a preconditioner": preconditioned,
     "an operator": lambda p: linalg.gmres(operator(p), B, rtol=1e-14)[0],
-    "a sum of operators": lambda p: linalg.cgs(operator(p) + p[0] * operator(p), B, rtol=1e-13)[0],
+    "a sum of operators": lambda p: linalg.gmres(operator(p) + p[0] * operator(p), B, rtol=1e-13),
     "an operator's products": lambda p: (operator(p) @ B, operator(p).matvec(B), operator(p) * B),
     "a class of operator": lambda p: linalg.cg(Smoother(p[0]), p[1] * B, rtol=1e-14)[0],
     "a complex matrix": lambda p: linalg.gmres(chain(p) + 1j * chain(p[::-1]), B, rtol=1e-14)[0],

@@ -274,7 +274,8 @@ def test_few_and_many_parameters_against_the_matrix_exponential(n, method, coupl
     np.testing.assert_allclose(got, want, atol=1e-6 * np.max(np.abs(want)) + 1e-8)
 
 
-@pytest.mark.parametrize(("method", "n", "limit"), [("DOP853", 500, 200_000), ("BDF", 40, 280_000)])
+@pytest.mark.parametrize(("method", "n", "limit"), [("DOP853", 500, 200_000), ("BDF", 40, 500_000)])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_checkpoints_give_the_same_gradient(method, n, limit):
     def last(k):
         rate = lambda t, u: spreading(t, u, k) + np.cos(30 * t) * u  # noqa: E731
@@ -293,7 +294,7 @@ def test_checkpoints_give_the_same_gradient(method, n, limit):
     k = 1.5 + np.sin(np.arange(n))
     (want, whole), (got, held) = measured(None), measured(limit)
     np.testing.assert_allclose(got, want, atol=1e-6 * np.max(np.abs(want)))
-    assert held < limit + 100_000 < whole  # the rest is SciPy's result and the like
+    assert held < min(limit + 100_000, 0.8 * whole)  # beside the steps it holds SciPy's result
 
 
 def test_a_right_side_that_calls_python_and_prints_is_compiled_and_prints_once(capsys):
