@@ -45,7 +45,7 @@ class _Call:
         self.is_complex = any(kind.dtype.kind == "c" for kind in self.kinds)
 
     def require(self, test: Any, *values: Atom) -> None:
-        self.b.check(self.b.map(test, *values), ValueError, "a matrix of this shape")
+        self.b.check(self.b.map(test, *values), NotImplementedError, "an array of this shape")
 
     def side(self, matrix: Strided) -> Atom:
         self.require(operator.eq, *matrix.shape[-2:])

@@ -11,7 +11,7 @@ import operator
 from adcompiler.analysis.aliases import Aliases, written_in
 from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, Op, Var, cloned, free, type_of, walk
+from adcompiler.ir.nodes import Atom, Block, Op, Var, acts_outside, cloned, free, type_of, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import INT
 from adcompiler.optimize import work
@@ -44,6 +44,8 @@ def _side(loop: Op, aliases: Aliases) -> int | None:
     """The side of its last branch that does all the work, if the test needs no earlier trip."""
     (body,) = loop.blocks
     if loop.attr.step != 1 or loop.attr.parallel or not body.ops or body.ops[-1].name != "if":
+        return None
+    if loop.attr.checkpointed or acts_outside(body):
         return None
     *before, branch = body.ops
     test = aliases.definitions.get(branch.args[0])

@@ -156,7 +156,10 @@ class _Plan:
         if any(self.aliases.definitions[site].name not in ("alloc", "zeros") for site in self.wide):
             return False
         each = [inner for op in self.in_lanes for inner in walk(Block(ops=[op]))]
-        return not any(stored_references(op) or op.name in ("mark", "release") for op in each)
+        if any(stored_references(op) or op.name in ("mark", "release") for op in each):
+            return False
+        made = (var for op in each if op.name not in ("alloc", "zeros") for var in op.results)
+        return not any(map(is_memory, made))
 
     def gains(self, nest: tuple[Op, ...]) -> bool:
         """Whether the body of an innermost loop becomes a loop over lanes that vectorises."""
@@ -185,7 +188,9 @@ class _Plan:
 
     def scatters(self, op: Op) -> bool:
         """Whether lanes add to places that differ, but may be the same."""
-        return op.name == "accumulate" and op.args[0] in self.summed and self._varies(op.args[-1])
+        if op.name != "accumulate" or op.args[0] not in self.summed:
+            return False
+        return self._varies(op.args[-1]) or op.args[0].type.dtype.kind != "f"
 
 
 class _Run:

@@ -88,10 +88,10 @@ def _in_blas(
 ) -> bool:
     """False if it has done nothing, as when a sum that must be careful meets infinity or NaN.
 
-    Matrices with gaps in both directions are copied. Of the result and the two factors, whichever
-    is smaller is tested.
+    Matrices with gaps in both directions are copied. The factors are tested, or the result if
+    it is far smaller.
     """
-    tests_result = adds and m * n < (m + n) * k
+    tests_result = adds and 8 * m * n < (m + n) * k
     c_lead = 0 if tests_result else _lead(m, n, ci, cj)
     a_lead, b_lead = _lead(m, k, ai, ak), _lead(k, n, bk, bj)
     c_size, a_size, b_size = m * n * (c_lead <= 0), m * k * (a_lead == 0), k * n * (b_lead == 0)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from typed_calls import differences, typed_call
 
+import adcompiler as ad
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Declined
 
@@ -143,3 +144,30 @@ def test_large_factorisations(backend):
     )
     assert_allclose(value, f(a, b))
     assert_allclose(d_a, want, atol=1e-9 * np.abs(want).max())
+
+
+def evolved(x, steps):
+    y = x
+    for _ in range(steps):
+        sizes, axes = np.linalg.eigh(np.outer(y[:2], y[:2]) + np.diag(y[2:4]))
+        y = np.sin(np.fft.irfft(np.fft.rfft(y, 8) * 0.9)[:6] + sizes[1] * axes[0, 0] ** 2)
+    return y
+
+
+@pytest.mark.one_in(quick=4, ci=2)
+@pytest.mark.parametrize("mode", ["forward", "reverse", "checkpoints", "second order"])
+def test_every_mode_natively(mode):
+    def total(x, steps):
+        return np.sum(evolved(x, steps))
+
+    if mode in ("forward", "reverse"):
+        got = ad.jacobian(evolved, mode=mode, backend="numba")(X, 5)
+        want = np.transpose(differences(evolved, [X, 5]))
+    elif mode == "checkpoints":
+        got = ad.gradient(total, backend="numba", memory_limit="120kB")(X, 1000)
+        want = typed_call(total, (X, 1000), "numpy").run("grad")[1][0]
+    else:
+        got = ad.hvp(total, backend="numba")(X, 5, tangent=ALONG)
+        slopes = [differences(total, [X + h * ALONG, 5], 1e-4) for h in (1e-4, -1e-4)]
+        want = np.subtract(*slopes) / 2e-4
+    assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
