@@ -17,7 +17,6 @@ from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, defined, like
 from adcompiler.ir.operations import WRITES
 from adcompiler.ir.types import FLOAT, INT
 
-MOST_ROWS = 8  # that a stencil spans
 STRIP = 512  # entries at a time, so that the buffers stay in the nearest cache
 
 
@@ -60,7 +59,7 @@ def _clashing(loop: Op, aliases: Aliases) -> dict[Op, Affine] | None:
         if inside.intersection(terms) != {index}:
             return None
         if op.name == "accumulate" and any(
-            _meet(op.args[0], terms, *o, loop, aliases) for o in kept
+            _meet(op.args[0], terms, *o, index, aliases) for o in kept
         ):
             moved[op] = terms
         elif op.name == "accumulate":
@@ -68,28 +67,14 @@ def _clashing(loop: Op, aliases: Aliases) -> dict[Op, Affine] | None:
     return moved
 
 
-def _meet(p: Var, at: Affine, q: Var, other: Affine, loop: Op, aliases: Aliases) -> bool:
+def _meet(p: Var, at: Affine, q: Var, other: Affine, index: Var, aliases: Aliases) -> bool:
     """Whether two additions can reach the same entry in different trips."""
     if p is not q:
         return not aliases.sites(p).isdisjoint(aliases.sites(q))
-    index = loop.blocks[0].params[0]
     if {**at, None: 0} != {**other, None: 0}:
-        return not (at[index] == other[index] == 1 and _are_rows_apart(at, other, loop, aliases))
+        return True
     gap = at.get(None, 0) - other.get(None, 0)
     return gap != 0 and gap % at[index] == 0
-
-
-def _are_rows_apart(at: Affine, other: Affine, loop: Op, aliases: Aliases) -> bool:
-    """Whether the gap between two places is at least the number of trips."""
-
-    def less(a: Affine, b: Affine, times: int = 1) -> Affine:
-        terms = {var: a.get(var, 0) - times * b.get(var, 0) for var in a | b}
-        return {var: factor for var, factor in terms.items() if factor}
-
-    start, stop = (affine(bound, aliases.definitions) for bound in loop.args[:2])
-    gaps, trips = (less(at, other), less(other, at)), less(stop, start)
-    rests = (less(gap, trips, rows) for gap in gaps for rows in range(1, MOST_ROWS + 1))
-    return loop.attr.step == 1 and any(set(r) <= {None} and r.get(None, 0) >= 0 for r in rests)
 
 
 def _split(b: Builder, loop: Op, moved: dict[Op, Affine]) -> None:
