@@ -69,10 +69,11 @@ class Context:
     changed: frozenset[int]  # memory that is written after the call
     unbounded: frozenset[int] = frozenset()  # see `Finiteness`
     steep: frozenset[int] = frozenset()
+    overflowing: frozenset[int] = frozenset()  # see `Overflow`
 
     def widened(self, other: Context) -> Context:
         """One that serves both, if they agree on what is useful and paired."""
-        more = ("varied", "changed", "unbounded", "steep")
+        more = ("varied", "changed", "unbounded", "steep", "overflowing")
         return replace(self, **{key: getattr(self, key) | getattr(other, key) for key in more})
 
     def covers(self, other: Context) -> bool:

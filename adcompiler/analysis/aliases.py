@@ -24,7 +24,6 @@ from adcompiler.ir.nodes import (
     defined,
     like,
     merges,
-    variables,
     walk,
 )
 from adcompiler.ir.operations import LOOPS, WRITES, Result
@@ -32,6 +31,7 @@ from adcompiler.ir.types import Array, Record, Scalar
 
 T = TypeVar("T")
 NOTHING: frozenset[Var] = frozenset()
+ON_NUMBERS = frozenset({"map", "getitem", "cast", "dim"})
 
 
 def is_memory(atom: Atom) -> bool:
@@ -141,13 +141,14 @@ class Aliases:
         self._loops: dict[Op, tuple[Op, ...]] = {}
         self._carried: dict[Var, tuple[Op, Carried]] = {}
         self._made: dict[Var, Var] = {}  # the site of what a function makes for a result
+        self._about_memory: list[Op] = []
         self._number(function, ())
         for record in (p for p in function.params if isinstance(p.type, Record)):
             self._sites[record] = self.contents[record] = frozenset(self._sites)
-        self._solve(list(walk(function)))
+        self._solve(self._about_memory)
         self._targets: dict[Op, list[Var]] = {}
         self.writes: dict[Var, list[Op]] = defaultdict(list)
-        for op in walk(function):
+        for op in self._about_memory:
             if op.name in WRITES or op.name == "invoke":
                 self._targets[op] = written_by(op)
                 for site in self.all_sites(self._targets[op]):
@@ -155,16 +156,21 @@ class Aliases:
         self.changed = self.all_sites(changed)
 
     def _number(self, block: Block, loops: tuple[Op, ...]) -> None:
+        position = self._position
         for param in block.params:
-            self._position[param] = len(self._position)
+            position[param] = len(position)
         for op in block.ops:
-            self._position[op], self._loops[op] = len(self._position), loops
+            position[op], self._loops[op] = len(position), loops
+            if op.name in ON_NUMBERS and type(op.results[0].type) is Scalar:  # most are
+                position[op.results[0]], self.definitions[op.results[0]] = len(position), op
+                continue
+            self._about_memory.append(op)
             if op.name in LOOPS:
                 self._carried.update((v.param, (op, v)) for v in carried(op))
             for inner in op.blocks:
                 self._number(inner, (*loops, op) if op.name in LOOPS else loops)
             for result in op.results:
-                self._position[result], self.definitions[result] = len(self._position), op
+                position[result], self.definitions[result] = len(position), op
 
     def _solve(self, ops: list[Op]) -> None:
         flows: list[tuple[Var, Var]] = []
@@ -235,7 +241,10 @@ class Aliases:
         return self._sites.get(atom, NOTHING) if isinstance(atom, Var) else NOTHING
 
     def all_sites(self, atoms: Iterable[Atom]) -> set[Var]:
-        return {site for var in variables(atoms) for site in self.sites(var)}
+        known = self._sites
+        return {
+            site for atom in atoms if type(atom) is Var and atom in known for site in known[atom]
+        }
 
     def in_order(self, sites: Iterable[Var]) -> list[Var]:
         return sorted(sites, key=self._position.__getitem__)
@@ -275,8 +284,11 @@ class Aliases:
         root, here = self.root(var), self._position[at]
         op = self.definitions.get(at) if isinstance(at, Var) else at
         around = self._loops[op] if op else ()
+        first = self._position[around[0]] if around else here
         for site in self.sites(var):
             for write in reversed(self.writes.get(site, ())):
+                if self._position[write] < first:
+                    break
                 if (write.name == "append" or write.initialises) and not or_grown:
                     continue
                 made = min(map(self._made_at, self._targets[write]))

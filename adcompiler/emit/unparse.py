@@ -13,6 +13,9 @@ from gast.ast3 import GAstToAst3
 
 from adcompiler.runtime.recursion import deep_recursion
 
+_LOAD = ast.Load()
+_SYMBOLS = {getattr(gast, kind.__name__): kind() for kind in ast.operator.__subclasses__()}
+
 
 class Comment(gast.stmt):
     """A statement that is only a comment. With no text, it is a blank line."""
@@ -44,6 +47,17 @@ class _ToPython(GAstToAst3):
         if isinstance(node, list) and not self.keep_comments:
             node = [item for item in node if not isinstance(item, Comment)]
         return super()._visit(node)
+
+    def visit(self, node: Any) -> Any:
+        """Text needs no positions, and most nodes are of a few kinds."""
+        kind = type(node) if self.keep_comments else None
+        if kind is gast.Name and type(node.ctx) is gast.Load:
+            return ast.Name(node.id, _LOAD)
+        if kind is gast.BinOp:
+            return ast.BinOp(self.visit(node.left), _SYMBOLS[type(node.op)], self.visit(node.right))
+        if kind is gast.Subscript and type(node.slice) not in (gast.Tuple, gast.Slice):
+            return ast.Subscript(self.visit(node.value), self.visit(node.slice), _LOAD)
+        return super().visit(node)
 
     def visit_Comment(self, node: Comment) -> Comment:
         return node

@@ -86,7 +86,7 @@ class Builder:
         self.derived = derived
         self.native = native  # whether it builds lowered code
         self.definitions: dict[Var, Op] = {}
-        self._shared: list[dict[Any, Atom]] = [{}]
+        self._shared: dict[Any, Atom] = {}  # what has been computed or checked, oldest first
 
     def add(self, op: Op) -> Op:
         self.block.ops.append(op)
@@ -108,41 +108,39 @@ class Builder:
         """An operation that reads no memory, so an equal one in scope can stand for it."""
         # Each call of a helper keeps its own, so that all its calls come out alike.
         call = self.source.call if self.source and not self.native else None
-        key = name, attr, kind, call, *(a if isinstance(a, Var) else repr(a) for a in args)
-        for scope in reversed(self._shared):
-            if key in scope:
-                return scope[key]
-        result = self._shared[-1][key] = self.emit(name, args, kind, attr)
+        key = name, attr, kind, call, *[a if type(a) is Var else repr(a) for a in args]
+        if (result := self._shared.get(key)) is None:
+            result = self._shared[key] = self.emit(name, args, kind, attr)
         return result
 
     @contextlib.contextmanager
     def inside(self, block: Block | None = None) -> Iterator[Block]:
         outer, self.block = self.block, block or Block()
-        source = self.source
-        self._shared.append({})
+        source, shared = self.source, len(self._shared)
         try:
             yield self.block
         finally:
-            self._shared.pop()
+            while len(self._shared) > shared:
+                self._shared.popitem()
             self.block, self.source = outer, source
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
         """Meanwhile, nothing that has been computed or checked so far is relied on."""
-        outer, self._shared = self._shared, [{}]
+        outer, self._shared = self._shared, {}
         try:
             yield
         finally:
             self._shared = outer
 
     def mark(self) -> tuple[int, int]:
-        return len(self.block.ops), len(self._shared[-1])
+        return len(self.block.ops), len(self._shared)
 
     def undo(self, mark: tuple[int, int]) -> None:
         """Take back what has been added to the present block since `mark`."""
         del self.block.ops[mark[0] :]
-        while len(self._shared[-1]) > mark[1]:
-            self._shared[-1].popitem()
+        while len(self._shared) > mark[1]:
+            self._shared.popitem()
 
     def structure(
         self,
@@ -177,7 +175,10 @@ class Builder:
     def map(self, fn: Any, *args: Atom) -> Atom:
         """`fn`, entry by entry, with broadcasting."""
         kinds = [type_of(arg) for arg in args]
-        entries = tuple(Scalar(k.dtype) if isinstance(k, Array) else k for k in kinds)
+        has_arrays = Array in map(type, kinds)
+        entries = tuple(
+            [Scalar(k.dtype) if type(k) is Array else k for k in kinds] if has_arrays else kinds
+        )
         try:
             entry = _result_of(fn, entries)
         except (TypeError, KeyError, AttributeError):
@@ -190,12 +191,11 @@ class Builder:
                 return self.map(fn, *firm)
             name = getattr(fn, "__name__", fn)
             raise NotTyped(f"`{name}` of {', '.join(map(str, kinds))}") from None
-        shape = indexing.broadcast(*map(shape_of, kinds))
+        shape = indexing.broadcast(*map(shape_of, kinds)) if has_arrays else ()
         kind = Array(entry.dtype, shape, fresh_layout(*kinds)) if shape else entry
         if (simpler := folded(self, fn, args, kind)) is not None:
             return simpler
-        shareable = all(isinstance(k, Scalar) for k in kinds)
-        if shareable and (self.derived or kind.dtype.kind in "ib"):
+        if not has_arrays and (self.derived or kind.dtype.kind in "ib"):
             return self.pure("map", args, kind, fn)
         return self.emit("map", args, kind, fn)
 
@@ -298,8 +298,8 @@ class Builder:
 
     def check(self, holds: Atom, error: type[BaseException], message: str) -> None:
         if isinstance(holds, Var):
-            if not any(("check", holds) in scope for scope in self._shared):
-                self._shared[-1]["check", holds] = holds
+            if ("check", holds) not in self._shared:
+                self._shared["check", holds] = holds
                 self.effect("check", [holds], Failure(error, message))
         elif not holds:
             self.effect("check", [False], Failure(error, message))
@@ -310,8 +310,8 @@ class Builder:
 
     def nonnegative(self, value: Atom, error: type[BaseException], message: str) -> None:
         """A check of an index, in a form that can be moved out of a loop."""
-        if not any(("nonnegative", value) in scope for scope in self._shared):
-            self._shared[-1]["nonnegative", value] = value
+        if ("nonnegative", value) not in self._shared:
+            self._shared["nonnegative", value] = value
             self.effect("nonnegative", [value], Failure(error, message))
 
 

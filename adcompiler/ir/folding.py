@@ -21,7 +21,7 @@ REFLEXIVE = {operator.eq: True, operator.le: True, operator.ge: True, operator.s
 
 def folded(b: Builder, fn: Any, args: Sequence[Atom], kind: Type) -> Atom | None:
     """Something simpler that equals `fn(*args)`, if there is one."""
-    if not any(isinstance(arg, Var) for arg in args):
+    if Var not in map(type, args):
         value = _evaluated(fn, args)
         return _wrapped(value) if b.native and type(value) is int else value
     if all(isinstance(k := type_of(a), Scalar) and k.dtype.kind in "ib" for a in args):

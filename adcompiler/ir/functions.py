@@ -1,11 +1,14 @@
-"""Which functions call which, and what may go into one."""
+"""Which functions call which, what may go into one, and when two are the same."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from typing import Any
+
 from adcompiler.ir.attributes import Function, Python
-from adcompiler.ir.nodes import Block, Op, walk
+from adcompiler.ir.nodes import Block, Op, Var, walk
 from adcompiler.ir.operations import Effect, Stage
-from adcompiler.ir.types import Array, ListOf, Scalar, Type
+from adcompiler.ir.types import Array, ListOf, Scalar, Type, join
 
 
 def calls_in(block: Block) -> list[Op]:
@@ -52,3 +55,50 @@ def can_cross(kind: Type) -> bool:
     return isinstance(kind, Scalar | Array) or (
         isinstance(kind, ListOf) and isinstance(kind.element, Scalar)
     )
+
+
+def shared(
+    known: dict[Hashable, Function], helper: Hashable, new: Function, exactly: bool
+) -> Function:
+    """`new`, or an earlier function like it, whose types are widened to serve both.
+
+    With `exactly`, arrays must be of one type, as native code is specialised on it.
+    """
+    order: dict[Var, int] = {}
+    function = known.setdefault((helper, _shape(new.body, order, exactly)), new)
+    if function is not new:
+        theirs: dict[Var, int] = {}
+        _shape(function.body, theirs, exactly)
+        for ours, other in zip(theirs, order, strict=True):
+            ours.type = join(ours.type, other.type) or ours.type
+    return function
+
+
+def _shape(block: Block, order: dict[Var, int], exactly: bool) -> Hashable:
+    """Equal for blocks that differ only in their variables, and in what is known of their types."""
+
+    def define(variables: Any, in_full: bool = False) -> Hashable:
+        order.update((var, len(order)) for var in variables)
+        return tuple(var.type if in_full else _storage(var.type, exactly) for var in variables)
+
+    def use(atoms: Any) -> Hashable:
+        return tuple(order[atom] if isinstance(atom, Var) else repr(atom) for atom in atoms)
+
+    def of(op: Op) -> Hashable:
+        attr = op.attr if isinstance(op.attr, Hashable) else id(op.attr)
+        inner = tuple(_shape(nested, order, exactly) for nested in op.blocks)
+        has_typed_text = op.name in ("pack", "undefined") or (
+            op.name == "cast" and isinstance(op.result.type, Scalar)
+        )
+        flags = op.derived, op.initialises
+        return op.name, attr, flags, use(op.args), inner, define(op.results, has_typed_text)
+
+    return define(block.params), tuple(map(of, block.ops)), use(block.yields)
+
+
+def _storage(kind: Type, exactly: bool) -> Hashable:
+    if isinstance(kind, Scalar):
+        return kind.dtype
+    if exactly or not isinstance(kind, Array):
+        return kind
+    return kind.dtype, tuple(length == 1 for length in kind.shape)

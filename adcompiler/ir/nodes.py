@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.ir.operations import LOOPS, Effect, Operation, operation
+from adcompiler.ir.operations import LOOPS, OPERATIONS, Effect, Operation, operation
 from adcompiler.ir.types import INT, PYTHON_SCALARS, Array, Scalar, Type
 from adcompiler.runtime.errors import Location, Obstacle
 
@@ -94,7 +94,7 @@ class Op:
 
     @property
     def declared(self) -> Operation:
-        return operation(self.name)
+        return OPERATIONS.get(self.name) or operation(self.name)
 
     @property
     def where(self) -> Location | None:
@@ -187,9 +187,12 @@ def reads(block: Block) -> Iterator[Var]:
 
 
 def defined(block: Block) -> set[Var]:
-    found = set(block.params)
-    for op in walk(block):
-        found.update(op.results, *(inner.params for inner in op.blocks))
+    found, pending = set(), [block]
+    while pending:
+        found.update((inner := pending.pop()).params)
+        for op in inner.ops:
+            found.update(op.results)
+            pending += op.blocks
     return found
 
 
@@ -200,7 +203,7 @@ def free(block: Block) -> list[Var]:
 
 
 def renamed(atoms: Iterable[Atom], names: Mapping[Var, Atom]) -> tuple[Atom, ...]:
-    return tuple(names.get(atom, atom) if isinstance(atom, Var) else atom for atom in atoms)
+    return tuple([names.get(atom, atom) if type(atom) is Var else atom for atom in atoms])
 
 
 def substitute(block: Block, names: Mapping[Var, Atom]) -> None:

@@ -19,6 +19,9 @@ class Scalar:
     dtype: np.dtype[Any]
     origin: Origin = "numpy"
 
+    def __hash__(self) -> int:
+        return self.dtype.num + len(self.origin)  # the builder asks for it at every step
+
     def __str__(self) -> str:
         if self.dtype.kind == "O":
             return "object"

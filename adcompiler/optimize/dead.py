@@ -33,16 +33,21 @@ class _Liveness:
         self.aliases = Aliases(function)
         self.live: set[Op | Var] = set()
         self._read: set[Var] = set()
-        self._needs: dict[Op | Var, list[Op | Atom]] = defaultdict(list)
+        self._parents: dict[Op, Op | None] = {}
+        self._merged: dict[Var, list[Op | Atom]] = defaultdict(list)
         self._pending: list[Op | Atom] = list(function.yields)
         self._survey(function, None)
         self._reads([*function.yields, *function.params])  # a caller may read what it passed
-        while self._pending:
-            item = self._pending.pop()
-            if isinstance(item, Op | Var) and item not in self.live:
-                self.live.add(item)
-                self._pending += self._needs[item]
-                if isinstance(item, Op):
+        live, pending, definitions = self.live, self._pending, self.aliases.definitions
+        while pending:
+            if type(item := pending.pop()) is Var and item not in live:
+                live.add(item)
+                pending += self._merged.get(item) or (definitions.get(item),)
+            elif type(item) is Op and item not in live:
+                live.add(item)
+                pending.append(self._parents[item])
+                pending += _operands(item) if item.blocks else item.args
+                if item.name != "map" or type(item.results[0].type) is not Scalar:
                     self._reads(_read_by(item))
 
     def _reads(self, atoms: Sequence[Atom]) -> None:
@@ -51,23 +56,23 @@ class _Liveness:
             self._pending += self.aliases.writes.get(site, ())
 
     def _survey(self, block: Block, parent: Op | None) -> None:
+        self._parents.update(dict.fromkeys(block.ops, parent))
+        self._pending += filter(must_run, block.ops)
         for op in block.ops:
-            heads = {"for": 2, "while": 1}.get(op.name, len(op.args))
-            self._needs[op] += [parent, *op.args[:heads]]
-            if op.name == "while":
-                self._needs[op].append(op.blocks[0].yields[0])
-            elif op.name == "rule":
-                for rule in op.blocks:
-                    self._pending += [*rule.yields, *rule.params]
-                    self._reads(rule.params)
-            for var, value in merges(op):
-                self._needs[var] += [value, op]
-            for result in op.results:
-                self._needs[result].append(op)
-            if must_run(op):
-                self._pending.append(op)
             for inner in op.blocks:
                 self._survey(inner, op)
+                if op.name == "rule":
+                    self._pending += [*inner.yields, *inner.params]
+                    self._reads(inner.params)
+            for var, value in merges(op) if op.blocks else ():
+                self._merged[var] += [value, op]
+
+
+def _operands(op: Op) -> Sequence[Atom]:
+    """What a structure needs in order to run, whichever of its variables are live."""
+    if op.name == "while":
+        return op.args[0], op.blocks[0].yields[0]
+    return op.args[:2] if op.name == "for" else op.args
 
 
 def _read_by(op: Op) -> Sequence[Atom]:

@@ -76,8 +76,9 @@ class Rewriter:
         return list(renamed(block.yields, self.names))
 
     def fresh(self, variables: Sequence[Var]) -> list[Var]:
-        self.names.update((var, like(var, "")) for var in variables)
-        return [self.names[var] for var in variables]
+        copies = [like(var, "") for var in variables]
+        self.names.update(zip(variables, copies, strict=True))
+        return copies
 
     def nested(self, block: Block) -> Block:
         with self.b.inside() as copy:
@@ -106,10 +107,9 @@ class Rewriter:
             return self._branch(op, args[0])
         if op.name in LOOPS:
             return self._loop(op, args)
-        blocks = tuple(map(self.nested, op.blocks))
-        return b.add(
-            replace(op, args=args, results=tuple(self.fresh(op.results)), blocks=blocks)
-        ).results
+        blocks, results = tuple(map(self.nested, op.blocks)), tuple(self.fresh(op.results))
+        b.add(Op(op.name, args, results, op.attr, blocks, op.source, op.derived, op.initialises))
+        return results
 
     def _retyped(self, value: Atom, old: Var) -> Atom:
         """Folding may not change how a number is stored."""

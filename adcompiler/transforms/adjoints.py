@@ -81,9 +81,8 @@ def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
     for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
         if partial and r.activity.is_active(x):
             slope = partials.conjugated(r.b, partials.slope(r.b, op, k, values, r.native))
-            part = _scaled(
-                r, wide or r.shapes.of(op.result), d, slope, wild and r.needs_guard(op, k)
-            )
+            careful = wild and r.needs_guard(op, k) or r.overflow.needs_guard(op, k)
+            part = _scaled(r, wide or r.shapes.of(op.result), d, slope, careful)
             r.contribute(x, _summed_to(r, partials.projected(r.b, part, x), x, op, wide), wild)
 
 
@@ -167,7 +166,7 @@ def _matmul(r: Reverse, op: Op, d: Atom) -> None:
         return b.transpose(partials.conjugated(b, r.value(a, op)), range(len(a.type.shape))[::-1])
 
     def product(u: Atom, v: Atom, k: int) -> Atom:
-        careful = r.is_wild(d) and r.needs_guard(op, k)
+        careful = r.is_wild(d) and r.needs_guard(op, k) or r.overflow.needs_guard(op, k)
         if len(op.args[1 - k].type.shape) > 1:
             return b.matmul(u, v, careful)
         column = b.getitem(u, [WHOLE, None]) if is_memory(u) and is_memory(v) else u

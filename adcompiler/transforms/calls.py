@@ -11,6 +11,7 @@ from typing import Generic, Protocol, TypeVar
 from adcompiler.analysis.activity import Activity, Context
 from adcompiler.analysis.aliases import footprint, is_memory
 from adcompiler.analysis.finiteness import Finiteness
+from adcompiler.analysis.overflow import Overflow
 from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Block, Op, walk
 
@@ -20,6 +21,7 @@ def contexts(
     activity: Activity,
     finiteness: Finiteness | None,
     crosses: Callable[[Op, int], bool],
+    overflow: Overflow | None = None,
 ) -> dict[Op, Context]:
     """Those of the calls that need a derivative. Calls that can share one get the same context.
 
@@ -37,6 +39,10 @@ def contexts(
                     ),
                     steep=frozenset(k for k, x in ends if finiteness.is_steep(x)),
                 )
+            if overflow:
+                both = enumerate((*op.args, *op.results))
+                marked = frozenset(k for k, x in both if overflow.is_levelled([x]))
+                context = replace(context, overflowing=marked)
             alike[op.attr, context.useful, context.paired][op] = context
     found = {}
     for group in alike.values():

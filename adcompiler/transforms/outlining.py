@@ -13,11 +13,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.functions import bodies, callees, calls_in, can_cross, can_move
+from adcompiler.ir.functions import bodies, callees, calls_in, can_cross, can_move, shared
 from adcompiler.ir.nodes import (
     Block,
     Call,
@@ -33,11 +32,11 @@ from adcompiler.ir.nodes import (
     walk,
 )
 from adcompiler.ir.operations import LOOPS
-from adcompiler.ir.types import Array, Scalar, Type, join
 
 # Sizes are in operations. Natively, a loop or an operation on arrays counts as `HEAVY` of them.
 FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 8, 3, 16
 HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
+MANY_COPIES = 16  # below this, a function must save more: it is more general than any one copy
 MOST_PARAMETERS = 24  # on NumPy, where more would not be read
 
 
@@ -109,7 +108,8 @@ def _too_costly(sizes: Counter[Call | None]) -> set[Call]:
     for calls in sorted(_by_helper(sizes), key=lambda calls: -max(map(sizes.__getitem__, calls))):
         large = [call for call in calls if sizes[call] >= FEWEST_NATIVE]
         repeats = list(filter(remains, large))[1:]
-        if sum(sizes[call] for call in repeats) > NATIVE_BUDGET:
+        saving = sum(sizes[call] for call in repeats)
+        if saving > NATIVE_BUDGET * (1 if len(repeats) >= MANY_COPIES else 4):
             chosen.update(large)
             copies.update(repeats)
     return chosen
@@ -183,51 +183,7 @@ class _Outliner:
         if call.is_library:  # its statements are not the user's, so there is nothing to quote
             for op in walk(body):
                 op.source = op.source and replace(op.source, text="")
-        return _shared(self.known, call.helper, Function(call.name, body), self.native)
-
-
-def _shared(
-    known: dict[Hashable, Function], helper: Hashable, new: Function, native: bool
-) -> Function:
-    """`new`, or an earlier function like it, whose types are widened to serve both."""
-    order: dict[Var, int] = {}
-    function = known.setdefault((helper, _shape(new.body, order, native)), new)
-    if function is not new:
-        theirs: dict[Var, int] = {}
-        _shape(function.body, theirs, native)
-        for ours, other in zip(theirs, order, strict=True):
-            ours.type = join(ours.type, other.type) or ours.type
-    return function
-
-
-def _shape(block: Block, order: dict[Var, int], native: bool) -> Hashable:
-    """Equal for blocks that differ only in their variables, and in what is known of their types."""
-
-    def define(variables: Any, exactly: bool = False) -> Hashable:
-        order.update((var, len(order)) for var in variables)
-        return tuple(var.type if exactly else _storage(var.type, native) for var in variables)
-
-    def use(atoms: Any) -> Hashable:
-        return tuple(order[atom] if isinstance(atom, Var) else repr(atom) for atom in atoms)
-
-    def of(op: Op) -> Hashable:
-        attr = op.attr if isinstance(op.attr, Hashable) else id(op.attr)
-        inner = tuple(_shape(nested, order, native) for nested in op.blocks)
-        has_typed_text = op.name in ("pack", "undefined") or (
-            op.name == "cast" and not is_memory(op.result)
-        )
-        flags = op.derived, op.initialises
-        return op.name, attr, flags, use(op.args), inner, define(op.results, has_typed_text)
-
-    return define(block.params), tuple(map(of, block.ops)), use(block.yields)
-
-
-def _storage(kind: Type, native: bool) -> Hashable:
-    if isinstance(kind, Scalar):
-        return kind.dtype
-    if native or not isinstance(kind, Array):
-        return kind
-    return kind.dtype, tuple(length == 1 for length in kind.shape)
+        return shared(self.known, call.helper, Function(call.name, body), self.native)
 
 
 def rule_as_function(name: str, body: Block) -> Block:
@@ -255,4 +211,4 @@ def merge_alike(function: Block) -> None:
         for op in calls_in(callee.body if callee else function):
             op.attr = twins.get(op.attr, op.attr)
         if callee and not callee.in_cycle:
-            twins[callee] = _shared(known, (callee.name, callee.role), callee, native=False)
+            twins[callee] = shared(known, (callee.name, callee.role), callee, exactly=False)

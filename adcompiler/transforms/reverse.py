@@ -18,6 +18,7 @@ import numpy as np
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.finiteness import Finiteness
+from adcompiler.analysis.overflow import Overflow
 from adcompiler.analysis.shapes import Length, Shape, Shapes
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.builder import Builder
@@ -113,9 +114,11 @@ class Reverse:
         self.shapes = Shapes(ChainMap(*made))
         self.own_ops = set(walk(function))
         self.rewinds = any(getattr(op.attr, "checkpointed", False) for op in self.own_ops)
-        self.finiteness = None if guarded else Finiteness(function, activity)
+        has_rule = any(op.name == "rule" for op in self.own_ops)  # which might hide a NaN
+        self.finiteness = None if guarded or has_rule else Finiteness(function, activity)
         crosses = functools.partial(shadow_crosses, activity)
-        contexts = calls.contexts(function, activity, self.finiteness, crosses)
+        self.overflow = Overflow(function, activity)
+        contexts = calls.contexts(function, activity, self.finiteness, crosses, self.overflow)
         self.loose = _loose(function, activity) if not native else set()
         self._dims: dict[object, Atom] = {}
         self.wide: dict[Var, Shape] = {}  # the shape of a loose value's adjoint

@@ -14,7 +14,7 @@ from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.functions import bodies, callees
+from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, set_apart, type_of
 from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
@@ -26,9 +26,10 @@ from adcompiler.optimize.buffers import reuse_buffers
 from adcompiler.optimize.copies import drop_idle_copies
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.finishing import expand, reuse_scratch
+from adcompiler.optimize.pieces import cut_into_pieces
 from adcompiler.optimize.releases import release_after_calls
 from adcompiler.runtime.arithmetic import times
-from adcompiler.transforms import inlining, jacobians, signs
+from adcompiler.transforms import inlining, jacobians, lanes, signs
 from adcompiler.transforms.checkpoints import segmented
 from adcompiler.transforms.forward import forward
 from adcompiler.transforms.local_shadows import localise_shadows
@@ -68,6 +69,9 @@ class Request:
     sizes: tuple[int, ...] = ()
     # Also check for signs of a lost slope. That takes an integer after the function's parameters.
     watched: bool = False
+    # Native "jvp" and "hvp": each tangent is one array with a last axis of `width` directions, or
+    # of any number of them if `width` is 0.
+    stacked: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Variant:
     levels: int = 0  # of checkpoints
     has_budget: bool = False
     optimised: bool = True
-    guarded: bool = True  # on NumPy, no product is taken to be safe from zero times infinity
+    guarded: bool = False  # on NumPy, no product is taken to be safe from zero times infinity
 
 
 def transformed(
@@ -90,7 +94,7 @@ def transformed(
     """
     function = inlining.private_copy(traced)
     # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
-    if is_whole := request.mode in ("hvp", "rows") or variant.levels > 0:
+    if is_whole := request.mode in ("hvp", "rows") or request.stacked or variant.levels > 0:
         inlining.inline_all(function)
     helpers = worth_outlining(function, native) if (as_text or native) and not is_whole else set()
     watch = signs.Watch(function, request.wrt, request.mode) if request.watched else None
@@ -109,13 +113,13 @@ def transformed(
         segmented(function, variant.levels)
     if native:
         note_later_writes(function)
-        function = lower(_each(function, verify), variant.cautious)
+        function = lower(function, variant.cautious)
         function = _each(function, lambda body: _optimised(body, variant))
     if watch and not helpers:
         watch.check_points(function)
     for body in bodies(function):
         set_apart(body)
-    function, count = _differentiated(_each(function, verify), request, variant, native, as_text)
+    function, count = _differentiated(function, request, variant, native, as_text)
     function = _each(function, lambda body: expand(verify(body), native))
     if not native:
         merge_alike(function)
@@ -146,6 +150,7 @@ def _finished(function: Block, variant: Variant) -> Block:
         return reuse_scratch(drop_dead(body))
 
     release_after_calls(finished := _each(function, finish))
+    cut_into_pieces(finished)
     return finished
 
 
@@ -167,7 +172,11 @@ def _differentiated(
     if mode in ("vjp", "hvp"):
         del function.yields[:count]
         count = 0 if mode == "vjp" else len(wrt)
-    if mode in ("jvp", "hvp"):
+    if request.stacked:
+        if calls_in(function):
+            raise NotTyped("many directions at once, through a function that is not inlined")
+        function = lanes.stacked(verify(drop_dead(function)), wrt, slice(count), request.width)
+    elif mode in ("jvp", "hvp"):
         function = forward(
             verify(drop_dead(function)), wrt, slice(count), native, request.width, guarded
         )
