@@ -106,7 +106,7 @@ class Restater:
 
     def pytest_sessionfinish(self, session, exitstatus):
         option = session.config.option
-        is_whole = option.share == "all" and exitstatus == 0
+        is_whole = option.share == "all" and option.one_in == 1 and exitstatus == 0
         is_whole &= not (option.keyword or "::" in " ".join(session.config.args))
         for file, found in self.found.items():
             kept = {} if is_whole else read(file)  # so that what is gone is dropped
