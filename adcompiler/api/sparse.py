@@ -53,7 +53,10 @@ class SparseJacobian(Jacobian):
         return value, aux
 
     def by_program(self, call: Call, kwargs: Kwargs) -> Found:
-        return self._sparse.by_program(call)
+        found = self._sparse.by_program(call)
+        if (recipe := self._sparse.recipe(call)) is not None:
+            self._remember(call, recipe)
+        return found
 
     def reading(self, inputs: list[Any], kwargs: Kwargs) -> readings.OfGradient:
         return readings.OfSparseMatrix()

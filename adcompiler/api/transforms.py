@@ -22,7 +22,7 @@ from adcompiler.driver.recorded import (
     shaped_like,
     tangents_by_leaf,
 )
-from adcompiler.driver.shortcuts import Finish, Shortcut, result_builder, shortcut
+from adcompiler.driver.shortcuts import Recipe, Shortcut, result_builder, shortcut
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.regions import Offload
@@ -65,9 +65,9 @@ class _Mixed(Derivative):
                     return found
         return super().__call__(*args, **kwargs)
 
-    def _remember(self, call: Call, request: Request, finish: Finish) -> None:
+    def _remember(self, call: Call, recipe: Recipe) -> None:
         others = [pair for pair in self._shortcuts if pair[0] is not call.plan]
-        run = shortcut(self.compiler, call, request, finish, self.harmless)
+        run = shortcut(self.compiler, call, recipe, self.harmless)
         self._shortcuts = (*([(call.plan, run)] if run else ()), *others)[:MOST_SHORTCUTS]
 
     @property
@@ -126,7 +126,7 @@ class ValueAndGradient(_Mixed):
             result, gradient = result_of(outputs), self.per_wrt(mirror(flat, leaves))
             return self._result(*(result if self.has_aux else (result, None)), gradient)
 
-        self._remember(call, Request("grad", call.wrt), finish)
+        self._remember(call, Recipe(Request("grad", call.wrt), finish))
         value, aux = result if self.has_aux else (result, None)
         return Found(value, self.per_wrt(gradients), aux)
 
@@ -286,7 +286,8 @@ class Jacobian(_Mixed):
     def by_program(self, call: Call, kwargs: Kwargs) -> Found:
         found = actions.jacobian(call, self.mode, self.per_wrt)
         if request := actions.whole_jacobian(call, self.mode):
-            self._remember(call, request, lambda _, matrix, leaves: self.per_wrt((matrix,)))
+            recipe = Recipe(request, lambda _, matrix, __: self.per_wrt((matrix,)), request.sizes)
+            self._remember(call, recipe)
         return found
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adcompiler.driver import jacobians
+from adcompiler.driver import directions, jacobians
 from adcompiler.driver.choosing import Call
 from adcompiler.dynamic import call as recorded
 from adcompiler.dynamic.record.linear import applied
@@ -24,11 +23,9 @@ from adcompiler.ir.nodes import NotTyped, type_of
 from adcompiler.ir.types import FLOAT, is_inexact, shape_of
 from adcompiler.runtime import trees
 from adcompiler.typed.pipeline import Mode, Request
-from adcompiler.typed.program import Declined, Program
+from adcompiler.typed.program import Declined
 from adcompiler.typed.results import Unflattener, is_regular, like_leaf
 from adcompiler.typed.sweeps import Sweeps, blank, conformed
-
-MOST_DIRECTIONS, MOST_OPERATIONS = 16, 4000  # in one forward sweep
 
 
 @dataclass(slots=True)
@@ -141,20 +138,9 @@ def _units(leaves: list[Any]) -> Iterator[list[Any]]:
             yield [*zeros[:k], one if isinstance(zero, np.ndarray) else 1.0, *zeros[k + 1 :]]
 
 
-def width_of(program: Program, mode: Mode, count: int) -> int:
-    """How many of `count` directions one sweep takes. Each is a copy of the tangent code."""
-    if not program.target.native:
-        return 1
-    size = max(program.size * (4 if mode == "hvp" else 1), 1)
-    widest = max(1, min(MOST_DIRECTIONS, MOST_OPERATIONS // size))
-    if count > 4 * widest:
-        return min(widest, 4)
-    return math.ceil(count / math.ceil(count / widest))
-
-
 def _all_columns(call: Call, ins: list[Any]) -> Request | None:
     count = sum(sizes := tuple(map(np.size, ins)))
-    is_one_run = call.program.target.native and width_of(call.program, "jvp", count) == count
+    is_one_run = call.program.target.native and count <= directions.widest(call.program, "jvp")
     return Request("columns", call.wrt, sizes=sizes) if is_one_run else None
 
 
@@ -167,26 +153,13 @@ def whole_jacobian(call: Call, mode: str) -> Request | None:
     return _all_columns(call, [call.leaves[k] for k in call.wrt])
 
 
-def _columns(call: Call, mode: Mode, ins: list[Any]) -> tuple[Any, Any]:
+def _columns(call: Call, mode: Mode, ins: list[Any], height: int = 0) -> tuple[Any, Any]:
     """The outputs, and for each float one the matrix of its derivatives by all input entries."""
     count = sum(map(np.size, ins))
-    width = width_of(call.program, mode, count)
     if mode == "jvp" and (request := _all_columns(call, ins)):
         outputs, arrays = call.program.run(request, call.leaves, (), call.limit)
         return outputs, [array.reshape(-1, count) for array in arrays]
-    directions, matrices = _units(ins), None
-    for first in range(0, count, width):
-        batch = [next(directions) for _ in range(min(width, count - first))]
-        batch += batch[-1:] * (width - len(batch))
-        outputs, tangents = call.run(mode, [d for direction in batch for d in direction], width)
-        each = len(tangents) // width
-        if matrices is None:
-            jacobians.require_room(sum(map(np.size, tangents[:each])), count)
-            matrices = [np.empty((count, np.size(t)), np.result_type(t)) for t in tangents[:each]]
-        for k, t in enumerate(tangents[: each * (count - first)]):
-            matrices[k % each][first + k // each] = np.ravel(t)
-    assert matrices is not None
-    return outputs, [matrix.T for matrix in matrices]
+    return directions.every(call, mode, ins, height)
 
 
 def _rows(call: Call, outs: list[Any]) -> list[Any]:
@@ -212,19 +185,19 @@ def jacobian(call: Call, mode: str, per_wrt: Any, of_gradient: bool = False) -> 
     if of_gradient:
         if not all(isinstance(x, np.ndarray | float) for x in call.inputs):
             raise NotTyped("a Hessian by something other than floats and arrays")
-        outputs, matrices = _columns(call, "hvp", ins)
+        outputs, matrices = _columns(call, "hvp", ins, count)
         value = per_wrt(call.by_argument(outputs))
-    elif mode == "forward" or mode == "auto" and count <= MOST_DIRECTIONS:
+    elif mode == "forward" or mode == "auto" and count <= directions.MOST_COPIES:
         outputs, matrices = _columns(call, "jvp", ins)
         value = call.program.result(outputs, call.leaves)
     else:
         outputs = call.run("value")[0]
         value, _, outs = _built(call, outputs)
-        jacobians.require_room(sum(map(np.size, outs)), count)
-        is_tall = mode == "auto" and count <= sum(map(np.size, outs))
-        if not sum(map(np.size, outs)):
+        jacobians.require_room(height := sum(map(np.size, outs)), count)
+        is_tall = mode == "auto" and count <= height
+        if not height:
             raise Declined("the value has no floats")
-        matrices = _columns(call, "jvp", ins)[1] if is_tall else _rows(call, outs)
+        matrices = _columns(call, "jvp", ins, height)[1] if is_tall else _rows(call, outs)
     if not matrices:
         raise Declined("the value has no floats")
     if all(kind.dtype == np.float32 for kind in filter(is_inexact, kinds)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,19 @@ Shortcut = Callable[[Any, Any], Any]  # from args and kwargs to the result, or N
 Finish = Callable[[Any, Any, list[Any]], Any]  # from outputs, derivatives and leaves to the result
 
 
-def shortcut(
-    compiler: Compiler, call: Call, request: Request, finish: Finish, harmless: Memory
-) -> Shortcut | None:
+@dataclass(frozen=True)
+class Recipe:
+    """The one run that answers a call. `finish` may give None, to leave it to the full search."""
+
+    request: Request
+    finish: Finish
+    sizes: tuple[int, ...] = ()  # of the `wrt` leaves, if it holds only for those
+    seeds: tuple[Any, ...] = ()
+
+
+def shortcut(compiler: Compiler, call: Call, recipe: Recipe, harmless: Memory) -> Shortcut | None:
     """It gives None unless the full search would run this same code, and that succeeds."""
+    request, finish, seeds = recipe.request, recipe.finish, recipe.seeds
     program, primal = call.program, compiler.primal
     if call.limit is not None or program.written_back or call.guards is None:
         return None
@@ -31,9 +41,8 @@ def shortcut(
         return None
     assert isinstance(program, Watched)
     (gather, *passed_over), survey = call.guards, program.survey(request)
-    request, wrt = program.watched(request), call.wrt
-    is_watched, may_give_nan = request.watched, survey.may_give_nan
-    code, sizes = program.prepare(request), list(zip(call.wrt, request.sizes, strict=False))
+    wrt, is_watched, may_give_nan = call.wrt, bool(survey.bits), survey.may_give_nan
+    code, sizes = program.prepare(request), list(zip(call.wrt, recipe.sizes, strict=False))
     if not program.target.native:
         code = np.errstate(all="ignore")(code)
     revision, needs_own_memory = registry.revision, bool(program.alone)
@@ -44,7 +53,7 @@ def shortcut(
             if (gathered := gather(primal, args, kwargs)) is None or registry.revision != revision:
                 return None
             leaves = gathered[0]
-            if is_marginal and not dispatch.pays(program, leaves):
+            if is_marginal and not dispatch.pays(program, leaves, compiler.repeats):
                 return None
             for is_passed_over in passed_over:
                 if not is_passed_over(primal, args, kwargs):
@@ -56,9 +65,9 @@ def shortcut(
                 program.require_own_memory(leaves)
             if is_watched:
                 muted = harmless.at([leaves[k] for k in wrt]).mask(survey) if harmless else 0
-                outputs, derivatives = code(*leaves, muted)
+                outputs, derivatives = code(*leaves, muted, *seeds)
             else:
-                outputs, derivatives = code(*leaves)
+                outputs, derivatives = code(*leaves, *seeds)
         except Exception:  # nothing has changed, and the full search knows what to do about it
             return None
         if may_give_nan:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from adcompiler.driver import actions
+from adcompiler.driver import actions, directions
 from adcompiler.driver.actions import Found
 from adcompiler.driver.choosing import Call
 from adcompiler.driver.recorded import Run, bare_leaves
+from adcompiler.driver.shortcuts import Recipe
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.sparsity.matrices import Matrices
+from adcompiler.sparsity import matrices
 from adcompiler.sparsity.products import Products, Sweep, Vector
 from adcompiler.typed.pipeline import Mode
 
-PROBING_LANES = 4
 REVERSE_COST = 4  # a native pull runs the whole function, where pushes share one run
 
 
@@ -28,8 +28,7 @@ class Sparse:
 
     def __init__(self, mode: str, is_symmetric: bool) -> None:
         self.mode, self.is_symmetric = mode, is_symmetric
-        self.matrices = Matrices()
-        self._compiled: tuple[int, ...] = ()
+        self.matrices = matrices.Matrices()
 
     def by_program(self, call: Call) -> Found:
         actions.refuse_effects(call)
@@ -44,24 +43,19 @@ class Sparse:
         sweep: Mode = "hvp" if self.is_symmetric else "jvp"
         outputs: list[Any] = []
 
-        def push(seeds: Sequence[Vector], lanes: int | None = None) -> list[Vector]:
-            width, found = actions.width_of(program, sweep, lanes or self._lanes(len(seeds))), []
-            if x.ndim != 1 or x.dtype != dtype:
-                seeds = [seed.reshape(x.shape).astype(x.dtype, copy=False) for seed in seeds]
-            for first in range(0, len(seeds), width):
-                batch = list(seeds[first : first + width])
-                outputs[:], more = call.run(sweep, batch + batch[:1] * (width - len(batch)), width)
-                found += more
-            return [np.asarray(d, dtype).ravel() for d in found[: len(seeds)]]
+        def push(seeds: Vector) -> Vector:
+            shaped = seeds.astype(x.dtype, copy=False).reshape(*x.shape, -1)
+            outputs[:], (found,) = directions.along(call, sweep, [shaped])
+            return found.astype(dtype, copy=False)
 
         @functools.cache
         def value() -> Any:
             return np.asarray(call.run("value")[0][0])
 
-        def pull(seeds: Sequence[Vector]) -> list[Vector]:
+        def pull(seeds: Vector) -> Vector:
             y = value()
-            shaped = (seed.reshape(y.shape).astype(y.dtype)[()] for seed in seeds)
-            return [np.asarray(call.run("vjp", [d])[1][0], dtype).ravel() for d in shaped]
+            shaped = (np.array(seed.reshape(y.shape), y.dtype, order="C")[()] for seed in seeds.T)
+            return np.stack([call.run("vjp", [d])[1][0].ravel() for d in shaped], 1, dtype=dtype)
 
         products = Products(
             (None, x.size),
@@ -70,18 +64,23 @@ class Sparse:
             pull=push if self.is_symmetric else pull,
             pull_cost=1 if self.is_symmetric else REVERSE_COST,
             is_cheap_to_repeat=not program.target.native,
-            for_probing=functools.partial(push, lanes=PROBING_LANES),
         )
         matrix = self._matrix(products, self.mode, lambda: value().size)
         return Found(outputs[0] if outputs else value(), matrix, order=1 + self.is_symmetric)
 
-    def _lanes(self, count: int) -> int:
-        """Each number of lanes is compiled anew, so one that is near enough is used again."""
-        for lanes in self._compiled:
-            if count <= 2 * lanes and lanes <= 2 * count:
-                return lanes
-        self._compiled = (*self._compiled, count)
-        return count
+    def recipe(self, call: Call) -> Recipe | None:
+        """For the calls after this one, if one native run gives all the colours."""
+        x, layout = call.leaves[call.wrt[0]], self.matrices.latest
+        request = directions.stacking(call, "hvp" if self.is_symmetric else "jvp")
+        if request is None or self.mode == "reverse" or x.dtype != np.float64 or layout is None:
+            return None
+        if (seeds := layout.only_seeds()) is None or len(seeds) != x.size:
+            return None
+
+        def finish(outputs: Any, found: Any, leaves: list[Any]) -> Any:
+            return matrices.from_one_product(layout, found.reshape(-1, seeds.shape[1]))
+
+        return Recipe(request, finish, (x.size,), (seeds.reshape(*x.shape, -1),))
 
     def by_record(self, run: Run) -> Found:
         recording, ins, outs = run.recording, bare_leaves(run.inputs[0]), bare_leaves(run.value)
@@ -119,4 +118,4 @@ def _flat(sweep: Callable[[list[Any]], list[Any]], starts: list[Any], dtype: Any
         found = sweep([part.reshape(np.shape(leaf))[()] for part, leaf in parts])
         return np.concatenate([np.ravel(d) for d in found], dtype=dtype)
 
-    return lambda seeds: list(map(one, seeds))
+    return lambda seeds: np.stack(list(map(one, seeds.T)), 1)

@@ -164,6 +164,10 @@ class Watched:
         has_signs = bool(self.survey(request).bits)
         return dataclasses.replace(request, wrt=self._wrt, watched=True) if has_signs else request
 
+    def prepare(self, request: Request, limit: int | None = None) -> Any:
+        is_watched = request.mode == (self._mode or request.mode) and request.mode != "vjp"
+        return self._program.prepare(self.watched(request) if is_watched else request, limit)
+
     def run(
         self, request: Request, leaves: Sequence[Any], extra: Sequence[Any] = (), limit: Any = None
     ) -> Any:

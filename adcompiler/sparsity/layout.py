@@ -29,15 +29,18 @@ class Batch:
     lanes: Vector  # the seed of each of `lines`
     lines: Vector  # the columns, or for a pull the rows
     exponents: Vector  # of the weight of each of `lines`
-    sources: Vector  # of each entry, in the products laid end to end
+    sources: Vector  # of each entry, in the flattened products
     places: Vector  # of each entry, in the matrix's data
     line_of: Vector  # of each entry, in `lines`
+    probe: Vector | None  # the last seed, in the first batch
 
-    def weighted(self, exponents: Vector, dtype: Any) -> tuple[list[Vector], Vector]:
+    def weighted(self, exponents: Vector, dtype: Any) -> tuple[Vector, Vector]:
         """The seeds, and what undoes the weight of each entry."""
         seeds, weights = np.zeros(self.shape, dtype), np.ldexp(1.0, exponents).astype(dtype)
-        seeds[self.lanes, self.lines] = weights
-        return list(seeds), 1 / weights[self.line_of]
+        seeds[self.lines, self.lanes] = weights
+        if self.probe is not None:
+            seeds[:, -1] = self.probe
+        return seeds, 1 / weights[self.line_of]
 
 
 class Layout:
@@ -60,7 +63,7 @@ class Layout:
             *self._batches(True, np.flatnonzero(~is_pulled), np.arange(shape[1])),
             *self._batches(False, np.flatnonzero(is_pulled), self.crowded),
         ]
-        self._seeds: dict[tuple[int, int], tuple[list[Vector], Vector]] = {}
+        self._seeds: dict[tuple[int, int], tuple[Vector, Vector]] = {}
         self._keeps_seeds = sum(np.prod(batch.shape) for batch in self.batches) <= KEPT_SEEDS
 
     def _batches(self, is_pushed: bool, places: Vector, lines: Vector) -> Iterator[Batch]:
@@ -72,18 +75,21 @@ class Layout:
             lane_of = colours - first
             is_inside = (lane_of >= 0) & (lane_of < MOST_AT_ONCE)
             mine, is_mine = lines[is_inside[lines]], is_inside[along]
+            probe = self.probe if is_pushed and not first else None
+            count = int(lane_of[mine].max()) + 1 + (probe is not None)
             yield Batch(
                 is_pushed,
-                (int(lane_of[mine].max()) + 1, width),
+                (width, count),
                 lane_of[mine],
                 mine,
                 self.random.integers(self.spread, size=len(mine), endpoint=True),
-                lane_of[along[is_mine]] * height + across[is_mine],
+                across[is_mine] * count + lane_of[along[is_mine]],
                 places[is_mine],
                 np.searchsorted(mine, along[is_mine]),
+                probe,
             )
 
-    def _weighted(self, k: int, slant: int) -> tuple[list[Vector], Vector]:
+    def _weighted(self, k: int, slant: int) -> tuple[Vector, Vector]:
         if (found := self._seeds.get((k, slant))) is None:
             batch = self.batches[k]
             found = batch.weighted(slant * batch.exponents + self.spread * (slant < 0), self.dtype)
@@ -96,26 +102,36 @@ class Layout:
 
         The weights are ones for a `slant` of 0, and for -1 in the opposite order to those for 1.
         """
-        parts, probed = [], None
+        parts = []
         for k, batch in enumerate(self.batches):
-            seeds, undo = self._weighted(k, slant)
-            if k == 0:  # the first batch always pushes
-                *found, probed = products.push([*seeds, self.probe])
-                if probed.size != self.shape[0]:
-                    return None
-            else:
-                sweep = products.push if batch.is_pushed else products.pull
-                assert sweep is not None
-                found = list(sweep(seeds))
-            whole = np.concatenate(found)
-            if batch.is_pushed and self.crowded.size:
-                whole.reshape(len(found), -1)[:, self.crowded] = 0
-            parts.append(entries := whole.take(batch.sources))
-            if slant and np.count_nonzero(whole != 0) != np.count_nonzero(entries != 0):
+            sweep = products.push if batch.is_pushed else products.pull
+            assert sweep is not None
+            if (found := self.unpacked(k, slant, sweep(self._weighted(k, slant)[0]))) is None:
                 return None
-            entries *= undo
-        assert probed is not None
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)[self._order], probed
+            parts.append(found)
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate([entries for entries, _ in parts])[self._order], parts[0][1]
+
+    def unpacked(self, k: int, slant: int, whole: Vector) -> tuple[Vector, Vector] | None:
+        """As `read`, from the products of one batch, which it overwrites."""
+        batch, last = self.batches[k], whole[:, -1].copy()
+        if batch.probe is not None:
+            if len(whole) != self.shape[0]:
+                return None
+            whole[:, -1] = 0
+        if batch.is_pushed and self.crowded.size:
+            whole[self.crowded] = 0
+        entries = whole.take(batch.sources)
+        if slant and np.count_nonzero(whole != 0) != np.count_nonzero(entries != 0):
+            return None
+        entries *= self._weighted(k, slant)[1]
+        return entries, last
+
+    def only_seeds(self) -> Vector | None:
+        """Those of the first reading, if they are few and make one batch."""
+        is_one = len(self.batches) == 1 and self.spread and self._keeps_seeds
+        return self._weighted(0, 1)[0] if is_one else None
 
     @functools.cached_property
     def _order(self) -> Vector:
@@ -123,9 +139,10 @@ class Layout:
 
     def explains(self, entries: Vector, probed: Vector, tolerance: float) -> bool:
         """Whether these entries give that product with `probe`, row by row."""
-        gap = np.abs(self._around(entries) @ self.probe - probed)
-        room = self._around(np.abs(entries)) @ self.probe
-        return bool((gap <= tolerance * room).all() and np.isfinite(room).all())
+        with np.errstate(all="ignore"):
+            gaps = np.abs(self._around(entries) @ self.probe - probed)
+            room = self._around(np.abs(entries)) @ self.probe
+            return not np.count_nonzero(~(gaps - tolerance * room <= 0)) and room.sum() < np.inf
 
     def _around(self, entries: Vector) -> Any:
         """The constructor's checks take longer than a small Jacobian does."""
@@ -138,6 +155,6 @@ class Layout:
         """Without zeros, so that the result does not depend on the calls before."""
         matrix = self._around(entries)
         matrix.indices, matrix.indptr = matrix.indices.copy(), matrix.indptr.copy()
-        if not entries.all():
+        if np.count_nonzero(entries == 0):
             matrix.eliminate_zeros()
         return matrix

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ MOST_ZEROS = 2  # for each entry, in a pattern that is kept from earlier calls
 class Matrices:
     def __init__(self) -> None:
         self._layouts: dict[Any, Layout] = {}
+        self.latest: Layout | None = None
 
     def __call__(self, products: Products) -> Any:
         """The matrix, as a `csr_array`."""
@@ -30,12 +30,22 @@ class Matrices:
         with np.errstate(all="ignore"):
             old = self._layouts.get(key)
             if old is not None and (entries := _tested(old, products)) is not None:
+                self.latest = old
                 return old.matrix(entries)
-            layout = _laid_out(products, old)
+            self.latest = layout = _laid_out(products, old)
             self._layouts = dict([*self._layouts.items()][1 - MOST_LAYOUTS :]) | {key: layout}
             found = layout.read(products, 0)
         assert found is not None
         return layout.matrix(found[0])
+
+
+def from_one_product(layout: Layout, whole: Vector) -> Any:
+    """The matrix from its product with `layout.only_seeds()`, or None if that needs a closer look."""
+    if whole.dtype != layout.dtype or (found := layout.unpacked(0, 1, whole)) is None:
+        return None
+    entries, probed = found
+    holds = layout.explains(entries, probed, ROUNDING * np.finfo(layout.dtype).eps)
+    return layout.matrix(entries) if holds else None
 
 
 def _tested(layout: Layout, products: Products) -> Vector | None:
@@ -60,11 +70,8 @@ def _tested(layout: Layout, products: Products) -> Vector | None:
 
 def _laid_out(products: Products, old: Layout | None) -> Layout:
     height, width = products.shape
-    if products.for_probing is not None:
-        pull = products.for_probing if products.pull is products.push else products.pull
-        products = replace(products, push=products.for_probing, pull=pull)
     if height is None:
-        height = products.push([np.zeros(width, products.dtype)])[0].size
+        height = len(products.push(np.zeros((width, 1), products.dtype)))
     rows, columns = probing.pattern(products, height)
     layout = Layout(rows, columns, (height, width), products)
     found = layout.read(products, 0)

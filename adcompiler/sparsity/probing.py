@@ -74,12 +74,12 @@ class _Tester:
         weights = self.random.uniform(1.0, 2.0, len(self.chosen))  # so that no terms cancel
         of_candidate, is_left = group_of[blocks], np.empty(len(rows), bool)
         for first in range(0, groups, MOST_AT_ONCE):
-            seeds = np.zeros((min(MOST_AT_ONCE, groups - first), self.width), self.dtype)
-            inside = (of_column >= first) & (of_column < first + len(seeds))
-            seeds[of_column[inside] - first, self.chosen[inside]] = weights[inside]
-            is_hit = np.array([product != 0 for product in self.sweep(list(seeds))])
-            tested = (of_candidate >= first) & (of_candidate < first + len(seeds))
-            is_left[tested] = is_hit[of_candidate[tested] - first, rows[tested]]
+            last = min(first + MOST_AT_ONCE, groups)
+            seeds = np.zeros((self.width, last - first), self.dtype)
+            inside = (of_column >= first) & (of_column < last)
+            seeds[self.chosen[inside], of_column[inside] - first] = weights[inside]
+            tested = (of_candidate >= first) & (of_candidate < last)
+            is_left[tested] = self.sweep(seeds)[rows[tested], of_candidate[tested] - first] != 0
         return is_left, is_exact
 
 

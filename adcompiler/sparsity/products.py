@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 Vector = np.ndarray[Any, Any]
-Sweep = Callable[[Sequence[Vector]], Sequence[Vector]]
+Sweep = Callable[[Vector], Vector]  # between matrices, with a column for each product
 
 MOST_AT_ONCE = 32  # vectors in one request, which bounds the memory that they take
 
@@ -27,4 +27,3 @@ class Products:
     pull: Sweep | None
     pull_cost: int = 1  # in pushes
     is_cheap_to_repeat: bool = True
-    for_probing: Sweep | None = None  # a `push` that suits any number of vectors
