@@ -16,7 +16,7 @@ from adcompiler.driver.recorded import Run, bare_leaves
 from adcompiler.driver.shortcuts import Recipe
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.sparsity import matrices
+from adcompiler.sparsity.matrices import Matrices
 from adcompiler.sparsity.products import Products, Sweep, Vector
 from adcompiler.typed.pipeline import Mode
 
@@ -28,7 +28,7 @@ class Sparse:
 
     def __init__(self, mode: str, is_symmetric: bool) -> None:
         self.mode, self.is_symmetric = mode, is_symmetric
-        self.matrices = matrices.Matrices()
+        self.matrices = Matrices()
 
     def by_program(self, call: Call) -> Found:
         actions.refuse_effects(call)
@@ -78,7 +78,7 @@ class Sparse:
             return None
 
         def finish(outputs: Any, found: Any, leaves: list[Any]) -> Any:
-            return matrices.from_one_product(layout, found.reshape(-1, seeds.shape[1]))
+            return layout.from_one_product(found.reshape(-1, seeds.shape[1]))
 
         return Recipe(request, finish, (x.size,), (seeds.reshape(*x.shape, -1),))
 

@@ -17,6 +17,8 @@ import numpy as np
 from adcompiler.sparsity import colouring
 from adcompiler.sparsity.products import MOST_AT_ONCE, Products, Vector
 
+ROUNDING = 1024  # units in the last place, that the product with the probe may be off by
+EPS = float(np.finfo(float).eps)
 KEPT_SEEDS = 1 << 22  # entries
 
 
@@ -106,14 +108,14 @@ class Layout:
         for k, batch in enumerate(self.batches):
             sweep = products.push if batch.is_pushed else products.pull
             assert sweep is not None
-            if (found := self.unpacked(k, slant, sweep(self._weighted(k, slant)[0]))) is None:
+            if (found := self._unpacked(k, slant, sweep(self._weighted(k, slant)[0]))) is None:
                 return None
             parts.append(found)
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([entries for entries, _ in parts])[self._order], parts[0][1]
 
-    def unpacked(self, k: int, slant: int, whole: Vector) -> tuple[Vector, Vector] | None:
+    def _unpacked(self, k: int, slant: int, whole: Vector) -> tuple[Vector, Vector] | None:
         """As `read`, from the products of one batch, which it overwrites."""
         batch, last = self.batches[k], whole[:, -1].copy()
         if batch.probe is not None:
@@ -128,9 +130,31 @@ class Layout:
         entries *= self._weighted(k, slant)[1]
         return entries, last
 
+    @functools.cached_property
+    def _shares(self) -> Vector:
+        """What each product counts in the test. Where nothing should land, anything is too much."""
+        (batch,) = self.batches
+        shares = np.full((self.shape[0], batch.shape[1]), np.finfo(self.dtype).max, self.dtype)
+        shares.flat[batch.sources] = self.probe[self.columns] * self._weighted(0, 1)[1]
+        shares[:, -1] = -1
+        return shares
+
+    @np.errstate(all="ignore")
+    def from_one_product(self, whole: Vector) -> Any:
+        """The matrix from its product with `only_seeds()`, or None if that is in doubt."""
+        if whole.shape != self._shares.shape or whole.dtype != self.dtype:
+            return None
+        terms, ones = whole * self._shares, np.ones(whole.shape[1])
+        gaps = np.abs(terms @ ones)
+        if not (gaps - np.abs(terms, terms) @ (ones * ROUNDING * EPS)).max(initial=0.0) <= 0:
+            return None
+        return self.matrix(whole.take(self.batches[0].sources) * self._weighted(0, 1)[1])
+
     def only_seeds(self) -> Vector | None:
         """Those of the first reading, if they are few and make one batch."""
-        is_one = len(self.batches) == 1 and self.spread and self._keeps_seeds
+        is_one = (
+            len(self.batches) == 1 and self.spread and self._keeps_seeds and self.dtype == float
+        )
         return self._weighted(0, 1)[0] if is_one else None
 
     @functools.cached_property

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from adcompiler.sparsity import probing
-from adcompiler.sparsity.layout import Layout
+from adcompiler.sparsity.layout import ROUNDING, Layout
 from adcompiler.sparsity.products import Products, Vector
 
 MOST_LAYOUTS = 8
-ROUNDING = 1024  # units in the last place
 MOST_ZEROS = 2  # for each entry, in a pattern that is kept from earlier calls
 
 
@@ -37,15 +36,6 @@ class Matrices:
             found = layout.read(products, 0)
         assert found is not None
         return layout.matrix(found[0])
-
-
-def from_one_product(layout: Layout, whole: Vector) -> Any:
-    """The matrix from its product with `layout.only_seeds()`, or None if that needs a closer look."""
-    if whole.dtype != layout.dtype or (found := layout.unpacked(0, 1, whole)) is None:
-        return None
-    entries, probed = found
-    holds = layout.explains(entries, probed, ROUNDING * np.finfo(layout.dtype).eps)
-    return layout.matrix(entries) if holds else None
 
 
 def _tested(layout: Layout, products: Products) -> Vector | None:

@@ -23,8 +23,8 @@ class Counted:
     def products(self, is_cheap_to_repeat=True):
         def sweep(matrix):
             def apply(seeds):
-                self.count += len(seeds)
-                return [matrix @ seed for seed in seeds]
+                self.count += seeds.shape[1]
+                return matrix @ seeds
 
             return apply
 
@@ -89,7 +89,7 @@ def test_one_new_entry_is_noticed(size, is_cheap):
 
 
 def careful(dense):
-    return lambda seeds: [np.where(seed != 0, dense * seed, 0).sum(axis=1) for seed in seeds]
+    return lambda seeds: np.where(seeds != 0, dense[:, :, None] * seeds, 0).sum(axis=1)
 
 
 @pytest.fixture(params=["numpy", "numba", "recorded"])
