@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -33,7 +33,7 @@ ORDERS = frozenset(
     {operator.lt, operator.le, operator.gt, operator.ge}
     | {np.less, np.less_equal, np.greater, np.greater_equal}
 )
-SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign})
+SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign, np.heaviside})
 DIVISIONS = frozenset({operator.truediv, np.divide})
 _KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
 
@@ -63,6 +63,11 @@ def _flows(op: Op) -> Iterator[tuple[Atom, Var]]:
     elif op.name not in ("dim", "length") and op.attr is not constant:
         sources = op.args[:1] if op.name in ("getitem", "reshape", "full", "broadcast") else op.args
         yield from ((x, y) for x in sources for y in (*op.results, *written_by(op)))
+
+
+def signed(fn: object, operands: Sequence[Atom]) -> Atom:
+    """The operand whose sign one of `SIGNS` takes."""
+    return operands[0 if fn is np.heaviside else -1]
 
 
 def is_in_library(op: Op) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcompiler.analysis.aliases import is_memory
+from adcompiler.analysis.aliases import is_memory, written_by
 from adcompiler.analysis.decisions import (
     DIVISIONS,
     ORDERS,
@@ -26,6 +26,7 @@ from adcompiler.analysis.decisions import (
 )
 from adcompiler.ir.nodes import Atom, Op, Var, carried, same, variables, walk
 from adcompiler.ir.operations import LOOPS
+from adcompiler.rules.elementwise import constant
 
 MOST_LOGIC = 32  # operations between a test and the choice that it makes
 _SCALING = DIVISIONS | {operator.mul, np.multiply}
@@ -38,9 +39,9 @@ class Choice(NamedTuple):
 
 
 def searches(decisions: Decisions) -> dict[Op, Op | None]:
-    """Each such test with its loop, or with None where the search is recursive."""
+    """Each such test with its loop, or with None where its trials cannot be followed."""
     finder = _Finder(decisions)
-    return dict(finder.in_recursion()) | dict(finder.in_loops())
+    return dict(finder.in_recursion()) | dict(finder.by_any_route()) | dict(finder.in_loops())
 
 
 def components(edges: Edges) -> dict[Var, Var]:
@@ -131,6 +132,37 @@ class _Finder:
                 is_stepped = not stepped.isdisjoint(nodes(chosen))
                 if is_stepped or not self._is_varied(chosen) or only_moves(chosen, arms):
                     yield test, loops[-1]
+
+    def by_any_route(self) -> Iterator[tuple[Op, Op | None]]:
+        """State with no derivative may be steered by an index, or by a truth value's product."""
+        decisions, aliases = self.decisions, self.aliases
+        inside = [op for op in self.ops if aliases.loops_around(op)]
+        tests = [op for op in inside if self._is_test(op) or self._picks(op)]
+        if not (tests := [op for op in tests if op.result not in decisions.exits]):
+            return
+        edges: Edges = defaultdict(list, {k: list(v) for k, v in decisions.ahead.items()})
+        for op in inside:
+            if not op.blocks and op.name not in ("dim", "length") and op.attr is not constant:
+                ends = decisions.all_nodes([*op.results, *written_by(op)])
+                for node in decisions.all_nodes(op.args):
+                    edges[node] += [end for end in ends if end not in decisions.exits]
+            elif op.name == "if":  # which chooses an index
+                for node in variables(op.args):
+                    edges[node] += [y for y in op.results if kind_of(y) in "bi"]
+        state = [v.param for op in self.ops if op.name in LOOPS for v in carried(op)]
+        state += [target for op in inside for target in written_by(op)]
+        fixed = [var for var in state if kind_of(var) == "f" and not self._is_varied(var)]
+        cycles = components(edges)
+        steered = {cycles.get(node) for node in decisions.all_nodes(fixed)} - {None}
+        for test in (test for test in tests if cycles.get(test.result) in steered):
+            yield test, aliases.loops_around(test)[-1] if self._is_test(test) else None
+
+    def _picks(self, op: Op) -> bool:
+        """Whether it is one of the library's, which finds a place as `argmin` does."""
+        if op.name == "primitive":
+            return op.attr.fn in (np.argmin, np.argmax) and any(map(self._is_varied, op.args))
+        is_order = op.name == "map" and op.attr in ORDERS and is_in_library(op)
+        return is_order and any(map(self._is_varied, op.args))
 
     def _choices(self, op: Op) -> Iterator[Choice]:
         for conditions, chosen, arms in self._selections(op):

@@ -191,11 +191,25 @@ class Judge:
                 if found := self._by_limit(_two_sided):
                     return found
                 has_tried = True
+        else:
+            if not has_tried and self._is_offset() and (found := self._by_limit(_two_sided)):
+                return found
         if any(line.at([radius, -radius]) for radius in self.radii):
             return Verdict(Outcome.STANDS)
         if self.has_guard and line.at([NARROW]) and (found := self._by_limit(_one_sided)):
             return found
         return Verdict(Outcome.STANDS if any(line.samples.values()) else Outcome.UNKNOWN)
+
+    def _is_offset(self) -> bool:
+        """Whether the centre is off the curve through its neighbours, however steep that is."""
+        samples = self.lines[0].at([NARROW, -NARROW, WIDE, -WIDE])
+        if samples is None or samples[0].derivative.shape != self.centre.derivative.shape:
+            return False
+        rises = np.array([sample.derivative for sample in samples]) - self.centre.derivative
+        even, odd, ratio = rises[::2] + rises[1::2], rises[::2] - rises[1::2], NARROW / WIDE
+        gap, kink = _norm(even[0] - ratio**2 * even[1]), _norm(odd[0] - ratio * odd[1])
+        is_steady = _norm(even[0]) > 10 * ratio**2 * _norm(even[1])
+        return is_steady and gap > 10 * kink + self.tolerance * _norm(samples[0].derivative)
 
     def _is_explained(self) -> bool:
         """Whether the signs account for a loss that wide neighbours show. A dead zone is none."""

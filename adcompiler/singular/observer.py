@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS
+from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS, signed
 from adcompiler.api.rules import stop_gradient
 from adcompiler.dynamic.record.obstacles import Site, here, located
 from adcompiler.dynamic.record.reach import holds
@@ -107,16 +107,16 @@ class Observer:
             is_first, is_second = id(a) in self.table, id(b) in self.table
             if is_first or is_second:
                 x, y = (a, b) if is_first else (b, a)
-                self._of_numbers(op, x, y, is_first and is_second, result, sys._getframe(depth))
+                self._of_numbers(op, x, y, is_first and is_second, result, _caller(depth))
         elif type(result) is np.ndarray:
-            self._of_arrays(op, a, b, result, sys._getframe(depth))
+            self._of_arrays(op, a, b, result, _caller(depth))
         elif op is operator.contains or (op in EQUALITIES and type(a) in _KEYS):
             is_hit = (result is True) != (op in _UNEQUAL)
             keys = (b,) if op is operator.contains else (a, b)
             if is_hit and any(map(self._is_varied_key, keys)):  # text holds only so many digits
-                self._tied(sys._getframe(depth), Kind.KEY if type(b) is str else Kind.TIE)
+                self._tied(_caller(depth), Kind.KEY if type(b) is str else Kind.TIE)
         elif type(result) is np.bool_:  # of arrays with no axes
-            self._of_arrays(op, a, b, result, sys._getframe(depth))
+            self._of_arrays(op, a, b, result, _caller(depth))
 
     def _is_varied_key(self, value: Any) -> bool:
         if type(value) in (tuple, list, dict):
@@ -199,11 +199,13 @@ class Observer:
         else:
             shows = abs(x) == 1 if fn in conditions.AT_ONE else x == y
         if _any(shows):
-            frame: Any = sys._getframe(1)
-            while _module(frame).startswith(_ENGINE):
-                frame = frame.f_back
+            frame = _caller(1)
             if not _module(frame).startswith(_OURS) or _module(frame).startswith(_LIBRARY):
                 self.note(Kind.CORNER, frame)
+
+    def failed(self) -> None:
+        """An operation on a varied value has raised. If that is caught, it is a guard."""
+        self._tied(_caller(1))
 
     def value_of(self, program: Program, wrt: tuple[int, ...], leaves: Any, limit: Any) -> Any:
         """The outputs of a compiled region."""
@@ -254,7 +256,7 @@ class Observer:
         self.compared(fn, args[0], args[1], result, 3)
 
     def _closeness(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
-        frame = sys._getframe(2)
+        frame = _caller(2)
         if (history := self._history(frame)) is not None and holds(self.tape, args[:2]):
             if is_close := bool(np.any(result)):
                 self.note(Kind.NEAR if history.outcomes else Kind.SMALL, frame)
@@ -263,26 +265,32 @@ class Observer:
     def _extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if len(args) == 2 and type(args[0]) in _REALS and type(args[1]) in _REALS:
             if args[0] == args[1] and (id(args[0]) in self.table or id(args[1]) in self.table):
-                self._tied(sys._getframe(2))
+                self._tied(_caller(2))
 
     def _truth(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if (x := self._floats(args[0])) is not None and not np.all(x):
-            self._tied(sys._getframe(2))
+            self._tied(_caller(2))
 
     def _nan(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if (x := self._floats(args[0])) is not None and _any(x != x):
-            self._tied(sys._getframe(2))
+            self._tied(_caller(2))
 
     def _ceiling(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if (x := self._floats(args[0])) is not None and _any(x == result):
-            self._tied(sys._getframe(2))
+            self._tied(_caller(2))
 
     def _sign(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
-        frame = sys._getframe(2)
-        if (x := self._floats(args[-1])) is not None and (history := self._history(frame)):
+        frame = _caller(2)
+        if (x := self._floats(signed(fn, args))) is not None and (history := self._history(frame)):
             if _any(x == 0):
                 self.note(Kind.CORNER, frame)
             self._trial(float(np.sum(abs(x))), np.count_nonzero(x > 0) % 2 == 1, history, frame)
+
+    def _place_of_extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        frame = _caller(2)
+        if (x := self._floats(args[0])) is not None and (history := self._history(frame)):
+            history.outcomes = 3  # a grid that is refined may well keep its best place
+            self._trial(float(np.ptp(x)), True, history, frame)
 
     def _rounding(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if (x := self._floats(args[0])) is None:
@@ -291,12 +299,15 @@ class Observer:
         if fn is np.ndarray.astype and result.dtype.kind not in "iu":
             return
         if (type(digits) is int and 10.0**digits >= FINE) or _any(abs(x) >= FINE):
-            if self._history(frame := sys._getframe(2)) is not None:
+            if self._history(frame := _caller(2)) is not None:
                 self.note(Kind.KEY, frame)
 
 
 _OURS, _LIBRARY = "adcompiler.", "adcompiler.library"
-_ENGINE = "adcompiler.dynamic.semantics", "adcompiler.dynamic.handlers", __name__
+_ENGINE = (
+    *("adcompiler.dynamic.semantics", "adcompiler.dynamic.handlers"),
+    *("adcompiler.frontend.jitted", __name__),
+)
 _LOOKS = {
     id(fn): look
     for look, fns in {
@@ -314,6 +325,7 @@ _LOOKS = {
             *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
         ],
         Observer._nan: [math.isnan, math.isfinite, np.isnan, np.isfinite, np.nan_to_num],
+        Observer._place_of_extreme: [np.argmin, np.argmax, np.ndarray.argmin, np.ndarray.argmax],
         Observer._ceiling: [math.ceil, np.ceil],
         Observer._sign: list(SIGNS),
         Observer._rounding: [
@@ -328,6 +340,14 @@ _LOOKS = {
 @functools.lru_cache(maxsize=1024)
 def _sign_at(kind: Kind, site: Site) -> Sign:
     return Sign(kind, located(site))
+
+
+def _caller(depth: int) -> Any:
+    """The frame so many calls up, or above that the first which is not the engine's own."""
+    frame: Any = sys._getframe(depth + 1)
+    while frame.f_globals.get("__name__", "").startswith(_ENGINE):
+        frame = frame.f_back
+    return frame
 
 
 def _module(frame: Any) -> str:

@@ -19,6 +19,7 @@ from adcompiler.analysis.decisions import (
     SIGNS,
     Decisions,
     is_in_library,
+    signed,
 )
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
@@ -115,7 +116,7 @@ class Finder:
         elif fn is np.ceil:
             yield Kind.TIE, lambda: b.map(operator.eq, x, op.result)
         elif fn in SIGNS:
-            yield Kind.CORNER, lambda: b.map(operator.eq, op.args[-1], 0.0)
+            yield Kind.CORNER, lambda: b.map(operator.eq, signed(fn, op.args), 0.0)
         elif decisions.activity.is_active(op.result):
             yield from self._of_corner(op, decisions)
 
@@ -212,7 +213,7 @@ def chosen(b: Builder, test: Atom, these: list[Atom], those: list[Atom]) -> list
 
 
 def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
-    gap = b.map(abs, test.args[-1] if test.attr in SIGNS else b.minus(*test.args))
+    gap = b.map(abs, signed(test.attr, test.args) if test.attr in SIGNS else b.minus(*test.args))
     if is_memory(gap):
         gap = b.reduce(np.sum, gap, range(len(gap.type.shape)))
     gap = b.cast(b.map(constant, gap), FLOAT)

@@ -151,7 +151,7 @@ class Watch:
         b.add(op)
         if op in self._spectra:
             self._check(_sign(Kind.BASIS, op), lambda: conditions.is_degenerate(b, op))
-        if op in tests:  # recursion has no place for a history, so it always shows the sign
+        if op in tests:  # one with no history always shows the sign
             closed = conditions.has_closed_in(b, op, self._histories[op]) if tests[op] else True
             self._check(_sign(Kind.SEARCH, op), lambda: closed)
 

@@ -145,6 +145,49 @@ def halving_by_recursion(p):
     return _halved(p[0], 0.0, 4.0, 45) + 0.1 * p[0]
 
 
+def halving_by_an_index(p):
+    ends = [0.0, 20.0]
+    for _ in range(60):
+        middle = (ends[0] + ends[1]) / 2
+        ends[1 if (math.exp(ends[0]) - p[0]) * (math.exp(middle) - p[0]) <= 0 else 0] = middle
+    return ends[0]
+
+
+def halving_without_branches(p):
+    low, high = 0.0, 5.0
+    for _ in range(55):
+        middle = (low + high) / 2
+        is_under = middle * middle < p[0]
+        low, high = low + is_under * (middle - low), middle + is_under * (high - middle)
+    return low
+
+
+def refined_grid(p):
+    low, high = 0.0, 3.0
+    for _ in range(14):
+        grid = np.linspace(low, high, 21)
+        best = np.argmin(np.abs(grid**3 - p[0]))
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, 20)]
+    return low
+
+
+def small_loss_in_a_steep_valley(p):
+    return 1e3 * p[0] ** 2 + 1e-2 * (1.0 if p[0] == 0 else math.expm1(p[0]) / p[0])
+
+
+def both_sides_of_a_step(x):
+    return weigh(np.heaviside(x, 0.0) * x + np.heaviside(-x, 0.0) * np.log1p(np.expm1(x)))
+
+
+def saturation_at_zero(x):
+    with np.errstate(divide="ignore"):
+        return weigh(1.0 / (1.0 + 2.0 / x))
+
+
+def squared_geodesic(p):
+    return np.arccos(np.clip(np.cos(p[0]) * np.cos(p[1]), -1.0, 1.0)) ** 2 + p[0]
+
+
 def ring_with_one_hopping(p):
     h = np.zeros((6, 6))
     for i in range(6):
@@ -230,6 +273,13 @@ LOST = {
     golden_section: [1.2],
     halving_many_at_once: [0.5, 1.0, 4.0],
     halving_by_recursion: [5.0],
+    halving_by_an_index: [2e6],
+    halving_without_branches: [2.0],
+    refined_grid: [5.0],
+    small_loss_in_a_steep_valley: [0.0],
+    both_sides_of_a_step: [0.0, 1.0],
+    saturation_at_zero: [0.0, 1.0],
+    squared_geodesic: [0.0, 0.0],
     ring_with_one_hopping: [1.1, 0.3],
     shrunken_singular_values: [1.0, 2.0, 2.0, 4.0, -0.5, -1.0],
     make_rounded_key: [0.4, 1.1],
@@ -237,4 +287,4 @@ LOST = {
     make_work_array: [0.4, 1.1],
     make_warm_fixed_point: [0.4, 1.1],
 }
-SEARCHES = (golden_section, halving_many_at_once, halving_by_recursion)
+SEARCHES = [golden_section, refined_grid, *(fn for fn in LOST if "halving" in fn.__name__)]
