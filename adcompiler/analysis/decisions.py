@@ -35,6 +35,9 @@ ORDERS = frozenset(
 )
 SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign, np.heaviside})
 DIVISIONS = frozenset({operator.truediv, np.divide})
+_LEVELLING = frozenset(
+    {np.exp, np.expm1, np.tanh, np.arctan, np.reciprocal, math.exp, math.tanh, math.atan, math.erf}
+)
 _KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
 
 Edges = dict[Var, list[Var]]
@@ -95,7 +98,7 @@ class Decisions:
                         self._truths[result] += variables(op.args)
         self._influenced = reached((n for var in wrt for n in self.nodes(var)), self.ahead)
         self.deciding, self.exits, self.entries = self._deciding(), self._exits(), self._entries()
-        self.divisors = self._divisors()
+        self.divisors, self.absorbed = self._divisors(), self._absorbed()
 
     def nodes(self, atom: Atom) -> Iterable[Var]:
         return self.aliases.sites(atom) if is_memory(atom) else variables([atom])
@@ -121,7 +124,7 @@ class Decisions:
 
     def _exits(self) -> dict[Var, Op]:
         """For each test inside a `while` that can end it, that loop."""
-        found = {}
+        found: dict[Var, Op] = {}
         for op in walk(self.function):
             if op.name == "while":
                 (body,) = op.blocks
@@ -143,4 +146,14 @@ class Decisions:
                 elif op.name == "map" and op.attr in _KEEPING_ZERO and op.result in own:
                     own.update(variables(op.args))
             found |= own.intersection(y for op in block.ops for y in op.results)
+        return found
+
+    def _absorbed(self) -> set[Var]:
+        """The values from which arithmetic leads to something that is finite at infinity."""
+        found: set[Var] = set()
+        for op in reversed(list(walk(self.function))):
+            if op.name == "map" and op.attr in DIVISIONS:
+                found.update(variables(op.args[op.result not in found :]))
+            elif op.name in ("map", "cast") and (op.result in found or op.attr in _LEVELLING):
+                found.update(variables(op.args))
         return found

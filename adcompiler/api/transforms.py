@@ -124,7 +124,8 @@ class ValueAndGradient(_Mixed):
         def finish(outputs: Any, derivatives: Any, leaves: list[Any]) -> Any:
             flat = (derivatives,) if is_single else derivatives
             result, gradient = result_of(outputs), self.per_wrt(mirror(flat, leaves))
-            return self._result(*(result if self.has_aux else (result, None)), gradient)
+            value, aux = result if self.has_aux else (result, None)
+            return self._result(value, aux, gradient)
 
         self._remember(call, Recipe(Request("grad", call.wrt), finish))
         value, aux = result if self.has_aux else (result, None)

@@ -52,7 +52,7 @@ def _evaluated(derivative: Derivative, args: Any, kwargs: Kwargs, lookout: Looko
 
 def answer(derivative: Derivative, args: Args, kwargs: Kwargs) -> Found:
     outer, memory = lookouts.current.get(), derivative.harmless
-    lookout = Lookout(memory, outer and outer.rehearsal)
+    lookout = Lookout(memory, outer.rehearsal if outer else None)
     found = _evaluated(derivative, args, kwargs, lookout)
     if lookout.recording is not None and lookout.recording.has_met_nan:
         lookout.signs[Sign(Kind.CORNER, None)] = None

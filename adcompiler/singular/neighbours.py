@@ -86,7 +86,7 @@ class Estimate:
 
     @functools.cached_property
     def limit(self) -> Vector:
-        return sum(weight * sample.derivative for weight, sample in self.terms)
+        return np.sum([weight * sample.derivative for weight, sample in self.terms], axis=0)
 
     @functools.cached_property
     def size(self) -> float:

@@ -79,7 +79,7 @@ class Observer:
         self.functions = conditions.AT_ZERO | conditions.TO_ZERO | conditions.AT_ONE
         self.functions |= conditions.EXTREMES if order > 1 else frozenset()
         self.is_decomposing, self._order = False, order
-        self._histories: dict[Any, _History] = {}
+        self._histories: dict[Any, _History | None] = {}
         self._sites: dict[Any, tuple[Kind, Site]] = {}
         if lookout.rehearsal is not None:
             lookout.rehearsal.before_recording()
@@ -308,33 +308,30 @@ _ENGINE = (
     *("adcompiler.dynamic.semantics", "adcompiler.dynamic.handlers"),
     *("adcompiler.frontend.jitted", __name__),
 )
-_LOOKS = {
-    id(fn): look
-    for look, fns in {
-        Observer._as_operator: [fn for fn in EQUALITIES | ORDERS if type(fn) is np.ufunc],
-        Observer._closeness: [
-            math.isclose,
-            np.isclose,
-            np.allclose,
-            np.array_equal,
-            np.array_equiv,
-        ],
-        Observer._extreme: [max, min],
-        Observer._truth: [
-            *(bool, np.any, np.all, np.count_nonzero, np.nonzero, np.flatnonzero, np.argwhere),
-            *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
-        ],
-        Observer._nan: [math.isnan, math.isfinite, np.isnan, np.isfinite, np.nan_to_num],
-        Observer._place_of_extreme: [np.argmin, np.argmax, np.ndarray.argmin, np.ndarray.argmax],
-        Observer._ceiling: [math.ceil, np.ceil],
-        Observer._sign: list(SIGNS),
-        Observer._rounding: [
-            *(round, int, math.floor, np.round, np.around, np.rint, np.floor),
-            *(np.ndarray.round, np.ndarray.astype),
-        ],
-    }.items()
-    for fn in fns
+_LOOKED_AT: dict[Any, Any] = {
+    Observer._as_operator: [fn for fn in EQUALITIES | ORDERS if type(fn) is np.ufunc],
+    Observer._closeness: [
+        math.isclose,
+        np.isclose,
+        np.allclose,
+        np.array_equal,
+        np.array_equiv,
+    ],
+    Observer._extreme: [max, min],
+    Observer._truth: [
+        *(bool, np.any, np.all, np.count_nonzero, np.nonzero, np.flatnonzero, np.argwhere),
+        *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
+    ],
+    Observer._nan: [math.isnan, math.isfinite, np.isnan, np.isfinite, np.nan_to_num],
+    Observer._place_of_extreme: [np.argmin, np.argmax, np.ndarray.argmin, np.ndarray.argmax],
+    Observer._ceiling: [math.ceil, np.ceil],
+    Observer._sign: list(SIGNS),
+    Observer._rounding: [
+        *(round, int, math.floor, np.round, np.around, np.rint, np.floor),
+        *(np.ndarray.round, np.ndarray.astype),
+    ],
 }
+_LOOKS = {id(fn): look for look, fns in _LOOKED_AT.items() for fn in fns}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ import numpy as np
 
 from adcompiler.driver.actions import Found
 from adcompiler.driver.recorded import bare, bare_leaves
+from adcompiler.dynamic import call
 from adcompiler.runtime import trees
 from adcompiler.singular.neighbours import Sample, Vector, Verdict
 
@@ -53,7 +54,7 @@ class OfGradient:
     def sample(self, found: Found, line: Vector) -> Sample:
         values, vector = flat(bare_leaves(found.value)), self.vector(found)
         if not values.size:  # such as `return 0`
-            values = np.array([float(found.value) if np.isscalar(found.value) else 0.0])
+            values = np.array([found.value if np.isscalar(found.value) else 0.0], float)
         return Sample(values, vector, *self.slopes(found, vector, values, line), found)
 
     def limit(self, found: Found, verdict: Verdict) -> Any:
@@ -79,7 +80,8 @@ class OfHessianProduct(OfTangent):
 
 class OfJacobian(OfGradient):
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
-        blocks, slopes = iter(bare_leaves(found.derivative)), []
+        blocks = (block for block in bare_leaves(found.derivative) if np.size(block))
+        slopes = []
         for y in bare_leaves(found.value):
             total, start = np.zeros(np.size(y), np.result_type(y, float)), 0
             while start < line.size and total.size:
@@ -87,14 +89,8 @@ class OfJacobian(OfGradient):
                 if np.iscomplexobj(block) and not np.iscomplexobj(y):
                     block = np.ascontiguousarray(block, complex).view(float)
                 total += block @ line[start : (start := start + block.shape[1])]
-            for _ in range(0 if total.size else line.size and _empty_blocks(found)):
-                next(blocks)
             slopes.append(total)
         return values, flat(slopes)
-
-
-def _empty_blocks(found: Found) -> int:
-    return len(bare_leaves(found.derivative)) // len(bare_leaves(found.value))
 
 
 class OfSparseMatrix(OfGradient):
@@ -130,8 +126,6 @@ class OfPullback(OfGradient):
 
 
 def _mixed(terms: list[tuple[float, Callable[..., list[Any]]]], seeds: list[Any]) -> list[Any]:
-    from adcompiler.dynamic import call
-
     weights, adjoints = [weight for weight, _ in terms], [sweep(seeds) for _, sweep in terms]
     return [call(_weighted_sum, weights, parts) for parts in zip(*adjoints, strict=True)]
 

@@ -57,8 +57,9 @@ AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the
 TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
 AT_ONE = frozenset({math.asin, np.arcsin})
 EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
+_POLES = frozenset({np.reciprocal, np.log})
 _TELLING = frozenset().union(
-    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS),
+    *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS, _POLES),
     (np.isnan, math.isnan, np.isfinite, math.isfinite, np.ceil, np.floor, np.rint, np.trunc),
 )
 _TAME = (
@@ -122,7 +123,13 @@ class Finder:
 
     def _of_corner(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         b, fn, x, y = self.b, op.attr, op.args[0], op.args[-1]
-        if op.result in decisions.divisors:  # a zero here is a pole, and shows as a NaN
+        if (pole := _pole_of(op)) is not None:
+            # Zero times its infinite slope may pass for zero, as it always does in a tangent.
+            may_hide = op.result in decisions.absorbed or self.mode in ("jvp", "columns", "hvp")
+            if may_hide and decisions.is_influenced(pole):
+                yield Kind.CORNER, lambda: b.map(operator.eq, pole, 0.0)
+            return
+        if op.result in decisions.divisors:  # a zero here is a pole
             return
         if fn in AT_ZERO and not _is_whole_power(op) and decisions.is_influenced(x):
             yield Kind.CORNER, lambda: b.map(operator.eq, x, 0.0)
@@ -132,9 +139,6 @@ class Finder:
             yield Kind.CORNER, lambda: b.map(operator.eq, b.map(abs, x), 1.0)
         elif fn in EXTREMES and self.mode == "hvp":
             yield Kind.CORNER, lambda: b.map(operator.eq, x, y)
-        elif fn in DIVISIONS and self.mode in ("jvp", "columns", "hvp"):
-            if decisions.is_influenced(y):  # a tangent takes zero times infinity for zero
-                yield Kind.CORNER, lambda: b.map(operator.eq, y, 0.0)
 
     def _of_comparison(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         b, (x, y) = self.b, op.args
@@ -235,6 +239,13 @@ def may_tell(op: Op) -> bool:
 
 def has_floats(op: Op) -> bool:
     return any(isinstance(x, Var) and x.type.dtype.kind == "f" for x in op.args)
+
+
+def _pole_of(op: Op) -> Atom | None:
+    """The operand at whose zero the result is infinite."""
+    y = op.args[-1]
+    is_inverse = op.attr in POWERS and not isinstance(y, Var) and y.real < 0
+    return y if op.attr in DIVISIONS else op.args[0] if is_inverse or op.attr in _POLES else None
 
 
 def _is_whole_power(op: Op) -> bool:

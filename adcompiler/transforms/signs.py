@@ -183,7 +183,7 @@ class Watch:
         ):
             for op in block.ops[:-1]:
                 b.add(op)
-            b.check(self._differ(*last.args, watching), FloatingPointError, message)
+            b.check(self._differ(last.args[0], last.args[1], watching), FloatingPointError, message)
             return
         for op in block.ops:
             b.add(op)
