@@ -237,8 +237,9 @@ def _qr(c: _Call, a: Strided, mode: str = "reduced") -> list[Strided] | None:
         work, q = c.work((m, n), (m, 0 if mode == "r" else width))
         c.fill(work, matrix)
         c.run("qr", work, m, n, q.shape[1])
-        for part, source in zip(parts[::-1], (c.triangle(work, False), q), strict=False):
-            c.copy(part, source)
+        c.copy(parts[-1], c.triangle(work, False))
+        if mode != "r":
+            c.copy(parts[0], q)
 
     c.each(batch, [a, *(results := c.results(batch, *shapes))], one)
     return results
@@ -297,7 +298,7 @@ def _fourier(
 
         c.copy(target, Lazy(found.shape, found.dtype, scaled))
     with b.inside() as in_python:
-        c.copy(result, *c.in_python())
+        c.copy(result, c.in_python()[0])
     b.structure("if", [fits], [], [natively, in_python])
     return [result]
 

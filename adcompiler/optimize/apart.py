@@ -34,7 +34,7 @@ def summed_memory(loop: Op, aliases: Aliases) -> set[Var] | None:
                 written.update([site] * is_target)
     if not only_sums(loop):
         return None
-    summed = set()
+    summed: set[Var] = set()
     for ops in (uses[site] for site in written):
         if any(op.name not in ACCESSES or not isinstance(op.args[0].type, Pointer) for op in ops):
             return None

@@ -112,7 +112,7 @@ class _Rewrite:
 
     def _mask_of(self, index: list[Var]) -> Var:
         """Its flat places are taken apart by one remainder and quotient for each later axis."""
-        flat, lengths = index[0], []
+        flat, lengths = index[0], list[Atom]()
         for later in index[1:]:
             args = self._made(flat, "map", operator.floordiv).args
             if not all(map(same, self._made(later, "map", operator.mod).args, args)):

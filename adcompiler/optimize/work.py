@@ -26,7 +26,7 @@ def cost(op: Op) -> int:
 
 def guessed(op: Op) -> int:
     is_fixed = op.name == "for" and not variables(op.args[:2])
-    trips = len(range(*op.args[:2], op.attr.step)) if is_fixed else GUESSED_TRIPS
+    trips = len(range(op.args[0], op.args[1], op.attr.step)) if is_fixed else GUESSED_TRIPS
     inner = sum(guessed(part) for block in op.blocks for part in block.ops)
     return inner * (trips if op.name in LOOPS else 1) + cost(op)
 
@@ -36,7 +36,7 @@ def estimated(b: Builder, loop: Op, inside: set[Var]) -> Atom:
     bounds = loop.args[:2] if loop.name == "for" else ()
     known = [bound for bound in bounds if bound not in inside]
     if len(known) == 2:
-        trips = b.cast(b.trip_count(*known, loop.attr.step), FLOAT)
+        trips = b.cast(b.trip_count(known[0], known[1], loop.attr.step), FLOAT)
     elif variables(known):  # a triangle
         trips = b.product(b.cast(known[0], FLOAT), 0.5)
     else:

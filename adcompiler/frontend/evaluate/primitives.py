@@ -206,5 +206,5 @@ def _sample(kind: Type, length: int, count: int, sign: float) -> Any:
     values = np.linspace(0.3, 0.7, math.prod(shape)).reshape(shape)
     if len(shape) > 1:
         coupling = values + sign * np.swapaxes(values, -1, -2) if shape[-1] == shape[-2] else values
-        values = 0.02 * coupling + 0.5 * sign * np.eye(*shape[-2:])
+        values = 0.02 * coupling + 0.5 * sign * np.eye(shape[-2], shape[-1])
     return values.astype(kind.dtype)

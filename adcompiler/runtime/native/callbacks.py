@@ -34,7 +34,7 @@ class Kind:
 
     def read(self, words: Iterator[Any], run: Run, borrows: bool) -> Any:
         if self.rank is not None:
-            memory = _Window.from_address(next(words))
+            memory: Any = _Window.from_address(next(words))
             array = np.ndarray([next(words) for _ in range(self.rank)], self.dtype, memory)
             if not borrows:
                 array = array.copy()

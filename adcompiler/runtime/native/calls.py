@@ -196,7 +196,7 @@ class Calls(Storage):
         return function
 
     def _called_back(self, fn: callbacks.Callback, args: list[Any]) -> Any:
-        sent = [self.callbacks.index(fn), self.arena, *args]
+        sent: list[Any] = [self.callbacks.index(fn), self.arena, *args]
         frame = self.word_scratch(np.int64, max(len(sent), len(fn.gives)))
 
         def word(k: int, code: str) -> tuple[Any, Any]:

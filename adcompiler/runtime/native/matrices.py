@@ -50,7 +50,7 @@ def _by_rows(
     adds: Known,
 ) -> None:
     if n > 1 and m * k > 1 and m * n * k >= FEWEST_FOR_BLAS:
-        if _in_blas(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds):
+        if _in_blas(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds != 0):
             return
     if k > SHORT and cj == 1 and bj == 1:
         for i in range(m):
