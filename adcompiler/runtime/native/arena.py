@@ -71,7 +71,7 @@ LENGTH, CAPACITY, ITEMS = range(3)
 
 def grow(arena: Any, header: Any, index: int, width: int) -> bool:
     """Make room in a list for the item at `index`."""
-    capacity = max(2 * header[CAPACITY], index + 1, 8)
+    capacity = max(max(2 * header[CAPACITY], index + 1), 8)
     items = take(arena, capacity * width)
     if items == 0:
         return False

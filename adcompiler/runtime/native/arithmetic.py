@@ -110,6 +110,8 @@ def written_form(fn: Any, args: list[Any]) -> Any:
 
 
 def applied(b: Any, fn: Any, args: list[Value]) -> Value:
+    if fn in (min, max) and len(args) > 2:
+        return applied(b, fn, [applied(b, fn, args[:2]), *args[2:]])
     if fn in REGISTERS or fn in (np.float64, np.int64):
         return converted(b, args[0], {np.float64: float, np.int64: int}.get(fn, fn))
     if fn is np.where:

@@ -69,6 +69,12 @@ def copy_into(b: Any, array: Any, source: Any) -> None:
     cgutils.raw_memcpy(b, array.data, source, array.nitems, array.itemsize)
 
 
+def optimise_only_once(context: Any) -> None:
+    """Numba optimises each function and then the whole module, which alone gives the same code."""
+    library, layout = context.active_code_library, context.codegen()._data_layout
+    library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
+
+
 def return_raised(context: Any, b: Any) -> None:
     """Leave Numba's function with the exception that the interpreter has set."""
     context.call_conv.return_exc(b)

@@ -213,6 +213,7 @@ class Kernel:
         return function
 
     def _generate(self, context: Any, b: Any, signature: Any, args: Any) -> Any:
+        internals.optimise_only_once(context)
         buffer = internals.array_fields(context, b, signature.args[0], args[0])
         state = _opened(b, buffer, *internals.unpacked(b, args[1]))
         given = []

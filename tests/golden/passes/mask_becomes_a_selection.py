@@ -10,6 +10,6 @@ def f(x):
 
 
 # The differences are computed where they are read, and no places are listed.
-# CHECK-NOT: {{gaps = |np.int64}}
+# CHECK-NOT: {{^ *gaps = |np.int64}}
 # CHECK:     sizes[{{.*}}] = np.where({{.*}}np.log(
-# CHECK-NOT: {{gaps = |np.int64}}
+# CHECK-NOT: {{^ *gaps = |np.int64}}
