@@ -7,6 +7,7 @@ compiled where it can be. Otherwise each evaluation is recorded, on a tape of it
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import math
@@ -24,6 +25,7 @@ from adcompiler.dynamic.semantics import calls, values
 from adcompiler.frontend.source import source_of
 from adcompiler.frontend.state import scopes
 from adcompiler.ir.nodes import NotTyped
+from adcompiler.ir.types import is_inexact
 from adcompiler.rules.axes import Array
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Obstacle
@@ -239,7 +241,11 @@ class Compiled(Callback):
         if isinstance(region := entry.program, NotTyped):
             raise NotTyped(region.obstacle.what, region.obstacle.where)
         self.programs, self.program, (leaves, containers) = programs, region.program, gathered
-        for k in region.lists.keys() & region.reads:
+        # A float that is only compared has no slope, but it can move a jump.
+        floats = [k for k in sorted(region.used) if is_inexact(self.program.inputs[k].var.type)]
+        self.may_jump = may_jump(self.program)
+        reads = sorted({*region.reads, *floats}) if self.may_jump else region.reads
+        for k in region.lists.keys() & reads:
             leaves[k] = values.as_array(containers[region.lists[k]])
         refs = list(map(tape.ref, leaves)) if varied else [None] * len(leaves)
         if any(refs[k] is not None for k in region.read_ahead):
@@ -254,7 +260,7 @@ class Compiled(Callback):
             raise Declined("a library's object may hold varied values")
         roots = [leaf.path.root for leaf in self.program.inputs]
         self.places = [roots.index(name) for name in names]
-        chosen = [k for k in region.reads if refs[k] is not None]
+        chosen = [k for k in reads if refs[k] is not None]
         is_read = _read(body, problem, sample, [leaves[k] for k in chosen])
         chosen = [k for k, counts in zip(chosen, is_read, strict=True) if counts]
         self.leaves = [x.copy("K") if isinstance(x, np.ndarray) else x for x in leaves]
@@ -262,7 +268,6 @@ class Compiled(Callback):
         self.wrt, self.is_native = (self.places[-1], *chosen), target.native
         self.widest = max(1, min(MOST_DIRECTIONS, MOST_OPERATIONS // max(self.program.size, 1)))
         self.widest = self.widest if target.native else 1
-        self.may_jump = may_jump(self.program)
         self.blanks: list[Any] | None = None  # for the arrays that the function writes to
 
     def at(self, *args: Any) -> Point:
@@ -270,6 +275,14 @@ class Compiled(Callback):
         for k, arg in zip(self.places, args, strict=True):
             leaves[k] = arg
         return _CompiledPoint(self, leaves, args[-1].nbytes)
+
+    def moved(self, direction: Direction, step: float) -> Compiled:
+        """The same callback, at other parameters."""
+        other = copy.copy(self)
+        other.leaves = self.leaves.copy()
+        for k, d in zip(self.wrt[1:], direction, strict=True):
+            other.leaves[k] = conformed(self.leaves[k] + step * d, self.leaves[k])
+        return other
 
     def run(self, request: Request, leaves: list[Any], seeds: Sequence[Any] = ()) -> Any:
         try:

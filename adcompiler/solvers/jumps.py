@@ -31,6 +31,10 @@ class Jump:
     entry: int
     size: float
 
+    @property
+    def middle(self) -> float:
+        return 0.5 * (self.before + self.after)
+
     def is_in(self, sampled: Callable[[Array], Array]) -> bool:
         """Whether another function, much like the first, jumps at the very same place."""
         low, high = sampled(np.array([self.before, self.after]))[:, self.entry]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +54,7 @@ from adcompiler.solvers.steps import (
     stages,
 )
 from adcompiler.solvers.watch import Watch
+from adcompiler.typed.program import Declined
 
 LOOSEST, TIGHTEST = 1e-7, 1e-13  # relative tolerances of our own integration
 SPARE_STEPS = 3000  # beyond what SciPy's effort suggests: at an equilibrium it needs none
@@ -74,6 +76,7 @@ class Solved:
     rtol: Any
     atol: Any
     pattern: Any = None  # of the Jacobian, as far as the caller has said
+    events: Sequence[float] = ()  # their times
 
 
 def _as_reals(y: Array, form: str) -> Array:
@@ -150,7 +153,10 @@ def _method(solved: Solved, course: Course, y0: Array, tolerance: Tolerance, mak
     callback = make(body, equation, sample)
     if callback.may_jump or is_higher:
         slopes = callback if solved.is_stiff else make(rates, equation, at_nodes)
-        course.watch = Watch(equation, course.varied, slopes, is_higher)
+        if slopes.refs != callback.refs:  # they have to share their directions
+            raise Declined("only a part of it can be compiled")
+        landmarks = [course.start, course.end, *solved.events]
+        course.watch = Watch(equation, course.varied, slopes, is_higher, landmarks)
     if not solved.is_stiff:
         return Explicit(callback, tolerance)
     if len(y0) <= stiff.SMALL:
@@ -169,16 +175,17 @@ def _integrated(call: Call, solved: Solved, y0: Array, times: Array | None) -> S
     course, make, moves = _course(solved, start), _compiled, is_varied(y0)
     most = SPARE_STEPS + len(solved.evaluated)
     while True:
-        found = Sensitivities(
-            call, course, _method(solved, course, start, tolerance, make), start, moves
-        )
         try:
+            method = _method(solved, course, start, tolerance, make)
+            found = Sensitivities(call, course, method, start, moves)
             with suspended(), np.errstate(all="ignore"):
                 found.integrate(times, most, offload and offload.compiled.limit, keep=is_higher)
             return found
         except Retrace:
             continue
         except CANNOT_RUN:
+            if make is Recorded:
+                raise
             make = Recorded  # type: ignore[assignment]
         except TooManySteps:
             if solved.is_stiff:
@@ -328,6 +335,7 @@ def _solve_ivp(call: Call) -> Any:
         rtol=options.get("rtol", 1e-3),
         atol=options.get("atol", 1e-6),
         pattern=None if "complex" in form else pattern,
+        events=[t for t, _ in fired],
     )
     ours, path = _followed(call, solved, call["dense_output"] or bool(fired) or not len(times))
     followed = {"t_events": theirs.t_events, "y_events": theirs.y_events}

@@ -21,8 +21,10 @@ from adcompiler.solvers.callback import CANNOT_RUN, Direction, probes
 from adcompiler.solvers.calling import Call, Refusal
 from adcompiler.solvers.stepping import Course, guess, steps
 from adcompiler.solvers.steps import DEGREE, Method, Step, weights_at
+from adcompiler.solvers.watch import NeedsAllTangents
 
 MOST_TANGENTS, MOST_ENTRIES = 16, 1024  # to integrate natively beside the state
+MOST_FOR_A_JUMP = 64
 _IDENTITY = np.eye(DEGREE + 1)
 
 
@@ -110,7 +112,19 @@ class Sensitivities:
         self.scales = np.maximum(np.abs(self.inputs), 1.0)
 
     def integrate(self, times: Array | None, most: int, limit: int | None, keep: bool) -> None:
+        """With `keep`, the steps are kept in any case."""
+        try:
+            self._integrate(times, most, limit, keep)
+        except NeedsAllTangents as need:
+            if len(self.inputs) > MOST_FOR_A_JUMP:
+                raise need.args[0] from None
+            self.is_whole = True
+            self._integrate(times, most, limit, keep)
+
+    def _integrate(self, times: Array | None, most: int, limit: int | None, keep: bool) -> None:
         self.is_whole &= not keep
+        if self.course.watch is not None:
+            self.course.watch.has_all_tangents = self.is_whole
         seeds = np.diag(self.scales) if self.is_whole else probes(self.inputs)
         stack = np.zeros((1 + len(seeds), len(self.y0)))
         stack[0], stack[1:, : self.moving] = self.y0, seeds[:, : self.moving]

@@ -79,19 +79,29 @@ def steps(
         if found is None or error_size == math.inf or forced > MOST_FORCED:
             if isinstance(failure, CANNOT_RUN):
                 raise failure
+            if found is None and failure is not None:
+                cause = f"near t = {t:.6g} its derivative meets {failure!r}."
+                raise Refusal(cause, "keep the right side defined around the solution.")
             raise Refusal(
                 f"the solution has no finite derivative near t = {t:.6g}.",
                 "look there for a pole, a root of zero, or noise in the right side.",
             )
-        last, changes, _ = found
+        step, changes, _ = found
+        kicks: Array | float = 0.0
         if course.watch is not None:
             allowed = method.tolerance.of(np.abs(stack) + np.abs(changes[:, -1]))
             least = 10.0 * allowed / abs(course.end - course.start)
-            course.watch.check(last, stack, changes, directions, least)
+            if (added := course.watch.kicks(step, stack, changes, directions, least)) is None:
+                if length <= shortest:
+                    raise Refusal("its times are too coarse for a jump.", "count them from zero.")
+                rejected_until, length = t + h, 0.15 * length
+                continue
+            kicks = added
+        last = step
         yield last, stack, changes
         if length == left:
             return
-        t, stack = t + h, stack + changes[:, -1]
+        t, stack = t + h, stack + changes[:, -1] + kicks
         is_past = sign * (t - rejected_until) >= 0
         length *= min(6.0 if is_past else 2.0, 0.85 * (error_size + 1e-30) ** (-1 / 8))
     raise TooManySteps

@@ -174,6 +174,26 @@ FIRST_ORDER = {
         lambda p: exact(lambda t, y: 1.0 * (t < p[0]) - p[1] * y, (0, p[0]), [0.0]).y[:, -1],
         [1.5, 0.4],
     ),
+    "an infusion that starts and stops": (
+        lambda p: (
+            exact(
+                lambda t, y: (3.0 if p[0] < t < p[0] + p[1] else 0.0) - p[2] * y,
+                *((0, 4), [0.0]),
+                t_eval=[0.2, 1.0, 4.0],
+            ).y
+        ),
+        [0.5, 1.1, 0.4],
+    ),
+    "a jump at a varied state, backwards": (
+        lambda p: ivp(
+            lambda t, y: [y[1], -np.sign(y[0] - p[0]) - p[1] * y[1]], (4, 0), p[1:], "LSODA"
+        ).y[:, -1],
+        [0.1, 0.3, 0.5],
+    ),
+    "a time that is only compared": (
+        lambda p: exact(lambda t, y, a, k: (t > a) - k * y, (0, 2), [0.0], args=tuple(p)).y[:, -1],
+        [0.5, 0.4],
+    ),
     "a kink at a varied state": (
         lambda p: exact(lambda t, y: p[1] - np.maximum(y - p[0], 0), (0, 2), [0.0]).y[:, -1],
         [0.5, 1.1],
@@ -359,17 +379,21 @@ def crossing(t, y):
 
 
 REFUSED = {
-    "a jump at a varied time": (
-        lambda p: ivp(lambda t, y: 3.0 * (t < p[0]) - y, (0, 4), [0.0]).y[0, -1],
+    "sliding along a jump": (
+        lambda p: ivp(lambda t, y: -np.sign(y), (0, 3), p, rtol=1e-3, atol=1e-3).y[0, -1],
+        "does not cross it cleanly",
+    ),
+    "a jump in code that is recorded": (
+        lambda p: ivp(lambda t, y: len(globals()) * (t < p[0]) - y, (0, 4), [0.0]).y[0, -1],
         "jumps at t = 1.5",
     ),
-    "a small jump, loosely solved": (
-        lambda p: integrate.odeint(lambda y, t: 1e-2 * (t < p[0]) - y, [1.0], [0, 4], rtol=1e-3),
-        "jumps at t = 1.5",
+    "an event at a jump": (
+        lambda p: ivp(lambda t, y: p + (y > 1), (0, 2), [0], events=lambda t, y: y[0] - 1).t_events,
+        "an event or an end",
     ),
-    "a jump at a state": (
-        lambda p: ivp(lambda t, y: p[0] + (y > 1), (0, 2), [0.0], "Radau").y[0, -1],
-        "jumps at t = 0.66",
+    "two jumps that part": (
+        lambda p: ivp(lambda t, y: 1.0 * (t > p[0]) + 2.0 * (t > 1.5), (0, 2), [0.0]).y[0, -1],
+        "does not cross it cleanly",
     ),
     "a failure": (lambda p: ivp(lambda t, y: p[0] * y**2, (0, 4), [1.0]).y[0, -1], "it failed"),
     "a loose solution": (
@@ -404,10 +428,13 @@ def test_a_jump_is_found_whatever_the_steps(method, height, wave, rtol):
 
         return integrate.solve_ivp(rate, (0, 3), [wave], method, rtol=rtol, atol=rtol).y[0, -1]
 
+    derivative = ad.gradient(delayed, backend="numpy")
     for lag in (0.37, 1.2, 2.95):
-        is_refused(delayed, [lag], f"jumps at t = {lag}")
+        got = derivative(np.array([lag]))
+        assert got == pytest.approx(-height * math.exp(lag - 3), rel=1e-5)
 
 
-def test_a_kink_is_refused_in_a_second_derivative():
+def test_kinks_and_jumps_are_refused_in_a_second_derivative():
+    is_refused(*FIRST_ORDER["an infusion that starts and stops"], "jumps at", ad.hessian)
     model, x = FIRST_ORDER["a kink at a varied state"]
     is_refused(model, x, "has a kink", ad.hessian)
