@@ -51,7 +51,8 @@ SMALL_BITS = 31  # of a length or an index, as far as overflow is concerned
 @dataclass
 class _Notes:
     bits: dict[Var, int] = field(default_factory=dict)
-    frozen: dict[Any, Value] = field(default_factory=dict)  # the globals loaded as they once were
+    guarded: set[functions.Function] = field(default_factory=set)
+    closures: dict[Body, Closure] = field(default_factory=dict)
 
 
 _notes: weakref.WeakKeyDictionary[Machine, _Notes] = weakref.WeakKeyDictionary()
@@ -280,10 +281,24 @@ class Typed(Path):
 
     def rely_on_globals(self, body: Body) -> None:
         inputs, function = self.m.inputs, body.function
-        if function.dispatcher and ((changes := function.changes()) or function.outside.data()):
+        if not function.dispatcher or function in self.notes.guarded:
+            return
+        self.notes.guarded.add(function)
+        if (changes := function.changes()) or function.outside.data():
             inputs.guard(f"{inputs.named(function)}.changes() == {inputs.named(changes)}")
 
     def run(self, body: Body, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+        m, function, fn = self.m, body.function, body.function.fn
+        if body not in self.notes.closures:  # a helper stays a function only if it is one object
+            self.notes.closures[body] = self._closure(body)
+        closure = self.notes.closures[body]
+        for name, value in function.outside.data().items():
+            if name not in closure.scope.names and frozen.arrays_in(value):
+                m.inputs.unwritten += [(var, None, None) for var in self._leaves_of(fn, name)]
+        m.threaded += [fn] if function.options.get("parallel") else []
+        return calls.call(m, closure, args, kwargs)
+
+    def _closure(self, body: Body) -> Closure:
         m, function, fn = self.m, body.function, body.function.fn
         try:
             source = function.source
@@ -293,18 +308,11 @@ class Typed(Path):
             m.inputs.attribute_of(function.dispatcher, "py_func")  # whose code is then guarded
         names: dict[str, Value] = {rewriting.HELPER: body}
         for name, old in (body.frozen.replacements() if body.frozen else {}).items():
-            key = id(body.frozen), name
-            if key not in self.notes.frozen:
-                route = Route(Global(body.frozen, name), name=name)
-                self.notes.frozen[key] = m.inputs.load(m.inputs.named(old), old, route)
-            names[name] = self.notes.frozen[key]
-        for name, value in function.outside.data().items():
-            if name not in names and frozen.arrays_in(value):
-                m.inputs.unwritten += [(var, None, None) for var in self._leaves_of(fn, name)]
-        m.threaded += [fn] if function.options.get("parallel") else []
+            route = Route(Global(body.frozen, name), name=name)
+            names[name] = m.inputs.load(m.inputs.named(old), old, route)
         is_library = fn.__module__.startswith("adcompiler.")
         scope = Scope(m.new(object, names), frozenset(names), None, fn, source, is_library)
-        return calls.call(m, Closure(source.tree, scope, {}), args, kwargs)
+        return Closure(source.tree, scope, {})
 
     def _leaves_of(self, fn: types.FunctionType, dotted: str) -> list[Value]:
         inputs, (name, *chain) = self.m.inputs, dotted.split(".")

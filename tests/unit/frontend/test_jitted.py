@@ -166,6 +166,13 @@ def ufuncs(x, pixels):
     )
 
 
+@njit
+def recurses(x, depth):
+    if depth <= 0:
+        return x[0] * ((x[0] > 0) + (x[1] < 0))
+    return math.sin(recurses(x, depth - 1)) * x[3]
+
+
 CASES = [
     (widens, BYTES),
     (fuses, BYTES),
@@ -177,6 +184,7 @@ CASES = [
     (boxes, BYTES),
     (overloads, BYTES),
     (ufuncs, BYTES),
+    (recurses, 5),
 ]
 
 
