@@ -77,7 +77,7 @@ class Derivative(pickling.Wrapper):
 
     def evaluate(self, args: Any, kwargs: dict[str, Any], lookout: Lookout) -> Found:
         """One run, by whichever path takes it. Its signs go to `lookout`."""
-        if lookout.is_quiet:  # the typed path has had its turn: see `guard.Trial`
+        if lookout.is_quiet:  # the typed path has had its turn: see `singular.trial`
             return self._dynamic(args, kwargs)
         action = functools.partial(self.by_watched_program, lookout)
         result, refusals = self.compiler.attempt(self, args, kwargs, action)

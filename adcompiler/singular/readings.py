@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,9 @@ def _noise(count: int) -> Vector:
 
 
 class OfGradient:
+    tangent: Vector | None = None
+    follows_its_tangent = False  # its slopes are known only on a line along that
+
     def vector(self, found: Found) -> Vector:
         return flat(bare_leaves(found.derivative))
 
@@ -51,34 +53,51 @@ class OfGradient:
         """Some mixture of the values, and its slope along the line."""
         return values, np.array([vector @ line])
 
-    def sample(self, found: Found, line: Vector) -> Sample:
+    def sample(self, found: Found, line: Vector, units: Vector) -> Sample:
         values, vector = flat(bare_leaves(found.value)), self.vector(found)
         if not values.size:  # such as `return 0`
             values = np.array([found.value if np.isscalar(found.value) else 0.0], float)
-        return Sample(values, vector, *self.slopes(found, vector, values, line), found)
+        heights, slopes = self.slopes(found, vector, values, line)
+        return Sample(values, vector * self.weights(found, units), heights, slopes, found)
 
-    def limit(self, found: Found, verdict: Verdict) -> Any:
+    def weights(self, found: Found, units: Vector) -> Any:
+        """What makes its entries comparable, given the scale of each entry of the point."""
+        return units
+
+    def limit(self, found: Found, verdict: Verdict, units: Vector) -> Any:
         assert verdict.derivative is not None
         leaves = list(trees.leaves(found.derivative))
-        return trees.substituted(found.derivative, parts_like(leaves, verdict.derivative))
+        vector = verdict.derivative / self.weights(found, units)
+        return trees.substituted(found.derivative, parts_like(leaves, vector))
 
 
-@dataclass
 class OfTangent(OfGradient):
     tangent: Vector
+    follows_its_tangent = True
+
+    def __init__(self, tangent: Vector) -> None:
+        self.tangent = tangent
+
+    def weights(self, found: Found, units: Vector) -> Any:
+        return 1.0 if self.follows_its_tangent else units
 
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
-        """These mean something only on a line along the tangent."""
         k = np.argmax(np.abs(self.tangent))
         return values, vector * (line[k] / self.tangent[k])
 
 
 class OfHessianProduct(OfTangent):
+    follows_its_tangent = False
+
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
         return np.array([values @ self.tangent]), np.array([vector @ line])  # it is symmetric
 
 
 class OfJacobian(OfGradient):
+    def weights(self, found: Found, units: Vector) -> Any:
+        first, *others = bare_leaves(found.derivative)
+        return 1.0 if others or np.iscomplexobj(first) else np.resize(units, np.size(first))
+
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
         blocks = (block for block in bare_leaves(found.derivative) if np.size(block))
         slopes = []
@@ -96,13 +115,16 @@ class OfJacobian(OfGradient):
 class OfSparseMatrix(OfGradient):
     """Its pattern differs from point to point, so it is judged by a product with a vector."""
 
+    def weights(self, found: Found, units: Vector) -> Any:
+        return 1.0
+
     def vector(self, found: Found) -> Vector:
         return flat([found.derivative @ _noise(found.derivative.shape[1])])
 
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
         return values, found.derivative @ line
 
-    def limit(self, found: Found, verdict: Verdict) -> Any:
+    def limit(self, found: Found, verdict: Verdict, units: Vector) -> Any:
         return sum(weight * sample.found.derivative for weight, sample in verdict.terms)
 
 
@@ -119,7 +141,7 @@ class OfPullback(OfGradient):
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
         return np.array([np.nan_to_num(values) @ self._weights(found)]), np.array([vector @ line])
 
-    def limit(self, found: Found, verdict: Verdict) -> Any:
+    def limit(self, found: Found, verdict: Verdict, units: Vector) -> Any:
         return functools.partial(
             _mixed, [(w, sample.found.derivative) for w, sample in verdict.terms]
         )

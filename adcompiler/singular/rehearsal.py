@@ -16,8 +16,10 @@ from typing import Any
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.semantics.opaque import module_of, name_of
+from adcompiler.rules.registry import Primitive, rule_of
 from adcompiler.runtime import memory, trees
 from adcompiler.runtime.effects import Log, Made, outcome
+from adcompiler.singular.quiet import quiet
 from adcompiler.singular.state import Saved
 
 Drawn = dict[int, tuple[Any, list[Any]]]  # iterators by id, each with the items that it has given
@@ -106,7 +108,8 @@ class Rehearsal:
     def running(self) -> Iterator[None]:
         self._replays = {key: iter(items) for key, (_, items) in self.drawn.items()}
         try:
-            yield
+            with quiet():  # a user's rule runs as written, so its `print` cannot be taken out
+                yield
         finally:
             if self._saved is not None:
                 self._saved.restore()
@@ -124,6 +127,10 @@ class Rehearsal:
     def callee(self, fn: Any, known: Function) -> Function:
         """What runs in place of `fn`, where an ordinary call would run `known`."""
         module, name = module_of(fn), name_of(fn)
+        if isinstance(rule := rule_of(fn), Primitive) and rule.from_user:
+            for half in rule.tangent, rule.pullback:
+                if type(half) is types.FunctionType:
+                    self.saved.add_function(half)
         if name in ("write", "writelines", "truncate"):
             known = functools.partial(_unless_to_a_file, known)
         if type(fn) is types.FunctionType and is_users(fn.__globals__.get("__name__")):

@@ -120,7 +120,9 @@ class Saved:
         elif hasattr(type(value), "__next__") and not is_users(type(value).__module__):
             self.iterators.append(value)
         elif getattr(value, "_adcompiler_leaf", False):  # a derivative, or a function with a rule
-            yield getattr(value, "__wrapped__", None)
+            if type(inner := getattr(value, "__wrapped__", None)) is types.FunctionType:
+                self.add_function(inner)  # which may run as written
+            yield inner
 
     def _save_attributes(self, value: Any) -> Iterator[Any]:
         yield type(value)

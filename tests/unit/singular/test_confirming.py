@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import adcompiler as ad
-from adcompiler.singular import guard
+from adcompiler.singular.trial import Trial
 
 X = np.array([1.5, 0.7])
 
@@ -27,13 +27,13 @@ def path(request):
 @pytest.fixture
 def reruns(monkeypatch):
     """The moves of the runs at neighbouring points."""
-    moves, run = [], guard.Trial.run
+    moves, run = [], Trial.run
 
     def counted(trial, move, *rest):
         moves.append(move)
         return run(trial, move, *rest)
 
-    monkeypatch.setattr(guard.Trial, "run", counted)
+    monkeypatch.setattr(Trial, "run", counted)
     return moves
 
 
@@ -119,6 +119,22 @@ def test_narrow_floats(path):
     got = ad.gradient(loss, backend="numpy")(np.zeros(2, np.float32))
     assert got.dtype == np.float32
     close(got, [1.0, 1.0], 1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e4])
+def test_entries_of_any_size(unit, path):
+    def loss(x):
+        return relative_rise(x[0] / min(unit, 1.0)) * math.log(x[1] / unit) * math.sqrt(x[2])
+
+    got = ad.gradient(loss, backend="numpy")(np.array([0.0, math.e * unit, 1e-10]))
+    close(got[0] * min(unit, 1.0) / 1e-5, 0.5)
+
+
+def test_a_point_inside_a_guard_but_off_its_centre(path):
+    def rise(x):
+        return 1.0 if abs(x) < 1e-8 else math.expm1(x) / x
+
+    close(ad.gradient(rise, backend="numpy")(3e-17), 0.5)
 
 
 def test_a_guard_at_the_edge_of_the_domain(path):
@@ -346,6 +362,35 @@ def test_output_happens_once(path, capsys, caplog, tmp_path):
         close(ad.gradient(loss, backend="numpy")(0.0), 0.5)
     assert (capsys.readouterr().out, caplog.messages, len(caught)) == ("at 0.0\n", ["at 0.0"], 1)
     assert (tmp_path / "log").read_text() == "0.0\n" and np.loadtxt(tmp_path / "last") == 0.0
+
+
+ADJOINTS = []
+
+
+@ad.custom_gradient
+def noted(x):
+    def pullback(d):
+        print("adjoint")
+        ADJOINTS.append(d)
+        return d
+
+    return x, pullback
+
+
+def test_a_rule_of_the_users_acts_once(path, capsys):
+    ADJOINTS.clear()
+    close(ad.gradient(lambda x: noted(x + relative_rise(x)), backend="numpy")(0.0), 1.5)
+    assert (capsys.readouterr().out, ADJOINTS) == ("adjoint\n", [1.0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_with_no_neighbours_in_the_domain_keeps_its_steps(path):
+    def entropy(shares):
+        if abs(np.sum(shares) - 1.0) > 1e-12:
+            raise ValueError("these are no shares")
+        return np.sum(np.abs(shares) ** 2)
+
+    close(ad.gradient(entropy, backend="numpy")(np.array([0.0, 1.0])), [0.0, 2.0])
 
 
 def test_recorded_draws_cannot_serve_the_neighbours(dynamic_only):

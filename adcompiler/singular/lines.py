@@ -1,0 +1,44 @@
+"""The lines through a point along which its neighbours lie."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from adcompiler.singular.neighbours import Vector
+from adcompiler.transforms.conditions import TINY
+
+
+def scales(parts: Sequence[Vector], has_threshold: bool) -> Iterator[Vector]:
+    """Guesses at the distance over which each entry matters. `parts` has one vector for each leaf.
+
+    An entry sets its own scale, and a zero takes after the rest of its array. But tiny entries may
+    stand for zero as well, so then a second guess is one.
+    """
+    sizes = [np.where(np.isfinite(part), np.abs(part), 0.0) for part in parts]
+    usual = [min(1.0, size[size > 0].mean()) if size.any() else 1.0 for size in sizes]
+    first = np.concatenate(
+        [np.where(size > 0, size, u) for size, u in zip(sizes, usual, strict=True)]
+    )
+    yield first
+    is_zero = np.concatenate(sizes) <= (TINY if has_threshold else 0.0)
+    if (is_zero & (first < 1e-2)).any():
+        yield np.where(is_zero, 1.0, first)
+
+
+def random_direction(point: Vector, scale: Vector | float, seed: int) -> Vector:
+    """Zeros all move up, so that one side is inside a domain that ends there."""
+    rng = np.random.default_rng(seed)
+    sides = np.where(point == 0, 1.0, rng.choice([-1.0, 1.0], point.size))
+    return sides * rng.uniform(0.5, 1.0, point.size) * scale
+
+
+def directions(point: Vector, scale: Vector, tangent: Vector | None) -> list[Vector]:
+    """The first is along the tangent, if one is given."""
+    first, other = (random_direction(point, scale, seed) for seed in (0, 1))
+    turned = np.roll(first / scale, 1) * scale  # its entries rank otherwise
+    found = [first, turned, other]
+    if tangent is not None:
+        found.insert(0, tangent / np.max(np.abs(tangent) / scale))
+    return found[: 3 if point.size > 1 else 1]

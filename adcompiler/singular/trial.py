@@ -1,0 +1,220 @@
+"""Runs a derivative at the neighbours of one call, and has `neighbours` judge the results."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adcompiler.driver.actions import Found
+from adcompiler.driver.arguments import bind
+from adcompiler.driver.objects import with_floats
+from adcompiler.driver.recorded import bare_leaves
+from adcompiler.ir.nodes import NotTyped
+from adcompiler.runtime import trees
+from adcompiler.runtime.errors import ADError
+from adcompiler.singular import lines
+from adcompiler.singular import lookout as lookouts
+from adcompiler.singular.lookout import Lookout, has_nan
+from adcompiler.singular.neighbours import (
+    NARROW,
+    WIDE,
+    Judge,
+    Line,
+    Outcome,
+    Sample,
+    Vector,
+    Verdict,
+)
+from adcompiler.singular.readings import flat, parts_like
+from adcompiler.singular.rehearsal import Rehearsal, Replaying, Unrepeatable
+from adcompiler.transforms.conditions import Kind, Sign
+from adcompiler.typed.program import Declined
+
+if TYPE_CHECKING:
+    from adcompiler.api.derivative import Derivative
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def evaluated(derivative: Derivative, args: Any, kwargs: Kwargs, lookout: Lookout) -> Found:
+    token = lookouts.current.set(lookout)
+    try:
+        return derivative.evaluate(args, kwargs, lookout)
+    finally:
+        lookouts.current.reset(token)
+
+
+class Trial:
+    """The runs at the neighbours of one call."""
+
+    def __init__(
+        self, derivative: Derivative, args: Args, kwargs: Kwargs, real: Lookout, doubts: list[Sign]
+    ) -> None:
+        self.derivative, self.args, self.kwargs = derivative, args, kwargs
+        self.real, self.doubts, self.kinds = real, doubts, {sign.kind for sign in doubts}
+        self.options = {key: kwargs[key] for key in derivative.keywords if key in kwargs}
+        self.given = {key: value for key, value in kwargs.items() if key not in self.options}
+        self.arguments = bind(derivative.primal, derivative.wrt, args, self.given)
+        self.inputs = derivative.inputs_of(self.arguments)
+        self.leaves = [leaf for x in self.inputs for leaf in trees.leaves(x)]
+        self.point = flat(bare_leaves(self.leaves))
+        self.reading = derivative.reading(self.inputs, kwargs)
+        self.rehearsal = Rehearsal([derivative.primal, args, kwargs], real.drawn)
+        self.units = np.ones(self.point.size)
+        self.obstacle = ""  # why the function cannot be run again, if it cannot
+
+    def verdict(self, found: Found) -> Verdict:
+        verdict = Verdict(Outcome.STANDS)
+        if self.point.size and (self.reading.tangent is None or self.reading.tangent.any()):
+            parts = [flat([leaf]) for leaf in bare_leaves(self.leaves)]
+            for k, scale in enumerate(lines.scales(parts, Kind.SMALL in self.kinds)):
+                self.units = np.exp2(np.round(np.log2(scale)))  # which are undone exactly
+                along = self.reading.tangent if self.reading.follows_its_tangent else None
+                latest = self._judged(found, lines.directions(self.point, scale, along))
+                if latest.outcome not in (Outcome.STANDS, Outcome.UNKNOWN):
+                    return latest
+                verdict = verdict if k else latest
+        return verdict
+
+    def _judged(self, found: Found, directions: list[Vector]) -> Verdict:
+        if (centre := self._sample(found, directions[0])) is None:
+            return Verdict(Outcome.STANDS)
+        floats = bare_leaves([self.leaves, found.value, 0.0])
+        judge = Judge(
+            centre,
+            [self._line(direction) for direction in directions],
+            max(np.finfo(np.result_type(x)).eps for x in floats),
+            has_search=Kind.SEARCH in self.kinds and not self.real.has_overrides,
+            has_guard=not self.kinds.isdisjoint((Kind.TIE, Kind.SMALL)),
+            has_zone=not self.kinds.isdisjoint((Kind.SMALL, Kind.NEAR, Kind.KEY)),
+        )
+        if judge.has_search and found.order > 1:  # the gradient itself may be flat
+            verdict = self._of_another(self.derivative.first_order, self.given)
+            if verdict.outcome is Outcome.FLAT:
+                return verdict
+        if judge.is_plainly_right(judge.radii[0]):
+            return Verdict(Outcome.STANDS)
+        # Random draws, or state that each call advances, may make the next call another function.
+        again = self.run(np.zeros(self.point.size))
+        if (repeat := again and self._sample(again, directions[0])) is None:
+            return Verdict(Outcome.UNKNOWN)
+        is_same = _are_close(repeat.values, centre.values, judge.eps)
+        judge.centre = centre if is_same else repeat
+        verdict = judge.verdict()
+        if self._may_stay_degenerate(judge, verdict):
+            verdict = self._with_matrices_moved(judge, directions) or verdict
+        if verdict.outcome not in (Outcome.LIMIT, Outcome.INEXACT):
+            return verdict
+        if not verdict.is_continuous and found.order == 1:
+            # A function may jump at one point, but a value that is a derivative has lost its slope.
+            return Verdict(Outcome.INEXACT if self.real.is_nested else Outcome.STANDS)
+        return verdict if is_same else Verdict(Outcome.INEXACT)
+
+    def _of_another(self, derivative: Derivative, kwargs: Kwargs) -> Verdict:
+        """On another derivative of the same call."""
+        trial = Trial(derivative, self.args, kwargs, self.real, self.doubts)
+        found = trial.run(np.zeros(self.point.size))
+        return Verdict(Outcome.UNKNOWN) if found is None else trial.verdict(found)
+
+    def _may_stay_degenerate(self, judge: Judge, verdict: Verdict) -> bool:
+        if not self.real.decomposes or verdict.outcome is Outcome.LIMIT:
+            return False
+        return verdict.outcome is Outcome.UNKNOWN or not np.isfinite(judge.centre.derivative).all()
+
+    def _with_matrices_moved(self, judge: Judge, directions: list[Vector]) -> Verdict | None:
+        """First the steps have to be right at one such matrix, as they are if no basis matters."""
+        moved = self._line(directions[0], lambda _: WIDE)
+        if (centre := moved.at([0.0])) is None:
+            return None
+        if not dataclasses.replace(judge, centre=centre[0], lines=[moved]).is_plainly_right(NARROW):
+            return None
+        each = [self._line(direction, lambda offset: offset) for direction in directions]
+        return dataclasses.replace(judge, lines=each, has_search=False).verdict()
+
+    def holds_for_all(self) -> bool:
+        """Whether what has held for this tangent holds for others, which may move more entries."""
+        if self.reading.tangent is None or self.reading.tangent.all():
+            return True
+        parts = parts_like(self.leaves, lines.random_direction(self.point, 1.0, seed=2))
+        tangents = tuple(trees.mirror(x, _next(x, parts)) for x in self.inputs)
+        kwargs = self.given | {"tangent": self.derivative.per_wrt(tangents)}
+        return self._of_another(self.derivative, kwargs).outcome is Outcome.STANDS
+
+    def _line(self, direction: Vector, jitter: Callable[[float], float] | None = None) -> Line:
+        def run(offset: float) -> Sample | None:
+            found = self.run(offset * direction, jitter(offset) if jitter else None)
+            sample = None if found is None else self._sample(found, direction)
+            return sample if sample and np.isfinite(sample.derivative).all() else None
+
+        return Line(run)
+
+    def _sample(self, found: Found, direction: Vector) -> Sample | None:
+        try:
+            # A pullback is read by a sweep, which may call the user's rules.
+            with self.rehearsal.running() if callable(found.derivative) else nullcontext():
+                sample = self.reading.sample(found, direction, self.units)
+        except ADError:  # the caller will meet it too, if they ask for that sweep
+            return None
+        if found.order == 1:  # what is not finite at the centre is left out
+            sample.values = np.nan_to_num(sample.values, posinf=0.0, neginf=0.0)
+        return sample
+
+    def run(self, move: Vector, jitter: float | None = None) -> Found | None:
+        """What the derivative finds there, or None if the function fails."""
+        moved = list(parts_like(self.leaves, self.point + move))
+        lookout = Lookout(self.real.memory, self.rehearsal, is_quiet=True, jitter=jitter)
+        try:
+            with self.rehearsal.running():
+                found = self._by_program(moved, lookout) or self._by_record(moved, lookout)
+                # The value may be the user's own array, which is about to be put back.
+                found.value = trees.mapped(found.value, _copied)
+        except (Exception, Unrepeatable) as error:
+            if not move.any():  # elsewhere, it may just have left its domain
+                is_ours = isinstance(error, Unrepeatable)
+                self.obstacle = str(error) if is_ours else f"it raises {error!r:.200}"
+            return None
+        is_finite = found.order > 1 or not any(map(has_nan, bare_leaves(found.value)))
+        return found if is_finite or not move.any() else None
+
+    def _by_program(self, moved: list[Any], lookout: Lookout) -> Found | None:
+        """The program of the real call, with what Python gave it then, random draws included."""
+        if self.real.call is None or lookout.jitter is not None:
+            return None
+        call = copy.copy(self.real.call)
+        call.leaves, call.guards = list(call.leaves), None
+        for k, leaf in zip(call.wrt, call.gathered(bare_leaves(moved)), strict=True):
+            call.leaves[k] = leaf if isinstance(leaf, np.ndarray) else type(call.leaves[k])(leaf)
+        for k in call.program.calls.logs:
+            call.leaves[k] = Replaying(call.leaves[k].frames, call.leaves[k].made)
+        try:
+            return self.derivative.by_watched_program(lookout, call, self.kwargs)
+        except (NotTyped, Declined):
+            return None
+
+    def _by_record(self, moved: list[Any], lookout: Lookout) -> Found:
+        parts = iter(moved)
+        args, kwargs = self.arguments.with_chosen(
+            [with_floats(x, _next(x, parts)) for x in self.inputs]
+        )
+        return evaluated(self.derivative, tuple(args), kwargs | self.options, lookout)
+
+
+def _next(like: Any, parts: Iterator[Any]) -> list[Any]:
+    return [next(parts) for _ in trees.leaves(like)]
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def _are_close(a: Vector, b: Vector, eps: float) -> bool:
+    if a.shape != b.shape:
+        return False
+    size = np.max(np.abs(np.nan_to_num(a)), initial=0.0)
+    return bool(np.allclose(a, b, 0.0, eps**0.5 * size, equal_nan=True))
