@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inputs.reading import Input
+from adcompiler.frontend.inputs.gathering import Input
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
 

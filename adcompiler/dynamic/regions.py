@@ -194,6 +194,8 @@ class Offload:
         if holds(tape, [leaves[k] for k in region.whole]):
             raise Declined("Python would read an object that holds varied values")
         calls = region.program.calls
+        if calls.log is not None and tape.files:
+            raise Declined("its calls may read a file that holds varied values")
         if calls.has_effects and tape.replay:
             raise Declined("it would make calls that have been made")
         try:

@@ -13,7 +13,7 @@ import numpy as np
 from adcompiler.export import expressions
 from adcompiler.export.signature import Signature
 from adcompiler.export.spelling import Speller
-from adcompiler.frontend.inputs.reading import Input
+from adcompiler.frontend.inputs.gathering import Input
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import OBJECT
 

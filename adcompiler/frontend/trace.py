@@ -11,7 +11,8 @@ from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend import vocabulary
 from adcompiler.frontend.evaluate import calls
 from adcompiler.frontend.inlined.models import Model
-from adcompiler.frontend.inputs.reading import Inputs, Path
+from adcompiler.frontend.inputs.gathering import Path
+from adcompiler.frontend.inputs.reading import Inputs
 from adcompiler.frontend.intrinsics import draws
 from adcompiler.frontend.python import ahead, lasting, routes
 from adcompiler.frontend.state import forms, pools

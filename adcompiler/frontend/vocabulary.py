@@ -8,8 +8,11 @@ from adcompiler.frontend.evaluate import (
     arrays,
     containers,
     expressions,
+    handlers,
     iteration,
     jitted,
+    loops,
+    patterns,
     statements,
     subscripts,
 )
@@ -28,7 +31,17 @@ from adcompiler.frontend.state.values import Builtin
 
 # Their decorators fill the tables of syntax and of functions in `machine`.
 MODULES = (
-    *(expressions, statements, arrays, containers, iteration, subscripts),
+    *(
+        expressions,
+        statements,
+        loops,
+        handlers,
+        patterns,
+        arrays,
+        containers,
+        iteration,
+        subscripts,
+    ),
     *(builtins, standard, draws, managers, mappings, linear_algebra, lasting),
 )
 

@@ -15,7 +15,7 @@ import numpy as np
 from adcompiler import cache
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.assumptions import discharge
-from adcompiler.frontend.inputs.reading import Input
+from adcompiler.frontend.inputs.gathering import Input
 from adcompiler.frontend.python import lasting, routes
 from adcompiler.frontend.state.forms import Fixed, Form
 from adcompiler.frontend.state.machine import Machine, Target

@@ -13,7 +13,7 @@ import gast
 from adcompiler.analysis.activity import WORLD, Activity
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.evaluate import statements
-from adcompiler.frontend.inputs.reading import is_library
+from adcompiler.frontend.inputs.gathering import is_library
 from adcompiler.frontend.source import Source
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.forms import Group

@@ -16,7 +16,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import array_methods, calls, containers, iteration
 from adcompiler.frontend.inlined import mappings
 from adcompiler.frontend.inlined.models import Model
-from adcompiler.frontend.inputs.reading import is_library, lookup
+from adcompiler.frontend.inputs.gathering import is_library, lookup
 from adcompiler.frontend.intrinsics import draws
 from adcompiler.frontend.python import lasting, natures, operations
 from adcompiler.frontend.state import scopes

@@ -17,6 +17,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import (
     arrays,
     attributes,
+    handlers,
     helpers,
     iteration,
     jitted,
@@ -24,7 +25,7 @@ from adcompiler.frontend.evaluate import (
     statements,
 )
 from adcompiler.frontend.inlined.models import Model
-from adcompiler.frontend.inputs.reading import is_library, lookup
+from adcompiler.frontend.inputs.gathering import is_library, lookup
 from adcompiler.frontend.python import ahead, natures, operations
 from adcompiler.frontend.source import source_of
 from adcompiler.frontend.state import pools, scopes
@@ -308,7 +309,7 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
         consumer = m.place()
 
         def on_yield(value: Value) -> Any:
-            with m.restoring(), statements.past_handlers():
+            with m.restoring(), handlers.past_handlers():
                 m.go_to((*consumer[:4], m.context, consumer[5]))
                 return take(value)
 

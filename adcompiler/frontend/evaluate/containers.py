@@ -265,8 +265,8 @@ def _replace(m: Machine, record: Any, **changes: Value) -> Value:
 
 @intrinsic(list)
 @method(list, "copy")
-def _list(m: Machine, *iterable: Value) -> Ref:
-    return to_list(m, *iterable, site=("list", id(m.node)))
+def _list(m: Machine, iterable: Value = (), /) -> Ref:
+    return to_list(m, iterable, site=("list", id(m.node)))
 
 
 def to_list(m: Machine, iterable: Value = (), /, site: Any = None) -> Ref:
@@ -394,7 +394,7 @@ def set_entry(m: Machine, mapping: Ref, name: Value, value: Value) -> None:
 def _update(m: Machine, mapping: Ref, source: Value = (), /, **more: Value) -> None:
     def add(pair: Value) -> bool:
         name, value = iteration.unpacked(m, pair, 2)
-        subscripts.write(m, mapping, name, lambda *at: subscripts.store(m, *at, value))
+        subscripts.write(m, mapping, name, lambda a, k: subscripts.store(m, a, k, value))
         return True
 
     source = m.definite(source)

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, calls, operators, subscripts
-from adcompiler.frontend.inputs.reading import Global
-from adcompiler.frontend.inputs.reading import Path as Route
+from adcompiler.frontend.inputs.gathering import Global
+from adcompiler.frontend.inputs.gathering import Path as Route
 from adcompiler.frontend.jitted import frozen, functions, internals, rewriting
 from adcompiler.frontend.jitted.calls import Body, call_compiled, common_kind
 from adcompiler.frontend.jitted.path import Kind, Path, Step

@@ -5,21 +5,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
-import itertools
 import operator
 import sys
 import tokenize
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
-import numpy as np
 
 from adcompiler.frontend.evaluate import attributes, iteration, operators, subscripts
-from adcompiler.frontend.python import callbacks
 from adcompiler.frontend.state import scopes
-from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
-from adcompiler.frontend.state.machine import STATEMENTS, Machine, Raises, handles
+from adcompiler.frontend.state.control import branch
+from adcompiler.frontend.state.machine import STATEMENTS, Machine, handles
 from adcompiler.frontend.state.scopes import (
     BREAKING,
     CONTINUING,
@@ -29,16 +26,12 @@ from adcompiler.frontend.state.scopes import (
     RUNNING,
 )
 from adcompiler.frontend.state.values import (
-    Managed,
     Missing,
-    Opaque,
-    Poison,
     Value,
-    is_constant,
     is_dict,
     is_list,
 )
-from adcompiler.ir.nodes import NotTyped, Statement, Var
+from adcompiler.ir.nodes import Statement, Var
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ADError, Location
 
@@ -58,7 +51,7 @@ def run(m: Machine, statements: Sequence[Any]) -> None:
         m.execute(node)
         if (leaving := scopes.state(m, LEAVING)) is not RUNNING:
             if isinstance(leaving, Var):
-                _while_running(m, functools.partial(run, m, statements[k + 1 :]))
+                while_running(m, functools.partial(run, m, statements[k + 1 :]))
             return
 
 
@@ -66,7 +59,10 @@ def enter(m: Machine, node: Any) -> None:
     m.step()
     if not m.scope.is_library:
         m.node = node
-        where, call = Location(m.file, node.lineno, caller=m.caller), m.b.source and m.b.source.call
+        where, call = (
+            Location(m.file, node.lineno, caller=m.caller),
+            m.b.source.call if m.b.source else None,
+        )
         m.b.source = Statement(where, _quote(m, node), call=call)
 
 
@@ -95,7 +91,7 @@ def _exits(statements: Sequence[Any]) -> bool:
     return bool(statements) and isinstance(statements[-1], EXITS)
 
 
-def _while_running(m: Machine, rest: Callable[[], None]) -> None:
+def while_running(m: Machine, rest: Callable[[], None]) -> None:
     def go_on() -> None:
         scopes.set_state(m, LEAVING, RUNNING)
         rest()
@@ -115,7 +111,7 @@ def assign(m: Machine, target: Any, value: Value) -> None:
         attributes.store(m, m.use(target.value), scopes.mangled(m, target.attr), value)
     elif isinstance(target, gast.Subscript):
         base, index = m.operand(target.value), m.evaluate(target.slice)
-        subscripts.write(m, base, index, lambda *place: subscripts.store(m, *place, value))
+        subscripts.write(m, base, index, lambda a, k: subscripts.store(m, a, k, value))
     else:
         stars = [k for k, part in enumerate(target.elts) if isinstance(part, gast.Starred)]
         items = iteration.unpacked(m, value, None if stars else len(target.elts))
@@ -153,7 +149,7 @@ def _augmented(m: Machine, node: Any) -> None:
     else:
         base, index = m.operand(target.value), m.evaluate(target.slice)
         operand = functools.partial(m.operand, node.value)
-        subscripts.write(m, base, index, lambda *at: subscripts.update(m, *at, symbol, operand))
+        subscripts.write(m, base, index, lambda a, k: subscripts.update(m, a, k, symbol, operand))
 
 
 @handles(STATEMENTS, gast.Expr)
@@ -230,7 +226,7 @@ def _has_a_last_word(m: Machine) -> bool:
     return any(isinstance(n, gast.Try | gast.With) for n in gast.walk(m.scope.source.tree))
 
 
-def _returns(m: Machine, body: Sequence[Any]) -> bool:
+def returns(m: Machine, body: Sequence[Any]) -> bool:
     return scopes.may_leave(body, gast.Return) or m.scope.may_stop and scopes.yields(body)
 
 
@@ -264,239 +260,3 @@ def _assert(m: Machine, node: Any) -> None:
 @handles(STATEMENTS, gast.If)
 def _if(m: Machine, node: Any) -> None:
     _choose(m, node.test, node.body, node.orelse)
-
-
-@contextlib.contextmanager
-def past_handlers() -> Iterator[None]:
-    """An error from in here would run code that is not compiled, so no handler may take it."""
-    try:
-        yield
-    except Raises as raised:
-        raised.certain = False
-        raise
-
-
-def _classes_caught(m: Machine, handler: Any) -> tuple[type, ...]:
-    caught = (
-        BaseException if handler.type is None else m.constant(m.evaluate(handler.type), "a class")
-    )
-    classes = caught if isinstance(caught, tuple) else (caught,)
-    require_no_warnings(m, classes)
-    return classes
-
-
-def require_no_warnings(m: Machine, classes: tuple[type, ...]) -> None:
-    """Code that catches these must not count on NumPy to raise them."""
-    m.has_handlers = True
-    if not all(isinstance(cls, type) for cls in classes):
-        m.refuse("a handler for something other than classes")
-    if any(issubclass(cls, Warning | FloatingPointError) for cls in classes):
-        m.refuse("a handler for NumPy's warnings, which compiled code does not give")
-    if issubclass(FloatingPointError, classes):
-        is_raised = "raise" in np.geterr().values()
-        m.inputs.once(
-            "geterr", lambda: m.inputs.guard(f"('raise' in np.geterr().values()) == {is_raised}")
-        )
-        if is_raised:
-            m.refuse("a handler that catches NumPy's errors, which compiled code does not raise")
-
-
-def _run_or_handle(m: Machine, node: Any) -> None:
-    """A handler is compiled for an error that is certain. Any other leaves the compiled code."""
-    caught, place = [_classes_caught(m, handler) for handler in node.handlers], m.place()
-    try:
-        run(m, node.body)
-    except Raises as raised:
-        fits = (issubclass(raised.failure.error, classes) for classes in caught)
-        handler = next(itertools.compress(node.handlers, fits), None)
-        if handler is None or not raised.certain:
-            raise
-        m.go_to(place)
-        if handler.name:
-            scopes.store(m, handler.name.id, Poison("an exception that was caught"))
-        run(m, handler.body)
-    else:
-        _while_running(m, lambda: run(m, node.orelse))
-
-
-def _then_always(m: Machine, body: Callable[[], None], last: Callable[[], Value]) -> None:
-    with past_handlers():
-        body()
-    leaving = scopes.state(m, LEAVING)
-    scopes.set_state(m, LEAVING, RUNNING)
-    last()
-    scopes.set_state(m, LEAVING, leaving)
-
-
-@handles(STATEMENTS, gast.Try)
-def _try(m: Machine, node: Any) -> None:
-    if not node.finalbody:
-        _run_or_handle(m, node)
-        return
-    if scopes.may_leave(node.finalbody, EXITS):
-        m.refuse("a `finally` that returns or leaves a loop")
-    _then_always(m, lambda: _run_or_handle(m, node), lambda: run(m, node.finalbody))
-
-
-@handles(STATEMENTS, gast.With)
-def _with(m: Machine, node: Any, first: int = 0) -> None:
-    if first == len(node.items):
-        run(m, node.body)
-        return
-    item = node.items[first]
-
-    def body(value: Value) -> None:
-        if item.optional_vars:
-            assign(m, item.optional_vars, value)
-        _with(m, node, first + 1)
-
-    manager = m.operand(item.context_expr)
-    if isinstance(manager, Managed):
-        manager.run(body)
-    elif isinstance(manager, Opaque):
-        value = callbacks.entered(m, manager, item.optional_vars is not None)
-        _then_always(m, lambda: body(value), lambda: callbacks.left(m, manager))
-    elif (leave := attributes.special(m, m.definite(manager), "__exit__")) is not None:
-        m.has_handlers = True
-        value = operators.call(m, attributes.load(m, manager, "__enter__"))
-        _then_always(m, lambda: body(value), lambda: operators.call(m, leave, None, None, None))
-    else:
-        m.refuse("a `with` on this kind of value")
-
-
-@handles(STATEMENTS, gast.Match)
-def _match(m: Machine, node: Any) -> None:
-    subject = m.evaluate(node.subject)
-
-    def try_from(k: int) -> None:
-        if k == len(node.cases):
-            return
-        case = node.cases[k]
-        holds = _matches(m, case.pattern, subject)
-        if case.guard:
-            holds = branch(m, holds, lambda: operators.condition(m, case.guard), lambda: False)
-        branch(m, holds, lambda: run(m, case.body), lambda: try_from(k + 1))
-
-    try_from(0)
-
-
-def _matches(m: Machine, pattern: Any, subject: Value) -> Any:
-    if isinstance(pattern, gast.MatchValue):
-        return operators.truth(m, operators.compared(m, gast.Eq, subject, m.use(pattern.value)))
-    if isinstance(pattern, gast.MatchSingleton):
-        return operators.compare(m, gast.Is, subject, pattern.value)
-    if isinstance(pattern, gast.MatchAs) and pattern.pattern is None:
-        if pattern.name:
-            scopes.store(m, pattern.name, subject)
-        return True
-    if isinstance(pattern, gast.MatchOr) and not any(scopes.bound_by(pattern)):
-        tests = [_matches(m, part, subject) for part in pattern.patterns]
-        if is_constant(tuple(tests)):
-            return any(tests)
-        return functools.reduce(functools.partial(m.b.map, operator.or_), tests)
-    if (
-        isinstance(pattern, gast.MatchSequence)
-        and (isinstance(subject, tuple) or is_list(subject))
-        and not any(isinstance(part, gast.MatchStar) for part in pattern.patterns)
-    ):
-        return _matches_each(m, pattern.patterns, iteration.unpacked(m, subject))
-    return m.refuse("a `case` other than values, alternatives, sequences and names")
-
-
-def _matches_each(m: Machine, patterns: list[Any], items: list[Value]) -> Any:
-    """Names are bound only once the whole pattern has matched."""
-    if len(items) != len(patterns):
-        return False
-    holds, captures = True, []
-    for pattern, item in zip(patterns, items, strict=True):
-        if isinstance(pattern, gast.MatchAs) and pattern.pattern is None:
-            captures.append((pattern, item))
-        elif any(scopes.bound_by(pattern)):
-            m.refuse("a name inside a nested pattern")
-        else:
-            holds = branch(m, holds, functools.partial(_matches, m, pattern, item), lambda: False)
-    branch(m, holds, lambda: all(_matches(m, *pair) for pair in captures), lambda: False)
-    return holds
-
-
-def _trip(m: Machine, body: Callable[[], None]) -> Any:
-    """Run a loop's body once, and say whether the loop goes on."""
-    scopes.set_state(m, LEAVING, RUNNING)
-    body()
-    return m.b.map(operator.lt, scopes.state(m, LEAVING), BREAKING)
-
-
-def _after_loop(m: Machine, node: Any) -> None:
-    leaving = scopes.state(m, LEAVING)
-    finished = m.b.map(operator.lt, leaving, BREAKING)
-    if _returns(m, node.body):
-        returned = m.b.map(operator.eq, leaving, RETURNING)
-        scopes.set_state(m, LEAVING, m.b.map(operator.mul, returned, RETURNING))
-    else:
-        scopes.set_state(m, LEAVING, RUNNING)
-
-    def otherwise() -> None:
-        scopes.set_state(m, LEAVING, RUNNING)
-        run(m, node.orelse)
-
-    if node.orelse:
-        branch(m, finished, otherwise, lambda: None)
-
-
-@handles(STATEMENTS, gast.For)
-def _for(m: Machine, node: Any) -> None:
-    stops = scopes.may_leave(node.body, gast.Break) or _returns(m, node.body)
-
-    def body(item: Value) -> Any:
-        assign(m, node.target, item)
-        going = _trip(m, lambda: run(m, node.body))
-        if not stops:
-            scopes.set_state(m, LEAVING, RUNNING)
-        return going if stops else True
-
-    iteration.each(m, m.operand(node.iter), body, stops)
-    _after_loop(m, node)
-
-
-def _written_out(m: Machine, trip: Callable[[], Any], refusal: NotTyped) -> None:
-    """A short `while` loop whose every test is a constant, as that over a few unlike objects is."""
-    for k in range(iteration.SHORT):
-        with m.restoring():
-            m.context = (*m.context, k)
-            going = trip()
-        if isinstance(going, Var):
-            break
-        if not going:
-            return
-    raise refusal
-
-
-@handles(STATEMENTS, gast.While)
-def _while(m: Machine, node: Any) -> None:
-    def test() -> Any:
-        enter(m, node)
-        return operators.condition(m, node.test)
-
-    def trip(_: Any = None) -> Any:
-        return branch(m, _trip(m, lambda: run(m, node.body)), test, lambda: False)
-
-    going = test()
-    for may_peel in (True, False):
-        mark = m.mark()
-        try:
-            if isinstance(going, Var) or going:
-                repeat(m, [going], None, trip, may_peel)
-            break
-        except NotTyped as refusal:
-            if isinstance(going, Var) or m.has_a_better_layout(refusal):
-                raise
-            m.undo(mark)
-            _written_out(m, trip, refusal)
-            break
-        except ChangesKind:
-            iteration.expect_a_trip(m, going)
-            going = trip()
-        except Raises as raised:
-            unless_entered(m, going, raised)
-            break
-    _after_loop(m, node)

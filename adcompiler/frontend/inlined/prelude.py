@@ -199,7 +199,7 @@ def picked(items: Any, places: Any) -> list[Any]:
 def ordered(items: list[Any], key: Any, reverse: bool) -> list[Any]:
     if len(items) == 0:
         return items
-    keys = items if key is None else [key(item) for item in items]
+    keys: Any = items if key is None else [key(item) for item in items]
     if isinstance(keys[0], tuple):
         return merge_sorted(items, keys, reverse)
     keys = np.array(keys)

@@ -12,7 +12,8 @@ from adcompiler.frontend.state.values import Poison, Ref, Value
 from adcompiler.runtime import memory, trees
 
 if TYPE_CHECKING:
-    from adcompiler.frontend.inputs.reading import Inputs, Path
+    from adcompiler.frontend.inputs.gathering import Path
+    from adcompiler.frontend.inputs.loading import Loading
 
 INTERPOLANTS = """
     PPoly CubicSpline CubicHermiteSpline PchipInterpolator Akima1DInterpolator BSpline interp1d
@@ -26,7 +27,7 @@ def _is_one_of(value: Any, module: str, names: list[str]) -> bool:
     return owner is not None and any(type(value) is getattr(owner, n, None) for n in names)
 
 
-def modelled(inputs: Inputs, local: str, value: Any, path: Path) -> Value:
+def modelled(inputs: Loading, local: str, value: Any, path: Path) -> Value:
     """The model of `value`, or None if it has none."""
 
     def part(name: str, way: str, sample: Any) -> Value:

@@ -16,7 +16,7 @@ import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, attributes, calls
 from adcompiler.frontend.inlined import models
-from adcompiler.frontend.inputs.reading import Global, Path
+from adcompiler.frontend.inputs.gathering import Global, Path
 from adcompiler.frontend.python import callbacks, natures
 from adcompiler.frontend.python.ahead import Recipe, Unknown
 from adcompiler.frontend.state.machine import Machine, Restart, intrinsic
@@ -106,7 +106,7 @@ def _real(m: Machine, name: Value) -> Opaque:
 
 def is_unmodelled(owner: Ref, name: str) -> bool:
     is_generator = owner.cls in (models.Generator, models.RandomState)
-    is_draw = is_generator and callable(getattr(owner.cls.original, name, None))
+    is_draw = is_generator and callable(getattr(vars(owner.cls)["original"], name, None))
     return is_draw and not hasattr(owner.cls, name) and name not in CHANGE_OR_SHARE
 
 
@@ -118,7 +118,7 @@ def method(m: Machine, generator: Ref, name: str) -> Builtin:
 
 
 def of_the_global_generator(fn: Any) -> Builtin | None:
-    if getattr(fn, "__self__", None) is not np.random.random.__self__:
+    if getattr(fn, "__self__", None) is not np.random.random.__self__:  # type: ignore[attr-defined]
         return None
 
     def run(m: Machine, *args: Value, **kwargs: Value) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.evaluate import calls, iteration, statements
+from adcompiler.frontend.evaluate import calls, handlers, iteration
 from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import Builtin, Managed, Stream, Value
 
@@ -33,10 +33,10 @@ def _nothing(m: Machine, enter_result: Value = None) -> Managed:
 @intrinsic(contextlib.suppress)
 def _suppress(m: Machine, *classes: Value) -> Managed:
     """An error leaves the compiled code, as it does in a `try`."""
-    statements.require_no_warnings(m, m.constant(classes, "a class"))
+    handlers.require_no_warnings(m, m.constant(classes, "a class"))
 
     def run(body: Body) -> None:
-        with statements.past_handlers():
+        with handlers.past_handlers():
             body(None)
 
     return Managed(run)

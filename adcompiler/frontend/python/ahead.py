@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.frontend.inputs.reading import LONG_LIST, Global, Path
+from adcompiler.frontend.inputs.gathering import LONG_LIST, Global, Path
 from adcompiler.frontend.python import columns, natures
 from adcompiler.frontend.state.machine import Machine, Restart
 from adcompiler.frontend.state.values import (
@@ -343,16 +343,18 @@ def _as_new(m: Machine, result: Value, site: Any) -> Value:
 
 def require_unwritten(m: Machine) -> None:
     """Once all the code has been seen, take back the calls that read what it writes."""
-    if not (inputs := m.inputs).unwritten and not inputs.read_whole:
+    if not (inputs := m.inputs).unwritten and not inputs.read_whole and not m.acts:
         return
     function = inputs.finished(m, [])
     aliases, kept = Aliases(function), defined(function)
     written = {site for site, writes in aliases.writes.items() if writes}
-    if inputs.read_whole:
+    if inputs.read_whole or m.acts:
         changed = bool(inputs.appended_to) or any(ref in inputs.objects for ref, _, _ in m.journal)
         changed |= any(len(aliases.writes[column]) > 1 for column in inputs.long_lists)
         if changed or not written.isdisjoint(function.params):
-            m.refuse("a change to an input, beside a large structure that may hold it too")
+            m.refuse("a change to an input, which Python may read by another way")
+        if m.acts and inputs.variables:
+            m.refuse("an assignment to a variable that Python may read by another way")
     calls = {
         call
         for var, call, since in inputs.unwritten

@@ -31,7 +31,7 @@ from adcompiler.frontend.state.values import (
 from adcompiler.ir.attributes import Python
 from adcompiler.ir.nodes import is_number, type_of
 from adcompiler.ir.types import BOOL, OBJECT, Array, Scalar, Type, is_supported
-from adcompiler.runtime import effects
+from adcompiler.runtime import effects, trees
 from adcompiler.runtime.errors import Location
 
 Keywords = dict[str, Value]
@@ -41,7 +41,7 @@ _SYMBOLS = {
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
 }
 _INFIX = {getattr(operator, name): symbol for name, symbol in _SYMBOLS.items()}
-_COPYABLE_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))))
+_COPYABLE_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(iter(range(0))))
 # On one line each, which is then made to be the user's.
 _INNERMOST = lambda fn, args, kwargs, inner: fn(*args, **kwargs)  # noqa: E731
 _OUTER = lambda fn, args, kwargs, inner: inner(fn, args, kwargs)  # noqa: E731
@@ -147,7 +147,7 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
             return Missing.UNBOUND
         if not m.is_discarded and routes.is_varied(m, spelling.operands):
             return Missing.UNBOUND
-        m.acts += [m.where] * (class_at_run_time(args[0]) not in _COPYABLE_ITERATORS if args else 1)
+        _note_code_from_outside(m, given, runs_through=fn is next)
     if log is None:
         written = f"{callee}({', '.join(rest)})"
     elif fn is next or fn is iter:
@@ -171,6 +171,17 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
     result = typed(m, spelling, "call", expression, site, _foreseen(m, nature, fn, args, kwargs))
     m.b.effect("unwritten", _arrays_in(result))
     return result
+
+
+def _note_code_from_outside(
+    m: Machine, objects: Sequence[Opaque], runs_through: bool = False
+) -> None:
+    """An object from before the call, such as a generator, may read or change our inputs."""
+    for value in objects:
+        is_display = value.cls.__module__.partition(".")[0] in trees.DISPLAYS and not runs_through
+        is_sealed = issubclass(value.cls, (io.IOBase, *_COPYABLE_ITERATORS)) or is_display
+        if value.ahead and not is_sealed and not natures.is_data(value.cls):
+            m.acts.append(m.where)
 
 
 def _beware_of_streams(m: Machine, objects: Sequence[Opaque]) -> None:
@@ -287,7 +298,7 @@ def entered(m: Machine, manager: Opaque, is_used: bool) -> Value:
         m.refuse(f"a `with` on a {manager.cls.__name__}")
     spelling = Spelling(m)
     expression = Python(f"{spelling.place(m.inputs.log())}.enter({spelling.of(manager)})")
-    m.acts.append(m.where)
+    _note_code_from_outside(m, [manager])
     m.note_effect()
     if not is_used:
         return spelling.emit("call", expression, None, False)
@@ -308,7 +319,7 @@ def started(m: Machine, iterable: Opaque) -> Opaque:
     _beware_of_streams(m, [iterable])
     spelling = Spelling(m)
     written = f"{spelling.place(m.inputs.log())}.about(iter, {spelling.of(iterable)})"
-    m.acts += [m.where] * (iterable.cls not in _COPYABLE_ITERATORS)
+    _note_code_from_outside(m, [iterable], runs_through=True)
     m.note_effect()
     return held(object, spelling.emit("call", Python(written, sends=True), OBJECT, False))
 

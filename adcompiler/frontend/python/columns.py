@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inputs.reading import Global, Path, is_library
+from adcompiler.frontend.inputs.gathering import Global, Path, is_library
 from adcompiler.frontend.python import callbacks, natures, operations
 from adcompiler.frontend.state.control import branch, repeat, unless_entered
 from adcompiler.frontend.state.forms import MOST_OPTIONS
@@ -142,8 +142,8 @@ def _array_of(m: Machine, local: str, index: Atom) -> Var:
         array = m.b.getitem(_derived(m, np.array, local), [index])
     else:
         starts = _derived(m, _starts, local, part="_starts")
-        ends = (m.b.cast(m.b.getitem(starts, [k]), INT) for k in (index, m.b.plus(index, 1)))
-        array = m.b.getitem(_derived(m, np.concatenate, local), [slice(*ends, 1)])
+        start, stop = (m.b.cast(m.b.getitem(starts, [k]), INT) for k in (index, m.b.plus(index, 1)))
+        array = m.b.getitem(_derived(m, np.concatenate, local), [slice(start, stop, 1)])
     m.columns[array] = local, index
     return array
 

@@ -68,7 +68,9 @@ def note_fields(m: Machine, changed: list[tuple[Ref, Any]]) -> None:
         if path.is_computed:  # it may be kept for the next call
             m.refuse("a change to a list, dict or object that Python has worked out ahead")
         owner, value = _held(m, local), ref.fields[key]
-        before = next((old for other, at, old in m.journal if other is ref and at == key), None)
+        before: Any = next(
+            (old for other, at, old in m.journal if other is ref and at == key), None
+        )
         is_read = (ref, key) in m.read_from_outside
         if is_record(ref) and _is_harmless(value, is_read):
             later(m, object.__setattr__, owner, key, value)

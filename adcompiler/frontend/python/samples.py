@@ -34,7 +34,9 @@ def _of(m: Machine, value: Value) -> Any:
     if is_array(value):
         shape = tuple(LENGTH if n is None else n for n in value.type.shape)
         ramp = np.arange(np.prod(shape, dtype=int)).reshape(shape) % LENGTH
-        eye = np.eye(*shape[-2:]) * 2 * LENGTH if len(shape) > 1 else 0  # no matrix is singular
+        eye = (
+            np.eye(shape[-2], shape[-1]) * 2 * LENGTH if len(shape) > 1 else 0
+        )  # no matrix is singular
         return np.asarray(ramp + eye + 0.5 * (value.type.dtype.kind == "f")).astype(
             value.type.dtype
         )

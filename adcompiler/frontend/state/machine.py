@@ -174,7 +174,7 @@ class Machine:
         self.observed: dict[Any, list[Any]] = {}  # samples of what Python has given, by site
         self.sites: list[Any] = []  # by the number that generated code knows each by
         self.callbacks: dict[Op, Any] = {}  # the site of each
-        self.acts: list[Location | None] = []  # the calls that may do anything at all
+        self.acts: list[Location | None] = []  # the calls that may run the user's own code
         self.columns: dict[Var, tuple[str, Atom]] = {}  # numbers that are items of `gather`'s lists
         self.discarded: Any = None  # the last expression that was a statement
         self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
@@ -396,7 +396,7 @@ class Machine:
 
     def _refuse_sharing(self, ref: Ref) -> NoReturn:
         sites = () if ref.cls is list else ref.sites
-        cures = [(("pool", site), {}) for site in sites]
+        cures: list[Any] = [(("pool", site), {}) for site in sites]
         raise Curable("a change to an object that only some paths share", self.where, cures)
 
     def name(self, value: Value, key: Any) -> None:

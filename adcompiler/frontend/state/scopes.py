@@ -131,6 +131,7 @@ def outer(m: Machine, function: Any, name: str) -> Value:
 
 def _store_outside(m: Machine, name: str, value: Value) -> None:
     function, inputs = m.scope.function, m.inputs
+    setter: Any
     if name in (cells := function.__code__.co_freevars):
         if m.inputs.is_region:  # it may be one of the variables that the region has been handed
             m.refuse(f"an assignment to `{name}`, which another function can see")
