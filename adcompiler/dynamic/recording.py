@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.collector import seldom_collecting
 from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.obstacles import Obstructed
 from adcompiler.dynamic.record.reach import reachable
@@ -26,6 +25,7 @@ from adcompiler.dynamic.record.tape import (
 )
 from adcompiler.dynamic.semantics import calls, operators, values
 from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.collector import seldom_collecting
 from adcompiler.runtime.recursion import deep_recursion
 
 Leaf = Any  # a float, a complex number or an array of them

@@ -61,7 +61,12 @@ def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
         if ref is not None and (partial := plan[k][0]) is not None:
             terms.append((ref, partial))
             reads |= plan[k][1]
-    out = fn(*operands)
+    try:
+        out = fn(*operands)
+    except (ArithmeticError, ValueError):
+        if terms and tape.observer is not None:  # a handler may take over, at this one point
+            tape.observer.failed()
+        raise
     if not terms:
         return out
     if (observer := tape.observer) is not None and fn in observer.functions:

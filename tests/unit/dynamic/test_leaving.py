@@ -22,6 +22,7 @@ import pytest
 import scipy.io
 
 import adcompiler as ad
+from adcompiler.driver.choosing import paths
 
 X = np.array([1.5, 0.7])
 PYTHON = [sys.executable, "-S", "-c"]
@@ -192,14 +193,15 @@ def test_output_on_the_side_leaves_other_files_constant(tmp_path):
         lambda x: reversed(x),
     ],
 )
-def test_iterator_from_before_the_call_is_refused(make):
+@pytest.mark.parametrize("typed", [False, True], ids=["recorded", "typed"])
+def test_iterator_from_before_the_call_is_refused(make, typed):
     terms = make(work := np.zeros(2))
 
     def f(x):
         work[:] = x
         return sum(terms)
 
-    with pytest.raises(ad.NonDifferentiableError, match=r"test_leaving.py:\d+"):
+    with paths(typed=typed), pytest.raises(ad.ADError, match=r"test_leaving.py:\d+"):
         ad.gradient(f, backend="numpy")(X)
 
 

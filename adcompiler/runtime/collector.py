@@ -1,6 +1,6 @@
-"""Spaces out Python's collections of cycles while a record grows.
+"""Spaces out Python's collections of cycles while a record or a program is built.
 
-A step makes a few objects that all live on. At the usual rate the collector would walk the whole
+That makes many objects that all live on. At the usual rate the collector would walk the whole
 heap again and again, and find nothing.
 """
 
