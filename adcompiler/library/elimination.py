@@ -7,18 +7,16 @@ record one value for each entry, not one for each multiplication.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
-from adcompiler.rules.linalg import lower_half, substitute
+from adcompiler.rules.linalg import lower_half, stacked_matmul, substitute
 from adcompiler.rules.registry import loop_form
+from adcompiler.runtime.arithmetic import times
 
-
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+SlogdetResult = type(np.linalg.slogdet(np.ones((1, 1))))
 
 
 def square(a: Array) -> Array:
@@ -123,7 +121,7 @@ def det(a: Array) -> Array:
 
 
 @loop_form(np.linalg.slogdet)
-def slogdet(a: Array) -> SlogdetResult:
+def slogdet(a: Array) -> Any:
     pivots = _all_pivots(a)
     sizes = np.abs(pivots)
     signs = pivots / sizes if np.iscomplexobj(pivots) else np.sign(pivots)
@@ -175,3 +173,11 @@ def _substitute(a: Array, b: Array, lower: bool) -> Array:
 @loop_form(lower_half)
 def _lower_half(a: Array) -> Array:
     return np.tril(a) * (1.0 - 0.5 * np.eye(a.shape[-1], dtype=np.real(a).dtype))
+
+
+@loop_form(stacked_matmul)
+def _stacked_matmul(a: Array, b: Array, careful: bool = False) -> Array:
+    if a.shape[-1] <= 4 or careful:
+        left, right = a[..., None], b[..., None, :, :]
+        return np.sum(times(left, right) if careful else left * right, axis=-2)
+    return _each(np.matmul, (a.shape[-2], b.shape[-1]), a, b)

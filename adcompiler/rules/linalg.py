@@ -20,6 +20,29 @@ def columns(b: Array, like: Array) -> Array:
     return np.asarray(b)[..., None] if np.ndim(like) == 1 else np.asarray(b)
 
 
+def stacked_matmul(a: Array, b: Array, careful: bool = False) -> Array:
+    """`a @ b` for stacks of matrices. With `careful`, zero times infinity or NaN is zero."""
+    product = a @ b
+    if not careful or not np.isnan(product).any():
+        return product
+    left, right = a[..., None], b[..., None, :, :]
+    return np.where((left == 0) | (right == 0), 0, left * right).sum(axis=-2)
+
+
+def _stacked_tangent(tangents: Any, out: Array, a: Array, b: Array, careful: bool = False) -> Array:
+    d_a, d_b = tangents[:2]
+    by_a = 0.0 if d_a is None else stacked_matmul(d_a, b, True)
+    return by_a if d_b is None else by_a + stacked_matmul(a, d_b, True)
+
+
+def _stacked_pullback(d_out: Array, out: Array, a: Array, b: Array, careful: bool = False) -> Any:
+    d_a, d_b = stacked_matmul(d_out, adjoint(b), True), stacked_matmul(adjoint(a), d_out, True)
+    return unbroadcast(d_a, a.shape), unbroadcast(d_b, b.shape), None
+
+
+primitive(stacked_matmul, _stacked_tangent, _stacked_pullback)
+
+
 def _solve_tangent(tangents: Any, out: Array, a: Array, b: Array) -> Array:
     d_a, d_b = tangents
     change = 0.0 if d_b is None else columns(d_b, b)

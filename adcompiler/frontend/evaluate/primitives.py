@@ -17,13 +17,15 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.evaluate import arrays
+from adcompiler.frontend.evaluate import arrays, calls
+from adcompiler.frontend.state import control
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.values import Missing, Value, is_array, is_constant, is_list
 from adcompiler.ir.attributes import Python
 from adcompiler.ir.library_calls import LibraryCall, Operand, all_named, literal, spelling
 from adcompiler.ir.nodes import NotTyped, Op, Var, is_number, type_of
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_supported, shape_of
+from adcompiler.library.sizes import IS_LARGE
 from adcompiler.rules import registry, triangles
 from adcompiler.rules.elementwise import unseen
 from adcompiler.runtime import versions
@@ -37,7 +39,7 @@ STRUCTURAL = "axis", "axes", "axis1", "axis2"  # integers that decide the rank o
 
 def is_called(m: Machine, fn: Any, rule: Any, form: Any, args: Sequence[Value]) -> bool:
     """Whether to call `fn` itself, where `form` is what could be inlined in its place."""
-    if _shorter_rule(m, fn, args):
+    if _shorter_rule(m, fn, args) or (form is not None and _depends_on_size(m, fn)):
         return True
     if isinstance(rule, registry.Primitive) and not rule.from_user and form is not None:
         if not m.target.native or not args or _name(fn) not in TUNED:
@@ -50,6 +52,11 @@ def is_called(m: Machine, fn: Any, rule: Any, form: Any, args: Sequence[Value]) 
     # A definition may ask the real thing about constants, itself included.
     is_unknown = rule is None and form is None and m.scope_is_library
     return is_unknown and "." in _name(fn) and "random" not in _name(fn)
+
+
+def _depends_on_size(m: Machine, fn: Any) -> bool:
+    is_candidate = m.target.native and registry.loop_form_of(fn) is not None
+    return is_candidate and _name(fn) in IS_LARGE and registry.definition_of(fn) is None
 
 
 def _shorter_rule(m: Machine, fn: Any, args: Sequence[Value]) -> registry.Primitive | None:
@@ -76,6 +83,22 @@ def called(
     m: Machine, fn: Any, rule: Any, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     """The results, or `UNBOUND` if their types cannot be told."""
+    if not _depends_on_size(m, fn):
+        return _for_real(m, fn, rule, args, kwargs)
+
+    def in_loops() -> Value:
+        return calls.call(m, registry.loop_form_of(fn), args, kwargs)
+
+    def for_real() -> Value:
+        result = _for_real(m, fn, rule, args, kwargs)
+        return in_loops() if result is Missing.UNBOUND else result
+
+    return control.branch(m, calls.call(m, IS_LARGE[_name(fn)], args, kwargs), for_real, in_loops)
+
+
+def _for_real(
+    m: Machine, fn: Any, rule: Any, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
     rule = _shorter_rule(m, fn, args) or rule
     if fn is unseen:
         fn, *args = m.constant(args[0], "a function"), *args[1:]
@@ -154,17 +177,19 @@ def _result_types(
     if second is not None and is_open and (second[0][0] != trial[0] or second[0][1] == trial[1]):
         second = None
     others = second[1][1] if second and is_primitive and keeps_lengths else [None] * len(parts)
-    types = list(map(_type_of_result, parts, others))
+    plausible = {*fixed} - {1} if is_open else None
+    types = [_type_of_result(*pair, plausible) for pair in zip(parts, others, strict=True)]
     twisted = _tried(call, kinds, *trial, sign=-1.0) if is_primitive else None
     return group, types, twisted is not None and twisted[1][0].dtype != types[0].dtype
 
 
-def _type_of_result(part: Any, other: Any) -> Type:
-    """A length is taken as known if it stayed the same when the open ones changed."""
+def _type_of_result(part: Any, other: Any, plausible: set[int] | None) -> Type:
+    """A length is known if it is an argument's, and stayed when the open ones changed."""
     if not isinstance(part, np.ndarray):
         return type_of(part)
     agreed = map(operator.eq, part.shape, np.shape(other) or [None] * part.ndim)
     shape = tuple(n if same else None for n, same in zip(part.shape, agreed, strict=True))
+    shape = tuple(n if plausible is None or n in plausible else None for n in shape)
     return Array(part.dtype, shape, "contiguous" if part.ndim < 2 and part.flags.forc else "any")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.signal
 from numpy.testing import assert_allclose
 from scipy import special
 from typed_calls import differences, typed_call
@@ -65,7 +66,15 @@ def run(f, backend, mode, *extra):
     return outputs[0], derivatives[0]
 
 
-EVERY = [evidence, modes, factors, spectrum, stacks, others]
+def batches(x):
+    """The second product is masked where it is infinite."""
+    a = np.stack([covariance(x), covariance(2.0 * x)])
+    spoilt = np.where(np.arange(len(x)) == 0, np.inf, a)
+    products = (a @ a[None])[0] + (a @ spoilt)[..., 1:2]
+    return np.sum(products**2)
+
+
+EVERY = [batches, evidence, modes, factors, spectrum, stacks, others]
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
@@ -171,3 +180,15 @@ def test_every_mode_natively(mode):
         slopes = [differences(total, [X + h * ALONG, 5], 1e-4) for h in (1e-4, -1e-4)]
         want = np.subtract(*slopes) / 2e-4
     assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
+
+
+def test_a_large_size_takes_the_real_function():
+    def f(x):
+        smooth = scipy.signal.fftconvolve(np.sort(x), x[::2])
+        stack = x[: 2 * (n := len(x) // 50) ** 2].reshape(2, n, n) + 9.0 * np.eye(n)
+        return np.sum(smooth**2) + np.sum(np.linalg.slogdet(stack)[1])
+
+    for count in (300, 1000):
+        x = RNG.normal(size=count)
+        got, want = (typed_call(f, (x,), backend).run("grad") for backend in ("numba", "numpy"))
+        assert_allclose(got[1][0], want[1][0], rtol=1e-8)
