@@ -16,7 +16,15 @@ from dataclasses import replace
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.attributes import Function
-from adcompiler.ir.functions import bodies, callees, calls_in, can_cross, can_move, shared
+from adcompiler.ir.functions import (
+    bodies,
+    callees,
+    calls_in,
+    can_cross,
+    can_move,
+    is_recursive,
+    shared,
+)
 from adcompiler.ir.nodes import (
     Block,
     Call,
@@ -203,12 +211,12 @@ def rule_as_function(name: str, body: Block) -> Block:
     return Block(body.params, [call], list(results))
 
 
-def merge_alike(function: Block) -> None:
+def merge_alike(function: Block, native: bool) -> None:
     """Functions of one name that have come out the same are written once."""
     known: dict[Hashable, Function] = {}
     twins: dict[Function, Function] = {}
     for callee in (*callees(function), None):
         for op in calls_in(callee.body if callee else function):
             op.attr = twins.get(op.attr, op.attr)
-        if callee and not callee.in_cycle:
-            twins[callee] = shared(known, (callee.name, callee.role), callee, exactly=False)
+        if callee and not callee.in_cycle and not is_recursive(callee):
+            twins[callee] = shared(known, (callee.name, callee.role), callee, exactly=native)

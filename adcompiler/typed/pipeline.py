@@ -93,6 +93,7 @@ def transformed(
     `as_text`, it is also arranged for a reader: with helpers, and with one tape for each loop.
     """
     function = inlining.private_copy(traced)
+    merge_alike(function, native)
     # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
     if is_whole := request.mode in ("hvp", "rows") or request.stacked or variant.levels > 0:
         inlining.inline_all(function)
@@ -122,7 +123,7 @@ def transformed(
     function, count = _differentiated(function, request, variant, native, as_text)
     function = _each(function, lambda body: expand(verify(body), native))
     if not native:
-        merge_alike(function)
+        merge_alike(function, native)
     return _each(_finished(function, variant) if native else function, verify), count
 
 

@@ -144,19 +144,24 @@ def _snapshot(value: Value, seen: set[Any]) -> Iterator[Any]:
         parts = value.function, value.args, value.kwargs
     elif isinstance(value, Maybe):
         parts = value.flag, value.value
+    elif isinstance(value, Closure):  # which is made afresh by each run of its definition
+        yield from (value.node, value.scope.function)
+        parts = () if value in seen else (value.defaults, *_captured(value))
+        seen.add(value)
     else:
         yield value
-        if not isinstance(value, Ref | Closure | Rows) or value in seen:
+        if not isinstance(value, Ref | Rows) or value in seen:
             return
         seen.add(value)
-        parts = [value.fields] if isinstance(value, Ref) else getattr(value, "columns", None)
-        parts = _captured(value) if isinstance(value, Closure) else parts
+        parts = [value.fields] if isinstance(value, Ref) else value.columns
     for part in parts:
         yield from _snapshot(part, seen)
 
 
 def _captured(closure: Closure) -> Iterator[Value]:
-    for name in dict.fromkeys(n.id for n in gast.walk(closure.node) if isinstance(n, gast.Name)):
+    if not hasattr(node := closure.node, "words"):
+        node.words = dict.fromkeys(n.id for n in gast.walk(node) if isinstance(n, gast.Name))
+    for name in node.words:
         scope: Any = closure.scope
         while scope is not None and name not in scope.names:
             scope = scope.parent
