@@ -188,5 +188,7 @@ def rfftfreq(n: int, d: Any = 1.0) -> Array:
 
 @defines(np.fromfunction)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Array:
+    for n in shape:
+        require(n >= 0, "negative dimensions are not allowed")
     grids = np.meshgrid(*[np.arange(n).astype(dtype) for n in shape], indexing="ij")
     return function(*grids, **kwargs)

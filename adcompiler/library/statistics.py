@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, adjoint, inexact
 from adcompiler.rules.elementwise import constant
-from adcompiler.rules.limits import recorded_only, require, supported
+from adcompiler.rules.limits import rarely, recorded_only, require, supported
 from adcompiler.rules.registry import defines
 
 
@@ -52,7 +52,7 @@ def cov(
     centred = x - np.sum(x * w, axis=1, keepdims=True) / total
     freedom = total - lost * np.sum(w * (reliability / total))
     result = (centred * w) @ adjoint(centred) / np.maximum(freedom, 0.0)
-    if y is None and (np.ndim(m) == 1 or len(result) == 1):
+    if y is None and (np.ndim(m) < 2 or rarely(len(result) == 1)):
         return result[0, 0]
     return result
 

@@ -58,6 +58,7 @@ def _define_at(ufunc: Any) -> None:
     @defines(ufunc.at, once=True)
     def at(a: Array, indices: Any, b: Array) -> None:
         places = np.arange(a.size).reshape(a.shape)[indices]
+        supported(np.ndim(b) in (0, np.ndim(places)), "the values must be shaped like the indices")
         values = np.broadcast_to(b, np.shape(places)).flatten()
         supported(np.can_cast(values.dtype, a.dtype, "same_kind"), "the dtypes must be alike")
         for k, place in enumerate(np.ravel(places)):

@@ -28,6 +28,11 @@ def settled(count: int) -> int:
     return len((None,) * count)
 
 
+def rarely(holds: Any) -> bool:
+    """A test whose two sides give results of different types. Typed code takes it to fail."""
+    return bool(holds)
+
+
 def recorded_only() -> None:
     """Typed code refuses a definition that calls this.
 

@@ -12,7 +12,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import attributes, calls, containers, iteration, subscripts
 from adcompiler.frontend.evaluate.ordering import order_is_unknown
 from adcompiler.frontend.inlined import prelude
-from adcompiler.frontend.inlined.models import Model
+from adcompiler.frontend.inlined.models import Model, Vectorized
 from adcompiler.frontend.state.machine import INTRINSICS, Machine, Unhandled, intrinsic
 from adcompiler.frontend.state.values import (
     Counted,
@@ -29,7 +29,7 @@ from adcompiler.ir.builder import fresh_layout, known
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported, shape_of
 from adcompiler.rules import registry
-from adcompiler.rules.limits import certainly_typed, recorded_only, require, supported
+from adcompiler.rules.limits import certainly_typed, rarely, recorded_only, require, supported
 
 F64, I64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -73,6 +73,14 @@ def _supported(m: Machine, holds: Value, message: Value) -> None:
     m.check(calls.call(m, bool, [holds]), NotImplementedError, text)
 
 
+@intrinsic(rarely)
+def _rarely(m: Machine, holds: Value) -> bool:
+    if not isinstance(holds := calls.call(m, bool, [holds]), Var):
+        return bool(holds)
+    m.check(m.b.map(operator.not_, holds), NotImplementedError, "a rare case of a library function")
+    return False
+
+
 @intrinsic(recorded_only)
 def _recorded_only(m: Machine) -> None:
     m.refuse("this call to a library function")
@@ -98,6 +106,13 @@ def only_entry(m: Machine, value: Atom) -> Atom:
 
 
 @intrinsic(np.asarray, np.asanyarray)
+def _as_array(m: Machine, a: Value, dtype: Value = None, order: Value = None) -> Var:
+    result = as_array(m, a, dtype)
+    if m.constant(order, "`order`") not in (None, "K", "C"):
+        m.refuse(f"order={order!r}")
+    return contiguous(m, result) if order == "C" and result.type.shape else result
+
+
 def as_array(m: Machine, a: Value, dtype: Value = None) -> Var:
     a, dtype = m.definite(a), dtype_of(m, dtype)
     if is_array(a):
@@ -179,6 +194,11 @@ def _concatenate(m: Machine, arrays: Value, axis: Value = 0, *, dtype: Value = N
     if not _is_rows(m, arrays) or axis is None or dtype is not None:
         raise Unhandled
     return calls.call(m, prelude.concatenated, [arrays, axis])
+
+
+@intrinsic(np.vectorize)
+def _vectorize(m: Machine, pyfunc: Value, otypes: Value = None) -> Value:
+    return calls.call(m, Vectorized, [pyfunc, otypes])
 
 
 @intrinsic(np.cross)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.library.draws import DRAWS, size_of
+from adcompiler.rules.limits import certainly_typed
 from adcompiler.runtime import memory
 
 LARGEST_BUFFER = 2**30  # entries
@@ -256,6 +257,29 @@ class Records(Model):
 
 def _unwritten(part: Any) -> Any:
     return part if np.isscalar(part) else np.broadcast_to(part, part.shape)
+
+
+class Vectorized(Model):
+    """What `np.vectorize` gives, for a function of numbers to one number."""
+
+    original = np.vectorize
+
+    def __init__(self, pyfunc: Any, otypes: Any = None) -> None:
+        self.pyfunc, self._otypes = pyfunc, otypes
+
+    def __call__(self, *args: Any) -> Any:
+        shape = np.broadcast_shapes(*[np.shape(a) for a in args])
+        lines = [np.full(shape, a).flatten() for a in args]
+        if self._otypes is None:  # NumPy calls it once more, to learn the dtype
+            first = self.pyfunc(*[line[0] for line in lines])
+            certainly_typed(first)
+            dtype = np.asarray(first).dtype
+        else:
+            (dtype,) = self._otypes
+        result = np.empty(len(lines[0]), dtype)
+        for i in range(len(result)):
+            result[i] = self.pyfunc(*[line[i].item() for line in lines])
+        return result.reshape(shape)
 
 
 class Sparse(Model):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,6 +73,17 @@ def modelled(inputs: Loading, local: str, value: Any, path: Path) -> Value:
                 name: part(name, f".{name}", getattr(value, name)) for name in ("args", "kwds")
             }
             return model(Frozen, fields | {"_kind": kind})
+    if _is_one_of(value, "scipy.spatial.transform", ["Rotation"]):
+        from adcompiler.library.scipy.rotations import Rotations
+
+        inputs.guard(same_class)
+        return model(Rotations, {"_quat": part("quat", ".as_quat()", value.as_quat())})
+    if type(value) is np.vectorize and _is_of_numbers(value):
+        inputs.guard(f"{same_class} and {inputs.named(_is_of_numbers)}({local})")
+        pyfunc = inputs.load(f"{local}.pyfunc", value.pyfunc, path.apart("pyfunc"))
+        inputs.guard(f"{local}.otypes == {inputs.named(value.otypes)}")
+        otypes = value.otypes and tuple(map(np.dtype, value.otypes))
+        return model(models.Vectorized, {"pyfunc": pyfunc, "_otypes": otypes})
     if not inputs.target.native:
         return None
     if type(value) is memory.Buffer:
@@ -90,6 +102,11 @@ def modelled(inputs: Loading, local: str, value: Any, path: Path) -> Value:
         inputs.unwritten += [(x, None, None) for x in rows]
         return model(models.Sparse, {"_rows": rows, "_is_transposed": False})
     return None
+
+
+def _is_of_numbers(vectorized: Any) -> bool:
+    is_plain = vectorized.signature is None and not vectorized.excluded and not vectorized.cache
+    return is_plain and isinstance(vectorized.pyfunc, types.FunctionType)
 
 
 def _by_rows(matrix: Any) -> tuple[Any, ...]:

@@ -241,7 +241,10 @@ def splev(x: Array, tck: Any, der: int = 0, ext: int = 0) -> Array:
         return tck(x, der, True)
     t, c, k = tck
     supported(np.ndim(c) == 1 and k <= 5, "`splev` is supported for one curve, of degree 5 at most")
-    supported(np.all(np.diff(t) >= 0) and np.all(np.isfinite(t)), "the knots must be in order")
+    supported(
+        np.all(np.diff(real_points(t)) >= 0) and np.all(np.isfinite(t)),
+        "the knots must be in order",
+    )
     spline = b_spline(t, real_points(c), k)
     return Fitpack(spline, k, (spline.t[k], spline.t[-k - 1]), ext)(x, der)
 

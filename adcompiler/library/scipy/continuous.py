@@ -422,7 +422,7 @@ class InverseGaussian(Continuous):
 
     def log_above(self, z: Array) -> Array:
         tail, ratio = self.log_terms(z, -1.0)
-        return tail + np.log1p(-np.exp(ratio))
+        return tail + np.log1p(-np.exp(np.minimum(ratio, 0.0)))
 
     def below(self, z: Array) -> Array:
         return np.exp(self.log_below(z))

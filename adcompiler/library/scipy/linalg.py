@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 import scipy.linalg as la
 
 from adcompiler.library.elimination import square
@@ -26,7 +27,15 @@ rearranges(la.block_diag, data=tuple(range(4096)))
 rearranges(la.hankel, la.circulant, data=(0, 1, "c", "r"))
 
 
+TAKES_STACKS = np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
+
+
 def _checked(a: Array, check_finite: bool) -> Array:
+    supported(np.ndim(a) <= 2 or TAKES_STACKS, "this version of SciPy takes one matrix only")
+    return _finite(a, check_finite)
+
+
+def _finite(a: Array, check_finite: bool) -> Array:
     a = inexact(a)
     if check_finite and not np.all(np.isfinite(a)):
         raise ValueError("array must not contain infs or NaNs")
@@ -87,14 +96,14 @@ def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @defines(la.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.det(_checked(a, check_finite))
+    return np.linalg.det(_finite(a, check_finite))
 
 
 @defines(la.norm)
 def norm(
     a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
-    a = _checked(a, check_finite)
+    a = _finite(a, check_finite)
     if (
         a.ndim == 1
         and axis is None

@@ -1,7 +1,6 @@
 """`scipy.spatial.transform.Rotation`, as unit quaternions with the scalar part last.
 
-SciPy checks the arguments and settles signs and branches, unseen. The formulas here give the
-derivatives.
+Each has the sign that SciPy gives it.
 """
 
 from __future__ import annotations
@@ -15,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from adcompiler.library.stand_ins import Twinned, valued_as
 from adcompiler.rules.axes import Array, transposed
 from adcompiler.rules.elementwise import constant, unseen
-from adcompiler.rules.limits import recorded_only, supported
+from adcompiler.rules.limits import recorded_only, require, supported
 from adcompiler.rules.registry import defines
 from adcompiler.runtime.errors import NonDifferentiableError
 
@@ -25,10 +24,23 @@ SINC = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(6, -1, -1)
 COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in range(6, -1, -1)])
 ARCSINE = np.array([math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(10, -1, -1)])
 GIMBAL_LOCK = 1e-7  # where SciPy sets the third angle to zero
+TAKES_ANY_SHAPE = hasattr(Rotation, "shape")
+# Older versions take some other rotation than the nearest, for a matrix that is not one.
+_SHEARED = Rotation.from_matrix([[2.0, 1.0, 0.0], [0.0, 2.0, 0.0], [0.0, 0.0, 2.0]]).as_rotvec()
+TAKES_THE_NEAREST = bool(abs(_SHEARED[2] + math.atan2(1.0, 4.0)) < 1e-12)
 
 
 def _squared(v: Array) -> Array:
     return np.sum(v * v, axis=-1, keepdims=True)
+
+
+def _vectors(a: Array, length: int) -> Array:
+    """Newer versions of SciPy take more axes, and keep single precision."""
+    a = np.asarray(a)
+    supported(a.dtype.kind in "iuf" and a.ndim > 0, "a rotation is made of real vectors")
+    require(a.shape[-1] == length, "the last axis has the wrong length")
+    supported(a.ndim <= 2 or TAKES_ANY_SHAPE, "there are too many axes")
+    return np.asarray(a, np.float64)
 
 
 def _unit(quat: Array) -> Array:
@@ -52,7 +64,7 @@ def _as_matrix(quat: Array) -> Array:
 
 
 def _applied(matrix: Array, vectors: Array, inverse: bool) -> Array:
-    columns = np.asarray(vectors, np.float64)[..., None]
+    columns = _vectors(vectors, 3)[..., None]
     return ((transposed(matrix) if inverse else matrix) @ columns)[..., 0]
 
 
@@ -80,14 +92,23 @@ class Rotations(Twinned, of=(Rotation,)):
     """Stands in for a `Rotation` that is built from varied values, single or stacked."""
 
     def __init__(self, quat: Array) -> None:
-        recorded_only()
-        self._quat, self.single, self.shape = quat, quat.ndim == 1, quat.shape[:-1]
+        self._quat = quat
+
+    @property
+    def single(self) -> bool:
+        return self._quat.ndim == 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._quat.shape[:-1]
 
     def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Array:
         quat = self._quat.copy()
         if canonical:
-            theirs = unseen(Rotation, quat).as_quat(canonical=True)
-            quat = quat * np.sign(np.sum(theirs * quat, axis=-1, keepdims=True))
+            first = quat[..., 2:3]  # the first that is not zero, from the scalar part on
+            for k in (1, 0, 3):
+                first = np.where(quat[..., k : k + 1] != 0, quat[..., k : k + 1], first)
+            quat = np.where(first < 0, -quat, quat)
         return np.roll(quat, 1, axis=-1) if scalar_first else quat
 
     def as_matrix(self) -> Array:
@@ -104,6 +125,7 @@ class Rotations(Twinned, of=(Rotation,)):
         return np.rad2deg(rotvec) if degrees else rotvec
 
     def as_euler(self, seq: str, degrees: bool = False, **options: Any) -> Array:
+        recorded_only()  # only SciPy knows to which side it rounds half a turn
         theirs = unseen(Rotation, constant(self._quat)).as_euler(seq, degrees, **options)
         if seq.isupper():
             ours = _intrinsic_angles(self.as_matrix(), seq.lower())
@@ -148,12 +170,11 @@ class Rotations(Twinned, of=(Rotation,)):
 def _composed(self: Any, other: Any) -> Any:
     if not (isinstance(self, (Rotation, Rotations)) and isinstance(other, (Rotation, Rotations))):
         return NotImplemented
-    return Rotations(_unit(_product(self.as_quat(), other.as_quat())))
+    return from_quat(_product(self.as_quat(), other.as_quat()))
 
 
 @defines(Rotation.apply)
 def _apply(self: Any, vectors: Array, inverse: bool = False) -> Array:
-    recorded_only()
     return _applied(self.as_matrix(), vectors, inverse)
 
 
@@ -166,15 +187,15 @@ def concatenate(rotations: Any) -> Rotations:
 
 @defines(Rotation, Rotation.from_quat)
 def from_quat(quat: Array, *, scalar_first: bool = False) -> Rotations:
-    quat = np.asarray(quat, np.float64)
-    unseen(Rotation.from_quat, quat)
+    quat = _vectors(quat, 4)
+    size = _squared(quat)
+    supported(np.all((size > 0) & (size < np.inf)), "a quaternion must be finite, and not zero")
     return Rotations(_unit(np.roll(quat, -1, axis=-1) if scalar_first else quat))
 
 
 @defines(Rotation.from_rotvec)
 def from_rotvec(rotvec: Array, degrees: bool = False) -> Rotations:
-    rotvec = np.asarray(rotvec, np.float64)
-    unseen(Rotation.from_rotvec, rotvec.copy())
+    rotvec = _vectors(rotvec, 3)
     half = 0.5 * (np.deg2rad(rotvec) if degrees else rotvec)
     square = _squared(half)
     angle = np.sqrt(np.where(square < SMALL, 1.0, square))
@@ -185,42 +206,60 @@ def from_rotvec(rotvec: Array, degrees: bool = False) -> Rotations:
 
 @defines(Rotation.from_euler)
 def from_euler(seq: str, angles: Array, degrees: bool = False) -> Rotations:
-    angles = np.asarray(angles, np.float64)
-    stack = unseen(Rotation.from_euler, seq, angles.copy()).as_quat().shape[:-1]
-    halves = 0.5 * np.reshape(np.deg2rad(angles) if degrees else angles, (*stack, len(seq)))
+    require(0 < len(seq) <= 3 and (seq.isupper() or seq.islower()), "there must be 1 to 3 axes")
+    for axis in seq.lower():
+        require(axis in "xyz" and axis + axis not in seq.lower(), "the axes are wrong")
+    angles = np.asarray(angles)
+    if len(seq) == 1 and angles.ndim < 2 and (angles.ndim == 0 or not TAKES_ANY_SHAPE):
+        angles = angles[..., None]  # older versions take a vector for a stack
+    angles = _vectors(angles, len(seq))
+    halves = 0.5 * (np.deg2rad(angles) if degrees else angles)
     basis = np.eye(4)
     quat = basis[3]
-    for k in range(len(seq)):
+    for k, axis in enumerate(seq.lower()):
         half = halves[..., k : k + 1]
-        turn = np.sin(half) * basis["xyz".index(seq[k].lower())] + np.cos(half) * basis[3]
+        turn = np.sin(half) * basis["xyz".index(axis)] + np.cos(half) * basis[3]
         quat = _product(quat, turn) if seq.isupper() else _product(turn, quat)
     return Rotations(quat)
 
 
 def _orthogonalised(m: Array) -> Array:
     """Newton's iteration for the polar factor, which unlike the SVD is smooth at a rotation."""
-    settled = 0
-    for _ in range(100):
-        m = m / constant(np.cbrt(np.linalg.det(m)))[..., None, None]
+    settled, steps = 0, 0
+    while settled < 3:  # each step after the first of those doubles the number of exact orders
+        supported(steps < 100, "the matrix is too far from a rotation")
+        m = m / np.asarray(constant(np.cbrt(np.linalg.det(m))))[..., None, None]
         inverse = transposed(np.linalg.inv(m))
         settled += bool(np.all(np.abs(m - inverse) < 1e-8))
-        m = 0.5 * (m + inverse)
-        if settled == 3:  # each step from here doubles the number of exact orders
-            return m
-    raise NonDifferentiableError("the matrix is too far from a rotation")
+        m, steps = 0.5 * (m + inverse), steps + 1
+    return m
+
+
+def _diagonal_and_trace(m: Array) -> Array:
+    a, b, c = m[..., 0, 0], m[..., 1, 1], m[..., 2, 2]
+    return np.stack((a, b, c, a + b + c), axis=-1)
 
 
 @defines(Rotation.from_matrix)
 def from_matrix(matrix: Array) -> Rotations:
     """SciPy takes the nearest rotation, so a change that only stretches has no effect."""
-    matrix = np.asarray(matrix, np.float64)
-    theirs = unseen(Rotation.from_matrix, matrix.copy()).as_quat()
-    # What remains after undoing `theirs` is near the identity, where one formula serves.
-    m = transposed(_as_matrix(theirs)) @ _orthogonalised(matrix)
-    skew = m - transposed(m)
-    scalar = 1.0 + m[..., 0, 0] + m[..., 1, 1] + m[..., 2, 2]
-    rest = np.stack((skew[..., 2, 1], skew[..., 0, 2], skew[..., 1, 0], scalar), axis=-1)
-    nearest = _product(theirs, _unit(rest))
-    # Older versions of SciPy take some other rotation, for a matrix that is far from any.
-    supported(np.allclose(nearest, theirs, 0.0, 1e-4), "the matrix is too far from a rotation")
-    return Rotations(valued_as(theirs, nearest))
+    matrix = np.asarray(matrix)
+    require(matrix.ndim >= 2 and matrix.shape[-2] == 3, "a rotation's matrix has three rows")
+    matrix = _vectors(matrix.reshape((-1, 3)), 3).reshape(matrix.shape)
+    supported(matrix.ndim <= 3 or TAKES_ANY_SHAPE, "there are too many axes")
+    supported(np.all(np.linalg.det(constant(matrix)) > 0), "the determinant must be positive")
+    m = _orthogonalised(matrix)
+    is_rotation = np.all(np.abs(m - matrix) < 1e-12, axis=(-2, -1), keepdims=True)
+    # Up to this far from a rotation, SciPy may take the matrix as it is.
+    is_near = np.all(np.abs(m - matrix) < 1e-5, axis=(-2, -1), keepdims=True)
+    supported(TAKES_THE_NEAREST or np.all(is_near), "the matrix is too far from a rotation")
+    m = m + constant(np.where(is_rotation | (not TAKES_THE_NEAREST), matrix - m, 0.0))
+    # Row k of this is the quaternion times four of its entry k. SciPy takes the largest row.
+    both, skew, sizes = m + transposed(m), m - transposed(m), _diagonal_and_trace(m)
+    turn = skew[..., 2, 1], skew[..., 0, 2], skew[..., 1, 0]
+    rest, choice = 1.0 - sizes[..., 3], np.asarray(np.argmax(sizes, axis=-1))[..., None]
+    quat = np.stack((*turn, 1.0 + sizes[..., 3]), axis=-1)
+    for k in (0, 1, 2):
+        row = [both[..., k, j] + (rest if j == k else 0.0) for j in (0, 1, 2)]
+        quat = np.where(choice == k, np.stack((*row, turn[k]), axis=-1), quat)
+    return Rotations(_unit(quat))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import integrate
 
 from adcompiler.library.calculus import trapezia, trapezoid, widths
-from adcompiler.rules.axes import Array, axis_of, inexact
+from adcompiler.rules.axes import Array, axis_of, inexact, with_length
 from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines
 
@@ -32,7 +32,7 @@ def _lines(y: Array, x: Array, dx: Any, axis: int) -> tuple[Array, Array]:
         require(np.ndim(x) in (1, y.ndim), "x must be a vector, or shaped like y")
         require(np.shape(x)[axis if np.ndim(x) > 1 else 0] == y.shape[axis], "x does not match y")
     gaps = np.asarray(widths(x, dx, axis, y.ndim), np.result_type(y, np.float32))
-    gaps = np.broadcast_to(gaps, np.diff(y, axis=axis).shape)
+    gaps = np.full(with_length(y.shape, axis, y.shape[axis] - 1), gaps)
     return np.moveaxis(y, axis, -1), np.moveaxis(gaps, axis, -1)
 
 

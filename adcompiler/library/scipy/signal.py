@@ -256,7 +256,7 @@ def savgol_filter(
     require(mode in ("interp", "mirror", "constant", "nearest", "wrap"), "the mode is unknown")
     if mode == "interp":
         ends = x[..., :window_length] + x[..., -window_length:]
-        require(
+        supported(
             window_length <= x.shape[-1] and np.all(np.isfinite(ends)), "the ends cannot be fitted"
         )
     weights = signal.savgol_coeffs(window_length, polyorder, deriv)[::-1]

@@ -192,6 +192,8 @@ OUTSIDE = {
     "B-spline": interpolate.make_interp_spline(KNOTS, X, 4),
     "FITPACK": interpolate.UnivariateSpline(KNOTS, X, s=0.1, ext=3),
     "grid": interpolate.RegularGridInterpolator((KNOTS[::-1],), X),
+    "vectorized": np.vectorize(lambda t: t * t if t > 0.5 else -t, otypes=[float]),
+    "rotation": Rotation.from_rotvec([0.3, -0.2, 0.9]),
     "frozen": stats.gamma(2.0, scale=0.7),
 }
 
@@ -201,6 +203,9 @@ def test_an_outside_object_is_typed(name):
     made = OUTSIDE[name]
 
     def f(x):
+        if name == "rotation":
+            turned = Rotation.from_matrix(made.as_matrix() + x[0] * np.diag(x[:3])) * made.inv()
+            return weigh(turned.as_rotvec()) + weigh(made.apply(x[3:]))
         return weigh(made.logpdf(x) if name == "frozen" else made(x))
 
     (value,), (gradient,) = typed_call(f, (X,), "numpy").run("grad")

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 VARIATIONS = int(os.environ.get("ADCOMPILER_VARIATIONS", 2))
 # Ties have slopes by convention, and squares of extreme numbers leave the range of doubles.
-NO_SLOPE = re.compile(r"constant|zeros|a repeat|near 1|e[+-]200|tol=")
+# Nor has SciPy's a meaning where it wraps a narrow parameter around.
+NO_SLOPE = re.compile(r"np\.uint8|constant|zeros|a repeat|near 1|e[+-]200|tol=")
 
 
 def form_of(fn):
