@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adcompiler.frontend.inlined import models
+from adcompiler.frontend.inlined.triplets import Triplets
 from adcompiler.frontend.state.values import Poison, Ref, Value
 from adcompiler.runtime import memory, trees
 
@@ -94,6 +95,15 @@ def modelled(inputs: Loading, local: str, value: Any, path: Path) -> Value:
             return Poison("a buffer that has been freed")
         entries = part("entries", ".array()", value.array())
         return model(models.Buffer, {"_entries": entries, "_alive": (1,), "_may_be_freed": False})
+    if _is_one_of(value, "adcompiler.library.scipy.sparse_matrix", ["Sparse"]):
+        inputs.guard(same_class)
+        fields = {
+            "_entries": part("entries", ".entries", value.entries),
+            "_rows": part("rows", ".pattern.rows", value.pattern.rows),
+            "_columns": part("columns", ".pattern.columns", value.pattern.columns),
+            "_shape": inputs.load(f"{local}.shape", value.shape, path.apart("shape")),
+        }
+        return model(Triplets, fields)
     if _is_one_of(value, "scipy.sparse", SPARSE) and value.ndim == 2:
         inputs.guard(f"{same_class} and {local}.ndim == 2")
         inputs.copied.append(f"{local}.data")
