@@ -20,7 +20,7 @@ from adcompiler.rules.axes import (
     spread,
     with_length,
 )
-from adcompiler.rules.interpolation import unrolled
+from adcompiler.rules.interpolation import require_order, unrolled
 from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 
@@ -137,8 +137,8 @@ def _on_the_line(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
     j = place_in(xp, x, True) - 1
     if x != x and len(xp) > 1:
         return x * fp[0]
-    if j < 0 or x > xp[-1]:
-        return left if j < 0 else right
+    if x > xp[-1] or x < xp[0]:
+        return right if x > xp[-1] else left
     if j == len(xp) - 1:  # the last knot has the slope of the cell before it
         j = max(j - 1, 0)
         if xp[j] == xp[-1]:
@@ -167,6 +167,7 @@ def interp(
     right = fp[-1] if right is None else fp.dtype.type(right)
     if x.ndim == 0:
         return _on_the_line(x[()], xp, fp, left, right)
+    require_order(xp)
     points = entries_of(x)
     result = np.empty(len(points), fp.dtype)
     for i in range(len(points)):

@@ -30,6 +30,9 @@ def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = No
 @defines(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     first, last = (0, start) if stop is None else (start, stop)
+    supported(
+        abs((1.0 * last - first) / step) < 1e18 and abs(step) < np.inf, "the steps must be finite"
+    )
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         is_whole = np.result_type(first, last, step).kind in "iu"
         supported(is_whole and np.dtype(dtype).kind != "b", "this dtype needs whole steps")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.axes import Array
-from adcompiler.rules.limits import require
+from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines
 
 
@@ -25,6 +25,7 @@ def size_of(size: Any, *parameters: Array) -> Any:
 
 
 def _real(x: Array) -> Array:
+    supported(not np.iscomplexobj(x), "the parameters of a draw must be real")
     return float(x) if np.ndim(x) == 0 else np.asarray(x, np.float64)
 
 

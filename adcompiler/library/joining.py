@@ -81,6 +81,8 @@ def _rank(blocks: Any) -> int:
 def _assembled(blocks: Any, ndim: int) -> Array:
     if not isinstance(blocks, list):
         return with_rank(blocks, ndim)
+    for part in blocks:
+        require(_depth(part) == _depth(blocks[0]), "the lists differ in depth")
     return concatenate([_assembled(part, ndim) for part in blocks], -_depth(blocks))
 
 

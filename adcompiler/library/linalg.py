@@ -60,6 +60,7 @@ def _matrix_norm(x: Array, ord: Any) -> Array:
 def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
     x = inexact(x)
     axes = axes_of(axis, x.ndim)
+    require(axis is None or len(axes) in (1, 2), "a norm is taken over one axis or two")
     if ord is None:
         return vector_norm(x, axis=axis, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
@@ -107,10 +108,10 @@ def matrix_power(a: Array, n: int) -> Array:
         return a
     if n < 0:
         a, n = np.linalg.inv(a), -n
-    result = np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
+    result, is_identity = np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype), True
     while n > 0:
-        if n % 2 == 1:
-            result = result @ a
+        if n % 2 == 1:  # the identity's zeros would spread a NaN
+            result, is_identity = a.copy() if is_identity else result @ a, False
         n = n // 2
         if n > 0:
             a = a @ a
@@ -133,7 +134,9 @@ def pinv(a: Array, rcond: Any = None, *, rtol: Any = None) -> Array:
 
 @defines(np.linalg.lstsq)
 def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Any, Array]:
-    a, b = inexact(a), np.asarray(b)
+    dtype = np.result_type(inexact(a), inexact(b))
+    a, b = np.asarray(a, dtype), np.asarray(b, dtype)
+    supported(b.ndim < 3 and np.all(np.isfinite(b)), "the right side must be a finite matrix")
     height, width = a.shape
     eps = np.finfo(a.dtype).eps
     cutoff = eps * max(height, width) if rcond is None else rcond

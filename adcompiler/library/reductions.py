@@ -63,7 +63,9 @@ def total(
     where: Array = True,
 ) -> Array:
     result = np.sum(_masked(a, dtype, where, 0), axis=axis, keepdims=keepdims)
-    result = result if initial is None else result + result.dtype.type(initial)
+    result = (
+        result if initial is None else result + np.asarray(initial, dtype).astype(result.dtype)[()]
+    )
     return result if dtype is None else result.astype(dtype)
 
 
@@ -105,7 +107,7 @@ def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Arr
 def _count(a: Array, axis: Axes, keepdims: bool, where: Array) -> Any:
     if where is True:
         return count_of(tuple(a.shape[k] for k in axes_of(axis, a.ndim)))
-    count = np.sum(np.broadcast_to(where, a.shape), axis=axis, keepdims=keepdims)
+    count = np.sum(np.full(a.shape, where), axis=axis, keepdims=keepdims)
     return count.astype(np.real(a).dtype)
 
 
@@ -134,6 +136,7 @@ def var(
     where: Array = True,
     correction: Any = None,
 ) -> Array:
+    require(correction is None or ddof == 0, "`ddof` and `correction` cannot both be given")
     a = _to_average(a, dtype)
     deviations = _masked(a - mean(a, axis, keepdims=True, where=where), None, where, 0)
     freedom = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)
@@ -153,8 +156,9 @@ def std(
     where: Array = True,
     correction: Any = None,
 ) -> Array:
-    lost = ddof if correction is None else correction
-    return root(var(a, axis, dtype, ddof=lost, keepdims=keepdims, where=where))
+    return root(
+        var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where, correction=correction)
+    )
 
 
 @defines(np.average)
@@ -170,10 +174,11 @@ def average(
     if weights is None and not returned:
         return mean(a, axis, keepdims=keepdims)
     w = np.ones_like(a) if weights is None else np.asarray(weights)
+    w = np.asarray(w, np.result_type(a, w))
     if w.ndim != a.ndim:
         if w.ndim != 1 or not isinstance(axis, (int, np.integer)):
             raise UnsupportedError("`average` needs weights shaped like the data, or one axis")
-        w = np.broadcast_to(spread(w, axis_of(int(axis), a.ndim), a.ndim), a.shape)
+        w = np.full(a.shape, spread(w, axis_of(int(axis), a.ndim), a.ndim))
     if w.shape != a.shape:
         raise ValueError("the weights do not match the data")
     scale = np.sum(w, axis=axis, keepdims=keepdims)

@@ -17,7 +17,7 @@ from adcompiler.runtime.arithmetic import times
 
 def _coefficients(c: Array) -> Array:
     c = np.atleast_1d(c)
-    require(c.ndim == 1 and len(c) > 0 and c.dtype.kind != "b", "a series is a vector of numbers")
+    supported(c.ndim == 1 and len(c) > 0 and c.dtype.kind != "b", "a series is a vector of numbers")
     return inexact(c)
 
 
@@ -92,7 +92,9 @@ def _define_series(module: Any, prefix: str, following: Any) -> None:
     @defines(real_integral)
     def integral(c: Array, m: int = 1, *, scl: Any = 1) -> Array:
         c = np.atleast_1d(inexact(c))
-        supported(len(c) > 1 or np.any(c != 0), "a series that is only a zero has no integral")
+        supported(
+            len(c) > 1 or np.any(c * scl != 0), "a series that is only a zero has no integral"
+        )
         return _mapped(real_integral(np.eye(len(c), dtype=c.dtype), m), c) * (1.0 * scl) ** m
 
     @defines(getattr(module, f"{prefix}add"))

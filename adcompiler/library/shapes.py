@@ -158,7 +158,7 @@ def tile(A: Array, reps: Any) -> Array:
     a = with_rank(A, len(as_tuple(reps)))
     counts = (1,) * (a.ndim - len(as_tuple(reps))) + as_tuple(reps)
     paired = tuple(n for k in range(a.ndim) for n in (counts[k], a.shape[k]))
-    copies = np.broadcast_to(a[(None, slice(None)) * a.ndim], paired).copy()
+    copies = np.full(paired, a[(None, slice(None)) * a.ndim])
     return copies.reshape(tuple(counts[k] * a.shape[k] for k in range(a.ndim)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from adcompiler.rules.axes import Array, Axes, as_rows, axes_of, entries_of, gathered, inexact, kept
 from adcompiler.rules.elementwise import constant
-from adcompiler.rules.limits import require, supported
+from adcompiler.rules.limits import supported
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
@@ -30,6 +30,7 @@ def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = Non
 @defines(np.partition)
 def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
     """NumPy's own order, which `argpartition` does not reproduce, is found by matching ranks."""
+    supported(np.asarray(a).dtype.kind != "b", "truth values cannot be partitioned")
     ranks = np.argsort(np.argsort(np.partition(constant(np.asarray(a)), kth, axis), axis), axis)
     return np.take_along_axis(sort(a, axis), ranks, axis)
 
@@ -261,7 +262,7 @@ def unravel_index(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
     rest = np.asarray(indices)
     places: tuple[Array, ...] = ()
     for length in shape[::-1]:
-        require(length > 0 or rest.size == 0, "an index is out of bounds for that shape")
+        supported(length > 0 or rest.size == 0, "an index is out of bounds for that shape")
         places, rest = (rest % max(length, 1), *places), rest // max(length, 1)
     if np.any(rest != 0):
         raise ValueError("an index is out of bounds for that shape")
@@ -281,4 +282,4 @@ def sort_complex(a: Array) -> Array:
 @defines(np.intersect1d)
 def intersect1d(ar1: Array, ar2: Array) -> Array:
     values = unique(ar1)
-    return values[isin(values, ar2)]
+    return values[isin(values, ar2)].astype(np.result_type(values, np.asarray(ar2)))

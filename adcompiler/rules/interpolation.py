@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.axes import Array, conjugated, padded
+from adcompiler.rules.limits import supported
 from adcompiler.rules.registry import primitive
 from adcompiler.runtime.arithmetic import times
 
@@ -19,22 +20,35 @@ def unrolled(xp: Array, period: Any) -> tuple[Array, Array]:
     return knots, np.concatenate((order[-1:], order, order[:1]))
 
 
+def require_order(knots: Array) -> None:
+    """If the ends are reversed, every point is outside. Other disorder misleads NumPy's search."""
+    is_orderly = knots[0] > knots[-1] or not np.any(knots[1:] < knots[:-1])
+    supported(is_orderly, "`np.interp` needs an `xp` that increases")
+
+
 def _cells(x: Array, xp: Array, fp: Array, period: Any) -> tuple[Array, ...]:
     """For each point: the knots around it, its share of the way, and the slope there."""
     x, knots = np.asarray(x, np.float64), np.asarray(xp, np.float64)
     if period is not None:
         knots, order = unrolled(knots, abs(period))
         x = x % abs(period)
-    high = np.minimum(np.maximum(np.searchsorted(knots, x, "right"), 1), len(knots) - 1)
+    require_order(knots)
+    after, before = x > knots[-1], x < knots[0]
+    high = np.where(after, len(knots), np.where(before, 0, np.searchsorted(knots, x, "right")))
+    high = np.minimum(np.maximum(high, 1), len(knots) - 1)
     low = np.maximum(high - 1, 0)
     gap = knots[high] - knots[low]
-    is_flat = (x < knots[0]) | (x > knots[-1]) | (gap == 0)
+    is_flat = after | before | (gap == 0)
     gap = np.where(is_flat, 1.0, gap)
-    share = np.where(is_flat, x >= knots[high], (x - knots[low]) / gap)
+    share = np.where(is_flat, after | ~before, (x - knots[low]) / gap)
     if period is not None:
         low, high = order[low], order[high]
     fp = np.asarray(fp, np.result_type(np.asarray(fp), np.float64))
     return low, high, share, np.where(is_flat, 0.0, (fp[high] - fp[low]) / gap)
+
+
+def _is_before(x: Array, xp: Array) -> Array:
+    return np.less(x, xp[0]) & ~np.greater(x, xp[-1])
 
 
 def _turns(x: Array, xp: Array, period: Any, low: Array, high: Array, share: Array) -> Array:
@@ -68,7 +82,7 @@ def _tangent(
     if d_fp is not None:
         d_out = d_out + times(1.0 - share, d_fp[low]) + times(share, d_fp[high])
     if left is not None and period is None:
-        d_out = np.where(np.less(x, xp[0]), 0.0 if d_left is None else d_left, d_out)
+        d_out = np.where(_is_before(x, xp), 0.0 if d_left is None else d_left, d_out)
     if right is not None and period is None:
         d_out = np.where(np.greater(x, xp[-1]), 0.0 if d_right is None else d_right, d_out)
     return d_out
@@ -93,8 +107,8 @@ def _pullback(
 ) -> Any:
     d_left, d_right, d_period = None, None, None
     if left is not None and period is None:
-        d_left = np.sum(np.where(np.less(x, xp[0]), d_out, 0.0))
-        d_out = np.where(np.less(x, xp[0]), 0.0, d_out)
+        d_left = np.sum(np.where(_is_before(x, xp), d_out, 0.0))
+        d_out = np.where(_is_before(x, xp), 0.0, d_out)
     if right is not None and period is None:
         d_right = np.sum(np.where(np.greater(x, xp[-1]), d_out, 0.0))
         d_out = np.where(np.greater(x, xp[-1]), 0.0, d_out)

@@ -31,7 +31,7 @@ def de_boor(t: Array, c: Array, k: int, x: Array, nu: int = 0) -> Array:
     supported(t[k] < t[k + 1] and t[-k - 2] < t[-k - 1], "the end intervals may not be empty")
     d = [c[i - k + j] for j in range(k + 1)]
     if nu > k:
-        return 0.0 * d[0]
+        return np.zeros_like(d[0])
     for r in range(1, k + 1):
         d = [
             _blend(d[j], d[j + 1], t[i - k + j + r], t[i + j + 1], x, k - r + 1, r <= nu)
@@ -245,6 +245,7 @@ def splev(x: Array, tck: Any, der: int = 0, ext: int = 0) -> Array:
         np.all(np.diff(real_points(t)) >= 0) and np.all(np.isfinite(t)),
         "the knots must be in order",
     )
+    supported(len(c) >= len(t) - k - 1 and t[0] < t[-1], "the knots do not suit the coefficients")
     spline = b_spline(t, real_points(c), k)
     return Fitpack(spline, k, (spline.t[k], spline.t[-k - 1]), ext)(x, der)
 

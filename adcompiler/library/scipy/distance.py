@@ -50,7 +50,9 @@ def minkowski(u: Array, v: Array, p: Any = 2, w: Array = None) -> Array:
 
 
 def mahalanobis(u: Array, v: Array, VI: Array) -> Array:
-    require(np.shape(VI) == u.shape[-1:] * 2, "VI must have a row and a column for each coordinate")
+    supported(
+        np.shape(VI) == u.shape[-1:] * 2, "VI must have a row and a column for each coordinate"
+    )
     gap = u - v
     return root(_sum(np.dot(gap, VI) * gap, None))
 
@@ -78,8 +80,11 @@ def canberra(u: Array, v: Array, w: Array = None) -> Array:
 def _weights(w: Array, like: Array) -> Array:
     if w is None:
         return None
+    supported(not np.iscomplexobj(w), "the weights must be real")
     w = np.asarray(w, np.float64)
-    require(w.shape == like.shape[-1:] and not np.any(w < 0), "the weights do not suit the points")
+    supported(
+        w.shape == like.shape[-1:] and not np.any(w < 0), "the weights do not suit the points"
+    )
     return w
 
 

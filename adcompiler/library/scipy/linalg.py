@@ -96,7 +96,8 @@ def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @defines(la.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.det(_finite(a, check_finite))
+    a = _finite(a, check_finite)
+    return np.linalg.det(np.asarray(a, np.result_type(a, np.float64)))
 
 
 @defines(la.norm)
@@ -394,12 +395,14 @@ def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
 def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
     a = _checked(a, check_finite)
     supported(np.all(np.isfinite(a)), "the entries must be finite")
+    require(rtol is None or rtol >= 0, "`rtol` may not be negative")
     return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
 
 
 @defines(la.lstsq)
 def lstsq(a: Array, b: Array, cond: Any = None, *, check_finite: bool = True) -> Any:
     a = _matrix(a, check_finite)
+    supported(np.ndim(0 if cond is None else cond) == 0, "`cond` must be one number")
     cutoff = np.finfo(a.dtype).eps if cond is None else cond
     x, residuals, rank, s = np.linalg.lstsq(a, _checked(b, check_finite), cutoff)
     return x, residuals[0] if np.ndim(b) == 1 and len(residuals) else residuals, rank, s
@@ -407,7 +410,8 @@ def lstsq(a: Array, b: Array, cond: Any = None, *, check_finite: bool = True) ->
 
 @defines(la.solve_continuous_lyapunov)
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
-    a, q = _checked(a, True), _checked(q, True)
+    supported(np.iscomplexobj(a) or not np.iscomplexobj(q), "a complex `q` needs a complex `a`")
+    a, q = square(_matrix(np.atleast_2d(a), True)), _checked(q, True)
     a = np.atleast_2d(a).astype(np.result_type(a, q))
     return la.solve_sylvester(a, adjoint(a), np.atleast_2d(q))
 
@@ -419,7 +423,7 @@ def solve_discrete_lyapunov(a: Array, q: Array) -> Array:
         np.asarray(a).dtype.kind in "fc" or np.asarray(a).dtype == np.int64,
         "the matrix must be of floats",
     )
-    a = np.atleast_2d(_checked(a, True))
+    a = _matrix(np.atleast_2d(a), True)
     inverse = np.linalg.inv(a + np.eye(len(a)))
     np.linalg.inv(constant(a) - np.eye(len(a)))  # raises, as SciPy does, for an eigenvalue of one
     source = -2.0 * inverse @ np.atleast_2d(q) @ adjoint(inverse)

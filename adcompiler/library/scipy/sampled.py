@@ -56,7 +56,7 @@ def _over(top: Array, bottom: Array) -> Array:
 @defines(integrate.simpson)
 def simpson(y: Array, x: Array = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
     wide = np.result_type(np.asarray(y), 1.0 if x is None else np.float64)
-    y, h = _lines(np.asarray(y, wide), x, dx, axis)
+    y, h = _lines(np.array(y, wide), x, dx, axis)
     n = y.shape[-1]
     if n == 2:
         return 0.5 * h[..., 0] * (y[..., 0] + y[..., 1])
@@ -80,7 +80,7 @@ def cumulative_simpson(
     """Each gap shares a parabola with its partner. A last one with none borrows the one before."""
     supported(x is None or np.ndim(x) == 1 or np.shape(x) == np.shape(y), "x does not match y")
     wide = np.result_type(np.asarray(y), np.float64)
-    y, h = _lines(np.asarray(y, wide), None if x is None else inexact(x), dx, axis)
+    y, h = _lines(np.array(y, wide), None if x is None else inexact(x), dx, axis)
     areas, count = 0.5 * h * (y[..., 1:] + y[..., :-1]), h.shape[-1]
     if count >= 2:
         require(x is None or not np.any(h <= 0), "x must increase strictly")

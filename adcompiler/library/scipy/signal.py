@@ -24,7 +24,7 @@ from adcompiler.rules.axes import (
 from adcompiler.rules.fft import copies, resized
 from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
-from adcompiler.rules.scipy.signal import convolved, filtered
+from adcompiler.rules.scipy.signal import convolved, filtered, peaks
 from adcompiler.runtime.errors import UnsupportedError
 
 MODES = "full", "same", "valid"
@@ -59,8 +59,10 @@ def _cropped(full: Array, like: Array, other: Array, late: int) -> Array:
 def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
     a, b = np.asarray(in1), np.asarray(in2)
     require(a.ndim == b.ndim, "both arrays must have the same number of dimensions")
-    require(mode in MODES and method in ("auto", "direct", "fft"), "unknown mode or method")
-    supported(a.size > 0 and b.size > 0, "the arrays may not be empty")
+    supported(mode in MODES and method in ("auto", "direct", "fft"), "unknown mode or method")
+    supported(
+        a.size > 0 and b.size > 0 and np.result_type(a, b).kind != "b", "both must hold numbers"
+    )
     return _cropped(convolved(a, b, "full"), a, b, 0) if mode == "same" else convolved(a, b, mode)
 
 
@@ -145,7 +147,10 @@ def lfilter(b: Array, a: Array, x: Array, axis: int = -1, zi: Array = None) -> A
     n, order = x.shape[-1], max(len(a), len(b)) - 1
     fits = np.ndim(zi) == x.ndim and np.shape(zi)[axis] == order
     require(fits, "zi must have one entry for each delay of the filter")
-    supported(n > 0 and np.all(np.isfinite(a)), "there must be samples, and a finite filter")
+    supported(
+        n > 0 and np.all(np.isfinite(a)) and np.all(np.isfinite(b)),
+        "there must be samples, and a finite filter",
+    )
     # The state is what the past still has to add to the drive of the recursion.
     state = resized(np.swapaxes(inexact(zi), axis, -1), n + order, -1)
     y = filtered(b, a, x) + filtered(a[:1], a, state[..., :n])
@@ -173,6 +178,7 @@ def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
     sos = np.atleast_2d(sos)
     if sos.shape[1] != 6 or np.any(sos[:, 3] != 1):
         raise ValueError("each section needs six coefficients, of which the fourth is 1")
+    supported(len(sos) > 0 and np.size(x) > 0, "there must be sections and samples")
     y, states = inexact(x) * np.ones((), sos.dtype), []
     for k in range(len(sos)):
         a = np.concatenate((np.ones(1, sos.dtype), sos[k, 4:]))
@@ -219,6 +225,7 @@ def sosfiltfilt(
     sos: Array, x: Array, axis: int = -1, padtype: Any = "odd", padlen: Any = None
 ) -> Array:
     sos = np.atleast_2d(sos)
+    supported(len(sos) > 0, "there must be a section")
     taps = 2 * len(sos) + 1 - min(np.sum(sos[:, 2] == 0), np.sum(sos[:, 5] == 0))
     gain = np.prod(np.sum(sos[:, :3], axis=1) / (1.0 + np.sum(sos[:, 4:], axis=1)))
     margin = 3 * taps if padlen is None else padlen
@@ -235,6 +242,7 @@ def freqz(
     if isinstance(worN, (int, np.integer)):
         w = np.linspace(0.0, float(fs) if whole else 0.5 * float(fs), int(worN), endpoint=False)
     else:
+        supported(not np.iscomplexobj(worN), "the frequencies must be real")
         w = np.atleast_1d(inexact(worN)).copy()
     delay = np.exp(-2j * math.pi / fs * w)
     return w, np.polyval(np.atleast_1d(b)[::-1], delay) / np.polyval(np.atleast_1d(a)[::-1], delay)
@@ -252,7 +260,7 @@ def savgol_filter(
     cval: Any = 0.0,
 ) -> Array:
     x, half = np.swapaxes(inexact(x), axis, -1), window_length // 2
-    supported(x.dtype.kind == "f", "the signal must be real")
+    supported(x.dtype.kind == "f" and delta == delta, "the signal and its step must be real")
     require(mode in ("interp", "mirror", "constant", "nearest", "wrap"), "the mode is unknown")
     if mode == "interp":
         ends = x[..., :window_length] + x[..., -window_length:]
@@ -276,10 +284,18 @@ def medfilt(volume: Array, kernel_size: Any = 3) -> Array:
     shape = tuple(np.broadcast_to(kernel_size, (np.ndim(volume),)))
     if any(n % 2 == 0 for n in shape):
         raise ValueError("each side of the kernel must be odd")
-    supported(not np.iscomplexobj(volume) and not np.any(np.isnan(volume)), "NaN has no rank")
+    supported(
+        np.asarray(volume).dtype.kind in "iuf" and not np.any(np.isnan(volume)), "NaN has no rank"
+    )
     wide = np.pad(volume, [(n // 2, n // 2) for n in shape])
     taps = np.stack([windows(wide, shape, tap) for tap in range(count_of(shape))])
     return np.sort(taps, axis=0)[len(taps) // 2]
+
+
+@defines(signal.find_peaks)
+def find_peaks(x: Array, *, distance: Any = None) -> tuple[Array, dict[str, Array]]:
+    """With these arguments it reports no heights, which would have derivatives."""
+    return peaks(np.asarray(x), distance), {}
 
 
 @defines(signal.detrend)

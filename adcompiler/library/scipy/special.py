@@ -28,6 +28,7 @@ def logsumexp(
     a = np.atleast_1d(inexact(a))
     if np.iscomplexobj(a):
         raise UnsupportedError("`logsumexp` is supported only for real arguments")
+    supported(a.size > 0 or a.ndim == 1, "an empty array must be a vector")
     if b is None and not return_sign:
         return log_of_sum(a, axis, keepdims=keepdims)
     weights = np.ones_like(a) if b is None else np.asarray(b)
@@ -123,7 +124,7 @@ def lpmv(m: Array, v: Array, x: Array) -> Array:
     is_natural = (m % 1 == 0) & (v % 1 == 0) & (m >= 0) & (v >= 0) & (m + v < 150)
     supported(np.all(is_natural), "the order and the degree must be natural numbers, below 150")
     supported(not np.any(np.abs(x) > 1), "the argument must lie between -1 and 1")
-    scale = (-2.0) ** m * sp.poch(0.5, m) * (m <= v)
+    scale = np.where(m <= v, (-2.0) ** m * sp.poch(0.5, m), 0.0)
     return scale * (1.0 - x * x) ** (0.5 * m) * sp.eval_gegenbauer(np.maximum(v - m, 0), m + 0.5, x)
 
 

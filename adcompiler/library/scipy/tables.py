@@ -70,7 +70,7 @@ class Interp1d(Twinned, of=(interpolate.interp1d,)):
         if extrapolates:  # but nothing comes before the first step, or after the last
             below, above = below & (self._kind == "previous"), above & (self._kind == "next")
         require(not is_strict or not np.any(below | above), "a point is outside the table")
-        filled = np.where(like(below, y), low, np.where(like(above, y), high, y))
+        filled = np.where(like(above, y), high, np.where(like(below, y), low, y))
         return placed(filled.astype(y.dtype), x.ndim, self.axis)
 
 

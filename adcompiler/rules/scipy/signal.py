@@ -10,7 +10,12 @@ from scipy import signal
 from adcompiler.rules.axes import Array, conjugated
 from adcompiler.rules.registry import inert, primitive
 
-inert(signal.argrelmax, signal.argrelmin, signal.argrelextrema)
+
+def peaks(x: Array, distance: Any) -> Array:
+    return signal.find_peaks(x, distance=distance)[0]
+
+
+inert(peaks, signal.argrelmax, signal.argrelmin, signal.argrelextrema)
 
 
 def filtered(b: Array, a: Array, x: Array) -> Array:

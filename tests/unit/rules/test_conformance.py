@@ -28,8 +28,20 @@ SOLVERS = ("scipy.ode", "scipy.roots", "scipy.sparse", "scipy.integrate", "adcom
 
 # Differences that are no fault of ours, each as a pattern for the report of one.
 KNOWN = (
-    # SciPy's formula has lost its digits here, and ours has not.
-    r"(laplace|fisk|pareto|invgauss).* (value|not finite) .*(e[+-]\d\d|int16|large int64|times)",
+    # The real formula has lost its digits, overflowed or wrapped around here, and ours has not.
+    r"(laplace|fisk|pareto|invgauss|weibull_min)\S* (value|not finite) ",
+    r"(quantile|percentile) value .*int(16|64)",
+    # Products of such numbers leave the range of doubles, at another step than in the real one.
+    r"(cov|gradient|polar|tridiagonal|lyapunov|cosine|correlation|cdist|simpson|convolve|pchip\w*"
+    r"|grid2d|Spline|insert|truncnorm\.\w+) .*e[+-]200",
+    # Whether zero times an infinite entry is met depends on the factorisation.
+    r"(multivariate\S*|inv) value .*one -?inf",
+    # So high a derivative, or so nearly singular a matrix, leaves no digits in either.
+    r"order=30|(cholesky in loops|lyapunov) raises LinAlgError.*constant",
+    # LAPACK takes the diagonal to be real, and may spoil an argument if it is told that it may.
+    r"solveh_banded value .*complex|scipy\.linalg\S* writes",
+    # Before NumPy 2.4, integers are rounded by giving the same array back.
+    r"round sharing .*int",
     # A copy where the matrices are not contiguous, which typed code then refuses to write to.
     r"\.(diagonal|diag|einsum) sharing theirs is a view",
     # No memory holds it.

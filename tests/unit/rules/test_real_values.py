@@ -84,6 +84,7 @@ ANSWERED = {
     "varied by keyword": lambda x: (
         weigh(np.convolve(POINTS, v=x)) + weigh(np.interp(POINTS, fp=x, xp=KNOTS))
     ),
+    "a falling table": lambda x: weigh(np.interp(POINTS, KNOTS[::-1], x)),
     "shared coefficients": shared_coefficients,
     "a shared parameter": shared_parameter,
     "a shared diagonal": shared_diagonal,

@@ -5,7 +5,7 @@ from scipy import integrate, interpolate, ndimage, signal, spatial
 from scipy.spatial import distance
 
 from adcompiler.library.scipy.bsplines import evaluated
-from adcompiler.rules.scipy.signal import convolved, filtered
+from adcompiler.rules.scipy.signal import convolved, filtered, peaks
 
 from .sample import dominant, fraction, imaginary, increasing, named, positive, real, sample
 
@@ -89,6 +89,8 @@ sample(
 )
 sample(named(signal, "medfilt detrend hilbert periodogram argrelmax argrelmin"), IMAGE)
 sample(named(signal, "detrend hilbert periodogram"), lambda f, x: f(x, axis=0), IMAGE)
+sample(signal.find_peaks, lambda f, x: (x[f(x)[0]], f(x, distance=3)[0]), real(9))
+sample(peaks, lambda f, x: f(x, None), real(9))
 sample(signal.argrelextrema, lambda f, x: f(x, np.less), real(9))
 sample(
     signal.welch,
