@@ -167,6 +167,7 @@ class Discrete(Distribution):
     def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
         k = np.floor(offset(x, self.loc))
         within = function(np.where((k < self.low) | (k >= self.high), self.low, k))
+        within = np.where(k != k, k, within)
         result = self.checked(
             np.where(k < self.low, before, np.where(k >= self.high, after, within))
         )
