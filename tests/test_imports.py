@@ -50,7 +50,7 @@ def test_imports_point_one_way():
     files = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}
     found = [
         edge
-        for name in sorted(files.keys() - {"library/scipy/roots.py"})
+        for name in sorted(files)
         for edge in upward(name, files[name].read_text(encoding="utf-8"))
     ]
     assert found == []

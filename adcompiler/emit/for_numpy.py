@@ -24,6 +24,7 @@ from adcompiler.ir.functions import bodies, calls_in
 from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, same, type_of, walk
 from adcompiler.ir.operations import InvalidIR
+from adcompiler.ir.scalars import may_turn_complex
 from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar
 from adcompiler.rules.gamma import digamma
 from adcompiler.runtime import budget, effects, sums
@@ -228,6 +229,8 @@ class NumpyWriter(Writer):
             getattr(type_of(x), "origin", "numpy") == "numpy" for x in op.args
         ):
             fn = AS_OPERATORS[fn] if fn is not np.power or op.derived else fn
+        if may_turn_complex(op):
+            fn = math.pow  # which raises instead, so that the call is left to the record
         if fn is operator.not_:
             return self.negation(op.args[0], as_test=False)
         if fn in (times, operator.mul) and op.derived and same(op.args[0], 1.0):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.ir.nodes import Op, Var, type_of
 from adcompiler.ir.types import Scalar
 from adcompiler.rules.registry import elementwise
 from adcompiler.runtime.arithmetic import times, unordered_add, with_slope, with_slope_of
@@ -83,3 +84,15 @@ FLAT = frozenset(
 elementwise(unordered_add, lambda out, x, y: 1.0, lambda out, x, y: 1.0)
 elementwise(with_slope_of, None, lambda out, x, y: 1.0)
 elementwise(with_slope, lambda out, y, x, slope: 1.0, lambda out, y, x, slope: slope, None)
+
+
+def may_turn_complex(op: Op) -> bool:
+    """Whether it is the user's power of Python's reals, where a negative base gives a complex."""
+    if op.attr is not operator.pow or op.derived:
+        return False
+    base, exponent = op.args
+    kinds = [type_of(atom) for atom in op.args]
+    if not all(isinstance(kind, Scalar) and kind.origin != "numpy" for kind in kinds):
+        return False
+    is_whole = kinds[1].dtype.kind != "f" or not (isinstance(exponent, Var) or exponent % 1)
+    return op.result.type.dtype.kind == "f" and not is_whole and (isinstance(base, Var) or base < 0)

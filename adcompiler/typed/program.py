@@ -20,12 +20,14 @@ from adcompiler.frontend.python import lasting, routes
 from adcompiler.frontend.state.forms import Fixed, Form
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Ref, Value
-from adcompiler.ir.attributes import Failure, Python
+from adcompiler.ir.attributes import Failure
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
+from adcompiler.ir.scalars import may_turn_complex
 from adcompiler.ir.types import Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime import budget, forking
 from adcompiler.runtime.arithmetic import has_nan
+from adcompiler.runtime.collector import seldom_collecting
 from adcompiler.runtime.effects import Unforeseen
 from adcompiler.runtime.errors import Location, Obstacle
 from adcompiler.runtime.failures import OverBudget, Speculation
@@ -55,7 +57,7 @@ def is_debugging() -> bool:
 def faults_as_refusals() -> Iterator[None]:
     """A fault of ours costs speed, not the result. `ADCOMPILER_DEBUG=1` lets it through."""
     try:
-        with forking.postponed(), deep_recursion:
+        with forking.postponed(), deep_recursion, seldom_collecting():
             yield
     except (NotTyped, MemoryError):
         raise
@@ -193,8 +195,10 @@ class Program:
             taken = (x for x in self.calls.exits if str(error).endswith(x.what))
             return Declined(str(error), error, next((x.where for x in taken), None))
         declined = Declined(str(error), error)
-        if not isinstance(error, Unforeseen | OverflowError) and not self.calls.has_handlers:
-            declined.is_suspect = True
+        is_foreseen = isinstance(error, Unforeseen | OverflowError) or self.calls.has_handlers
+        if isinstance(error, ValueError) and not self.target.native:
+            is_foreseen = is_foreseen or any(map(may_turn_complex, walk(self.function)))
+        declined.is_suspect = not is_foreseen
         if is_debugging() and not isinstance(error, self._expected_errors):
             raise error
         return declined
@@ -202,10 +206,12 @@ class Program:
     @functools.cached_property
     def _expected_errors(self) -> tuple[type[BaseException], ...]:
         """Those that the user's own code may cause."""
-        attrs = [op.attr for op in walk(self.function)]
-        if any(isinstance(attr, Python) for attr in attrs):
+        ops = list(walk(self.function))
+        if any(op.name in ("call", "evaluate") for op in ops):
             return (Exception,)
-        declared = {attr.error for attr in attrs if isinstance(attr, Failure)}
+        declared = {op.attr.error for op in ops if isinstance(op.attr, Failure)}
+        if any(op.name == "primitive" for op in ops):
+            declared.add(NotImplementedError)
         built_in = (next(c for c in x.__mro__ if c.__module__ == "builtins") for x in declared)
         return ArithmeticError, LookupError, ValueError, TypeError, Warning, *built_in
 

@@ -137,6 +137,8 @@ def pow(a: Any, b: Any) -> Any:
         if 1e-30 < a < 1e30 and -8 < b < 8 and not tape.depth:  # nothing can overflow
             tape.steps.append((tape.mark(out := a**b), i, float(b) * float(out) / float(a), 0, 0.0))
             return out
+    if type(b) is float and type(a) in (int, float) and a < 0 and b % 1 > 0:
+        a = add(a, 0j)  # as Python does, and the slopes need the same branch
     return _binary(operator.pow, a, b)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.inlined.sequences import merge_sorted
+from adcompiler.rules.linalg import stacked_matmul
 
 
 def total(items: Any, /, start: Any = 0) -> Any:
@@ -155,7 +156,7 @@ def stacked_product(a: Any, b: Any) -> Any:
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(a.shape[:-1] + b.shape[1:])
     if a.shape[-1] != b.shape[-2]:
         raise ValueError("the shapes of a product do not match")
-    return (a[..., None] * b[..., None, :, :]).sum(axis=-2)
+    return stacked_matmul(a, b)
 
 
 def listed(a: Any) -> Any:

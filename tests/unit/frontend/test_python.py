@@ -540,3 +540,13 @@ def test_an_exit_is_named_where_all_must_be_native():
     assert d(-X)[0] == 1.0
     with pytest.raises(ad.UnsupportedError, match=r"test_python.py:\d+(.|\n)*eval"):
         d(X)
+
+
+@pytest.mark.parametrize("base", [-3.0, 3.0])
+def test_a_power_of_pythons_floats_may_turn_complex(base):
+    def size(x, p):
+        return abs(x**p) + (x**0.25).real
+
+    step = 1e-6
+    expected = (size(base + step, 0.3) - size(base - step, 0.3)) / (2 * step)
+    assert ad.gradient(size, wrt=0, backend="numpy")(base, 0.3) == pytest.approx(expected, rel=1e-6)
