@@ -484,3 +484,29 @@ def test_a_harmless_sign_does_not_excuse_a_start_at_zero(path):
 def test_the_runs_for_one_call_are_bounded(path, reruns):
     ad.gradient(functools.partial(total_rise), backend="numpy")(AT)
     assert 0 < len(reruns) <= 16
+
+
+def test_a_guard_by_exception(path):
+    def rise(x):
+        try:
+            return math.expm1(x) / x
+        except ZeroDivisionError:
+            return 1.0
+
+    close(ad.gradient(rise, backend="numpy")(0.0), 0.5)
+
+
+def test_other_ways_to_write_a_file_act_once(dynamic_only, tmp_path):
+    pandas = pytest.importorskip("pandas")
+    (folder := tmp_path / "out").mkdir()
+
+    def loss(x):
+        pandas.DataFrame({"a": [1.0]}).to_csv(folder / "table", mode="a", header=False)
+        with (folder / "text").open("a") as file:
+            print("called", file=file)
+        (folder / f"{len(list(folder.iterdir()))}").write_text("")
+        return relative_rise(x)
+
+    close(ad.gradient(loss, backend="numpy")(0.0), 0.5)
+    written = {file.name: file.read_text() for file in folder.iterdir()}
+    assert written == {"table": "0,1.0\n", "text": "called\n", "2": ""}
