@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import types
 from contextvars import ContextVar
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from adcompiler.driver import nesting
-from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, as_floats, bind
 from adcompiler.driver.choosing import Call, Compiler, Refusals, may_be_an_error
 from adcompiler.driver.options import BACKENDS, Wrt, bytes_in, checked_choice, checked_wrt
@@ -22,8 +20,6 @@ from adcompiler.export import jitting, pickling
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.inspection import explanation, obstacles, watching
 from adcompiler.runtime.errors import ArgumentError, Obstacle, UnsupportedError
-from adcompiler.singular import guard, readings
-from adcompiler.singular.lookout import Lookout, Memory, Watched
 
 _running: ContextVar[tuple[Any, ...]] = ContextVar("adcompiler.running", default=())
 
@@ -54,7 +50,6 @@ class Derivative(pickling.Wrapper):
         self.backend = checked_choice("backend", backend, BACKENDS)
         self.has_aux = bool(has_aux)
         self.memory_limit = bytes_in(memory_limit)
-        self.harmless = Memory()
 
     def options(self) -> dict[str, Any]:
         """The keywords that would make this derivative again."""
@@ -64,7 +59,7 @@ class Derivative(pickling.Wrapper):
     @as_is
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (tape := current()) is IDLE:
-            return self.presented(guard.answer(self, args, kwargs))
+            return self._answer(args, kwargs)
         self._refuse_own_name()
         if holds(tape, (*args, *kwargs.values(), self.primal)):
             return self.presented(self._dynamic(args, kwargs))
@@ -75,34 +70,14 @@ class Derivative(pickling.Wrapper):
     def compiler(self) -> Compiler:
         return Compiler(self)
 
-    def evaluate(self, args: Any, kwargs: dict[str, Any], lookout: Lookout) -> Found:
-        """One run, by whichever path takes it. Its signs go to `lookout`."""
-        if lookout.is_quiet:  # the typed path has had its turn: see `singular.trial`
-            return self._dynamic(args, kwargs)
-        action = functools.partial(self.by_watched_program, lookout)
-        result, refusals = self.compiler.attempt(self, args, kwargs, action)
-        if result is not None:
-            return result[0]
-        lookout.call = None
-        return self._otherwise(refusals, args, kwargs)
+    def _answer(self, args: Any, kwargs: dict[str, Any]) -> Any:
+        """The result of a call that no other derivative is recording."""
+        result, refusals = self.compiler.attempt(self, args, kwargs, self.by_program)
+        return self._otherwise(refusals, args, kwargs) if result is None else result[0]
 
-    def by_watched_program(self, lookout: Lookout, call: Call, kwargs: dict[str, Any]) -> Found:
-        lookout.call, lookout.point = call, [call.leaves[k] for k in call.wrt]
-        watched = copy.copy(call)
-        watched.program = cast(Any, Watched(call.program, call.wrt, lookout))
-        return self.by_program(watched, kwargs)
-
-    def presented(self, found: Found) -> Any:
-        """What the caller gets."""
-        return found.derivative
-
-    def reading(self, inputs: list[Any], kwargs: dict[str, Any]) -> readings.OfGradient:
-        """How to compare its results at neighbouring points."""
-        return readings.OfGradient()
-
-    @property
-    def first_order(self) -> Derivative:
-        return self
+    def presented(self, found: Any) -> Any:
+        """What the caller gets, from what either path has found."""
+        return found
 
     def _in_typed_code(self, m: Machine, /, *args: Any, **kwargs: Any) -> Any:
         return nesting.called(self, m, *args, **kwargs)
@@ -111,11 +86,11 @@ class Derivative(pickling.Wrapper):
         """What the typed program returns, given what the primal does."""
         return value
 
-    def by_program(self, call: Call, kwargs: dict[str, Any]) -> Found:
+    def by_program(self, call: Call, kwargs: dict[str, Any]) -> Any:
         """The result by the typed path."""
         raise NotImplementedError
 
-    def _otherwise(self, refusals: Refusals, args: Any, kwargs: dict[str, Any]) -> Found:
+    def _otherwise(self, refusals: Refusals, args: Any, kwargs: dict[str, Any]) -> Any:
         with refusals.falling_back():
             if self.backend != "numba":
                 return self._dynamic(args, kwargs)
@@ -123,7 +98,7 @@ class Derivative(pickling.Wrapper):
                 self._dynamic(args, kwargs)
         raise obstacles.unsupported(self, refusals[-1], args, kwargs)
 
-    def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found:
+    def _dynamic(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result by the dynamic path."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.api.derivative import Derivative
+from adcompiler.api.confirmed import Confirmed
 from adcompiler.driver import actions, jacobians
 from adcompiler.driver.actions import Found
 from adcompiler.driver.arguments import Arguments, all_floats
@@ -51,7 +51,7 @@ _SWEEPS: dict[str, tuple[Mode, ...]] = {
 STEP_BYTES = 150  # about what a recorded step takes, beside the arrays that it saves
 
 
-class _Mixed(Derivative):
+class _Mixed(Confirmed):
     """A derivative whose dynamic path may hand loops and calls to the typed one."""
 
     order = 1

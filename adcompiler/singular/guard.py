@@ -20,10 +20,10 @@ from adcompiler.singular.trial import Args, Kwargs, Trial, evaluated
 from adcompiler.transforms.conditions import Kind, Sign
 
 if TYPE_CHECKING:
-    from adcompiler.api.derivative import Derivative
+    from adcompiler.api.confirmed import Confirmed
 
 
-def answer(derivative: Derivative, args: Args, kwargs: Kwargs) -> Found:
+def answer(derivative: Confirmed, args: Args, kwargs: Kwargs) -> Found:
     outer, memory = lookouts.current.get(), derivative.harmless
     lookout = Lookout(memory, outer.rehearsal if outer else None)
     found = evaluated(derivative, args, kwargs, lookout)

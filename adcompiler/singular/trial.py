@@ -36,13 +36,13 @@ from adcompiler.transforms.conditions import Kind, Sign
 from adcompiler.typed.program import Declined
 
 if TYPE_CHECKING:
-    from adcompiler.api.derivative import Derivative
+    from adcompiler.api.confirmed import Confirmed
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 
-def evaluated(derivative: Derivative, args: Any, kwargs: Kwargs, lookout: Lookout) -> Found:
+def evaluated(derivative: Confirmed, args: Any, kwargs: Kwargs, lookout: Lookout) -> Found:
     token = lookouts.current.set(lookout)
     try:
         return derivative.evaluate(args, kwargs, lookout)
@@ -54,7 +54,7 @@ class Trial:
     """The runs at the neighbours of one call."""
 
     def __init__(
-        self, derivative: Derivative, args: Args, kwargs: Kwargs, real: Lookout, doubts: list[Sign]
+        self, derivative: Confirmed, args: Args, kwargs: Kwargs, real: Lookout, doubts: list[Sign]
     ) -> None:
         self.derivative, self.args, self.kwargs = derivative, args, kwargs
         self.real, self.doubts, self.kinds = real, doubts, {sign.kind for sign in doubts}
@@ -116,7 +116,7 @@ class Trial:
             return Verdict(Outcome.INEXACT if self.real.is_nested else Outcome.STANDS)
         return verdict if is_same else Verdict(Outcome.INEXACT)
 
-    def _of_another(self, derivative: Derivative, kwargs: Kwargs) -> Verdict:
+    def _of_another(self, derivative: Confirmed, kwargs: Kwargs) -> Verdict:
         """On another derivative of the same call."""
         trial = Trial(derivative, self.args, kwargs, self.real, self.doubts)
         found = trial.run(np.zeros(self.point.size))

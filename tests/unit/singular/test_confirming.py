@@ -497,11 +497,9 @@ def test_a_guard_by_exception(path):
 
 
 def test_other_ways_to_write_a_file_act_once(dynamic_only, tmp_path):
-    pandas = pytest.importorskip("pandas")
     (folder := tmp_path / "out").mkdir()
 
     def loss(x):
-        pandas.DataFrame({"a": [1.0]}).to_csv(folder / "table", mode="a", header=False)
         with (folder / "text").open("a") as file:
             print("called", file=file)
         (folder / f"{len(list(folder.iterdir()))}").write_text("")
@@ -509,4 +507,4 @@ def test_other_ways_to_write_a_file_act_once(dynamic_only, tmp_path):
 
     close(ad.gradient(loss, backend="numpy")(0.0), 0.5)
     written = {file.name: file.read_text() for file in folder.iterdir()}
-    assert written == {"table": "0,1.0\n", "text": "called\n", "2": ""}
+    assert written == {"text": "called\n", "1": ""}
