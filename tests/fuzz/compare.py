@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import traceback
 import warnings
 import zlib
@@ -116,15 +117,16 @@ class Point:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[list[Any]]:
-        """What is printed, logged and warned of, in order."""
+        """What is printed, what is logged, and what is warned of, each in order."""
         effects: list[Any] = []
-        log = vars(self.module).setdefault("LOG", [])
-        printed = mock.Mock(["write", "flush"], write=lambda text: effects.append((text, len(log))))
-        with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as warned:
+        with (
+            contextlib.redirect_stdout(io.StringIO()) as printed,
+            warnings.catch_warnings(record=True) as warned,
+        ):
             warnings.filterwarnings("always", "rare")
             yield effects
-        effects[:] = [(letter, logged) for text, logged in effects for letter in text]
-        effects += [*log, *(str(warning.message) for warning in warned)]
+        effects += [printed.getvalue(), *getattr(self.module, "LOG", ())]
+        effects += [str(warning.message) for warning in warned]
 
     def ask(self, question: Callable[..., Any], *rest: Any) -> Any:
         """The oracle's answer. Each run of the program starts from this point's globals."""
@@ -163,7 +165,7 @@ class Point:
         if len(heap.leaks) != self.leaks:
             raise Mismatch(f"point {self.seed}: {len(heap.leaks)} leaks, not {self.leaks}")
         if effects != self.effects and self.coarseness == 1 and (self.raises or self.is_smooth):
-            found, wanted = map(_shown, (effects, self.effects))
+            found, wanted = (repr(e)[:400] for e in (effects, self.effects))
             raise Mismatch(f"point {self.seed}: the effects are {found}, not {wanted}")
         return result
 
@@ -214,11 +216,6 @@ def _direction(rng: np.random.Generator, like: Any) -> Any:
         np.asarray(real + 1j * imag if np.iscomplexobj(like) else real), np.result_type(like)
     )
     return found if np.ndim(like) else type(like)(found)
-
-
-def _shown(effects: list[Any]) -> str:
-    text = "".join(effect[0] for effect in effects if isinstance(effect, tuple))
-    return repr([text, *(effect for effect in effects if not isinstance(effect, tuple))])[:400]
 
 
 def _compare(name: str, module: ModuleType, points: list[Point], backend: str) -> None:

@@ -252,7 +252,7 @@ def remembered(value):
 import sys
 import warnings
 
-note = eval("lambda what: LOG.append(str(what))")
+note = eval("lambda what: LOG.append(str(what)) or print(what)")
 
 
 def ticket():
