@@ -32,6 +32,7 @@ from adcompiler.frontend.state.values import (
     is_record,
     is_scalar,
 )
+from adcompiler.ir.functions import is_first_order_only
 from adcompiler.ir.nodes import (
     Atom,
     Block,
@@ -44,6 +45,7 @@ from adcompiler.ir.nodes import (
 )
 from adcompiler.ir.types import fits, shape_of
 from adcompiler.optimize.simplify import simplify
+from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import ArgumentError
 from adcompiler.transforms.forward import forward
 from adcompiler.transforms.reverse import reverse
@@ -94,6 +96,26 @@ def called(d: Any, m: Machine, /, *args: Value, **kwargs: Value) -> Value:
     return d.per_wrt((calls.call(m, prelude.by_columns, [along, x]),))
 
 
+class _ValueAndSlope:
+    """For a definition: a function of one float and its slope, as constants.
+
+    The plain call does not evaluate the function there, so it must have no effects.
+    """
+
+    def __call__(self, f: Callable[[float], float], x: float) -> tuple[float, float]:
+        raise NotImplementedError("only typed code calls this")
+
+    def _in_typed_code(self, m: Machine, f: Value, x: Value) -> Value:
+        def function(chosen: list[Value]) -> Value:
+            return m.definite(calls.call(m, f, chosen))
+
+        value, (slope,) = _spliced(m, function, [x], {(0,): 1.0}, may_act=False)
+        return m.b.map(constant, value), m.b.map(constant, slope)
+
+
+value_and_slope = _ValueAndSlope()
+
+
 def _require_plain_data(m: Machine, point: list[Value]) -> None:
     """A container that occurs twice, or a field made from others, would not follow the floats."""
     groups = forms.groups_in(forms.form_of(tuple(point)))
@@ -114,7 +136,11 @@ def _pushed(m: Machine, function: Function, point: list[Value], tangents: Value)
 
 
 def _spliced(
-    m: Machine, function: Function, point: list[Value], along: dict[Any, Atom] | None = None
+    m: Machine,
+    function: Function,
+    point: list[Value],
+    along: dict[Any, Atom] | None = None,
+    may_act: bool = True,
 ) -> tuple[Atom, list[Atom]]:
     """The value, and its gradient by each float of `point`, or its tangent `along` a direction."""
     originals = floats(m, tuple(point))
@@ -128,6 +154,10 @@ def _spliced(
         m.refuse("an inner derivative that changes objects, or whose result is not plain")
     inner = Block([], arm.block.ops, [value])
     inner.params = list(dict.fromkeys([*wrt, *free(inner)]))
+    if not may_act and any(op.name in ("call", "draw") for op in walk(inner)):
+        m.refuse("a function that a solver calls, and that has effects")
+    if is_first_order_only(inner):
+        m.refuse("an inner derivative through a solver")
     written = discharge(inner)
     if not written <= set(wrt) or not all(is_scalar(p) or is_array(p) for p in inner.params):
         m.refuse("an inner derivative that writes to memory from outside, or reads a list")

@@ -9,6 +9,7 @@ from adcompiler.ir.attributes import Function, Python
 from adcompiler.ir.nodes import Block, Op, Var, walk
 from adcompiler.ir.operations import Effect, Stage
 from adcompiler.ir.types import Array, ListOf, Scalar, Type, join
+from adcompiler.runtime.arithmetic import with_slope_of
 
 
 def calls_in(block: Block) -> list[Op]:
@@ -102,3 +103,8 @@ def _storage(kind: Type, exactly: bool) -> Hashable:
     if exactly or not isinstance(kind, Array):
         return kind
     return kind.dtype, tuple(length == 1 for length in kind.shape)
+
+
+def is_first_order_only(traced: Block) -> bool:
+    """Whether a value in it borrows the slope of another, whose curvature is not its own."""
+    return any(op.attr is with_slope_of for body in bodies(traced) for op in walk(body))

@@ -14,7 +14,7 @@ from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.functions import bodies, callees, calls_in
+from adcompiler.ir.functions import bodies, callees, calls_in, is_first_order_only
 from adcompiler.ir.nodes import Block, Call, NotTyped, Op, Var, like, set_apart, type_of
 from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, shape_of
 from adcompiler.ir.verify import verify
@@ -92,6 +92,8 @@ def transformed(
 
     `as_text`, it is also arranged for a reader: with helpers, and with one tape for each loop.
     """
+    if request.mode == "hvp" and is_first_order_only(traced):
+        raise NotTyped("a second derivative through a solver")
     function = inlining.private_copy(traced)
     merge_alike(function, native)
     # A sweep that is differentiated, or run again in whole or in part, must be in one piece.
