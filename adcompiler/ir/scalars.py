@@ -66,7 +66,7 @@ for _fn in (
 
 # Those that the C library computes, which keeps a loop from vectorising.
 ONE_AT_A_TIME = frozenset(
-    [np.cbrt, np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.tan, np.sinh, np.cosh]
+    [np.cbrt, np.exp2, np.expm1, np.log2, np.log10, np.tan, np.sinh, np.cosh]
     + [np.fmod, np.hypot]
     + [fn for fn in NATIVE.values() if fn.__name__.startswith("arc")]
     + [math.erf, math.erfc, math.gamma, math.lgamma, operator.mod, operator.floordiv]

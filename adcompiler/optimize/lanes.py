@@ -8,16 +8,13 @@ trip's own variables and arrays get one entry for each lane.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from adcompiler.analysis.affine import Affine, affine, built
+from adcompiler.analysis.affine import built
 from adcompiler.analysis.aliases import (
     Aliases,
-    is_memory,
-    stored_references,
     written_by,
-    written_in,
 )
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.builder import Builder
@@ -28,25 +25,20 @@ from adcompiler.ir.nodes import (
     Var,
     carried,
     cloned,
-    defined,
     free,
     like,
-    merges,
-    same,
     variables,
     walk,
     with_carried,
 )
 from adcompiler.ir.operations import ACCESSES, LOOPS
 from adcompiler.ir.types import FLOAT, INT, Pointer
-from adcompiler.optimize.apart import PLAIN, summed_memory
-from adcompiler.optimize.selections import has_vector_form
+from adcompiler.optimize.lane_plans import FEWEST_LANES, Plan, plan_for
 from adcompiler.runtime.arithmetic import unordered_add
 
-MOST_LANES, FEWEST_LANES = 64, 4
+MOST_LANES = 64
 MOST_ENTRIES = 1 << 18  # of a strip's own arrays, before it gets fewer lanes
-SHORT = 16  # trips
-MOST_OPERATIONS = 600  # for each run of them costs a loop to compile
+MANY_TRIPS = 24
 
 
 def vectorise_outer_loops(function: Block, checks_first: bool) -> Block:
@@ -57,9 +49,9 @@ def vectorise_outer_loops(function: Block, checks_first: bool) -> Block:
         ops, block.ops = block.ops, []
         with b.inside(block):
             for op in ops:
-                if op.name == "for" and (plan := _plan(op, aliases)):
+                if plan := plan_for(op, aliases):
                     b.source = op.source
-                    _Strips(b, plan, checks_first).build()
+                    _versions(b, plan, checks_first)
                     continue
                 for inner in op.blocks:
                     visit(inner)
@@ -69,128 +61,18 @@ def vectorise_outer_loops(function: Block, checks_first: bool) -> Block:
     return function
 
 
-def _nests(block: Block, around: tuple[Op, ...] = ()) -> Iterator[tuple[Op, ...]]:
-    """Each loop, after those around it."""
-    for op in block.ops:
-        nest = (*around, op) if op.name in LOOPS else around
-        yield from [nest] * (op.name in LOOPS)
-        for inner in op.blocks:
-            yield from _nests(inner, nest)
-
-
-def _plan(loop: Op, aliases: Aliases) -> _Plan | None:
-    (body,) = loop.blocks
-    ops, nests = list(walk(body)), list(_nests(body))
-    is_few = not variables(loop.args[:2]) and abs(loop.args[1] - loop.args[0]) < FEWEST_LANES
-    if not nests or is_few or len(ops) > MOST_OPERATIONS or loop.attr.in_threads:
-        return None
-    if any(op.name not in (*ACCESSES, *PLAIN, *LOOPS, "if") for op in ops):
-        return None
-    depth = max(map(len, nests))
-    deepest = [nest for nest in nests if len(nest) == depth]
-    if not all(_is_poor(nest[-1], body) for nest in deepest):
-        return None
-    if (summed := summed_memory(loop, aliases)) is None:
-        return None
-    plan = _Plan(loop, summed, aliases)
-    return plan if plan.is_possible() and all(map(plan.gains, deepest)) else None
-
-
-def _is_poor(loop: Op, outer: Block) -> bool:
-    """Whether an innermost loop does badly by itself: it is serial, triangular or short."""
-    if loop.name == "while" or not (loop.attr.unordered or loop.attr.independent):
-        return True
-    if not (bounds := variables(loop.args[:2])):
-        return bool(abs(loop.args[1] - loop.args[0]) <= SHORT)
-    return not defined(outer).isdisjoint(bounds)
-
-
-class _Plan:
-    """What differs from lane to lane."""
-
-    def __init__(self, loop: Op, summed: set[Var], aliases: Aliases) -> None:
-        self.loop, self.summed, self.aliases = loop, summed, aliases
-        (self.body,) = loop.blocks
-        self.inside = defined(self.body)
-        self.varying: set[Var] = set(self.body.params)
-        self.wide: set[Var] = set()  # a trip's own arrays whose content varies
-        self.in_lanes: set[Op] = set()  # run for each lane in turn, with any blocks that they hold
-        self.written = aliases.all_sites(written_in(self.body))
-        branches = Block(ops=[op for op in walk(self.body) if op.name == "if"])
-        self.unconditional = set(walk(self.body)).difference(walk(branches))
-        size = -1
-        while size < (size := len(self.varying) + len(self.wide) + len(self.in_lanes)):
-            self._spread(self.body)
-
-    def is_wide(self, pointer: Atom) -> bool:
-        return not self.wide.isdisjoint(self.aliases.sites(pointer))
-
-    def _spread(self, block: Block) -> None:
-        for op in block.ops:
-            heads = {"for": op.args[:2], "if": op.args}.get(op.name, op.args)
-            heads = (op.args[0], op.blocks[0].yields[0]) if op.name == "while" else heads
-            differs = not self.varying.isdisjoint(variables(heads))
-            if op.name in ACCESSES:
-                is_shared = not self.aliases.sites(op.args[0]) <= self.inside
-                differs |= self.is_wide(op.args[0]) or (is_shared and op.name != "getitem")
-            if differs:
-                self.in_lanes.add(op)
-                self.varying.update(op.results)
-                local = defined(whole := Block(ops=[op]))
-                stores = (o for o in walk(whole) if o.name in ("setitem", "accumulate"))
-                self.wide |= self.aliases.all_sites(o.args[0] for o in stores) & self.inside - local
-                continue
-            self.varying.update(var for var, value in merges(op) if self._varies(value))
-            for inner in op.blocks:
-                self._spread(inner)
-        for pointer in filter(self.is_wide, self.inside):  # all that it may refer to are alike
-            self.wide |= self.aliases.sites(pointer)
-
-    def _varies(self, atom: Atom) -> bool:
-        return isinstance(atom, Var) and atom in self.varying
-
-    def is_possible(self) -> bool:
-        """All lanes must have the same pointers, and what is wide must be theirs alone."""
-        if any(map(is_memory, self.varying)) or not self.wide <= self.inside:
-            return False
-        if any(self.aliases.definitions[site].name not in ("alloc", "zeros") for site in self.wide):
-            return False
-        each = [inner for op in self.in_lanes for inner in walk(Block(ops=[op]))]
-        if any(stored_references(op) or op.name in ("mark", "release") for op in each):
-            return False
-        made = (var for op in each if op.name not in ("alloc", "zeros") for var in op.results)
-        return not any(map(is_memory, made))
-
-    def gains(self, nest: tuple[Op, ...]) -> bool:
-        """Whether the body of an innermost loop becomes a loop over lanes that vectorises."""
-        ops = [op for op in walk(nest[-1].blocks[0]) if op in self.in_lanes]
-        is_reached = bool(ops) and self.in_lanes.isdisjoint(nest)
-        return is_reached and all(has_vector_form(op) and not self.scatters(op) for op in ops)
-
-    def row_read_by(self, op: Op) -> tuple[Op, Affine] | None:
-        """For `x[start + j]`, in a loop over j that is itself repeated: that loop, and `start`."""
-        if op not in self.unconditional or op.name != "getitem" or op.args[0] in self.inside:
-            return None
-        around = self.aliases.loops_around(op)
-        sweep, terms = around[-1], affine(op.args[1], self.aliases.definitions)
-        if len(around) < len(self.aliases.loops_around(self.loop)) + 3 or sweep.name != "for":
-            return None
-        low, high = sweep.args[:2]
-        is_whole = sweep.attr.step == 1 and same(low, 0) and high not in self.inside
-        if not is_whole or terms.pop(sweep.blocks[0].params[0], 0) != 1:
-            return None
-        is_steady = self.written.isdisjoint(self.aliases.sites(op.args[0]))
-        moving = [self.aliases.definitions.get(var) for var in terms if var in self.inside]
-        is_row = len(moving) == 1 and moving[0] and moving[0].attr is operator.mul
-        if not (is_steady and is_row and moving[0]):
-            return None
-        return (sweep, terms) if self.inside & {*moving[0].args} == {self.body.params[0]} else None
-
-    def scatters(self, op: Op) -> bool:
-        """Whether lanes add to places that differ, but may be the same."""
-        if op.name != "accumulate" or op.args[0] not in self.summed:
-            return False
-        return self._varies(op.args[-1]) or op.args[0].type.dtype.kind != "f"
+def _versions(b: Builder, plan: Plan, checks_first: bool) -> None:
+    loop = plan.loop
+    if not plan.needs_many_trips:
+        _Strips(b, plan, checks_first).build(loop.results)
+        return
+    as_it_is = cloned(loop, {})
+    with b.inside() as in_lanes:
+        in_lanes.yields = [like(var, "") for var in loop.results]
+        _Strips(b, plan, checks_first).build(in_lanes.yields)
+    count = b.trip_count(loop.args[0], loop.args[1], loop.attr.step)
+    arms = in_lanes, Block([], [as_it_is], list(as_it_is.results))
+    b.structure("if", [b.map(operator.ge, count, MANY_TRIPS)], loop.results, arms)
 
 
 class _Run:
@@ -200,10 +82,11 @@ class _Run:
         self.block = Block([Var(INT, "lane")])
         self.names: dict[Var, Atom] = {}
         self.is_independent = True
+        self.adds_along = False  # to memory that all trips share, at a place that moves
 
 
 class _Strips:
-    def __init__(self, b: Builder, plan: _Plan, checks_first: bool) -> None:
+    def __init__(self, b: Builder, plan: Plan, checks_first: bool) -> None:
         self.b, self.plan, self.checks_first = b, plan, checks_first
         self.tiles: dict[object, Var] = {}
         self.homes: dict[Var, _Run] = {}  # where each varying value is computed
@@ -214,7 +97,7 @@ class _Strips:
         self.count: Atom = 0
         self.width: Atom = MOST_LANES
 
-    def build(self) -> None:
+    def build(self, results: Sequence[Var]) -> None:
         b, loop, body = self.b, self.plan.loop, self.plan.body
         start, stop = loop.args[:2]
         if loop.attr.step < 0:
@@ -234,7 +117,7 @@ class _Strips:
             parts = [self._value(v.next) for v in sums]
             strip.yields = self._finish(strip.params[1:], parts)
             strip.ops[place:place] = self.start.ops
-        b.structure("for", [0, strips, *loop.args[2:]], loop.results, [strip], Trips())
+        b.structure("for", [0, strips, *loop.args[2:]], results, [strip], Trips())
 
     def _width(self) -> Atom:
         """Fewer lanes where each has much memory of its own, such as a long tape."""
@@ -269,12 +152,21 @@ class _Strips:
         if op.name == "map" and self._follows_index(op.result):
             return  # it is computed wherever it is read
         op = self._from_tile(op) or op
+        # Next to such an access nothing would vectorise, and two additions may meet.
+        stands_alone = self.plan.is_strided(op)
+        is_summed = op.name == "accumulate" and op.args[0] in self.plan.summed
+        moves = is_summed and op.args[-1] in self.plan.varying
+        if stands_alone or (moves and self.run.adds_along):
+            self._finish()
+        self.run.adds_along |= moves
         for var in free(Block(ops=[op])):
             self._value(var)
         run, lane = self.run, self.run.block.params[0]
         run.is_independent &= not op.blocks and not self.plan.scatters(op)
         self.homes.update(dict.fromkeys(op.results, run))
         self._widen(Block(ops=[op := cloned(op, run.names)]), run.block, lane)
+        if stands_alone:
+            self._finish()
 
     def _from_tile(self, op: Op) -> Op | None:
         """A row that each trip reads many times is first copied, so that the lanes lie together."""

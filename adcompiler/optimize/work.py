@@ -13,7 +13,7 @@ from adcompiler.ir.scalars import NATIVE, ONE_AT_A_TIME
 from adcompiler.ir.types import FLOAT
 
 GUESSED_TRIPS, HIDDEN_TRIPS = 100, 8  # the latter where the bounds show only inside the loop
-SLOW = np.exp, np.log, np.sin, np.cos, np.tanh, np.power
+SLOW = np.exp, np.log, np.log1p, np.sin, np.cos, np.tanh, np.power
 
 
 def cost(op: Op) -> int:

@@ -76,10 +76,7 @@ INTRINSICS = {
     **{np.abs: "fabs", abs: "fabs", np.power: "pow", words.fma: "fmuladd", words.exact_fma: "fma"},
 }
 C_LIBRARY = {
-    **{
-        getattr(np, n): n
-        for n in ["cbrt", "expm1", "log1p", "tan", "sinh", "cosh", "fmod", "hypot"]
-    },
+    **{getattr(np, n): n for n in ["cbrt", "expm1", "tan", "sinh", "cosh", "fmod", "hypot"]},
     **{
         getattr(np, f"arc{n}"): f"a{n}"
         for n in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]
@@ -90,6 +87,7 @@ C_LIBRARY = {
 WRITTEN: dict[Any, tuple[Any, Any]] = {
     np.exp: (functions.exp, functions.exp),
     np.log: (functions.log, functions.log),
+    np.log1p: (functions.log1p, functions.log1p),
     np.tanh: (functions.tanh, functions.tanh),
     np.sign: (functions.sign, None),
     operator.mod: (functions.float_remainder, None),

@@ -91,6 +91,13 @@ def log(x: float) -> float:
     return _where((x > 0.0) & (x < np.inf), result, edge)
 
 
+def log1p(x: float) -> float:
+    """The logarithm of the rounded sum, and the slope times what rounding took."""
+    total = 1.0 + x
+    value = log(total) + _where((total > 0.0) & (x < 2.0**60), _lost(1.0, x, total) / total, 0.0)
+    return _where(abs(x) < 2.0**-54, x, value)
+
+
 def float_remainder(x: float, y: float) -> float:
     """Python's `%`, which takes the sign of the divisor."""
     rest = np.fmod(x, y)

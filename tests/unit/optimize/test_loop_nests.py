@@ -103,7 +103,19 @@ def masked(w, x):
     return np.sum(y[x < 0] ** 2) + np.sum(row * w) + np.sum(gaps * np.sin(gaps))
 
 
+def columns(w, x):
+    """Its adjoint adds to one array at three places that move with the lanes."""
+    y, total = x.T.copy(), 0.0
+    for j in range(1, y.shape[1] - 1):
+        inner = 0.0
+        for i in range(len(y)):
+            inner += w[i] * y[i, j - 1] * y[i, j + 1] + y[i, j]
+        total += np.log1p(inner * inner)
+    return total
+
+
 CHANGED = {
+    columns: "for lane in",
     masked: "np.where(",
     triangles: "for lane in",
     paths: "for lane in",
