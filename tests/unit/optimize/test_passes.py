@@ -59,7 +59,7 @@ def test_verifier_rejects_a_merge_of_different_types():
 
 def elementary(x, angle, base, exponent, scale):
     values = np.exp(x), np.log(x), np.tanh(x), np.sin(angle), np.cos(angle), base**exponent
-    return scale * scale, values
+    return scale * scale, (*values, np.log1p(x))
 
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, np.inf, -np.inf, np.nan]

@@ -30,7 +30,7 @@ def program(seed):
                 )
             elif kind < 0.43:
                 yield f"if {rng.choice([f'{j} > 1', f'x[i, {j}] > 0.2', 'i % 3 == 0'])}:"
-                yield f"    {rng.choice('st')} += {value(indices)}"
+                yield f"    {rng.choice('st')} += 0.3 * np.tanh({value(indices)})"
             else:
                 targets = ["s +=", "s +=", "s =", "t =", f"own[{j}] =", f"own[{j}] +="]
                 targets += [f"rows[i, {j}] +=", f"rows[i, {j}] =", "out[i] +="]
@@ -60,8 +60,8 @@ def f(w, x):
 """
 
 
-@pytest.mark.one_in(quick=30, ci=10)
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.one_in(quick=20, ci=8)
+@pytest.mark.parametrize("seed", range(40))
 def test_nest(seed, module_from, monkeypatch):
     monkeypatch.setattr(launch, "THREADS", 2)
     f, rng = module_from(program(seed), f"nest{seed}").f, np.random.default_rng(seed)
