@@ -42,5 +42,6 @@ def quiet() -> Iterator[None]:
         with _lock:
             if stream is not None:
                 stream.users -= 1
+                original = stream.stream
                 if not stream.users and sys.stdout is stream:
-                    sys.stdout = stream.stream
+                    sys.stdout = original

@@ -102,7 +102,7 @@ class Trial:
             return Verdict(Outcome.STANDS)
         # Random draws, or state that each call advances, may make the next call another function.
         again = self.run(np.zeros(self.point.size))
-        if (repeat := again and self._sample(again, directions[0])) is None:
+        if again is None or (repeat := self._sample(again, directions[0])) is None:
             return Verdict(Outcome.UNKNOWN)
         is_same = _are_close(repeat.values, centre.values, judge.eps)
         judge.centre = centre if is_same else repeat
