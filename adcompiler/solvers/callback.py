@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -27,7 +26,7 @@ from adcompiler.frontend.state import scopes
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact
 from adcompiler.rules.axes import Array
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import Obstacle
 from adcompiler.solvers.calling import Refusal, generic, innermost, memory
 from adcompiler.solvers.captured import nudged, varied_in
@@ -214,7 +213,7 @@ class _RecordedPoint:
 def _programs(body: Any, code: Any) -> tuple[Piece, dispatch.Programs]:
     """Those of a body around one function of the user's. They are shared by all derivatives."""
     source, nothing = source_of(body), frozenset[str]()
-    names, reads = scopes.facts(source.tree)[0], tuple(inspect.signature(body).parameters)
+    names, reads = scopes.facts(source.tree)[0], tuple(versions.signature(body).parameters)
     outline = Outline(
         source, source.tree.body, frozenset(names), reads, (scopes.RETURNED,), *[nothing] * 3
     )

@@ -22,7 +22,7 @@ from adcompiler.dynamic.record.substitutes import handles
 from adcompiler.dynamic.record.tape import Tape, current, suspended
 from adcompiler.dynamic.semantics import calls, opaque, values
 from adcompiler.rules.axes import Array
-from adcompiler.runtime import trees
+from adcompiler.runtime import trees, versions
 from adcompiler.solvers.captured import State, varied_in
 from adcompiler.solvers.quiet import quietly
 
@@ -152,7 +152,7 @@ def follows(*solvers: Any) -> Callable[[Follower], Follower]:
 
 
 def _handler(solver: Any, follower: Follower) -> Any:
-    signature = inspect.signature(solver)
+    signature = versions.signature(solver)
 
     def handler(*args: Any, **kwargs: Any) -> Any:
         try:
