@@ -20,7 +20,7 @@ from adcompiler.solvers.implicit import Inverse
 
 DEGREE = 7
 # The start, then Radau's points.
-NODES = np.append(0.0, (1.0 + legendre.legroots([0] * (DEGREE - 1) + [-1, 1])) / 2)
+NODES = np.append(0.0, (1.0 + legendre.legroots([0] * (DEGREE - 1) + [-1, 1]).real) / 2)
 NODES[-1] = 1.0
 # From the powers of `2 * fraction - 1` to the weight of each coefficient.
 WEIGHTS = np.linalg.inv(np.vander(2 * NODES - 1, increasing=True))
