@@ -86,11 +86,10 @@ class Watch:
         self, jump: Jump, step: Step, stack: Array, directions: list[Direction], least: Array
     ) -> Array | None:
         span, slopes = abs(self.landmarks[1] - self.landmarks[0]), self.slopes
+        is_double = all(np.result_type(x) != np.float32 for x in slopes.parameters)
         if self.minds_kinks:
             why = "this is a second derivative"
-        elif not isinstance(slopes, Compiled) or np.float32 in map(
-            np.result_type, slopes.parameters
-        ):
+        elif not isinstance(slopes, Compiled) or not is_double:
             why = "the right side cannot be compiled, in double precision"
         elif np.min(np.abs(np.subtract(self.landmarks, jump.after))) <= 1e-5 * span:
             why = "an event or an end of the span is there too"

@@ -82,10 +82,12 @@ def lines(index: Any, shape: tuple[int, int]) -> tuple[Any, Any, bool]:
         raise UnsupportedError("index a sparse matrix with varied entries by rows and columns")
     rows, columns = (_line(part, n) for part, n in zip(parts, shape, strict=True))
     if isinstance(rows, range) or isinstance(columns, range):
-        return *(x if isinstance(x, range) else x.ravel() for x in (rows, columns)), True
+        rows, columns = (x if isinstance(x, range) else x.ravel() for x in (rows, columns))
+        return rows, columns, True
     if rows.shape[1:] == (1,) and columns.ndim and columns.size == columns.shape[-1]:
         return rows.ravel(), columns.ravel(), True
-    return *np.broadcast_arrays(rows, columns), False
+    rows, columns = np.broadcast_arrays(rows, columns)
+    return rows, columns, False
 
 
 def _line(part: Any, n: int) -> Any:

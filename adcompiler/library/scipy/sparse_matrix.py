@@ -200,8 +200,9 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     conjugate = conj
 
-    def toarray(self, order: str | None = None) -> Array:
-        dense = np.zeros(self.shape, self.dtype, order or ("F" if self.format == "csc" else "C"))  # type: ignore[arg-type]
+    def toarray(self, order: Any = None) -> Array:
+        order = order or ("F" if self.format == "csc" else "C")
+        dense = np.zeros(self.shape, self.dtype, order)
         np.add.at(dense, (self.pattern.rows, self.pattern.columns), self.entries)
         return dense
 
@@ -333,13 +334,9 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         return lifted(other) + self if is_sparse(other) else self + other
 
     def __sub__(self, other: Any) -> Any:
-        return self + (
-            -lifted(other)
-            if is_sparse(other)
-            else other * -1
-            if np.isscalar(other)
-            else -np.asarray(other)
-        )
+        if is_sparse(other):
+            return self + -lifted(other)
+        return self + (-np.asarray(other) if np.ndim(other) else -other)
 
     def __rsub__(self, other: Any) -> Any:
         return (-self).__radd__(other)
@@ -377,7 +374,7 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     def __truediv__(self, other: Any) -> Sparse:
         if is_sparse(other):
             raise UnsupportedError("call `toarray` before dividing by a sparse matrix")
-        return self.multiply(1.0 / other if np.isscalar(other) else np.divide(1.0, other))
+        return self.multiply(np.divide(1.0, other) if np.ndim(other) else 1.0 / other)
 
     def __imul__(self, other: Any) -> Any:
         if is_sparse(other) or np.ndim(other) > 0:
@@ -441,7 +438,8 @@ def lifted(x: Any, is_matrix: bool = True) -> Sparse:
         x = np.atleast_2d(np.asarray(x))  # its zeros are kept, since they may be varied too
         if x.ndim > 2:
             raise UnsupportedError("a sparse array with varied entries must have two axes")
-        pattern = Pattern(*np.indices(x.shape).reshape(2, -1), x.shape)
+        rows, columns = np.indices(x.shape).reshape(2, -1)
+        pattern = Pattern(rows, columns, x.shape)
         return Sparse(x.flatten(), pattern, layout.class_of("coo", is_matrix), NONZERO)
     if len(x.shape) != 2:
         raise UnsupportedError("a sparse array that meets varied values must have two axes")
