@@ -20,7 +20,7 @@ HANDLERS: Handlers = {
     "zeros": accesses.sequence,
     "append": accesses.append,
     "length": accesses.list_length,
-    "map": expressions.elementwise,
+    "map": primitives.elementwise,
     "cast": expressions.converted,
     "empty": expressions.empty,
     "full": expressions.full,

@@ -74,7 +74,12 @@ def batches(x):
     return np.sum(products**2)
 
 
-EVERY = [batches, evidence, modes, factors, spectrum, stacks, others]
+def waves(x):
+    scattered = special.hankel1(1, x) * np.arcsinh(x[0] + 0.5j * x)
+    return np.sum(np.abs(scattered)) + special.wofz(x[1] + 1j * x[2]).real
+
+
+EVERY = [waves, batches, evidence, modes, factors, spectrum, stacks, others]
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
