@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import is_users
-from adcompiler.dynamic.record.reach import ATOMS, names_in, reachable
+from adcompiler.dynamic.record.reach import ATOMS, named_in, names_in, reachable
 from adcompiler.dynamic.record.tape import current, root_of
 from adcompiler.runtime import trees
 
+_FUNCTION_IN = {
+    property: "fget",
+    functools.cached_property: "func",
+    staticmethod: "__func__",
+    classmethod: "__func__",
+}
 _EMPTY = object()  # the content of a cell or a global that has no value
 
 
@@ -53,12 +59,30 @@ def _reached(value: Any) -> dict[int, Any]:
             waiting.append(root_of(part))
         elif type(part) not in ATOMS:
             waiting += _parts(part)
-            cls: Any = type(part)
-            if trees.is_record(cls):  # its methods, and what they name
-                bases = [base for base in cls.__mro__ if is_users(base.__module__)]
-                members = (member for base in bases for member in vars(base).values())
-                waiting += [member for member in members if type(member) is types.FunctionType]
+            waiting += _namespaces(part)
+            if type(part) is types.FunctionType and _globals_named(part):
+                waiting += named_in(part.__globals__, names_in(part.__code__))  # in modules too
+            elif _is_namespace(part) and isinstance(part, type):
+                waiting += _members(part)
     return found
+
+
+def _is_namespace(value: Any) -> bool:
+    """Whether it is a class or a module of the user's own. A package's would lead to all of it."""
+    if not issubclass(type(value), type | types.ModuleType):
+        return False
+    home = value.__module__ if isinstance(value, type) else value.__name__
+    return is_users(home) and not trees.is_installed(home)
+
+
+def _namespaces(value: Any) -> list[Any]:
+    cls = value if issubclass(type(value), type) else type(value)
+    return list(filter(_is_namespace, cls.__mro__))
+
+
+def _members(cls: type) -> list[Any]:
+    members = vars(cls).values()
+    return [getattr(m, _FUNCTION_IN[type(m)]) if type(m) in _FUNCTION_IN else m for m in members]
 
 
 def _content(cell: types.CellType) -> Any:
@@ -76,12 +100,17 @@ class State:
         self.arrays: list[tuple[Any, bytes]] = []
         self.containers: list[tuple[Any, trees.Items]] = []
         self.cells: list[tuple[types.CellType, Any]] = []
+        self.namespaces: list[tuple[Any, dict[str, Any]]] = []
+        self.names: set[str] = set()  # that its functions use
         self.globals: list[tuple[dict[str, Any], str, Any]] = []
         for found in self.reached.values():
             if type(found) is types.FunctionType:
                 scope = found.__globals__
+                self.names |= names_in(found.__code__)
                 self.cells += [(cell, _content(cell)) for cell in found.__closure__ or ()]
                 self.globals += [(scope, n, scope[n]) for n in _globals_named(found)]
+            elif _is_namespace(found):
+                self.namespaces.append((found, dict(vars(found))))
             elif isinstance(found, np.ndarray):
                 if found.flags.writeable and not found.dtype.hasobject and root_of(found) is found:
                     self.arrays.append((found, found.tobytes()))
@@ -94,7 +123,7 @@ class State:
         return [array for array, content in self.arrays if array.tobytes() != content]
 
     def has_changed(self) -> bool:
-        return bool(self.written() or any(self._changed()))
+        return bool(self.written() or any(self._changed()) or self._rebound())
 
     def _changed(self) -> tuple[list[Any], list[Any], list[Any]]:
         return (
@@ -102,6 +131,15 @@ class State:
             [(cell, old) for cell, old in self.cells if _content(cell) is not old],
             [(scope, n, old) for scope, n, old in self.globals if scope.get(n) is not old],
         )
+
+    def _rebound(self) -> list[tuple[Any, str, Any]]:
+        return [
+            (owner, name, old.get(name, _EMPTY))
+            for owner, old in self.namespaces
+            for name in self.names
+            if (now := vars(owner).get(name, _EMPTY)) is not old.get(name, _EMPTY)
+            and type(now) is not types.ModuleType  # an import cannot be taken back
+        ]
 
     def restore(self) -> list[Any]:
         """Put everything back. Returns the arrays that had been written."""
@@ -118,6 +156,11 @@ class State:
                 cell.cell_contents = old
         for scope, name, old in names:
             scope[name] = old
+        for owner, name, old in self._rebound():
+            if old is _EMPTY:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, old)
         return [array for array, _ in written]
 
 

@@ -83,6 +83,25 @@ def memoised(p):
     return optimize.brentq(residual, 0, 3, xtol=1e-15)
 
 
+class Catalogue:
+    known, scale = {}, None
+
+    def __init__(self, p):
+        self.p = p
+
+    def residual(self, x):
+        if "target" not in self.known:
+            self.known["target"] = self.p[0] * self.p[1]
+        if Catalogue.scale is None:
+            Catalogue.scale = self.p[1]
+        return self.scale * x**3 - self.known["target"] - 1.0
+
+
+def memoised_on_a_class(p):
+    Catalogue.known, Catalogue.scale = {}, None
+    return optimize.brentq(Catalogue(p).residual, 0, 3, xtol=1e-15)
+
+
 def preconditioned(p):
     rough = linalg.LinearOperator((12, 12), linalg.spilu(chain(p)).solve)
     return linalg.gmres(chain(p), np.cos(np.arange(12)), rtol=1e-14, M=rough)[0]
@@ -96,6 +115,7 @@ MODELS = {
     },
     "with its report": lambda p: optimize.brentq(kepler, 0, 3, tuple(p), full_output=True)[1].root,
     "a function that keeps a result": memoised,
+    "a class that keeps a result": memoised_on_a_class,
     "fmin": lambda p: optimize.fmin_bfgs(bowl, [0, 0], bowl_slope, (p,), gtol=1e-12, disp=False),
     "anderson": lambda p: optimize.anderson(lambda x: x + 0.1 * x**3 - p, [1, 1], f_tol=1e-13),
     "newton": lambda p: optimize.newton(lambda x: x**3 - p, np.ones(2), lambda x: 3 * x * x),
