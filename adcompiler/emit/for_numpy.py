@@ -14,6 +14,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import is_memory, stored_references
 from adcompiler.emit import python, syntax
+from adcompiler.emit.idioms import shortened
 from adcompiler.emit.library import Library
 from adcompiler.emit.names import Names
 from adcompiler.emit.syntax import Node, assign, attribute, call, constant, name, subscript
@@ -37,6 +38,7 @@ RESERVED = (
 
 
 # Where an operand is NumPy's, these do what its functions do.
+PARTS = np.real, np.imag
 AS_OPERATORS = {np.divide: operator.truediv, np.multiply: operator.mul, np.power: operator.pow}
 
 
@@ -191,12 +193,17 @@ class NumpyWriter(Writer):
                 return self._in_python(op)
         raise InvalidIR(f"`{op.name}` cannot be written for NumPy")
 
+    def block(self, block: Block, ops: Sequence[Op] | None = None) -> list[Node]:
+        return shortened(super().block(block, ops))
+
     def _choice(self, op: Op) -> Node:
         test, (then, otherwise) = op.args[0], (arm.yields[0] for arm in op.blocks)
         # `True` may stand for NumPy's truth value only where the result could be either.
         is_truth = (
             type_of(test) == op.result.type or getattr(op.result.type, "origin", "") == "either"
         )
+        if otherwise is False and (then is test or (then is True and is_truth)):
+            return self.value(test)
         if then is test or (then is True and is_truth):
             return _joined(gast.Or, self.values([test, otherwise]))
         if otherwise is test or (otherwise is False and is_truth):
@@ -245,7 +252,7 @@ class NumpyWriter(Writer):
                 operands[:1] = first.args
         if node := self.operation(fn, operands):
             return node
-        if fn in (np.real, np.imag) and isinstance(op.args[0], Var):
+        if fn in PARTS and isinstance(op.args[0], Var):
             part = attribute(operands[0], fn.__name__)  # a view, where the IR has new memory
             return (
                 call(attribute(part, "copy")) if self.names.aliases.is_written(op.args[0]) else part
@@ -279,6 +286,10 @@ class NumpyWriter(Writer):
             in_python = type(kind.dtype.type().item()).__name__
             to_numpy = kind.origin == "numpy" or kind.dtype.itemsize == 4
             return call(f"np.{kind.dtype.name}" if to_numpy else in_python, self.value(source))
+        made = self.names.inlined.get(source)
+        is_new = made and made.name in ("map", "cast", "full", "iota") and made.attr not in PARTS
+        if kind.dtype == source.type.dtype and is_new and source.type.layout == "contiguous":
+            return self.value(source)
         if kind.dtype == source.type.dtype:
             return call(attribute(self.value(source), "copy"))
         order = {"order": constant("C")} if source.type.layout == "any" else {}
@@ -323,7 +334,11 @@ class NumpyWriter(Writer):
         if op.name == "check":
             error, message = self.failure(op)
             test = self.negation(op.args[0])
-            return [gast.If(test, [gast.Raise(call(error, constant(message)), None)], [])]
+            return [
+                gast.If(
+                    test, [gast.Raise(call(error, *[constant(message)] * bool(message)), None)], []
+                )
+            ]
         if op.name == "release":
             return [gast.Expr(call(self.imported(budget.refund), first))]
         if op.name == "append":

@@ -225,7 +225,7 @@ class Writer:
     def _while(self, op: Op) -> list[Node]:
         (body,), variables = op.blocks, carried(op)
         count, skip = body.params[0], op in self.names.tests
-        targets = [*[self.names.flags.get(op)] * (not skip), *(v.param for v in variables)]
+        targets = ([] if skip else [self.names.flags[op]]) + [v.param for v in variables]
         trip = self.block(body)
         is_settled = all(self._is_in_place(v.param, v.next) for v in variables)
         end = []

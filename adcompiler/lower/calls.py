@@ -2,29 +2,11 @@
 
 from __future__ import annotations
 
-from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.later_writes import written_later
 from adcompiler.ir.attributes import Function
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.functions import callees, calls_in
-from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of
+from adcompiler.ir.nodes import Op, Var, type_of
 from adcompiler.lower.state import Lowering
-
-
-def note_later_writes(function: Block) -> None:
-    """Lowering copies what the reverse sweep needs and will be overwritten, by a caller too."""
-    for caller in (None, *reversed(callees(function))):
-        body, before = caller.body if caller else function, None
-        while calls_in(body) and (changed := _changed(caller) if caller else []) != before:
-            aliases, before = Aliases(body, changed), changed
-            for op in calls_in(body):
-                ends = enumerate((*op.args, *op.results))
-                found = (k for k, x in ends if is_memory(x) and aliases.overwritten(x, op))
-                op.attr.facts.setdefault("changed", set()).update(found)
-
-
-def _changed(function: Function) -> list[Atom]:
-    ends = (*function.body.params, *function.body.yields)
-    return [ends[k] for k in sorted(function.facts["changed"])]
 
 
 def invoke(lo: Lowering, op: Op) -> None:
@@ -45,7 +27,7 @@ def _lowered(caller: Lowering, op: Op) -> Function:
     body = op.attr.body
     function = op.attr.facts["lowered"] = Function(op.attr.name)
     lo = Lowering(body, caller.arrays.cautious, caller.handlers, Builder(native=True))
-    lo.aliases.changed = lo.aliases.all_sites(_changed(op.attr))
+    lo.aliases.changed = lo.aliases.all_sites(written_later(op.attr))
     whole = [False] * len(body.params)
     with lo.b.inside() as lowered:
         lowered.params = lo.variables_for(body.params, whole)

@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, written_by
-from adcompiler.ir.nodes import Block, Op, Var, blocks_of, reads, same, substitute
+from adcompiler.ir.nodes import Atom, Block, Op, Var, blocks_of, reads, same, substitute
 from adcompiler.ir.types import Array
 
 REACH = 24  # operations, within which the last reader of a copy is looked for
@@ -21,7 +21,7 @@ MAY_VIEW = np.real, np.imag
 
 def drop_idle_copies(function: Block) -> Block:
     aliases, uses = Aliases(function), Counter(reads(function))
-    names: dict[Var, Var] = {}
+    names: dict[Var, Atom] = {}
     escaping = {site for held in aliases.contents.values() for site in held}
     for block in blocks_of(function):
         _drop_last_clearings(block, aliases, escaping)
@@ -30,7 +30,7 @@ def drop_idle_copies(function: Block) -> Block:
             if op.name == "alias":
                 names[op.result] = names.get(op.args[0], op.args[0])
             elif _is_copy(op) and _is_idle(op, block.ops[k + 1 : k + REACH], aliases, uses):
-                op.name, op.result.type = "view", op.args[0].type
+                op.name, names[op.result] = "alias", names.get(op.args[0], op.args[0])
     for block in blocks_of(function):
         block.ops = [op for op in block.ops if op.name != "alias"]
     substitute(function, names)

@@ -44,7 +44,7 @@ def contexts(
                 marked = frozenset(k for k, x in both if overflow.is_levelled([x]))
                 context = replace(context, overflowing=marked)
             alike[op.attr, context.useful, context.paired][op] = context
-    found = {}
+    found: dict[Op, Context] = {}
     for group in alike.values():
         found |= dict.fromkeys(group, functools.reduce(Context.widened, group.values()))
     return found

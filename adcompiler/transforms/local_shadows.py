@@ -10,15 +10,24 @@ from __future__ import annotations
 
 from adcompiler.analysis.activity import dependence, only_adds_axes
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.ir.nodes import Block, Op, Var, blocks_of, carried, like, renamed, walk
+from adcompiler.analysis.later_writes import note_later_writes, written_later
+from adcompiler.ir.functions import callees
+from adcompiler.ir.nodes import Atom, Block, Op, Var, blocks_of, carried, like, renamed, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Array
 
 
 def localise_shadows(function: Block) -> None:
+    note_later_writes(function)
+    for callee in callees(function):
+        _localise(callee.body, written_later(callee))
+    _localise(function, [])
+
+
+def _localise(function: Block, changed: list[Atom]) -> None:
     if not (loops := [op for op in walk(function) if op.name in LOOPS]):
         return
-    aliases = Aliases(function)
+    aliases = Aliases(function, changed)
     listed = {site for held in aliases.contents.values() for site in held}
     versions: set[Var] = set()
     for loop in loops:

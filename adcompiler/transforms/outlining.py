@@ -10,6 +10,7 @@ whose copies would take long to compile.
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -42,7 +43,8 @@ from adcompiler.ir.nodes import (
 from adcompiler.ir.operations import LOOPS
 
 # Sizes are in operations. Natively, a loop or an operation on arrays counts as `HEAVY` of them.
-FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 8, 3, 16
+FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 5, 3, 16
+FEWEST_IN_A_RULE = 8
 HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
 MANY_COPIES = 16  # below this, a function must save more: it is more general than any one copy
 MOST_PARAMETERS = 24  # on NumPy, where more would not be read
@@ -161,12 +163,14 @@ class _Outliner:
 
     def _extracted(self, run: list[Op], call: Call) -> list[Op]:
         def place(var: Var) -> float:
-            return var.known_as[call][0] if call in (var.known_as or ()) else float("inf")
+            return (var.known_as or {}).get(call, (math.inf,))[0]
 
         block = Block([], run)
         inside, uses = defined(block), Counter(reads(block))
         made = (var for op in run for var in op.results)
-        results = sorted((v for v in made if self.uses[v] > uses[v] or place(v) < 1e9), key=place)
+        results = sorted(
+            (v for v in made if self.uses[v] > uses[v] or place(v) < math.inf), key=place
+        )
         args = sorted((var for var in uses if var not in inside), key=place)
         if (
             not all(can_cross(var.type) for var in (*args, *results))
@@ -186,7 +190,7 @@ class _Outliner:
     def _function(self, block: Block, call: Call) -> Function:
         body = copied(block)
         for var in (*body.params, *body.yields):
-            if call in (var.known_as or ()):
+            if var.known_as and call in var.known_as:
                 var.name = var.known_as[call][1] or None
         if call.is_library:  # its statements are not the user's, so there is nothing to quote
             for op in walk(body):
@@ -196,7 +200,7 @@ class _Outliner:
 
 def rule_as_function(name: str, body: Block) -> Block:
     """A library's rule, as one call if it is more than a short formula."""
-    if sum(_weight(op, False) for op in walk(body)) < FEWEST_ALONE or not all(
+    if sum(_weight(op, False) for op in walk(body)) < FEWEST_IN_A_RULE or not all(
         map(can_move, walk(body))
     ):
         return body

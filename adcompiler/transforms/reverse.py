@@ -159,7 +159,8 @@ class Reverse:
         if isinstance(var.type, Array) and not var.type.shape and not is_memory(d):
             d = self.b.emit("pack", [d], var.type)
         elif isinstance(var.type, Scalar) and is_memory(d):
-            d = self.b.getitem(d, [])
+            made = self.b.definitions.get(d)
+            d = made.args[0] if made and made.name == "pack" else self.b.getitem(d, [])
         if type_of(d).dtype != var.type.dtype and is_memory(d):
             d = self.b.copy(d, var.type.dtype)
         elif type_of(d).dtype != var.type.dtype:

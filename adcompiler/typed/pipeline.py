@@ -10,6 +10,7 @@ import gast
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.later_writes import note_later_writes
 from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
 from adcompiler.emit.unparse import Comment, unparse
@@ -20,7 +21,6 @@ from adcompiler.ir.types import COMPLEX, FLOAT, Array, is_complex, is_inexact, s
 from adcompiler.ir.verify import verify
 from adcompiler.lower import lower
 from adcompiler.lower.arrays import is_tiny
-from adcompiler.lower.calls import note_later_writes
 from adcompiler.optimize import order
 from adcompiler.optimize.buffers import reuse_buffers
 from adcompiler.optimize.copies import drop_idle_copies
@@ -168,8 +168,8 @@ def _differentiated(
         return jacobians.rows(function, wrt), 0
     if mode in ("grad", "vjp", "hvp"):
         packs = as_text and not native and mode != "hvp" and not variant.has_budget
-        for body in bodies(function) if packs else ():
-            localise_shadows(body)
+        if packs:
+            localise_shadows(function)
         function = reverse(function, wrt, native, native and variant.optimised, packs, guarded)
         function = _each(function, drop_idle_copies) if packs else function
     if mode in ("vjp", "hvp"):

@@ -135,6 +135,7 @@ def _snapshot(value: Value, seen: set[Any]) -> Iterator[Any]:
     """All that evaluation could learn from a value."""
     if isinstance(value, Builtin | Counted | Stream | Consumable | Super):
         raise Unfit
+    parts: Any
     if isinstance(value, tuple | dict):
         yield from (type(value), len(value))
         parts = [*value.items()] if isinstance(value, dict) else value

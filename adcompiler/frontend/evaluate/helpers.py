@@ -15,6 +15,7 @@ from typing import Any
 import gast
 
 from adcompiler.frontend.evaluate import functions
+from adcompiler.frontend.inputs.reading import is_library
 from adcompiler.frontend.state.machine import Machine, Restart
 from adcompiler.frontend.state.values import Closure, Items, Maybe, Ref, Rows, Value, is_constant
 from adcompiler.ir.nodes import Call, Var
@@ -39,7 +40,7 @@ def called(
     if in_library:
         refuse_recursion(m, fn, in_library)
         is_one_step = not m.scope_is_library and all(map(_is_data, values.values()))
-        return _inlined(m, node, values, run, is_library=True) if is_one_step else run()
+        return _inlined(m, node, values, run, in_library=True) if is_one_step else run()
     helper = m.helpers.setdefault(node, functions.Helper())
     site, since = f"function {id(node)}", _open_calls(m, fn)
     recurses = any(depth < len(m.nested_since) for depth in since)
@@ -81,13 +82,16 @@ def _inlined(
     node: Any,
     values: dict[str, Value],
     run: Callable[[], Value],
-    is_library: bool = False,
+    in_library: bool = False,
 ) -> Value:
     if (statement := m.b.source) is None:
         return run()
-    if not is_library:
+    if not in_library:
         _name_constants(m, node, values)
-    call = Call(getattr(node, "name", "function"), node, statement, is_library)
+    name, first = getattr(node, "name", "function"), next(iter(values.values()), None)
+    if name in ("__call__", "__init__") and isinstance(first, Ref):
+        name = first.cls.__name__.lower() + "_init" * (name == "__init__")
+    call = Call(name, node, statement, in_library)
     given = [pair for name, value in values.items() for pair in _leaves(value, name)]
     for place, (var, name) in enumerate(given):
         _note(var, call, place, name)
@@ -131,6 +135,8 @@ def _is_data(value: Value) -> bool:
         return isinstance(items := value.fields["items"], Rows) or _is_data(
             Items(items.values()) if isinstance(items, dict) else items
         )
+    if isinstance(value, Ref):  # a stand-in, such as a spline
+        return is_library(value.cls.__module__) and _is_data(tuple(value.fields.values()))
     if isinstance(value, tuple):
         return all(isinstance(part, Var | Ref) or _is_data(part) for part in value)
     return isinstance(value, Var) or (is_constant(value) and not callable(value))

@@ -153,7 +153,21 @@ def frees_in_a_callee(x):
     return total_of(p) * x[3]
 
 
+def extended(y, steps):
+    for _ in range(steps):
+        y = y + np.sin(y[:1])
+    return y.sum()
+
+
+def first_value_of_a_loop_is_overwritten(x):
+    u = x.copy()
+    total = extended(u, len(x) - 3)
+    u[0] = 5.0
+    return total + u[1]
+
+
 CASES = {
+    first_value_of_a_loop_is_overwritten: "extended",
     writes_to_its_argument: "relax",
     argument_is_overwritten_later: "energy",
     may_return_its_argument: "grown",
@@ -314,3 +328,11 @@ def test_each_helper_is_written_once():
     names = defined_in(ad.gradient(f, backend="numpy").source(X))
     assert sorted(names) == ["f_grad", "heun_forward", "heun_pullback", "rates", "rates_pullback"]
     assert defined_in(ad.gradient(f, backend="numba").source(X)) == ["f_grad_kernel", "f_grad"]
+
+
+def test_a_tree_of_calls_is_evaluated_once_for_each_helper(module_from):
+    rows = [
+        f"def f{k}(x):\n    return f{k - 1}(x) if x > 0 else f{k - 1}(-x)\n" for k in range(1, 19)
+    ]
+    f = module_from("def f0(x):\n    return 0.9 * x\n" + "".join(rows), "tree").f18
+    assert ad.gradient(f, backend="numpy")(-0.5) == pytest.approx(-0.9)
