@@ -166,7 +166,7 @@ if ENABLED and $c:
     "effects": """
 print('at', $k)
 
-print(f'{np.real($s) + 0.01234:.2f}', end=' ')
+print(f"{np.real($s) + 0.01234:.2f}", end=' ')
 
 if $c:
     print('taken', $k, sep=':')
