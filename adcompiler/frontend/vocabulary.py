@@ -18,6 +18,7 @@ from adcompiler.frontend.evaluate import (
 )
 from adcompiler.frontend.intrinsics import (
     builtins,
+    counting,
     draws,
     linear_algebra,
     managers,
@@ -42,7 +43,7 @@ MODULES = (
         iteration,
         subscripts,
     ),
-    *(builtins, standard, draws, managers, mappings, linear_algebra, lasting),
+    *(builtins, standard, draws, managers, mappings, linear_algebra, counting, lasting),
 )
 
 

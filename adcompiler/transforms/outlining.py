@@ -46,6 +46,7 @@ from adcompiler.ir.operations import LOOPS
 FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 5, 3, 16
 FEWEST_IN_A_RULE = 8
 HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
+LARGE = 100
 MANY_COPIES = 16  # below this, a function must save more: it is more general than any one copy
 MOST_PARAMETERS = 24  # on NumPy, where more would not be read
 
@@ -117,7 +118,8 @@ def _too_costly(sizes: Counter[Call | None]) -> set[Call]:
 
     for calls in sorted(_by_helper(sizes), key=lambda calls: -max(map(sizes.__getitem__, calls))):
         large = [call for call in calls if sizes[call] >= FEWEST_NATIVE]
-        repeats = list(filter(remains, large))[1:]
+        # Copies of the helper around it may differ after all, and so large a call is cheap.
+        repeats = [c for c in large if remains(c) or c.is_library and sizes[c] >= LARGE][1:]
         saving = sum(sizes[call] for call in repeats)
         if saving > NATIVE_BUDGET * (1 if len(repeats) >= MANY_COPIES else 4):
             chosen.update(large)

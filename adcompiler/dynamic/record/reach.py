@@ -55,11 +55,19 @@ def holds(tape: Tape, values: Iterable[Any]) -> bool:
                 return True
         elif issubclass(cls, np.ndarray) and id(tape.root(value)) in table:
             return True
+        elif cls is types.FunctionType and _is_bare(value):
+            if holds(tape, (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())):
+                return True
         elif _opener(cls) is not None:
             deep.append(value)
     if not deep or not table:
         return False
     return any(not table.keys().isdisjoint(ring) for ring in _rings(deep, _Scan(tape)))
+
+
+def _is_bare(fn: types.FunctionType) -> bool:
+    """A library's function that captures nothing, and so leads only to its defaults."""
+    return fn.__closure__ is None and not is_users(fn.__globals__.get("__name__"))
 
 
 def has_varied_entries(tape: Tape, values: Iterable[Any]) -> bool:

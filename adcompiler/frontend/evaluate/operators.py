@@ -98,6 +98,8 @@ def _operand(m: Machine, value: Value) -> Value:
 
 def of_two(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     """A binary operator on any values."""
+    if m.nearest_floats and symbol in (gast.Add, gast.Sub, gast.Mult, gast.Div):
+        left, right = _rounded(m, symbol, left, right), _rounded(m, symbol, right, left)
     if is_numeric(left) and is_numeric(right) and type(left) is type(right) is Var:
         if left.type.dtype.kind == "f" == right.type.dtype.kind:
             return binary(m, symbol, left, right)  # the common case, with no ado
@@ -106,6 +108,15 @@ def of_two(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         return binary(m, symbol, _operand(m, left), _operand(m, right))
 
     return _or_python(m, BINARY[symbol], model, left, right)
+
+
+def _rounded(m: Machine, symbol: type, value: Value, other: Value) -> Value:
+    """An integer that may be huge, as the float that Python would make of it here."""
+    if not isinstance(value, Var) or value not in m.nearest_floats or not is_numeric(other):
+        return value
+    kind = type_of(other)
+    is_float = kind.dtype.kind in "fc" and getattr(kind, "origin", None) != "either"
+    return m.nearest_floats[value]() if is_float or symbol is gast.Div else value
 
 
 def of_one(m: Machine, symbol: type, operand: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -293,3 +294,18 @@ def by_columns(along: Any, x: Any) -> Any:
         columns.append(along(direction.reshape(x.shape)))
     matrix = np.moveaxis(np.array(columns), 0, -1)
     return matrix.copy().reshape(matrix.shape[:-1] + x.shape)[()]
+
+
+def factorial(n: int) -> float:
+    return math.gamma(n + 1.0)
+
+
+def combinations(n: int, k: int) -> float:
+    if n < 0 or k < 0:
+        raise ValueError("the arguments of `comb` must not be negative")
+    count = 1.0 if k <= n else 0.0
+    for i in range(min(k, n - k)):
+        count = count * (n - i) / (i + 1)
+    if count == math.inf:
+        raise OverflowError("int too large to convert to float")
+    return count

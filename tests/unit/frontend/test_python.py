@@ -550,3 +550,18 @@ def test_a_power_of_pythons_floats_may_turn_complex(base):
     step = 1e-6
     expected = (size(base + step, 0.3) - size(base - step, 0.3)) / (2 * step)
     assert ad.gradient(size, wrt=0, backend="numpy")(base, 0.3) == pytest.approx(expected, rel=1e-6)
+
+
+def test_huge_factorials_that_meet_floats_stay_native():
+    def series(x, n):
+        total = 0.0
+        for k in range(n):
+            total += x**k / math.factorial(k) + math.comb(2 * n, k) * (0.01 * x) ** k
+            total += x * (math.factorial(k % 5) % 7)
+        return total
+
+    step = 1e-5
+    expected = (series(1.5 + step, 60) - series(1.5 - step, 60)) / (2 * step)
+    value, slope = ad.value_and_gradient(series, backend="numba")(1.5, 60)
+    assert value == pytest.approx(series(1.5, 60), rel=1e-13)
+    assert slope == pytest.approx(expected, rel=1e-8)
