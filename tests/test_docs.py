@@ -27,8 +27,8 @@ def blocks(page):
 def generated_for_readme(folder):
     (file := folder / "readme.py").write_text(blocks(README)[0])
     names = runpy.run_path(str(file))
-    text = ad.gradient(names["orbit"], backend="numpy").source(names["x"])
-    return text[text.index("def orbit_grad") :]
+    text = ad.gradient(names["swing"], backend="numpy").source(names["x"])
+    return text[text.index("def ") :]
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)

@@ -14,6 +14,7 @@ from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Op, Var, same, type_of
 from adcompiler.ir.types import Array, Scalar, is_complex
+from adcompiler.lower.partials import inline_lowered
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
 
@@ -28,7 +29,7 @@ def _power_slope(out: float, x: float, y: float) -> float:
 def slope(b: Builder, op: Op, k: int, values: list[Atom], native: bool) -> Atom:
     """d result / d args[k], from `values`: the result and then the arguments."""
     partial = _power_slope if native and (op.attr, k) == (np.power, 0) else partials_of(op)[k]
-    return inline(b, partial, values, native)
+    return inline_lowered(b, partial, values) if native else inline(b, partial, values, native)
 
 
 def is_delicate(op: Op) -> bool:

@@ -14,15 +14,13 @@ from scipy import special as sp
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import elementwise
 
-_STEPS = np.arange(-120, 56) / 30.0
-NODES = np.exp(0.5 * math.pi * np.sinh(_STEPS))  # for an integrand on (0, inf) that decays by 1
-WEIGHTS = NODES * 0.5 * math.pi * np.cosh(_STEPS) / 30.0
-
 
 def _tail(start: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
     """Nodes and signed weights, from `start` downhill on a log density of this shape there."""
     reach = np.where(slope > 0, -1.0, 1.0) / (np.abs(slope) + np.sqrt(curvature))
-    return start + reach * NODES, -reach * WEIGHTS
+    steps = np.arange(-120, 56) / 30.0  # here, since typed rules can read no table
+    nodes = np.exp(0.5 * math.pi * np.sinh(steps))  # for an integrand on (0, inf) that decays by 1
+    return start + reach * nodes, -reach * (nodes * 0.5 * math.pi * np.cosh(steps) / 30.0)
 
 
 def _trailing(x: Array) -> Array:
