@@ -137,6 +137,13 @@ def afresh(fn: Any, /, *args: Any) -> Any:
     return calls.call(fn, *args)
 
 
+def shown(fn: Any, /, *args: Any) -> None:
+    """Record one evaluation for no result, so that a kept result in it is noticed as elsewhere."""
+    if current().observer is not None:
+        with contextlib.suppress(ArithmeticError, ValueError):
+            afresh(fn, *args)
+
+
 Follower = Callable[[Call], Any]
 
 

@@ -36,6 +36,7 @@ from adcompiler.solvers.calling import (
     orders,
     plain,
     result_of,
+    shown,
 )
 from adcompiler.solvers.captured import nudged, varied_in
 from adcompiler.solvers.roots import event_time
@@ -202,6 +203,8 @@ def _readings(call: Call, solved: Solved, times: Array | None) -> tuple[Array, A
         start = calls.call(np.add, solved.start, inside)
         y0 = afresh(_at_a_fixed_time, solved.equation, start, y0, orders())
     found, tape = _integrated(call, solved, y0, times), current()
+    if found.callback.may_jump:  # else it compares nothing
+        shown(rate, solved.equation, 0.5 * (found.mesh[0] + found.mesh[1]), plain(y0))
     if orders() > 1:
         return found.mesh, afresh(
             _recorded, found.method, solved.equation, list(found.kept), y0, orders()

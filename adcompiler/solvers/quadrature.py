@@ -30,6 +30,7 @@ from adcompiler.solvers.calling import (
     like,
     orders,
     plain,
+    shown,
 )
 from adcompiler.solvers.captured import nudged, varied_in
 from adcompiler.solvers.panels import Integrand, Rule, integrand_at, placed, rule_for
@@ -102,6 +103,8 @@ def _integral(
             callback = callback_of(integrand_at, integrand, sample, 0)
         except CANNOT_RUN:
             callback = Recorded(integrand_at, integrand, sample)
+    if callback.may_jump and seen:  # else it compares nothing
+        shown(integrand_at, integrand, np.array(seen[-1:]))
     ours = calls.call(sum, [part for part, _ in parts])
     allowed = 10 * error + 1e3 * accuracy * sum(size for _, size in parts)
     if not np.all(np.abs(ours - np.ravel(theirs)) <= allowed):

@@ -364,6 +364,21 @@ def test_what_the_right_side_does_on_the_side_happens_once():
     assert counts == run(0.7)[1]
 
 
+def test_a_result_that_was_kept_from_an_earlier_call_has_its_slope():
+    kept = {"k": None}
+
+    def square(k):
+        if kept["k"] != k:
+            kept.update(k=k, square=k * k)
+        return kept["square"]
+
+    def decayed(k):
+        return exact(lambda t, y: -square(k) * y, (0, 1), [1.0]).y[0, -1]
+
+    want = -1.4 * decayed(0.7)
+    assert ad.gradient(decayed, backend="numpy")(0.7) == pytest.approx(want, rel=1e-5)
+
+
 def kept_on_the_side(p):
     fluxes = []
 
