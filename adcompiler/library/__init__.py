@@ -15,14 +15,14 @@ _load_with(
     "numpy",
     rules="gamma structure reductions interpolation linalg decompositions fft",
     library="elementwise shapes joining creation reductions ufunc_methods sorting statistics "
-    "calculus products einsum linalg elimination scans fft polynomials series",
+    "draws calculus products einsum linalg elimination scans fft polynomials series",
 )
 _load_with(
     "scipy.special",
     rules="scipy.elementary scipy.gammas scipy.faddeeva scipy.special scipy.incomplete",
     library="scipy.special",
 )
-_load_with("scipy.linalg", "scipy.linalg", "scipy.linalg")
+_load_with("scipy.linalg", "scipy.linalg", "scipy.linalg scipy.spectral")
 _load_with("scipy.signal", "scipy.signal", "scipy.signal")
 _load_with("scipy.sparse", "scipy.sparse", "scipy.sparse")
 _load_with("scipy.stats", library="scipy.continuous scipy.extremes scipy.discrete scipy.stats")

@@ -93,7 +93,7 @@ def inexact(a: Array) -> Array:
 
 def floating(x: Array) -> Array:
     """As `inexact`, but a scalar stays one: a Python float must not widen float32."""
-    return x * 1.0 if np.isscalar(x) else inexact(x)
+    return x * 1.0 if bool(np.isscalar(x)) else inexact(x)
 
 
 def padded(tangents: Any, count: int) -> tuple[Any, ...]:

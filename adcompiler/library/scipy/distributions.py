@@ -28,7 +28,7 @@ def exponential(log: Array) -> Array:
 def double(x: Array) -> Array:
     """A parameter as SciPy computes with it."""
     supported(not np.iscomplexobj(x), "a distribution takes real numbers")
-    return np.float64(x) if np.isscalar(x) else np.asarray(x, np.float64)
+    return np.float64(x) if bool(np.isscalar(x)) else np.asarray(x, np.float64)
 
 
 def offset(x: Array, loc: Array) -> Array:

@@ -10,7 +10,6 @@ import scipy.linalg as la
 
 from adcompiler.library.elimination import square
 from adcompiler.library.reductions import length_of
-from adcompiler.library.stand_ins import valued_as
 from adcompiler.rules.axes import Array, adjoint, conjugated, inexact, transposed
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.limits import recorded_only, require, supported
@@ -30,7 +29,7 @@ rearranges(la.hankel, la.circulant, data=(0, 1, "c", "r"))
 TAKES_STACKS = np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
 
 
-def _checked(a: Array, check_finite: bool) -> Array:
+def checked(a: Array, check_finite: bool) -> Array:
     supported(np.ndim(a) <= 2 or TAKES_STACKS, "this version of SciPy takes one matrix only")
     return _finite(a, check_finite)
 
@@ -42,10 +41,10 @@ def _finite(a: Array, check_finite: bool) -> Array:
     return a
 
 
-def _matrix(a: Array, check_finite: bool) -> Array:
+def one_matrix(a: Array, check_finite: bool) -> Array:
     if np.ndim(a) != 2:
         raise UnsupportedError("this function of `scipy.linalg` is supported for one matrix only")
-    return _checked(a, check_finite)
+    return checked(a, check_finite)
 
 
 def _by_columns(solver: Any, a: Array, b: Array, option: Any) -> Array:
@@ -81,17 +80,17 @@ def solve(
     assume_a: Any = None,
     transposed: bool = False,
 ) -> Array:
-    a = _as_assumed(np.atleast_2d(_checked(a, check_finite)), assume_a, lower)
+    a = _as_assumed(np.atleast_2d(checked(a, check_finite)), assume_a, lower)
     if assume_a in ("pos", "positive definite"):
         np.linalg.cholesky(constant(a))  # raises, as SciPy does, unless it is so
-    b = np.atleast_1d(_checked(b, check_finite))
+    b = np.atleast_1d(checked(b, check_finite))
     supported(not transposed or not np.iscomplexobj(a), "a complex matrix cannot be transposed")
     return np.linalg.solve(np.swapaxes(a, -1, -2) if transposed else a, b)
 
 
 @defines(la.inv)
 def inv(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.inv(_checked(a, check_finite))
+    return np.linalg.inv(checked(a, check_finite))
 
 
 @defines(la.det)
@@ -125,20 +124,20 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    a = square(_matrix(a, check_finite))
+    a = square(one_matrix(a, check_finite))
     if unit_diagonal:
         a = np.where(np.eye(len(a), dtype=np.bool_), 1.0, a)
     supported(trans in (0, 1, 2, "N", "T", "C"), "`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
     if trans not in (0, "N"):
         a, lower = (a.T if trans in (1, "T") else adjoint(a)), not lower
-    return _by_columns(substitute, a, _checked(b, check_finite), lower)
+    return _by_columns(substitute, a, checked(b, check_finite), lower)
 
 
 @defines(la.cholesky)
 def cholesky(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Array:
-    return np.linalg.cholesky(np.atleast_2d(_checked(a, check_finite)), upper=not lower)
+    return np.linalg.cholesky(np.atleast_2d(checked(a, check_finite)), upper=not lower)
 
 
 # The triangle that `cho_factor` does not use holds the input's before SciPy 1.18, and then zeros.
@@ -149,7 +148,7 @@ KEEPS_OTHER_TRIANGLE = bool(la.cho_factor(np.eye(2) + 1.0)[0][1, 0])
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    factor = cholesky(_matrix(a, False), lower, check_finite=check_finite)
+    factor = cholesky(one_matrix(a, False), lower, check_finite=check_finite)
     if KEEPS_OTHER_TRIANGLE:
         factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
     return factor, lower
@@ -160,9 +159,9 @@ def cho_solve(
     c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     c, lower = c_and_lower
-    c = square(_matrix(c, check_finite))
+    c = square(one_matrix(c, check_finite))
     factor = c if lower else adjoint(c)
-    halfway = _by_columns(substitute, factor, _checked(b, check_finite), True)
+    halfway = _by_columns(substitute, factor, checked(b, check_finite), True)
     return _by_columns(substitute, adjoint(factor), halfway, False)
 
 
@@ -170,7 +169,7 @@ def cho_solve(
 def lu(
     a: Array, permute_l: bool = False, *, check_finite: bool = True, p_indices: bool = False
 ) -> Any:
-    a = _matrix(a, check_finite)
+    a = one_matrix(a, check_finite)
     (m, n), k = a.shape, min(a.shape)
     # Completed to a square in this way, the matrix keeps its pivots.
     if m > n:
@@ -190,7 +189,7 @@ def lu_solve(
     lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     lu, pivots = lu_and_piv
-    b, order = _checked(b, check_finite), row_order(pivots)
+    b, order = checked(b, check_finite), row_order(pivots)
     supported(len(b) == len(order) == len(lu), "the right side does not match the factors")
     if trans == 0:
         return solve_triangular(
@@ -211,19 +210,19 @@ def solve_banded(
     check_finite: bool = True,
 ) -> Array:
     below, above = l_and_u
-    bands = _matrix(ab, check_finite)
+    bands = one_matrix(ab, check_finite)
     if len(bands) != below + above + 1:
         raise ValueError("the number of bands must be l + u + 1")
-    return _by_columns(solve_bands, bands, _checked(b, check_finite), above)
+    return _by_columns(solve_bands, bands, checked(b, check_finite), above)
 
 
 @defines(la.solveh_banded)
 def solveh_banded(ab: Array, b: Array, *, lower: bool = False, check_finite: bool = True) -> Array:
-    half = _matrix(ab, check_finite)
+    half = one_matrix(ab, check_finite)
     la.cholesky_banded(constant(half), lower=lower)  # raises unless it is positive definite
     other = mirrored_bands(half, 0 if lower else len(half) - 1)
     bands = np.concatenate((other[:-1], half) if lower else (half, other[1:]))
-    return _by_columns(solve_bands, bands, _checked(b, check_finite), len(half) - 1)
+    return _by_columns(solve_bands, bands, checked(b, check_finite), len(half) - 1)
 
 
 @loop_form(solve_bands)
@@ -255,7 +254,7 @@ def _solve_bands(bands: Array, b: Array, above: int) -> Array:
 @loop_form(la.expm)
 def _expm(A: Array) -> Array:
     """The power series of a small fraction of `A`, squared back up."""
-    a = square(_matrix(A, True))
+    a = square(one_matrix(A, True))
     size, squarings = float(np.max(np.sum(np.abs(constant(a)), axis=0))), 0
     while size > 1.0:
         size, squarings = 0.5 * size, squarings + 1
@@ -270,148 +269,10 @@ def _expm(A: Array) -> Array:
     return result
 
 
-@defines(la.eigh)
-def eigh(
-    a: Array,
-    b: Array = None,
-    *,
-    lower: bool = True,
-    eigvals_only: bool = False,
-    subset_by_index: Any = None,
-    check_finite: bool = True,
-) -> Any:
-    a = hermitian(square(_matrix(a, check_finite)), lower)
-    if b is None:
-        values, vectors = np.linalg.eigh(a)
-    else:
-        inverse = np.linalg.inv(np.linalg.cholesky(hermitian(_matrix(b, check_finite), lower)))
-        values, vectors = np.linalg.eigh(inverse @ a @ adjoint(inverse))
-        vectors = adjoint(inverse) @ vectors
-    first, last = (0, len(a) - 1) if subset_by_index is None else subset_by_index
-    require(subset_by_index is None or 0 <= first <= last < len(a), "the subset is out of range")
-    values, vectors = values[first : last + 1], vectors[:, first : last + 1]
-    if eigvals_only:
-        return values
-    metric = None if b is None else constant(np.asarray(b))
-    theirs = la.eigh(constant(a), metric, lower=lower, subset_by_index=subset_by_index)[1]
-    return values, _signed_like(vectors, theirs)
-
-
-def _signed_like(vectors: Array, theirs: Array) -> Array:
-    """SciPy's drivers give eigenvectors other signs than NumPy's."""
-    if np.iscomplexobj(vectors):
-        raise UnsupportedError("use `numpy.linalg.eigh` for the eigenvectors of a complex matrix")
-    return valued_as(theirs, np.sign(np.sum(vectors * theirs, axis=0)) * vectors)
-
-
-@defines(la.eigvalsh)
-def eigvalsh(
-    a: Array, b: Array = None, *, lower: bool = True, subset_by_index: Any = None
-) -> Array:
-    return eigh(a, b, lower=lower, eigvals_only=True, subset_by_index=subset_by_index)
-
-
-@defines(la.eigh_tridiagonal)
-def eigh_tridiagonal(
-    d: Array, e: Array, eigvals_only: bool = False, select: str = "a", select_range: Any = None
-) -> Any:
-    if select not in ("a", "i"):
-        raise UnsupportedError("eigenvalues can be selected only by index")
-    d, e = _checked(d, True), _checked(e, True)
-    supported(
-        d.ndim == 1 and e.ndim == 1 and d.dtype.kind == e.dtype.kind == "f",
-        "d and e must be real vectors",
-    )
-    require(len(d) == len(e) + 1, "d must have one more entry than e")
-    if select == "i":
-        require(len(select_range) == 2, "the range must have two ends")
-        require(0 <= select_range[0] <= select_range[1] < len(d), "the range is out of bounds")
-    values, vectors = np.linalg.eigh(np.diag(d) + np.diag(e, -1))
-    chosen = slice(None) if select == "a" else slice(select_range[0], select_range[1] + 1)
-    if eigvals_only:
-        return values[chosen]
-    fixed = constant(np.asarray(d)), constant(np.asarray(e))
-    theirs = la.eigh_tridiagonal(*fixed, False, select, select_range)[1]
-    return values[chosen], _signed_like(vectors[:, chosen], theirs)
-
-
-@defines(la.eigvalsh_tridiagonal)
-def eigvalsh_tridiagonal(d: Array, e: Array, select: str = "a", select_range: Any = None) -> Array:
-    return eigh_tridiagonal(d, e, True, select, select_range)
-
-
-@defines(la.eig)
-def eig(a: Array) -> tuple[Array, Array]:
-    recorded_only()  # the two libraries may order and sign their results otherwise
-    values, vectors = np.linalg.eig(a)
-    return values + 0j, vectors
-
-
-@defines(la.eigvals)
-def eigvals(a: Array) -> Array:
-    recorded_only()
-    return eig(a)[0]
-
-
-@defines(la.svd)
-def svd(
-    a: Array, full_matrices: Any = True, compute_uv: Any = True, *, check_finite: bool = True
-) -> Any:
-    return np.linalg.svd(_checked(a, check_finite), full_matrices, compute_uv)
-
-
-@defines(la.svdvals)
-def svdvals(a: Array) -> Array:
-    return svd(a, compute_uv=False)
-
-
-@defines(la.qr)
-def qr(a: Array, *, mode: str = "full", check_finite: bool = True) -> Any:
-    if mode not in ("full", "economic"):
-        raise UnsupportedError(f"`qr` does not support mode={mode!r}")
-    return np.linalg.qr(_checked(a, check_finite), "complete" if mode == "full" else "reduced")
-
-
-def _nearest_rotation(a: Array) -> Array:
-    """It is smooth where singular values repeat, though their vectors are not."""
-    a = _matrix(a, True)
-    if a.shape[0] < a.shape[1]:
-        return adjoint(_nearest_rotation(adjoint(a)))
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    if s[-1] <= 1e-3 * s[0]:  # squaring the matrix would lose too many digits
-        return u @ vh
-    return valued_as(constant(u @ vh), a @ np.linalg.inv(la.sqrtm(adjoint(a) @ a)))
-
-
-@defines(la.polar)
-def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
-    if side not in ("right", "left"):
-        raise ValueError("side must be 'right' or 'left'")
-    rotation = _nearest_rotation(a)
-    return rotation, adjoint(rotation) @ a if side == "right" else a @ adjoint(rotation)
-
-
-@defines(la.pinv)
-def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
-    a = _checked(a, check_finite)
-    supported(np.all(np.isfinite(a)), "the entries must be finite")
-    require(rtol is None or rtol >= 0, "`rtol` may not be negative")
-    return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
-
-
-@defines(la.lstsq)
-def lstsq(a: Array, b: Array, cond: Any = None, *, check_finite: bool = True) -> Any:
-    a = _matrix(a, check_finite)
-    supported(np.ndim(0 if cond is None else cond) == 0, "`cond` must be one number")
-    cutoff = np.finfo(a.dtype).eps if cond is None else cond
-    x, residuals, rank, s = np.linalg.lstsq(a, _checked(b, check_finite), cutoff)
-    return x, residuals[0] if np.ndim(b) == 1 and len(residuals) else residuals, rank, s
-
-
 @defines(la.solve_continuous_lyapunov)
 def solve_continuous_lyapunov(a: Array, q: Array) -> Array:
     supported(np.iscomplexobj(a) or not np.iscomplexobj(q), "a complex `q` needs a complex `a`")
-    a, q = square(_matrix(np.atleast_2d(a), True)), _checked(q, True)
+    a, q = square(one_matrix(np.atleast_2d(a), True)), checked(q, True)
     a = np.atleast_2d(a).astype(np.result_type(a, q))
     return la.solve_sylvester(a, adjoint(a), np.atleast_2d(q))
 
@@ -423,7 +284,7 @@ def solve_discrete_lyapunov(a: Array, q: Array) -> Array:
         np.asarray(a).dtype.kind in "fc" or np.asarray(a).dtype == np.int64,
         "the matrix must be of floats",
     )
-    a = _matrix(np.atleast_2d(a), True)
+    a = one_matrix(np.atleast_2d(a), True)
     inverse = np.linalg.inv(a + np.eye(len(a)))
     np.linalg.inv(constant(a) - np.eye(len(a)))  # raises, as SciPy does, for an eigenvalue of one
     source = -2.0 * inverse @ np.atleast_2d(q) @ adjoint(inverse)
@@ -466,7 +327,7 @@ def circulant(c: Array) -> Array:
 
 @defines(la.block_diag)
 def block_diag(*arrs: Array) -> Array:
-    blocks = [_matrix(np.atleast_2d(a), False) for a in arrs]
+    blocks = [one_matrix(np.atleast_2d(a), False) for a in arrs]
     shape = sum([len(a) for a in blocks]), sum([a.shape[1] for a in blocks])
     result = np.zeros(shape, np.result_type(*[np.asarray(a) for a in arrs]))
     row, column = 0, 0
@@ -474,19 +335,6 @@ def block_diag(*arrs: Array) -> Array:
         result[row : row + a.shape[0], column : column + a.shape[1]] = a
         row, column = row + a.shape[0], column + a.shape[1]
     return result
-
-
-@defines(la.pinvh)
-def pinvh(a: Array, *, lower: bool = True) -> Array:
-    return pinv(hermitian(square(_matrix(a, True)), lower))
-
-
-@defines(la.orthogonal_procrustes)
-def orthogonal_procrustes(A: Array, B: Array) -> tuple[Array, Array]:
-    supported(np.shape(A) == np.shape(B), "the shapes of A and B differ")
-    overlap = adjoint(_matrix(A, True)) @ _matrix(B, True)
-    rotation = _nearest_rotation(overlap)
-    return rotation, np.real(np.vdot(rotation, overlap))
 
 
 @defines(la.solve_circulant)

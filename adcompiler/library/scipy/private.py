@@ -31,7 +31,7 @@ def table_parts(table: Any) -> tuple[Any, ...]:
     return table.x, knots, rows, bool(table.bounds_error), bool(table._extrapolate), below, above
 
 
-def table_fills(table: Any) -> tuple[Any, Any]:
+def table_fills(table: Any) -> tuple[Any, ...]:
     shape = table._y_extra_shape
     fills = table._fill_value_below, table._fill_value_above
     return tuple(np.reshape(fill, shape if np.size(fill) > 1 else ()) for fill in fills)

@@ -56,7 +56,7 @@ def _over(top: Array, bottom: Array) -> Array:
 @defines(integrate.simpson)
 def simpson(y: Array, x: Array = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
     wide = np.result_type(np.asarray(y), 1.0 if x is None else np.float64)
-    y, h = _lines(np.array(y, wide), x, dx, axis)
+    y, h = _lines(np.array(y, wide), None if x is None else inexact(x), dx, axis)
     n = y.shape[-1]
     if n == 2:
         return 0.5 * h[..., 0] * (y[..., 0] + y[..., 1])
