@@ -23,7 +23,7 @@ from adcompiler.runtime.native.words import (
 
 FEWEST_FOR_BLAS = 1000  # multiplications
 FEWEST_FOR_LAPACK = 20  # rows
-BLOCK = 1 << 15  # entries
+BLOCK = 1 << 18  # bytes
 SHORT = 4
 
 # fmt: off
@@ -140,7 +140,7 @@ def _multiply(
     c_lead: int, a_lead: int, b_lead: int, adds: bool,
 ) -> None:
     """BLAS is column-major, so it computes the transpose of c as b' a'."""
-    if m == 1 or (m <= 32 // width_of(c) and n * k >= BLOCK and k > 1):
+    if m == 1 or (m <= 32 // width_of(c) and 8 * n * k >= BLOCK and k > 1):
         _row_by_row(c, a, b, m, n, k, c_lead, a_lead, b_lead, adds)
     elif k == 1 and adds:
         fortran("?ger", n, m, 1.0, b, max(-b_lead, 1), a, max(a_lead, 1), c, c_lead)
@@ -158,7 +158,7 @@ def _row_by_row(
     """For so few rows, BLAS would spend its time rearranging b. Each block of b stays in cache."""
     by_rows, down, across = b_lead > 0, max(a_lead, 1), max(-a_lead, 1)
     lines, length, order = k if by_rows else n, n if by_rows else k, np.int8(_order(b_lead))
-    step, first = lines if m == 1 else max(BLOCK // length, 4), 0
+    step, first = lines if m == 1 else max(BLOCK // (length * width_of(b)), 4), 0
     while first < lines:
         block, count = shifted(b, first * abs(b_lead)), min(step, lines - first)
         keeps = float(adds or (by_rows and first > 0))

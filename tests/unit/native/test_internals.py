@@ -16,6 +16,7 @@ USED = {  # with the parameters that are passed by position
     "core.cgutils.unpack_tuple": "builder tup",
     "core.cgutils.ir.MDValue": "parent values name",
     "core.codegen.ll.add_symbol": "name address",
+    "core.codegen.CPUCodeLibrary._optimize_functions": "self ll_module",
     "core.base.BaseContext.make_array": "self typ",
     "core.base.BaseContext.make_tuple": "self builder typ values",
     "core.base.BaseContext.compile_internal": "self builder impl sig args",
