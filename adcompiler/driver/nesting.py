@@ -6,11 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from adcompiler.analysis.assumptions import discharge
 from adcompiler.driver.arguments import bind
 from adcompiler.frontend.evaluate import arrays, calls
 from adcompiler.frontend.evaluate.structures import (
     floats,
+    is_float,
     mapped,
     mirror,
     own_copy,
@@ -97,23 +100,27 @@ def called(d: Any, m: Machine, /, *args: Value, **kwargs: Value) -> Value:
 
 
 class _ValueAndSlope:
-    """For a definition: a function of one float and its slope, as constants.
+    """For a solver: a function of a float or an array, and its tangent along ones, as constants.
 
     The plain call does not evaluate the function there, so it must have no effects.
     """
 
-    def __call__(self, f: Callable[[float], float], x: float) -> tuple[float, float]:
+    def __init__(self, moves_all: bool) -> None:
+        self.moves_all = moves_all  # also the floats that it captures, in no special direction
+
+    def __call__(self, f: Callable[[Any], Any], x: Any) -> tuple[Any, Any]:
         raise NotImplementedError("only typed code calls this")
 
     def _in_typed_code(self, m: Machine, f: Value, x: Value) -> Value:
         def function(chosen: list[Value]) -> Value:
             return m.definite(calls.call(m, f, chosen))
 
-        value, (slope,) = _spliced(m, function, [x], {(0,): 1.0}, may_act=False)
-        return m.b.map(constant, value), m.b.map(constant, slope)
+        one = calls.call(m, np.ones_like, [x]) if is_array(x) else 1.0
+        value, (slope,) = _spliced(m, function, [x], {(0,): one}, self)
+        return arrays.mapped(constant, m, value), arrays.mapped(constant, m, slope)
 
 
-value_and_slope = _ValueAndSlope()
+value_and_slope, value_and_probe = _ValueAndSlope(False), _ValueAndSlope(True)
 
 
 def _require_plain_data(m: Machine, point: list[Value]) -> None:
@@ -140,7 +147,7 @@ def _spliced(
     function: Function,
     point: list[Value],
     along: dict[Any, Atom] | None = None,
-    may_act: bool = True,
+    solver: _ValueAndSlope | None = None,
 ) -> tuple[Atom, list[Atom]]:
     """The value, and its gradient by each float of `point`, or its tangent `along` a direction."""
     originals = floats(m, tuple(point))
@@ -154,7 +161,7 @@ def _spliced(
         m.refuse("an inner derivative that changes objects, or whose result is not plain")
     inner = Block([], arm.block.ops, [value])
     inner.params = list(dict.fromkeys([*wrt, *free(inner)]))
-    if not may_act and any(op.name in ("call", "draw") for op in walk(inner)):
+    if solver and any(op.name in ("call", "draw") for op in walk(inner)):
         m.refuse("a function that a solver calls, and that has effects")
     if is_first_order_only(inner):
         m.refuse("an inner derivative through a solver")
@@ -171,11 +178,12 @@ def _spliced(
             m.b.effect("distinct", [sources[copy], *others])
     inner = simplify(inner)
     names: dict[Var, Atom] = {}
-    routes.require_none(inner, wrt)
+    captured = [p for p in inner.params[len(wrt) :] if is_float(p) and solver and solver.moves_all]
+    routes.require_none(inner, wrt + captured)
     if along is None:
         inner = reverse(inner, wrt, native=False)
     else:
-        count, inner = len(inner.params), forward(inner, wrt, slice(1), native=False)
+        count, inner = len(inner.params), forward(inner, wrt + captured, slice(1), native=False)
         if along.keys() != originals.keys():
             m.refuse("a tangent that has not one float for each of its argument's")
         given = [along[keys] for keys in originals]
@@ -185,6 +193,7 @@ def _spliced(
             m.refuse("a tangent that is not of its argument's type")
         for t, x in zip(given, wrt, strict=True):
             require_shape(m, t, x)
+        given += [calls.call(m, prelude.irregular, [p, k]) for k, p in enumerate(captured)]
         names.update(zip(inner.params[count:], (own_copy(m, t) for t in given), strict=True))
     for op in inner.ops:
         m.b.add(cloned(op, names))

@@ -309,3 +309,11 @@ def combinations(n: int, k: int) -> float:
     if count == math.inf:
         raise OverflowError("int too large to convert to float")
     return count
+
+
+def irregular(like: Any, k: int) -> Any:
+    """A tangent on the scale of `like`, whose entries are unlikely to cancel with any others."""
+    if np.ndim(like) == 0:
+        return (abs(like) + 1e-3) * (1.5 + math.sin(2.4 * k + 1.0))
+    phases = 1.7 * np.arange(like.size).reshape(like.shape) + (2.4 * k + 1.0)
+    return ((np.abs(like) + 1e-3) * (1.5 + np.sin(phases))).astype(like.dtype)

@@ -1,10 +1,10 @@
-"""`brentq` in native code: SciPy's own root, with the derivative of the equation."""
+"""Roots in native code: SciPy's own root, with the derivative of the equation."""
 
 import math
 
 import numpy as np
 import pytest
-from scipy.optimize import brentq
+from scipy.optimize import brentq, newton
 
 import adcompiler as ad
 
@@ -67,3 +67,21 @@ def test_a_function_that_prints_does_so_as_often_as_in_the_plain_call(capsys):
     plain = capsys.readouterr().out
     assert ad.gradient(talkative)(8.0) == pytest.approx(1 / 12)
     assert capsys.readouterr().out == plain
+
+
+def wavy_slope(x, frequency, level):
+    return frequency * math.cos(frequency * x) + 0.3
+
+
+@pytest.mark.parametrize("slope", [None, wavy_slope], ids=["secants", "tangents"])
+def test_newton_finds_the_root_that_scipy_finds(slope):
+    def near(p, start):
+        return newton(wavy, start, slope, args=(p[0], p[1]))
+
+    native, rng = ad.value_and_gradient(near, backend="numba"), np.random.default_rng(4)
+    for _ in range(50):
+        p, start = rng.uniform([1, -0.3], [2, 0.3]), rng.uniform(-0.5, 0.5)
+        x, gradient = native(p, start)
+        assert x == pytest.approx(near(p, start), abs=1e-14)
+        expected = np.array([-x * math.cos(p[0] * x), 1]) / wavy_slope(x, *p)
+        assert gradient == pytest.approx(expected, rel=1e-7)

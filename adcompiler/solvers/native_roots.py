@@ -1,6 +1,6 @@
-"""`brentq` inside native code, where a root in every trip of a loop costs no call to Python.
+"""`brentq` and `newton` in native code, so that a root in a loop costs no call to Python.
 
-The search takes SciPy's steps, so that it finds the same root where a bracket holds several.
+A search takes SciPy's steps, so that it finds the same root where there are several.
 Whatever is out of the ordinary is left to `roots`, which explains it.
 """
 
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from scipy import optimize
 
 from adcompiler.driver.nesting import value_and_slope
@@ -32,17 +33,47 @@ def _brentq(
     rtol: float = FINEST,
     maxiter: int = 100,
 ) -> Any:
-    more = args if isinstance(args, tuple) else (args,)
-
-    def residual(x: float) -> float:
-        return float(f(x, *more))
-
+    residual = of_one_float(f, args)
     require(xtol > 0 and rtol >= FINEST, "a tolerance is too small")
     a, b = constant(float(a)), constant(float(b))
     found = _search(residual, a, b, constant(float(xtol)), constant(float(rtol)), maxiter)
+    return _following(residual, found, b - a)
 
-    # The derivative is taken at the exact root, which Newton's method confirms.
-    scale = max(abs(found), 1e-6 * abs(b - a), 1e-9)
+
+@loop_form(optimize.newton)
+def _newton(
+    func: Any,
+    x0: Any,
+    fprime: Any = None,
+    args: Any = (),
+    tol: float = 1.48e-8,
+    maxiter: int = 50,
+) -> Any:
+    supported(np.ndim(x0) == 0, "many roots at once")
+    require(tol > 0 and maxiter > 0, "a tolerance or limit is too small")
+    residual, start = of_one_float(func, tuple(args)), constant(float(x0))
+    if fprime is None:
+        found = _by_secants(residual, start, constant(float(tol)), maxiter)
+    else:
+        slope = of_one_float(fprime, tuple(args))
+        found = _by_tangents(residual, slope, start, constant(float(tol)), maxiter)
+    return np.float64(_following(residual, found, start))
+
+
+def of_one_float(f: Any, args: Any) -> Callable[[float], float]:
+    more = args if isinstance(args, tuple) else (args,)
+
+    def applied(x: float) -> float:
+        value = f(x, *more)
+        supported(np.ndim(value) == 0 and not np.iscomplexobj(value), "a value that is no float")
+        return float(value)
+
+    return applied
+
+
+def _following(residual: Callable[[float], float], found: float, reach: float) -> float:
+    """`found`, with the derivative of the exact root, which Newton's method confirms."""
+    scale = max(abs(found), 1e-6 * abs(reach), 1e-9)
     x, slope, step, count = found, 0.0, math.inf, 0
     while count < MOST_STEPS and not abs(step) <= EXACT * scale:
         value, slope = value_and_slope(residual, x)
@@ -51,6 +82,36 @@ def _brentq(
         x, count = x - step, count + 1
     supported(abs(step) <= EXACT * scale and abs(x - found) <= NEAR * scale, "a root at a jump")
     return with_slope_of(found, -residual(x) / slope)
+
+
+def _by_tangents(residual: Any, slope: Any, x: float, tol: float, most: int) -> float:
+    count, is_done = 0, False
+    while not is_done:
+        require(count < most, "the search has failed")
+        value = constant(residual(x))
+        after = x if value == 0 else x - value / value_and_slope(slope, x)[0]
+        x, count, is_done = after, count + 1, abs(after - x) <= tol
+    return x
+
+
+def _by_secants(residual: Any, x: float, tol: float, most: int) -> float:
+    last, f_last, count, is_done = x, 0.0, 0, False
+    while not is_done:
+        require(count <= most, "the search has failed")
+        f_x = constant(residual(x))
+        if count == 0:
+            after = x * (1 + 1e-4) + (1e-4 if x >= 0 else -1e-4)
+        else:
+            if count == 1 and abs(f_x) < abs(f_last):
+                last, f_last, x, f_x = x, f_x, last, f_last
+            require(f_x != f_last, "the secant is flat")
+            if abs(f_x) > abs(f_last):
+                after = (last - f_last / f_x * x) / (1 - f_last / f_x)
+            else:
+                after = (x - f_x / f_last * last) / (1 - f_x / f_last)
+            is_done = abs(after - x) <= tol
+        last, f_last, x, count = x, f_x, after, count + 1
+    return x
 
 
 def _search(
