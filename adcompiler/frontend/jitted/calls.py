@@ -142,9 +142,9 @@ class Body(Step):
         if internals.is_compiled(fn):
             return call_compiled(path, fn, args, kwargs, self)
         if isinstance(fn, np.ufunc) and len(args) + len(kwargs) == fn.nin + 1 == fn.nargs:
-            *operands, out = [*args, *kwargs.values()]
-            if fn.signature is None and all(map(path.kind, (*operands, out))):
-                return arithmetic.into(path, fn, out, operands)
+            given = [*args, *kwargs.values()]
+            if fn.signature is None and all(map(path.kind, given)):
+                return arithmetic.into(path, fn, given[-1], given[:-1])
         if fn in library.OPERATORS and not kwargs and len(args) < 3:
             return arithmetic.operate(path, library.OPERATORS[fn], self.raises, False, args)
         if fn is divmod:
