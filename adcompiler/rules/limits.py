@@ -40,5 +40,9 @@ def recorded_only() -> None:
     """
 
 
+def not_natively() -> None:
+    """Native code refuses a partial derivative that calls this, such as one of complex numbers."""
+
+
 def certainly_typed(number: Any) -> None:
     """Typed code refuses a number that may be an integer on one path and a float on another."""

@@ -29,7 +29,14 @@ from adcompiler.ir.builder import fresh_layout, known
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported, shape_of
 from adcompiler.rules import registry
-from adcompiler.rules.limits import certainly_typed, rarely, recorded_only, require, supported
+from adcompiler.rules.limits import (
+    certainly_typed,
+    not_natively,
+    rarely,
+    recorded_only,
+    require,
+    supported,
+)
 
 F64, I64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -84,6 +91,12 @@ def _rarely(m: Machine, holds: Value) -> bool:
 @intrinsic(recorded_only)
 def _recorded_only(m: Machine) -> None:
     m.refuse("this call to a library function")
+
+
+@intrinsic(not_natively)
+def _not_natively(m: Machine) -> None:
+    if m.target.native:
+        m.refuse("the derivative of this special function")
 
 
 @intrinsic(certainly_typed)

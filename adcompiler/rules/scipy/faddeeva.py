@@ -13,6 +13,7 @@ from scipy import special as sp
 
 from adcompiler.rules.axes import Array
 from adcompiler.rules.gamma import ERF_SLOPE
+from adcompiler.rules.limits import not_natively
 from adcompiler.rules.registry import elementwise
 
 FAR = 8.0
@@ -47,6 +48,7 @@ def _dawsn_slope(out: Array, x: Array) -> Array:
 
 
 def _wofz_slope(out: Array, z: Array) -> Array:
+    not_natively()
     is_far = (np.abs(z) > FAR) & (np.imag(z) >= 0)
     inverse = 1.0 / np.where(is_far, z, FAR)
     level = np.where(is_far & (np.imag(z) < ON_THE_AXIS), z, 0.0)
@@ -56,6 +58,7 @@ def _wofz_slope(out: Array, z: Array) -> Array:
 
 def _voigt_slopes(x: Array, sigma: Array, gamma: Array) -> tuple[Array, Array]:
     """The first two derivatives, by `x`, of the analytic function whose real part it is."""
+    not_natively()
     u = x + 1j * gamma
     is_far = (np.abs(u) > FAR * ROOT_2 * sigma) & (sigma >= 0) & (gamma >= 0)
     inverse = 1.0 / np.where(is_far, u, 1.0)

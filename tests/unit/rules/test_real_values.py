@@ -247,3 +247,8 @@ def test_native_forms():
     (value,), (gradient,) = typed_call(f, (X,), "numba").run("grad")
     assert value == pytest.approx(f(X))
     np.testing.assert_allclose(gradient, differences(f, (X,)), atol=1e-6)
+
+
+def test_a_slope_of_complex_numbers_is_refused_natively():
+    with pytest.raises(ad.UnsupportedError, match=r"test_real_values\.py:\d+"):
+        ad.gradient(ANSWERED["a narrow line"], backend="numba")(X)

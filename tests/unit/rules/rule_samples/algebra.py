@@ -6,7 +6,13 @@ import scipy.fftpack
 import scipy.linalg as la
 from numpy import polynomial
 
-from adcompiler.rules.linalg import cholesky_adjoint, lower_half, pseudo_inverse, substitute
+from adcompiler.rules.linalg import (
+    cholesky_adjoint,
+    lower_half,
+    pseudo_inverse,
+    stacked_matmul,
+    substitute,
+)
 from adcompiler.rules.scipy.linalg import solve_bands
 
 from .sample import dominant, imaginary, increasing, named, positive, real, sample
@@ -156,6 +162,7 @@ for a, b in ((A, real(3)), (C, imaginary(3, 2))):
     )
 sample(lower_half, real(3, 3))
 sample(cholesky_adjoint, lambda f, a, d: f(np.tril(a), d), dominant(3, 3), real(3, 3))
+sample(stacked_matmul, real(2, 3, 4), real(2, 4, 2))
 sample(substitute, lambda f, a, b: (f(a, b, True), f(a, b, False)), C, real(3, 2))
 MAIN = np.array([[0.0], [5.0], [0.0], [0.0]])
 sample(la.solve_banded, lambda f, a, b: f((2, 1), a + MAIN, b), real(4, 5), real(5))
