@@ -27,7 +27,7 @@ from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, same, type_of, w
 from adcompiler.ir.operations import InvalidIR
 from adcompiler.ir.scalars import may_turn_complex
 from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar
-from adcompiler.rules.gamma import digamma
+from adcompiler.rules.gamma import digamma, trigamma
 from adcompiler.runtime import budget, effects, sums
 from adcompiler.runtime.arithmetic import times, times_matrix, unbroadcast, unordered_add
 
@@ -257,6 +257,9 @@ class NumpyWriter(Writer):
             return (
                 call(attribute(part, "copy")) if self.names.aliases.is_written(op.args[0]) else part
             )
+        if fn is trigamma and op.result.type.dtype == np.float64:
+            self.imports.setdefault("scipy", set()).add("special")
+            return subscript(call("special.polygamma", constant(1), *operands), constant(()))
         node = call(self._spelling(fn, op), *operands)
         return (
             subscript(node, constant(())) if fn is np.where and not is_memory(op.result) else node

@@ -1,5 +1,6 @@
 """What generated code looks like, and that it is right where it has been made to look simple."""
 
+import math
 import re
 
 import numpy as np
@@ -107,3 +108,9 @@ def test_a_long_kernel_is_cut_into_pieces_that_statements_share(module_from, mon
     assert_allclose(d(X), differences(f, (X,)), rtol=1e-5, atol=1e-9)
     text = d.source(X)
     assert 0 < text.count("def piece") < text.count("piece") - text.count("def piece") - 10
+
+
+def test_a_second_derivative_of_lgamma_is_written():
+    d = ad.hvp(lambda x: math.lgamma(x[0]), backend="numpy")
+    assert "special.polygamma(1, " in d.source(X, tangent=X)
+    assert_allclose(d(np.ones(5), tangent=np.ones(5))[0], np.pi**2 / 6)
