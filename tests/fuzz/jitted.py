@@ -81,7 +81,14 @@ class Terms:
         one = self.integer(depth - 1, is_array)
         x, y = self.pair(self.real, self.number, depth, is_array)
         forms = [f"({a} {op} {b})" for op in "+ - * + - * & | ^ < >= ==".split()]
-        forms += [f"(~{one})", f"({one} // 3)", f"({one} % 7)", f"({one} >> 2)", f"({one} << 3)"]
+        forms += [
+            f"(~{one})",
+            f"(~{self.integer(0, is_array)})",
+            f"({one} // 3)",
+            f"({one} % 7)",
+            f"({one} >> 2)",
+            f"({one} << 3)",
+        ]
         forms += [f"({x} > {y})", f"np.maximum({a}, {b})", f"np.add({a}, {b})"]
         if not is_array:
             cast = self.pick("int", "np.int32", "np.uint8", "numba.int16", "abs", "-", "bool")

@@ -106,6 +106,10 @@ def on_entries(
     if dtype == BOOL:
         return path.call(np.logical_not if fn is o.invert else fn, *values)
     are_numbers = all(kind.ndim is None for kind in kinds)
+    if fn in (o.neg, o.invert) and kinds[0].dtype.kind in "iu" and kinds[0].dtype.itemsize < 8:
+        if path.is_typed and kinds[0].dtype == U32:  # which may stand in for a uint64
+            path.assume(False, "the negative or complement of an unsigned number")
+        return converted(path, path.call(fn, *values), dtype)  # Numba widens these afterwards
     if dtype.kind in "iu":
         return _on_integers(path, fn, raises, values, dtype, are_numbers)
     if fn is o.pow:

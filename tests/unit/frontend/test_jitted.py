@@ -208,6 +208,11 @@ def test_what_cannot_be_typed_is_called_on_constants():
     check(lambda x: sum(x[k] ** 2 * hashed(k + 1) for k in range(len(x))), "typed", X)
 
 
+@PATHS
+def test_signs_are_changed_before_widening(path):
+    check(njit(lambda x, pixels: x * ~pixels[0] + x * x * -pixels[1]), path, 0.5, BYTES)
+
+
 def test_unsigned_differences_wrap():
     @njit
     def f(x, pixels):
