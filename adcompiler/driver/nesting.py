@@ -115,6 +115,7 @@ class _ValueAndSlope:
         def function(chosen: list[Value]) -> Value:
             return m.definite(calls.call(m, f, chosen))
 
+        m.has_loop = True  # the solver's, which is worth compiling
         one = calls.call(m, np.ones_like, [x]) if is_array(x) else 1.0
         value, (slope,) = _spliced(m, function, [x], {(0,): one}, self)
         return arrays.mapped(constant, m, value), arrays.mapped(constant, m, slope)

@@ -69,7 +69,8 @@ class History:
             if is_busy or (outline.has_loop and _looks_long(outline, frame)):
                 return True
             self.looks += 1
-            self.waits = 0 if self.recorded else self.looks // FEW_LOOKS  # it computes nothing
+            is_slight = UNSEEN_WORK * self.longest <= ENTRY  # and a look costs as much as it does
+            self.waits = self.looks // FEW_LOOKS if is_slight else 0
             return False
         return True
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from adcompiler.rules.methods import LIKE_THE_FUNCTION, REARRANGING
+
 import operator
 from typing import Any
 
@@ -14,15 +16,6 @@ from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, indexing, opaque, rearranging, subclasses, values
 from adcompiler.runtime.errors import NonDifferentiableError
 
-_LIKE_THE_FUNCTION = (
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod"),
-    *("cumsum", "dot", "max", "mean", "min", "nonzero", "prod", "put", "round", "searchsorted"),
-    *("std", "sum", "trace", "var"),
-)
-_REARRANGING = (
-    *("compress", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes"),
-    *("take", "transpose"),
-)
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 
 _EXACT_RATIO = Reason(
@@ -41,7 +34,7 @@ all_as_is(*_methods(*(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "
 all_as_is(np.ndarray.setflags, np.ndarray.__len__, float.is_integer, np.float64.is_integer)
 
 
-@handles_each(*_methods(*_LIKE_THE_FUNCTION))
+@handles_each(*_methods(*LIKE_THE_FUNCTION))
 def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not holds(current(), (array, *args, *kwargs.values())):
         return method(array, *args, **kwargs)
@@ -53,7 +46,7 @@ def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) ->
     return calls.callee(getattr(np, method.__name__))(array, *args, **kwargs)
 
 
-@handles_each(*_methods(*_REARRANGING))
+@handles_each(*_methods(*REARRANGING))
 def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
     if not has_varied_entries(current(), (array, out, *kwargs.values())):

@@ -127,7 +127,8 @@ def _bound_method(tape: Tape, fn: Any) -> Any:
     if declared := _declared(fn):
         return declared
     if pandas_objects.is_pandas(fn.__self__):
-        return functools.partial(pandas_objects.call_method, fn.__self__, fn.__name__)
+        known = functools.partial(pandas_objects.call_method, fn.__self__, fn.__name__)
+        return known if tape.observer is None else tape.observer.callee(fn.__func__, known)
     known = callee(fn.__func__)
     # Only a library's method, or one with a user's rule, can be declared for one object alone.
     if not registry.revision and not is_foreign(getattr(fn, "__module__", "builtins")):

@@ -107,7 +107,7 @@ def _computes_unseen(iterator: Any) -> bool:
             elif type(inner) is np.ndarray:
                 if inner.ndim == 1 and inner.dtype.kind in "fc" and holds(tape, (inner,)):
                     return True
-            elif cls in _CALLING and callable(inner) and not _records(inner):
+            elif cls in _CALLING and inner is not cls and callable(inner) and not _records(inner):
                 return holds(tape, (iterator,))
             else:
                 waiting.append(inner)
