@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.frontend.evaluate.primitives import TURNED_COMPLEX
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Value
 from adcompiler.frontend.trace import Tracer
@@ -89,7 +90,12 @@ class Programs:
     def learn(self, program: Program, declined: Declined) -> bool:
         """Whether a new trace would foresee the result that has just stopped `program`."""
         with self.lock:
-            if not isinstance(error := declined.error, Unforeseen) or error.site is None:
+            error = declined.error
+            if isinstance(error, Unforeseen) and error.site is None:
+                if np.iscomplexobj(error.value) and TURNED_COMPLEX not in self.observed:
+                    self.observed[TURNED_COMPLEX], self.entries = [], {}
+                    return True
+            if not isinstance(error, Unforeseen) or error.site is None:
                 if program.calls.is_trial:  # it did not get to that call
                     self.observed.setdefault(program.calls.sites[-1], [])
                     self.entries = {}

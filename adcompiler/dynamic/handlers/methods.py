@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from adcompiler.rules.methods import LIKE_THE_FUNCTION, REARRANGING
-
 import operator
 from typing import Any
 
@@ -14,6 +12,7 @@ from adcompiler.dynamic.record.reach import has_varied_entries, holds
 from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import calls, indexing, opaque, rearranging, subclasses, values
+from adcompiler.rules.methods import LIKE_THE_FUNCTION, REARRANGING
 from adcompiler.runtime.errors import NonDifferentiableError
 
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")

@@ -28,12 +28,13 @@ from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_supported, shape_o
 from adcompiler.library.sizes import IS_LARGE
 from adcompiler.rules import registry, triangles
 from adcompiler.rules.elementwise import unseen
-from adcompiler.runtime import versions
+from adcompiler.runtime import effects, versions
 
 # Natively their loop forms serve only for matrices so small that they are kept in registers.
 TUNED = "np.linalg.cholesky", "np.linalg.solve", "np.linalg.inv", "substitute"
 LARGEST_FOR_LOOPS = 4
 TRIED_LENGTHS, LONGEST_TRIED = (5, 7), 16
+TURNED_COMPLEX = "a real matrix has given a complex result"  # a key of `Machine.observed`
 STRUCTURAL = "axis", "axes", "axis1", "axis2"  # integers that decide the rank of a result
 
 
@@ -125,17 +126,21 @@ def _for_real(
     texts = [*map(literal, given), *(f"{key}={literal(part)}" for key, part in named)]
     text = f"{spelling(all_named([fn])[0])}({', '.join(texts)})"
     call = LibraryCall(text, fn=fn, rule=rule, args=given, keywords=named)
-    if (found := _result_types(call, tuple(map(type_of, operands)), m.target.native)) is None:
+    takes = tuple(map(type_of, operands))
+    if (found := _result_types(call, takes, m.target.native)) is None:
         return Missing.UNBOUND
     group, kinds, may_turn_complex = found
+    if may_turn_complex and TURNED_COMPLEX in m.observed:
+        kinds = [replace(kind, dtype=np.result_type(kind.dtype, 1j)) for kind in kinds]
     call = replace(call, group=group, inert=isinstance(rule, registry.Inert))
     results = tuple(Var(kind, hint=fn.__name__) for kind in kinds)
     m.b.add(Op("primitive", tuple(operands), results, call, (), m.b.source, m.b.derived))
     if fn in triangles.DIAGONALS:
         arrays.assume_unwritten(m, operands[0], *results)
     if may_turn_complex and not m.target.native:  # native code checks all that it is handed
-        is_real = m.b.emit("evaluate", results[:1], BOOL, Python("np.isrealobj(_0)", inert=True))
-        m.check(is_real, NotImplementedError, f"a complex result of `{fn.__name__}`")
+        expected = effects.kind_of(np.empty((0,) * len(shape_of(kinds[0])), kinds[0].dtype)[()])
+        test = Python(f"checked(_0, {expected!r}, None) is not None", inert=True)
+        m.check(m.b.emit("evaluate", results[:1], BOOL, test), NotImplementedError, "no result")
     return call.grouped(results)
 
 

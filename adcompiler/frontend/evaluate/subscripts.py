@@ -61,6 +61,8 @@ def write(m: Machine, base: Value, index: Value, how: Callable[[Value, Value], N
 def load(m: Machine, base: Value, index: Value) -> Value:
     if method := attributes.special(m, base, "__getitem__"):
         return calls.call(m, method, [index])
+    if isinstance(base, Var) and base in m.windows and isinstance(index, slice):
+        return calls.call(m, prelude.some_windows, [*m.windows[base], index])
     if is_numeric(base := m.definite(base)):
         return calls.call(m, Builtin(_load_from_array), [base, index])
     if is_dict(base):

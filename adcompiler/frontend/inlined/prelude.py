@@ -317,3 +317,8 @@ def irregular(like: Any, k: int) -> Any:
         return (abs(like) + 1e-3) * (1.5 + math.sin(2.4 * k + 1.0))
     phases = 1.7 * np.arange(like.size).reshape(like.shape) + (2.4 * k + 1.0)
     return ((np.abs(like) + 1e-3) * (1.5 + np.sin(phases))).astype(like.dtype)
+
+
+def some_windows(x: Any, size: int, chosen: slice) -> Any:
+    windows = x[np.arange(len(x) - size + 1)[chosen][:, None] + np.arange(size)]
+    return np.broadcast_to(windows, windows.shape)  # which may not be written

@@ -13,7 +13,7 @@ import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, calls, containers, iteration, subscripts
 from adcompiler.frontend.inlined import mappings, models, prelude
-from adcompiler.frontend.state.machine import INTRINSICS, Machine, intrinsic
+from adcompiler.frontend.state.machine import INTRINSICS, Machine, Unhandled, intrinsic
 from adcompiler.frontend.state.values import (
     Counted,
     Items,
@@ -22,8 +22,10 @@ from adcompiler.frontend.state.values import (
     Value,
     is_array,
     is_constant,
+    is_scalar,
 )
 from adcompiler.ir.nodes import Atom
+from adcompiler.ir.operations import Effect
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime import memory
 
@@ -131,3 +133,17 @@ def _itemgetter(m: Machine, key: Value) -> Value:
 @intrinsic(constant)
 def _constant(m: Machine, x: Value) -> Value:
     return arrays.mapped(constant, m, x)
+
+
+@intrinsic(np.lib.stride_tricks.sliding_window_view)
+def _windows(m: Machine, x: Value, window_shape: Value) -> Value:
+    """Ours are a copy. If only every so many are taken, the copy of them all is dead code."""
+    if not is_array(x) or len(x.type.shape) != 1 or not is_scalar(window_shape):
+        raise Unhandled
+    ops, fn = m.b.block.ops, np.lib.stride_tricks.sliding_window_view
+    before = len(ops)
+    windows = calls.call_declared(m, fn, [x, window_shape], {})
+    for op in ops[before:]:
+        op.derived |= op.declared.effect is Effect.RAISES
+    m.windows[windows] = x, window_shape
+    return windows

@@ -169,6 +169,7 @@ class Machine:
         self.chosen: dict[Choice, Any] = {}  # on the path at hand
         self._numbers: dict[Any, tuple[int, Any]] = {}
         self.used_up: list[Any] = []  # iterators
+        self.windows: dict[Var, tuple[Value, Value]] = {}  # sliding ones: the array, and their size
         self.nearest_floats: dict[Var, Callable[[], Value]] = {}  # of integers that may be huge
         self.exits: list[Obstacle] = []
         self.detours: list[Any] = []  # the places of exits, and of operations left to Python

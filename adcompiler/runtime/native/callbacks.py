@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.runtime.effects import Unforeseen
 from adcompiler.runtime.native import arena as layout
 from adcompiler.runtime.native.words import address_of, external
 
@@ -48,7 +49,7 @@ class Kind:
         if self.rank is not None:
             kept.append(array := np.asarray(value, order="C"))
             if array.dtype != self.dtype or array.ndim != self.rank:
-                raise NotImplementedError(f"{array.dtype} of shape {array.shape} is no {self.text}")
+                raise Unforeseen(array, None)
             return array.ctypes.data, *array.shape
         if self.make is object:
             return (run.handle(value),)
