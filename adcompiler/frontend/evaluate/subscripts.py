@@ -236,12 +236,12 @@ def _store_in_array(
     if is_array(value) and not value.type.shape:
         value = m.b.getitem(value, [])
     m.b.store(base, entries, value, how)
-    m.b.block.ops[-1].initialises = base in m.written_once
+    m.b.block.ops[-1].initialises = m.written_once.get(base) is m.scope.frame
 
 
 @intrinsic(written_once)
 def _written_once(m: Machine, a: Var) -> Var:
-    m.written_once.add(a)
+    m.written_once[a] = m.scope.frame
     return a
 
 

@@ -153,7 +153,7 @@ class Machine:
         self.journal: list[tuple[Ref, Any, Value]] = []
         self.clock = itertools.count()
         self.nested_since: list[int] = []  # when each open branch or loop began
-        self.written_once: set[Var] = set()
+        self.written_once: dict[Var, Ref] = {}  # by the frame that promised it, for its stores
         self.short_loops: set[Var] = set()
         self.loop_forms: dict[Any, dict[Any, Any]] = {}
         self.hints: dict[Any, Any] = {}  # what earlier tries learnt of a list, dict or call

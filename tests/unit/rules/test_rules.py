@@ -31,6 +31,7 @@ DECLARED = [
     for fn in registry.declared()
     if not getattr(registry.rule_of(fn), "from_user", False)
     and not any(fn is other for other in INTERNAL)
+    and "solvers" not in getattr(registry.loop_form_of(fn), "__module__", "")  # tested with those
 ]
 
 
