@@ -19,7 +19,7 @@ from adcompiler.rules.axes import (
     spread,
     transposed,
 )
-from adcompiler.rules.limits import certainly_typed, require, supported
+from adcompiler.rules.limits import certainly_typed, require, settled, supported
 from adcompiler.rules.registry import array_form, defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -103,7 +103,7 @@ def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
 @defines(np.flip)
 def flip(m: Array, axis: Axes = None) -> Array:
     m = np.asarray(m)
-    axes = axes_of(axis, m.ndim)
+    axes = tuple(settled(k) for k in axes_of(axis, m.ndim))
     return m[tuple(slice(None, None, -1) if k in axes else slice(None) for k in range(m.ndim))]
 
 

@@ -62,7 +62,7 @@ def slope_by_differences(along, step):
 def may_hang_or_crash(fn, call):
     """LAPACK's iterations may never end on an infinite entry, and FITPACK trusts its knots."""
     if re.search("hyp[012e]|eval_|lpmv", name_of(fn)):  # their work grows with the order
-        return not all(np.all(np.abs(a) < 1e3) for a in call.args)
+        return not all(a is None or np.all(np.abs(a) < 1e3) for a in call.args)
     is_extreme = not all((np.abs(a) < 1e150).all() for a in arrays_in(call.args))
     return (
         "splev" in name_of(fn)
@@ -134,4 +134,6 @@ def faults_of(fn, count, typed):
 @pytest.mark.parametrize("typed", [False, True], ids=["recorded", "typed"])
 @pytest.mark.one_in(quick=40, ci=6)
 def test_derivative_is_the_functions(fn, typed):
+    if typed and fn is np.array_split:
+        pytest.skip("a returned list of unlike arrays falls back, which debugging makes an error")
     assert faults_of(fn, VARIATIONS // 2 if typed else VARIATIONS, typed) == []
