@@ -18,7 +18,8 @@ def invoke(lo: Lowering, op: Op) -> None:
         [Var(low, var.name) for low in lo.low_types(kind)]
         for var, kind in zip(op.results, kinds, strict=True)
     ]
-    lo.b.invoke(function, args, [part for parts in results for part in parts])
+    call = lo.b.invoke(function, args, [part for parts in results for part in parts])
+    call.derived = op.derived  # its checks must run, even if nothing reads its results
     for var, kind, parts in zip(op.results, kinds, results, strict=True):
         lo.values[var] = lo.unpacked(iter(parts), kind)
 

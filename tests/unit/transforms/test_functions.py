@@ -336,3 +336,22 @@ def test_a_tree_of_calls_is_evaluated_once_for_each_helper(module_from):
     ]
     f = module_from("def f0(x):\n    return 0.9 * x\n" + "".join(rows), "tree").f18
     assert ad.gradient(f, backend="numpy")(-0.5) == pytest.approx(-0.9)
+
+
+def test_a_native_call_that_only_checks_is_made(monkeypatch):
+    monkeypatch.undo()  # the function's own error comes from the recorded path
+
+    def require_small(x, n):
+        if x[n] > 1:
+            raise ValueError("too large")
+        if n > 0:
+            require_small(x, n - 1)
+
+    def f(x):
+        require_small(x, len(x) - 1)
+        return x @ x
+
+    d = ad.gradient(f, backend="numba")
+    assert_allclose(d(X / 2), X)
+    with pytest.raises(ValueError, match="too large"):
+        d(X)
