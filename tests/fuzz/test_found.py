@@ -134,3 +134,14 @@ def writes_through_a_reversal(x):
 def test_a_private_copy_of_a_reversed_argument_is_reversed():
     value, gradient = ad.value_and_gradient(writes_through_a_reversal)(np.arange(3.0)[::-1])
     assert (value, list(gradient)) == (30.0, [4.0, 2.0, 0.0])
+
+
+def scales_a_factor(A):
+    L = np.linalg.cholesky(A @ A.T)
+    L[1] *= 2.0
+    return np.sum(L)
+
+
+def test_a_result_that_the_library_wrote_once_may_be_written_again():
+    A = np.random.default_rng(0).uniform(-1, 1, (4, 4)) + 2 * np.eye(4)
+    ad.check_gradient(scales_a_factor, A, backend="numba")
