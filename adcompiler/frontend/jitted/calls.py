@@ -29,6 +29,8 @@ class Body(Step):
         self.function, self.given, self.raises = function, given, raises
         self.compiled = compiled  # the compilation and dispatcher that hold this code, if any
         self.frozen = compiled and function.frozen_in(*compiled)
+        kinds = map(internals.kind_from, given)  # beside these, a truth value may be unsigned
+        self._has_unsigned = any(isinstance(k, Kind) and k.dtype.kind == "u" for k in kinds)
         self._inferred: Any = None
         self._plain: dict[Any, Function] = {}
 
@@ -85,7 +87,9 @@ class Body(Step):
         Finding that out takes as long as half a compilation, so ordinary numbers do not ask.
         """
         kind = path.kind(value)
-        if kind is None or kind.dtype in (F64, I64, C128, BOOL):
+        if kind is None or kind.dtype in (F64, I64, C128):
+            return value
+        if kind.dtype == BOOL and not self._has_unsigned:
             return value
         return self.read_exactly(path, number, value)
 

@@ -213,6 +213,18 @@ def test_signs_are_changed_before_widening(path):
     check(njit(lambda x, pixels: x * ~pixels[0] + x * x * -pixels[1]), path, 0.5, BYTES)
 
 
+def test_a_truth_value_that_shares_a_variable_with_bytes_is_unsigned():
+    @njit
+    def f(x, pixels):
+        total, previous = 0.0, x > 0
+        for pixel in pixels:
+            total += x * (previous - pixel) / 1e19
+            previous = pixel
+        return total
+
+    check(f, "either", 0.5, BYTES)
+
+
 def test_unsigned_differences_wrap():
     @njit
     def f(x, pixels):
