@@ -47,9 +47,9 @@ functions are part of the compiler, and are not listed.
 | By a rule only | It has a derivative rule, and is left to NumPy or SciPy. |
 | Constant | Its result is an index, a truth value, a shape or a step, and has no derivative. |
 
-A function with no mark runs with `backend="numba"`. That is found by running each call that the tests
-make to it, and checking its derivative. One marked ‡ does so for only some of those calls, and one
-marked † for none. Other keywords or values may still leave a call to NumPy.
+A function with no mark has been run with `backend="numba"`, in at least one of the calls that the
+tests make to it, and its derivative checked. One marked † has not. Some keywords or values may still
+leave a call to NumPy.
 
 [Conventions](conventions.md) says what happens at kinks and ties, and gives each function's limits.
 SciPy's solvers have [a page of their own](solvers.md).
@@ -82,8 +82,7 @@ def mark(fn: Any) -> str:
     if any(fn is other for other in harness.INTERNAL):
         return ""
     row = harness.statements.read(harness.STATEMENTS).get(harness.name_of(fn), {})
-    native, calls = row.get("numba", "0/1").split("/")
-    return "" if native == calls else "†" if native == "0" else "‡"
+    return "" if harness.statements.rank(row.get("numba", "0")) else "†"
 
 
 def marked(functions: dict[str, Any]) -> str:

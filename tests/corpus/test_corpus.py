@@ -29,7 +29,9 @@ def run(stated, name, case):
 
     def require(mode, backend):
         if path := path_of(case, mode, backend):
-            stated(CORPUS / "paths.txt", name, backend if mode == "reverse" else mode, path)
+            column = backend if mode == "reverse" else mode
+            default = None if column in ("numpy", "auto") else "refused"  # two must be stated
+            stated(CORPUS / "paths.txt", name, column, path, default)
 
     return require
 

@@ -16,7 +16,12 @@ import check
 from running import parameters
 from test_corpus import ALL_CASES, CORPUS
 
-ANSWERED = [(name, case) for name, case in ALL_CASES if not (case.raises or case.refuse)]
+# Exported code does not look at neighbouring points, where a lost slope is found.
+ANSWERED = [
+    (name, case)
+    for name, case in ALL_CASES
+    if not (case.raises or case.refuse or name.startswith("singular/reported"))
+]
 for_cases = pytest.mark.parametrize("name, case", parameters(ANSWERED, "reverse"))
 
 
