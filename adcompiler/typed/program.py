@@ -21,6 +21,7 @@ from adcompiler.frontend.state.forms import Fixed, Form
 from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Ref, Value
 from adcompiler.ir.attributes import Failure
+from adcompiler.ir.functions import bodies
 from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
 from adcompiler.ir.scalars import may_turn_complex
 from adcompiler.ir.types import Array, Type, is_inexact
@@ -206,7 +207,7 @@ class Program:
     @functools.cached_property
     def _expected_errors(self) -> tuple[type[BaseException], ...]:
         """Those that the user's own code may cause."""
-        ops = list(walk(self.function))
+        ops = [op for body in bodies(self.function) for op in walk(body)]
         if any(op.name in ("call", "evaluate") for op in ops):
             return (Exception,)
         declared = {op.attr.error for op in ops if isinstance(op.attr, Failure)}
