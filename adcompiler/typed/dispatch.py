@@ -22,6 +22,7 @@ from adcompiler.typed.program import Declined, Program, faults_as_refusals
 
 NUMPY, NATIVE = Target(), Target(native=True, tiny=TINY_AXIS)
 MOST_SIGNATURES = 64
+MOST_RELEARNT = 12_000  # operations, in all the programs that were compiled and then thrown away
 LARGE = 1 << 15  # entries: from here on, fusing loop-free code pays for compiling it
 # So it does with many operations on little data, where the interpreter's time is what counts.
 MANY_OPERATIONS, FEW_ENTRIES = 200, 512
@@ -48,7 +49,7 @@ class Programs:
         self.trial = trial
         self.finish, self.most, self.revision = finish, most, registry.revision
         self.entries: dict[Target, tuple[Entry, ...]] = {}
-        self.lock = forking.Lock()
+        self.lock, self.relearnt = forking.Lock(), 0
         self.observed: dict[Any, list[Any]] = {}  # what calls to Python have given, by site
 
     def known(self, target: Target, fn: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
@@ -91,6 +92,10 @@ class Programs:
         """Whether a new trace would foresee the result that has just stopped `program`."""
         with self.lock:
             error = declined.error
+            if isinstance(error, Unforeseen):
+                self.relearnt += program.size
+                if self.relearnt > MOST_RELEARNT:
+                    return False
             if isinstance(error, Unforeseen) and error.site is None:
                 if np.iscomplexobj(error.value) and TURNED_COMPLEX not in self.observed:
                     self.observed[TURNED_COMPLEX], self.entries = [], {}

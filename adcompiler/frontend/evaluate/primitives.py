@@ -131,7 +131,7 @@ def _for_real(
         return Missing.UNBOUND
     group, kinds, may_turn_complex = found
     if may_turn_complex and TURNED_COMPLEX in m.observed:
-        kinds = [replace(kind, dtype=np.result_type(kind.dtype, 1j)) for kind in kinds]
+        kinds = [Array(np.result_type(x.dtype, 1j), shape_of(x), "any") for x in kinds]
     call = replace(call, group=group, inert=isinstance(rule, registry.Inert))
     results = tuple(Var(kind, hint=fn.__name__) for kind in kinds)
     m.b.add(Op("primitive", tuple(operands), results, call, (), m.b.source, m.b.derived))

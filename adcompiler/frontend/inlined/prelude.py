@@ -202,7 +202,7 @@ def ordered(items: list[Any], key: Any, reverse: bool) -> list[Any]:
     if len(items) == 0:
         return items
     keys: Any = items if key is None else [key(item) for item in items]
-    if isinstance(keys[0], tuple):
+    if not isinstance(keys[0], (int, float, str, np.generic, np.ndarray)):
         return merge_sorted(items, keys, reverse)
     keys = np.array(keys)
     if keys.ndim != 1 or not np.all(np.abs(keys) < (np.inf if keys.dtype.kind == "f" else 2**53)):

@@ -437,3 +437,22 @@ def test_counters_and_histories_are_as_after_plain_calls(sign, path):
 
     assert_allclose(books(derivative), books(keeps_books), rtol=1e-13)
     assert taken == [path] * 3
+
+
+class Ranked:
+    def __init__(self, size):
+        self.size = size
+
+    def __lt__(self, other):
+        return self.size < other.size
+
+
+def test_objects_are_sorted_by_their_own_order():
+    def weighted(x):
+        total = 0.0
+        for k, item in enumerate(sorted([Ranked(size) for size in x], reverse=True)):
+            total += k * item.size
+        return total
+
+    x = np.array([0.3, 2.0, 1.0, -1.0, 5.0, 0.7])
+    assert ad.gradient(weighted, backend="numba")(x) == pytest.approx([4, 1, 2, 5, 0, 3])
