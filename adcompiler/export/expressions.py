@@ -80,7 +80,7 @@ class _Readable(ast.NodeTransformer):
     def visit_keyword(self, node: Any) -> Any:
         """`**{"axis": 0}` as `axis=0`."""
         self.generic_visit(node)
-        keys = getattr(node.value, "keys", ())
+        keys: Any = getattr(node.value, "keys", [])
         if node.arg is None and len(keys) == 1 and is_name(key := getattr(keys[0], "value", None)):
             return ast.keyword(key, node.value.values[0])
         return node

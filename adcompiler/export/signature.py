@@ -193,7 +193,7 @@ def _parsed(
             continue
         exec(row, scope)
         name, expression, names = node.targets[0].id, node.value, _names(node.value)
-        origins = {found[other].origin for other in names & found.keys()}
+        origins: set[Any] = {found[other].origin for other in names & found.keys()}
         is_computed = constants.get(ast.unparse(getattr(expression, "func", node))) is attempted
         if names & {"args", "kwargs"}:
             parameter = by_key[eval(ast.unparse(expression.slice), scope)]

@@ -20,6 +20,7 @@ from adcompiler.frontend.intrinsics import (
     builtins,
     counting,
     draws,
+    limits,
     linear_algebra,
     managers,
     mappings,
@@ -43,7 +44,7 @@ MODULES = (
         iteration,
         subscripts,
     ),
-    *(builtins, standard, draws, managers, mappings, linear_algebra, counting, lasting),
+    *(builtins, standard, draws, managers, mappings, linear_algebra, counting, limits, lasting),
 )
 
 

@@ -29,14 +29,6 @@ from adcompiler.ir.builder import fresh_layout, known
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.types import Array, Scalar, is_supported, shape_of
 from adcompiler.rules import registry
-from adcompiler.rules.limits import (
-    certainly_typed,
-    not_natively,
-    rarely,
-    recorded_only,
-    require,
-    supported,
-)
 
 F64, I64 = np.dtype(np.float64), np.dtype(np.int64)
 
@@ -67,43 +59,6 @@ def assume_unwritten(m: Machine, *arrays: Var) -> None:
     """From here on a copy stands for what may be a view, so nothing may write to either."""
     if not m.is_building_a_rule:  # which writes to nothing
         m.b.effect("unwritten", arrays)
-
-
-@intrinsic(require)
-def _require(m: Machine, holds: Value, message: Value) -> None:
-    m.check(calls.call(m, bool, [holds]), ValueError, message)
-
-
-@intrinsic(supported)
-def _supported(m: Machine, holds: Value, message: Value) -> None:
-    text = message if isinstance(message, str) else "this case is not supported"
-    m.check(calls.call(m, bool, [holds]), NotImplementedError, text)
-
-
-@intrinsic(rarely)
-def _rarely(m: Machine, holds: Value) -> bool:
-    if not isinstance(holds := calls.call(m, bool, [holds]), Var):
-        return bool(holds)
-    m.check(m.b.map(operator.not_, holds), NotImplementedError, "a rare case of a library function")
-    return False
-
-
-@intrinsic(recorded_only)
-def _recorded_only(m: Machine) -> None:
-    m.refuse("this call to a library function")
-
-
-@intrinsic(not_natively)
-def _not_natively(m: Machine) -> None:
-    if m.target.native:
-        m.refuse("the derivative of this special function")
-
-
-@intrinsic(certainly_typed)
-def _certainly_typed(m: Machine, number: Value) -> None:
-    if isinstance(number, Var) and number.type.origin != "numpy":
-        if (made := m.b.definitions.get(number)) is None or made.blocks:
-            m.refuse("a number whose class differs from path to path")
 
 
 def operand(m: Machine, value: Value) -> Atom:
@@ -499,32 +454,6 @@ def _size(m: Machine, a: Value, axis: Value = None) -> Atom:
     return size(m, operand(m, a)) if axis is None else shape(m, a)[m.constant(axis, "an axis")]
 
 
-@intrinsic(np.result_type)
-def _result_type(m: Machine, *values: Value) -> Any:
-    def sample(value: Value) -> Any:
-        if not isinstance(value, Var):
-            return m.constant(value, "a dtype")
-        in_python = isinstance(value.type, Scalar) and value.type.origin == "python"
-        return value.type.dtype.type().item() if in_python else value.type.dtype
-
-    return np.result_type(*(sample(m.definite(value)) for value in values))
-
-
-@intrinsic(np.iscomplexobj)
-def _is_complex(m: Machine, x: Value) -> bool:
-    return bool(type_of(operand(m, x)).dtype.kind == "c")
-
-
-@intrinsic(np.isrealobj)
-def _is_real(m: Machine, x: Value) -> bool:
-    return not _is_complex(m, x)
-
-
-@intrinsic(np.isscalar)
-def _is_scalar(m: Machine, element: Value) -> bool:
-    return is_scalar(element := m.definite(element)) or isinstance(element, str)
-
-
 @intrinsic(np.real)
 def real(m: Machine, val: Value) -> Value:
     return _part(m, operand(m, val), np.real)
@@ -546,4 +475,4 @@ def _part(m: Machine, z: Atom, fn: Any) -> Atom:
 
 @intrinsic(np.conj)
 def conjugate(m: Machine, x: Value) -> Value:
-    return mapped(np.conj if _is_complex(m, x) else np.positive, m, x)
+    return mapped(np.conj if type_of(operand(m, x)).dtype.kind == "c" else np.positive, m, x)
