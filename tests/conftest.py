@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import adcompiler as ad
+from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
 
 pytest_plugins = ["shares", "statements"]
@@ -29,6 +30,17 @@ def private_cache(tmp_path_factory):
 def dynamic_only():
     with paths(typed=False):
         yield
+
+
+@pytest.fixture
+def stays_typed(monkeypatch):
+    otherwise = Derivative._otherwise
+
+    def checked(self, refusals, *call):
+        assert not refusals, refusals
+        return otherwise(self, refusals, *call)
+
+    monkeypatch.setattr(Derivative, "_otherwise", checked)
 
 
 def pytest_configure(config):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from adcompiler.analysis.activity import Activity
+from adcompiler.analysis.activity import Activity, reached
 from adcompiler.analysis.aliases import is_memory, written_by
 from adcompiler.ir.nodes import (
     Atom,
@@ -41,15 +41,6 @@ _LEVELLING = frozenset(
 _KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
 
 Edges = dict[Var, list[Var]]
-
-
-def reached(starts: Iterable[Var], edges: Edges) -> set[Var]:
-    pending = list(found := set(starts))
-    while pending:
-        fresh = set(edges.get(pending.pop(), ())) - found
-        found |= fresh
-        pending += fresh
-    return found
 
 
 def kind_of(atom: Atom) -> str:

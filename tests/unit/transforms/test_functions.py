@@ -9,22 +9,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
-from adcompiler.api.derivative import Derivative
 from adcompiler.frontend.evaluate import helpers
 from adcompiler.transforms import outlining
 
 X, V = np.array([0.3, -0.7, 1.1, 0.6, 0.9]), np.array([1.0, -2.0, 0.5, 0.7, -0.2])
 
 
-@pytest.fixture(autouse=True)
-def stays_typed(monkeypatch):
-    otherwise = Derivative._otherwise
-
-    def checked(self, refusals, *call):
-        assert not refusals, refusals
-        return otherwise(self, refusals, *call)
-
-    monkeypatch.setattr(Derivative, "_otherwise", checked)
+pytestmark = pytest.mark.usefixtures("stays_typed")
 
 
 @pytest.fixture(params=["outlined", "evaluated once"])

@@ -7,21 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
-from adcompiler.api.derivative import Derivative
 
 X, V = np.array([0.3, -0.7, 1.1]), np.array([1.0, -2.0, 0.5])
 Z = np.array([0.3 + 0.4j, -0.7 + 0.2j, 1.1 - 0.5j])
 
 
-@pytest.fixture(autouse=True)
-def stays_typed(monkeypatch):
-    otherwise = Derivative._otherwise
-
-    def checked(self, refusals, *call):
-        assert not refusals, refusals
-        return otherwise(self, refusals, *call)
-
-    monkeypatch.setattr(Derivative, "_otherwise", checked)
+pytestmark = pytest.mark.usefixtures("stays_typed")
 
 
 def along(f, x, v, step=1e-6):

@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
-from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
 from adcompiler.runtime import trees
 from adcompiler.typed import dispatch
@@ -25,15 +24,7 @@ def backend(request):
     return request.param
 
 
-@pytest.fixture(autouse=True)
-def stays_typed(monkeypatch):
-    otherwise = Derivative._otherwise
-
-    def checked(self, refusals, *call):
-        assert not refusals, refusals
-        return otherwise(self, refusals, *call)
-
-    monkeypatch.setattr(Derivative, "_otherwise", checked)
+pytestmark = pytest.mark.usefixtures("stays_typed")
 
 
 def outline(value):
