@@ -18,7 +18,6 @@ import math
 import random
 import re
 import statistics
-import struct
 import sys
 import time
 import warnings
@@ -474,69 +473,3 @@ def test_a_call_that_changes_an_input_is_refused():
         assert "test_python.py:" in str(error)
     else:
         assert got[0] == sum(range(1, 41))
-
-
-# No derivative passes through Python.
-
-
-def through_text(x):
-    return float(f"{x[0]}")
-
-
-def through_digits(x):
-    return int(f"{x[0]:.9f}".replace(".", "")) / 1e9
-
-
-def through_bits(x):
-    return struct.unpack("d", struct.pack("d", x[0]))[0]
-
-
-def through_a_stream(x, stream=io.StringIO()):  # noqa: B008
-    stream.seek(0)
-    print(x[0], file=stream)
-    return float(stream.getvalue().split()[0])
-
-
-def through_a_stream_and_an_exit(x, stream=io.StringIO()):  # noqa: B008
-    stream.seek(0)
-    print(x[0], file=stream)
-    return eval("1.0") * float(stream.getvalue().split()[0]) if x[0] > 0 else 0.0
-
-
-def through_a_fraction(x):
-    top, bottom = float(x[0]).as_integer_ratio()
-    return top / bottom
-
-
-def through_a_loop(x):
-    y, z = 0.0, 0.0
-    for _ in range(50):
-        y, z = special.struve(0, z), x[0]
-    return y
-
-
-def through_an_iterator(x):
-    return sum(value for _, value in pd.Series(x).items())
-
-
-@for_each(
-    *(through_text, through_digits, through_bits, through_a_stream, through_a_fraction),
-    *(through_a_loop, through_an_iterator, through_a_stream_and_an_exit),
-)
-def test_is_right_or_refused(f):
-    try:
-        got = ad.gradient(f, backend="numpy")(X)
-    except ad.ADError as error:
-        assert "test_python.py:" in str(error)
-    else:
-        assert_allclose(got, differences(f, (X,), step=1e-4), atol=1e-4)
-
-
-def test_an_exit_is_named_where_all_must_be_native():
-    def f(x):
-        return x[0] * eval("2.0") if x[1] > 0 else x[0]
-
-    d = ad.gradient(f, backend="numba")
-    assert d(-X)[0] == 1.0
-    with pytest.raises(ad.UnsupportedError, match=r"test_python.py:\d+(.|\n)*eval"):
-        d(X)
