@@ -229,7 +229,7 @@ class NumbaWriter(Writer):
                 return call(
                     self.word(reused if op.attr else op.name), self._type(kind.element), *args
                 )
-            case "list" | "tape":
+            case "list" | "tape" if not op.args:  # lowering appends the items
                 return call(self.word("new_list"), self._type(kind.element))
             case "undefined" | "unset" if isinstance(kind, Scalar):
                 return constant(kind.dtype.type().item())

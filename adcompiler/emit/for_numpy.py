@@ -228,7 +228,9 @@ class NumpyWriter(Writer):
     def _in_python(self, op: Op) -> Node:
         for word in python.names_in(op.attr) & {*effects.__all__}:
             self.imported(getattr(effects, word))
-        return python.filled(op.attr, self.values(op.args))
+        node = python.filled(op.attr, self.values(op.args))
+        is_wrapped = op.name == "primitive" and op.attr.group and len(op.results) == 1
+        return subscript(node, constant(0)) if is_wrapped else node
 
     def _applied(self, op: Op) -> Node:
         fn, operands = operator.add if op.attr is unordered_add else op.attr, self.values(op.args)

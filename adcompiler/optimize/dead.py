@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from adcompiler.analysis.aliases import Aliases, is_view, stored_references
+from adcompiler.analysis.aliases import Aliases, is_memory, is_view, stored_references
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, merges, with_carried
 from adcompiler.ir.operations import LOOPS, WRITES, Effect
 from adcompiler.ir.types import ListOf, Scalar
@@ -47,7 +47,7 @@ class _Liveness:
                 live.add(item)
                 pending.append(self._parents[item])
                 pending += _operands(item) if item.blocks else item.args
-                if item.name != "map" or type(item.results[0].type) is not Scalar:
+                if item.name != "map" or any(map(is_memory, item.args)):
                     self._reads(_read_by(item))
 
     def _reads(self, atoms: Sequence[Atom]) -> None:

@@ -171,9 +171,7 @@ def cholesky_adjoint(factor: Array, d_factor: Array) -> Array:
     """The adjoint of a matrix's lower triangle, from that of its Cholesky factor."""
     n, h = len(factor), len(factor) // 2
     if n <= 64:
-        half, upper = lower_half(factor.conj().T @ np.tril(d_factor)), factor.conj().T
-        halfway = substitute(upper, half + half.conj().T, False)
-        return lower_half(substitute(upper, halfway.conj().T, False))
+        return _in_one_block(factor, d_factor)
     # The factorisation by halves, in reverse, takes a fifth of the work of that formula.
     first, below = factor[:h, :h], factor[h:, :h]
     d_a = np.zeros((n, n), np.result_type(factor, d_factor))
@@ -185,9 +183,15 @@ def cholesky_adjoint(factor: Array, d_factor: Array) -> Array:
     return d_a
 
 
+def _in_one_block(factor: Array, d_factor: Array) -> Array:
+    half, upper = lower_half(factor.conj().T @ np.tril(d_factor)), factor.conj().T
+    halfway = substitute(upper, half + half.conj().T, False)
+    return lower_half(substitute(upper, halfway.conj().T, False))
+
+
 def _cholesky_adjoint_tangent(tangents: Any, out: Array, factor: Array, d_factor: Array) -> Array:
     by_factor, by_adjoint = tangents
-    change = 0.0 if by_adjoint is None else cholesky_adjoint(factor, by_adjoint)
+    change = 0.0 if by_adjoint is None else _in_one_block(factor, by_adjoint)
     if by_factor is None:
         return change
     moved, upper = adjoint(triangle(by_factor, True)), adjoint(factor)

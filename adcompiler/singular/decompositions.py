@@ -93,7 +93,7 @@ def _noise(matrix: Any, name: str) -> Any:
 
 
 def _is_degenerate(fn: Any, result: Any) -> bool:
-    name, parts = fn.__name__, result if isinstance(result, tuple) else (result,)
+    name, parts = fn.__name__, result if isinstance(result, tuple | list) else (result,)
     if name == "qr":
         sizes = gaps = np.abs(np.diagonal(parts[min(1, len(parts) - 1)], 0, -2, -1))
     else:

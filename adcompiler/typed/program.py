@@ -211,9 +211,9 @@ class Program:
         if any(op.name in ("call", "evaluate") for op in ops):
             return (Exception,)
         declared = {op.attr.error for op in ops if isinstance(op.attr, Failure)}
+        built_in = [next(c for c in x.__mro__ if c.__module__ == "builtins") for x in declared]
         if any(op.name == "primitive" for op in ops):
-            declared.add(NotImplementedError)
-        built_in = (next(c for c in x.__mro__ if c.__module__ == "builtins") for x in declared)
+            built_in += [NotImplementedError, Unforeseen]
         return ArithmeticError, LookupError, ValueError, TypeError, Warning, *built_in
 
     def _running(self, limit: int | None) -> Any:

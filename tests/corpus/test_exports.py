@@ -37,6 +37,9 @@ def run(stated, name, case):
             assert re.search(r"\.py:\d+", str(error)), error
             print(error)
             taken = ["refused"]
+        except ValueError as error:  # as a saved module says it
+            assert case.may_refuse and "shares memory" in str(error), error
+            taken = ["refused"]
         else:
             check.require_untouched(case, args)
             check.require_gradient(case, value, gradient)

@@ -45,7 +45,7 @@ def test_natively(run):
     run("numba")
 
 
-@pytest.mark.parametrize("debug, complaint", [("1", "code fails"), ("", "fallen from written")])
+@pytest.mark.parametrize("debug, complaint", [("1", "on purpose"), ("", "fallen from written")])
 @pytest.mark.parametrize("name", ["life_annuity"])
 def test_broken_code_is_noticed(run, request, monkeypatch, debug, complaint):
     """Without debugging, the recorded path steps in and gives the right gradient."""

@@ -56,8 +56,10 @@ def test_numba_functions(tmp_path):
 
 def test_regions_are_reached():
     with mock.patch.object(Offload, "_record", autospec=True, side_effect=Offload._record) as ran:
-        for seed in range(4):
+        for seed in range(12):
             assert not judge(program(Random(seed), statements=2), "numpy", ["regions"]).fault
+            if ran.called:
+                break
     assert ran.called
 
 

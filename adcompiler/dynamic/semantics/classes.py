@@ -28,6 +28,7 @@ def constructor(cls: type) -> Function:
     if is_labelled_class(cls):
         return functools.partial(pandas_objects.construct, cls)
     is_plain = protocols.is_visible(cls.__module__) or issubclass(cls, BaseException)
+    is_plain |= issubclass(cls, tuple) and "_fields" in vars(cls)  # it only holds its fields
     if is_plain and special is vars(type)["__call__"]:
         return types.MethodType(construct, cls)
     return lambda *args, **kwargs: helpers_of_numpy.follow(cls, args, kwargs)

@@ -117,9 +117,9 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
 
 
 def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted:
-    element = (
-        forms.table_for(forms.form_of(containers.Items(items))) if len(items) > SHORT else None
-    )
+    # A partial is traced after lowering, when it is too late for a list.
+    is_long = len(items) > SHORT and not m.is_building_a_rule
+    element = forms.table_for(forms.form_of(containers.Items(items))) if is_long else None
     is_names = m.scope_is_library and any(isinstance(item, str) for item in items)
     if isinstance(element, forms.Table) and not forms.originals(element.element) and not is_names:
         rows = containers.as_rows(m, items)

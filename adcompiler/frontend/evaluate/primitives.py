@@ -121,6 +121,11 @@ def _for_real(
         return Operand(len(operands) - 1)
 
     names = _parameter_names(m, fn, rule, args, kwargs)
+    if isinstance(rule, registry.Primitive) and any(isinstance(x, Var) for x in kwargs.values()):
+        # A rule has derivatives only for what it is given by position.
+        side: Any = rule.tangent or rule.pullback
+        bound = versions.signature(side).bind(None, None, *args, **kwargs)
+        args, kwargs = bound.args[2:], bound.kwargs
     given = tuple(map(template, names, args))
     named = tuple((key, template(key, value)) for key, value in kwargs.items())
     texts = [*map(literal, given), *(f"{key}={literal(part)}" for key, part in named)]

@@ -236,7 +236,7 @@ def _store_in_array(
     if is_array(value) and not value.type.shape:
         value = m.b.getitem(value, [])
     m.b.store(base, entries, value, how)
-    m.b.block.ops[-1].initialises = m.written_once.get(base) is m.scope.frame
+    m.b.block.ops[-1].initialises = base in m.written_once and m.written_once[base] is m.scope.frame
 
 
 @intrinsic(written_once)

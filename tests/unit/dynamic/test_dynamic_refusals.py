@@ -97,10 +97,13 @@ def items_of_a_series(x, folder):
     return sum(value for _, value in pd.Series(x).items())
 
 
-def written_into_a_sparse_matrix(x, folder):
-    matrix = sparse.csr_array(np.eye(2))
-    matrix.data[:] = x
-    return (matrix @ x).sum()
+def test_a_write_into_a_sparse_matrix_is_followed():
+    def f(x):
+        matrix = sparse.csr_array(np.eye(2))
+        matrix.data[:] = x
+        return (matrix @ x).sum()
+
+    assert list(ad.gradient(f)(np.array([1.0, 3.0]))) == [2.0, 6.0]
 
 
 def in_a_thread(x, folder):
@@ -159,7 +162,7 @@ def unsupported_keyword(x, folder):
         *(by_the_order_of_a_special_function, cached_in_a_field),
         *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
         *(cached_while_removing, in_a_thread, through_a_queue, items_of_a_series),
-        *(through_the_owner_of_a_buffer, written_into_a_sparse_matrix),
+        through_the_owner_of_a_buffer,
     ],
 )
 def test_refused(fn, tmp_path):

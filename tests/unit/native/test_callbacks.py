@@ -12,6 +12,7 @@ from adcompiler.ir.attributes import Python, Trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Var
 from adcompiler.ir.types import COMPLEX, FLOAT, INT, OBJECT, Array, Scalar
+from adcompiler.runtime.effects import Unforeseen
 from adcompiler.typed import pipeline
 
 F64 = np.dtype(float)
@@ -78,7 +79,7 @@ def test_an_exception_comes_out_as_itself_after_one_call(kernel, error):
 
 
 def test_a_result_of_another_type_is_an_error(kernel):
-    with pytest.raises(NotImplementedError, match="is no float64"):
+    with pytest.raises(Unforeseen, match="int64"):
         kernel(X, lambda i: np.arange(5), print, 1)
 
 

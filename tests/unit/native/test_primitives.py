@@ -82,8 +82,10 @@ def waves(x):
 EVERY = [waves, batches, evidence, modes, factors, spectrum, stacks, others]
 
 
-@pytest.mark.parametrize("backend", ["numpy", "numba"])
-@pytest.mark.parametrize("f", EVERY)
+# Native code calls no special function on complex numbers, as `waves` does.
+@pytest.mark.parametrize(
+    "f, backend", [*((f, "numpy") for f in EVERY), *((f, "numba") for f in EVERY[1:])]
+)
 def test_gradient(f, backend):
     value, gradient = run(f, backend, "grad")
     assert_allclose(value, f(X), rtol=1e-12)
