@@ -64,6 +64,9 @@ class Watch(list[Any]):
             raise NonDifferentiableError(_VALUE.at(self.first_bad_value))
 
     def check_adjoints(self, recording: Recording) -> None:
+        seeds = [None if ref is None else 1.0 for ref, _ in recording.outputs]
+        if all(np.isfinite(d).all() for d in recording.pullback(seeds)):
+            return  # an infinite slope may yet meet a zero
         shadows = recording.shadows(careful=True)
         for ref, _ in recording.outputs:
             if ref is not None:

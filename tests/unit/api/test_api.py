@@ -182,6 +182,13 @@ def test_find_nan(x, what):
         ad.gradient(f).find_nan(x)
 
 
+def test_find_nan_passes_an_infinite_slope_that_meets_a_zero():
+    def f(p, t):
+        return np.sum(np.sqrt(p * t))
+
+    assert ad.gradient(f).find_nan(1.0, np.array([0.0, 1.0])) is None
+
+
 def test_import_loads_no_heavy_library():
     code = "import adcompiler, sys; print({'numba', 'scipy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
