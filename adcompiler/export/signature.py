@@ -204,6 +204,7 @@ def _parsed(
             expression, origins = expression.args[0].body, origins or {"library"}
         elif isinstance(expression, ast.Name) and expression.id not in {"fn", *found}:
             origins = {"library"}
-        origin, stem = min(origins, default="global"), inputs.paths[name].name
+        origin: Any = min(origins, default="global")
+        stem = inputs.paths[name].name
         found[name] = Local(expression, scope[name], origin, is_computed, stem)
     return found, constants, guards

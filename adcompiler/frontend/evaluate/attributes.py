@@ -20,6 +20,7 @@ from adcompiler.frontend.inputs.gathering import is_library, lookup
 from adcompiler.frontend.intrinsics import draws
 from adcompiler.frontend.python import lasting, natures, operations
 from adcompiler.frontend.state import scopes
+from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine
 from adcompiler.frontend.state.values import (
     Builtin,
@@ -178,9 +179,15 @@ def _of_record(m: Machine, record: Ref, name: str) -> Value:
         value = m.read(record, name)
         shadows = member is not Missing.UNBOUND or hasattr(cls, "__getattr__")
         if isinstance(value, Maybe) and value.absent is Missing.UNBOUND and shadows:
-            m.refuse("an attribute that only some paths set")
+            otherwise = functools.partial(_from_class, m, record, name, member)
+            return branch(m, value.flag, lambda: value.value, otherwise)
         if value is not Missing.UNBOUND or not shadows:
             return value
+    return _from_class(m, record, name, member)
+
+
+def _from_class(m: Machine, record: Ref, name: str, member: Any) -> Value:
+    cls = record.cls
     if member is Missing.UNBOUND:
         return calls.call(m, m.inputs.member_of(cls, "__getattr__"), [record, name])
     if type(member) is functools.cached_property:
