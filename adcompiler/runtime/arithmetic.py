@@ -16,7 +16,7 @@ def times(a: Any, b: Any, *more: Any) -> Any:
     product = a * b
     if not isinstance(product, np.ndarray):
         return type(product)(0) if product != product and (a == 0 or b == 0) else product
-    if np.isnan(product).any():
+    if (size := np.vdot(product, product)) != size:  # the quickest test for a NaN
         product[(a == 0) | (b == 0)] = 0
     return product
 
