@@ -205,7 +205,9 @@ class Compiler:
                 if is_open and self._is_better_mixed(derivative, call, args, kwargs):
                     break
                 has_effects = call.program.calls.has_effects
-                if not has_effects and (not is_open or call.plan.is_better_mixed is not None):
+                if call.program.calls.generators is None and (
+                    not is_open or call.plan.is_better_mixed is not None
+                ):
                     call.guards = [guard, *passed_over]
                 try:
                     if has_effects:

@@ -12,6 +12,7 @@ import numpy as np
 from adcompiler.driver.choosing import Call, Compiler
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.rules import registry
+from adcompiler.runtime.effects import Log
 from adcompiler.singular.lookout import Memory, Watched, has_nan
 from adcompiler.typed import dispatch, results
 from adcompiler.typed.pipeline import Request
@@ -31,6 +32,16 @@ class Recipe:
     seeds: tuple[Any, ...] = ()
 
 
+class _NoCalls(Log):
+    """It stops the run at its first effect, which leaves that to the full search."""
+
+    def _once(self, fn: Any, subject: Any, run: Any, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError("a call to Python")
+
+
+_NO_CALLS = _NoCalls()
+
+
 def shortcut(compiler: Compiler, call: Call, recipe: Recipe, harmless: Memory) -> Shortcut | None:
     """It gives None unless the full search would run this same code, and that succeeds."""
     request, finish, seeds = recipe.request, recipe.finish, recipe.seeds
@@ -39,6 +50,8 @@ def shortcut(compiler: Compiler, call: Call, recipe: Recipe, harmless: Memory) -
         return None
     if program.has_been_cautious:  # trying the fast variant twice would only lose time
         return None
+    if (logs := program.calls.logs) and any(call.leaves[k].made for k in logs):
+        return None  # the next call is likely to call Python too
     assert isinstance(program, Watched)
     (gather, *passed_over), survey = call.guards, program.survey(request)
     wrt, is_watched, may_give_nan = call.wrt, bool(survey.bits), survey.may_give_nan
@@ -53,6 +66,8 @@ def shortcut(compiler: Compiler, call: Call, recipe: Recipe, harmless: Memory) -
             if (gathered := gather(primal, args, kwargs)) is None or registry.revision != revision:
                 return None
             leaves = gathered[0]
+            for k in logs:
+                leaves[k] = _NO_CALLS
             if is_marginal and not dispatch.pays(program, leaves, compiler.repeats):
                 return None
             for is_passed_over in passed_over:

@@ -75,9 +75,9 @@ def is_library(module: str | None) -> bool:
 
 def lookup(cls: type, name: str, after: type | None = None) -> Any:
     """A class's attribute as it is stored, with no descriptor run."""
-    for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
-        if name in vars(base):
-            return vars(base)[name]
+    for base in cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__:
+        if name in (members := base.__dict__):
+            return members[name]
     return Missing.UNBOUND
 
 

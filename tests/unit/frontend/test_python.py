@@ -352,6 +352,19 @@ def test_effects_cost_no_written_adjoint():
     assert_compiled(talks)
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_an_effect_after_calls_that_had_none(backend, capsys):
+    def f(x):
+        if x[0] > 1:
+            print("large")
+        return x @ x
+
+    d = ad.gradient(f, backend=backend)
+    for scale in (1, 1, 2, 2, 1, 1, 2):
+        assert_allclose(d(scale * X), 2 * scale * X)
+        assert capsys.readouterr().out == "large\n" * (scale - 1)
+
+
 def test_a_pullback_repeats_nothing(capsys):
     _, pullback = ad.value_and_pullback(talks, backend="numpy")(X)
     assert capsys.readouterr().out.count("step") == 4
