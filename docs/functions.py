@@ -57,6 +57,8 @@ SciPy's solvers have [a page of their own](solvers.md).
 
 
 def kind_of(fn: Any) -> str | None:
+    if "solvers" in getattr(registry.loop_form_of(fn), "__module__", ""):
+        return None  # they have their own page
     rule = registry.rule_of(fn)
     if isinstance(rule, registry.Inert):
         return "Constant"
