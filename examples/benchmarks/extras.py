@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from unittest import mock
 
 os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -21,6 +22,7 @@ from measure import XLA_FLAGS, status_mb  # noqa: E402
 from run import WORKLOADS  # noqa: E402
 
 import adcompiler as ad  # noqa: E402
+from adcompiler.runtime.native import launch  # noqa: E402
 
 
 def best_times(*calls, seconds=1.0):
@@ -121,12 +123,16 @@ def pair_energy(loop):
 
 def threads():
     points = np.random.default_rng(0).normal(size=(2000, 2))
-    serial, parallel = pair_energy(range), pair_energy(numba.prange)
-    np.testing.assert_allclose(serial(points), parallel(points), atol=1e-8)
-    one, many = best_times(lambda: serial(points), lambda: parallel(points))
-    print(
-        f"prange over range, {numba.config.NUMBA_NUM_THREADS} threads: {one / many:.2f} x as fast"
-    )
+    gradient = pair_energy(numba.prange)
+
+    def within(count):
+        with mock.patch.object(launch, "THREADS", count):
+            return gradient(points)
+
+    cores = numba.config.NUMBA_NUM_THREADS
+    np.testing.assert_array_equal(within(1), within(cores))
+    one, many = best_times(lambda: within(1), lambda: within(cores))
+    print(f"{cores} threads over one: {one / many:.2f} x as fast")
 
 
 def recurrence(x):
