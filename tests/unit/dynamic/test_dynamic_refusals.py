@@ -87,6 +87,20 @@ def cached_while_removing(x, folder):
     return last.time
 
 
+LAZY = [cached_while_sorting, cached_while_sorting_by_a_key, cached_while_removing]
+
+
+@pytest.mark.parametrize("fn", LAZY)
+def test_a_lazy_attribute_in_a_comparison_is_refused_by_the_record(fn, dynamic_only):
+    with pytest.raises(ad.ADError, match=r"test_dynamic_refusals.py:\d+"):
+        ad.gradient(fn)(np.array([2.5, 1.5]), None)
+
+
+@pytest.mark.parametrize("fn", LAZY)
+def test_a_lazy_attribute_in_a_comparison_is_followed_by_typed_code(fn):
+    assert list(ad.gradient(fn, backend="numpy")(np.array([2.5, 1.5]), None)) == [0.0, 3.0]
+
+
 def through_the_owner_of_a_buffer(x, folder):
     owner = array.array("d", [0.0, 0.0])
     np.asarray(owner)[:] = x
@@ -158,10 +172,10 @@ def unsupported_keyword(x, folder):
     "fn",
     [
         *(equal_values_written, memo_by_value, through_a_file, through_a_stream, through_percent),
-        *(grouped, unsupported_keyword, cached_while_sorting),
+        *(grouped, unsupported_keyword),
         *(by_the_order_of_a_special_function, cached_in_a_field),
-        *(cached_while_sorting_mixed_classes, cached_while_sorting_by_a_key, cached_deep_in_a_heap),
-        *(cached_while_removing, in_a_thread, through_a_queue, items_of_a_series),
+        *(cached_while_sorting_mixed_classes, cached_deep_in_a_heap),
+        *(in_a_thread, through_a_queue, items_of_a_series),
         through_the_owner_of_a_buffer,
     ],
 )
