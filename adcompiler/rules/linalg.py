@@ -177,9 +177,8 @@ def cholesky_adjoint(factor: Array, d_factor: Array) -> Array:
     d_a = np.zeros((n, n), np.result_type(factor, d_factor))
     d_a[h:, h:] = last = cholesky_adjoint(factor[h:, h:], d_factor[h:, h:])
     d_below = d_factor[h:, :h] - (last + last.conj().T) @ below
-    d_beside = substitute(first.conj().T, d_below.conj().T, False)
-    d_a[h:, :h] = d_beside.conj().T
-    d_a[:h, :h] = cholesky_adjoint(first, d_factor[:h, :h] - d_beside @ below)
+    d_a[h:, :h] = side = substitute(first.conj().T, d_below.conj().T, False).conj().T
+    d_a[:h, :h] = cholesky_adjoint(first, d_factor[:h, :h] - side.conj().T @ below)
     return d_a
 
 
