@@ -301,6 +301,14 @@ class Aliases:
                     return True
         return False
 
+    def is_written_between(self, var: Var, first: Op, last: Op) -> bool:
+        """Whether it may change from one operation to the next run of a later one."""
+        if self._loops[first] != self._loops[last]:
+            return True
+        span = range(self._position[first], self._position[last])
+        writes = (write for site in self.sites(var) for write in self.writes.get(site, ()))
+        return not self.sites(var) or any(self._position[write] in span for write in writes)
+
     def _made_at(self, target: Var) -> int:
         root = self.root(target)
         return self._position[root] if root in self.sites(root) else -1

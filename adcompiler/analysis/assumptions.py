@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from adcompiler.analysis.aliases import Aliases
-from adcompiler.ir.nodes import Block, NotTyped, Var, walk
+from adcompiler.ir.attributes import Failure
+from adcompiler.ir.nodes import Block, NotTyped, Op, Var, walk
+
+# Of a check that two lengths of a list are equal.
+GROWN = Failure(NotImplementedError, "a list grew while a loop ran over it")
 
 
 def discharge(function: Block) -> set[Var]:
@@ -17,5 +21,15 @@ def discharge(function: Block) -> set[Var]:
                 raise NotTyped("a deep copy of arrays that may be one and the same", op.where)
             alone |= aliases.all_sites(op.args)
     for block in [function, *(inner for op in walk(function) for inner in op.blocks)]:
-        block.ops = [op for op in block.ops if op.name not in ("unwritten", "distinct")]
+        block.ops = [op for op in block.ops if not _is_settled(op, aliases)]
     return {param for param in function.params if param in alone or param in aliases.writes}
+
+
+def _is_settled(op: Op, aliases: Aliases) -> bool:
+    if op.name != "check" or op.attr != GROWN:
+        return op.name in ("unwritten", "distinct")
+    test = aliases.definitions.get(op.args[0])
+    last, first = map(aliases.definitions.get, test.args) if test else (None, None)
+    if first is None or last is None or first.name != "length":
+        return False
+    return not aliases.is_written_between(first.args[0], first, last)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import textwrap
 from argparse import Namespace
@@ -26,22 +27,22 @@ MOST_ROWS = 20
 _ARGUMENT = re.compile(r"^argument (\d+|'\w+')")
 
 
-def _assumptions(derivative: Derivative, sample: Sample) -> tuple[str, list[str]]:
-    """The names in `wrt`, and a row for the type of each parameter."""
+def _assumptions(derivative: Derivative, sample: Sample) -> tuple[str, str]:
+    """The names in `wrt`, and a sentence on the type of each parameter."""
     parameters, wrt = signature.parameters_of(derivative, sample.args, sample.kwargs)
-    rows = []
+    rows: dict[str, list[str]] = {}
     for p in parameters:
         origin = sample.origins.get(p.name) or sample.origins.get(p.name.rstrip("_"))
         origin = origin or (
             "its default" if p.default is not Parameter.empty or sample.is_invented else "--args"
         )
-        rows.append(f"    {p.name}: {described(p.value)}, from {origin}")
-    return ", ".join(p.name for p in wrt), rows
+        rows.setdefault(origin, []).append(f"{p.name}: {described(p.value)}")
+    assumed = (f"{', '.join(types)}, from {origin}" for origin, types in rows.items())
+    return ", ".join(p.name for p in wrt), f"Assumed types: {'; '.join(assumed)}."
 
 
-def _docstring(paragraphs: list[str], rows: list[str]) -> str:
-    text = "\n\n".join(textwrap.fill(paragraph, 96) for paragraph in paragraphs)
-    text = "\n".join([text, *(["", "Assumed types:", *rows] if rows else [])])
+def _docstring(title: str, *sentences: str) -> str:
+    text = "\n".join([textwrap.fill(title, 96), "", *(textwrap.fill(s, 99) for s in sentences)])
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
     return (
         '"""' + "".join(c if c.isprintable() or c == "\n" else "?" for c in escaped) + '\n"""\n\n'
@@ -52,23 +53,33 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
     is_forward = options.mode == "forward"
     transform = ValueAndPushforward if is_forward else ValueAndGradient
     derivative = transform(target.function, options.wrt, backend="numpy")
-    wrt, rows = _assumptions(derivative, sample)
+    wrt, assumed = _assumptions(derivative, sample)
     what = "tangent" if is_forward else "gradient"
-    paragraphs = [f"The value and {what} of `{target.name}` by {wrt}. Written by adcompiler."]
+    title = f"The value and {what} of `{target.name}` by {wrt}. Written by adcompiler."
     try:
-        found = signature.traced(derivative, sample.args, sample.kwargs, options.backend == "numba")
-        if not sample.is_invented:  # on which a loop might never end
-            searches.require_slope(derivative, found, sample.args, sample.kwargs)
-        home = target.module.__name__
-        text = module.text(derivative, found, home, target.path, target.name, options.standalone)
+        text = _typed(target, derivative, sample, options)
     except NotTyped as refusal:
         text = _untyped(target, derivative, sample, options, refusal)
-        return Code(_docstring([*paragraphs, watching.DYNAMIC], rows) + text)
+        return Code(_docstring(title, assumed, watching.DYNAMIC) + text)
     if options.standalone:
         text = standalone.inlined(text)
     stale = "code, or a global that it reads," if options.standalone else "code"
-    paragraphs.append(f"Print it again when the function's {stale} changes.")
-    return Code(_docstring(paragraphs, rows) + text)
+    again = f"Print it again when the function's {stale} changes."
+    return Code(_docstring(title, assumed, again) + text)
+
+
+def _typed(target: Target, derivative: Derivative, sample: Sample, options: Namespace) -> str:
+    def written(delegates: bool) -> str:
+        found = signature.traced(derivative, sample.args, sample.kwargs, native, delegates)
+        if not sample.is_invented:  # on which a loop might never end
+            searches.require_slope(derivative, found, sample.args, sample.kwargs)
+        home = target.module.__name__
+        return module.text(derivative, found, home, target.path, target.name, options.standalone)
+
+    if not (native := options.backend == "numba") and not options.standalone:
+        with contextlib.suppress(NotTyped):  # such as an inner derivative through a library call
+            return written(delegates=True)
+    return written(delegates=False)
 
 
 def _untyped(
@@ -98,8 +109,8 @@ def _for_the_command_line(error: UnsupportedError) -> UnsupportedError:
 
 def activity(target: Target, sample: Sample, options: Namespace) -> str:
     derivative = ValueAndPushforward(target.function, options.wrt, backend="numpy")
-    wrt, rows = _assumptions(derivative, sample)
-    heading = [f"Activity of `{target.name}` by {wrt}. Assumed types:", *rows]
+    wrt, assumed = _assumptions(derivative, sample)
+    heading = [f"Activity of `{target.name}` by {wrt}. {assumed}"]
     return "\n".join([*heading, *listing.rows(derivative, sample)]) + "\n"
 
 

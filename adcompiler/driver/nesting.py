@@ -156,7 +156,11 @@ def _spliced(
     wrt = list(floats(m, tuple(chosen)).values())
     if not wrt or any(var.type.dtype.kind == "c" for var in wrt):
         m.refuse("an inner derivative by integers or complex numbers")
-    arm = speculate(m, lambda: function(chosen), next(m.clock))
+    m.inner_derivatives += 1
+    try:
+        arm = speculate(m, lambda: function(chosen), next(m.clock))
+    finally:
+        m.inner_derivatives -= 1
     *changes, value = arm.values.values()
     if changes or not is_numeric(value) or along is None and shape_of(type_of(value)):
         m.refuse("an inner derivative that changes objects, or whose result is not plain")

@@ -22,20 +22,20 @@ from adcompiler.emit.titles import titles
 from adcompiler.emit.writer import Writer
 from adcompiler.ir.attributes import Python
 from adcompiler.ir.functions import bodies, calls_in
-from adcompiler.ir.indexing import WHOLE, index_of, is_fancy
+from adcompiler.ir.indexing import WHOLE, completed, index_of, indexed_type, is_array, is_fancy
 from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, same, type_of, walk
-from adcompiler.ir.operations import InvalidIR
+from adcompiler.ir.operations import ACCESSES, InvalidIR
 from adcompiler.ir.scalars import may_turn_complex
-from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar
+from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar, shape_of
 from adcompiler.rules.gamma import digamma, trigamma
-from adcompiler.runtime import budget, effects, sums
+from adcompiler.runtime import budget, effects, overlap, sums
 from adcompiler.runtime.arithmetic import times, times_matrix, unbroadcast, unordered_add
 
 RESERVED = (
-    "np math special range len float complex int bool abs max min bounds "
-    "unbroadcast times_matrix spend spent refund Speculation"
+    "_ np math special range len float complex int bool abs max min bounds "
+    "unbroadcast times_matrix spend spent refund Speculation require_buffered"
 ).split()
-
+DELEGATES = "adcompiler.export.delegates"
 
 # Where an operand is NumPy's, these do what its functions do.
 PARTS = np.real, np.imag
@@ -149,6 +149,13 @@ class NumpyWriter(Writer):
                 plain = all(type_of(x).dtype == kind.dtype for x in args) and args
                 keywords = {} if plain else {"dtype": _dtype(kind.dtype)}
                 return call("np.array", _nested(self.values(args), kind.shape), **keywords)
+            case "stack":
+                is_plain = kind.dtype == np.float64
+                return call(
+                    "np.array",
+                    self.value(args[0]),
+                    name("float") if is_plain else _dtype(kind.dtype),
+                )
             case "iota":
                 return call("np.arange", self.value(args[0]))
             case "nonzero":
@@ -214,7 +221,7 @@ class NumpyWriter(Writer):
         if op.name == "fields" and len(op.results) < 2:
             return []
         value = self.invocation(op) if op.name == "invoke" else self.value(op.args[0])
-        targets = self.values(op.results)
+        targets = self.targets(op.results)
         return [assign(syntax.bare_or_tuple(targets), value) if targets else gast.Expr(value)]
 
     def definition(self, title: str) -> Node:
@@ -228,6 +235,8 @@ class NumpyWriter(Writer):
     def _in_python(self, op: Op) -> Node:
         for word in python.names_in(op.attr) & {*effects.__all__}:
             self.imported(getattr(effects, word))
+        for word in python.names_in(op.attr) & {"pullback", "pushforward"}:
+            self.imports.setdefault(DELEGATES, set()).add(word)
         node = python.filled(op.attr, self.values(op.args))
         is_wrapped = op.name == "primitive" and op.attr.group and len(op.results) == 1
         return subscript(node, constant(0)) if is_wrapped else node
@@ -357,19 +366,38 @@ class NumpyWriter(Writer):
                 and op.initialises
                 and (stored_references(op) or isinstance(op.args[0].type, ListOf))
             )
-            return [
-                assign(
-                    subscript(first, index),
-                    call(self.imported(budget.spend), *rest) if counts else rest[0],
-                )
-            ]
-        if is_fancy(index_of(op)):
+            value = call(self.imported(budget.spend), *rest) if counts else rest[0]
+            store = assign(subscript(first, index), value)
+            if not self._may_be_unbuffered(op):
+                return [store]
+            check = call(self.imported(overlap.require_buffered), subscript(first, index), value)
+            return [gast.Expr(check), store]
+        if [x.type.dtype.kind for x in filter(is_array, index_of(op))] not in ([], ["b"]):
             add_at = self.imported(sums.add_at) if _drifts(op) else "np.add.at"
             return [gast.Expr(call(add_at, first, _as_value(index), *rest))]
         whole = (
             isinstance(first, gast.Name | gast.Subscript) and getattr(index, "value", None) is ...
         )
-        return [self.added(first if whole else subscript(first, index), op.args[1])]
+        update = self.added(first if whole else subscript(first, index), op.args[1])
+        update.is_in_a_vector = len(shape_of(op.args[0].type)) == 1
+        return [update]
+
+    def _may_be_unbuffered(self, store: Op) -> bool:
+        (base, value), index, aliases = store.args[:2], index_of(store), self.names.aliases
+        if store.derived or not is_array(base) or not is_array(value) or is_fancy(index):
+            return False
+        made = aliases.definitions.get(value)
+        is_alike = made is not None and made.args[:1] == (base,) and _steps(made) == _steps(store)
+        is_a_vector = len(shape_of(indexed_type(base.type, index))) == 1
+        return is_a_vector and not is_alike and aliases.may_overlap(base, value)
+
+
+def _steps(op: Op) -> Any:
+    """Those of an access along each axis, where zero stands for one place."""
+    if op.name not in ACCESSES:
+        return None
+    index = completed(index_of(op), len(op.args[0].type.shape))
+    return [entry.step if isinstance(entry, slice) else 0 for entry in index if entry is not None]
 
 
 def _joined(symbol: Any, operands: list[Node]) -> Node:

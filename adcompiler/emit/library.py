@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from adcompiler.emit.syntax import Node
-from adcompiler.ir.library_calls import all_named, copy_of, is_ours, spelling
+from adcompiler.ir.library_calls import all_named, copy_of, is_ours, spelling, whereabouts
 from adcompiler.ir.nodes import Block, walk
 
 
@@ -17,8 +17,8 @@ class Library:
         self.names = {spelling(fn).partition(".")[0] for fn in self.functions}
 
     def imports(self) -> list[Node]:
-        homes = {spelling(fn).rpartition(".")[0] for fn in self.functions}
-        wanted = sorted(home for home in homes if home.partition(".")[0] not in ("", "np"))
+        homes = {whereabouts(fn)[0] for fn in self.functions if "." in spelling(fn)}
+        wanted = sorted(home for home in homes if home.partition(".")[0] != "numpy")
         return [gast.Import([gast.alias(home, None)]) for home in wanted]
 
     def definitions(self) -> list[Node]:

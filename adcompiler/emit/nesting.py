@@ -97,7 +97,9 @@ class Nesting:
         absorb(block.yields)
 
     def _is_expression(self, op: Op) -> bool:
-        return op.declared.is_expression and not (self.native and op.name == "invoke")
+        return (op.declared.is_expression or op.name == "primitive") and not (
+            self.native and op.name == "invoke"
+        )
 
     def _read_by(self, op: Op) -> frozenset[Var]:
         memory = frozenset(filter(is_memory, op.args))
@@ -122,7 +124,8 @@ class Nesting:
             return is_element and is_plain and not self.aliases.is_written(op.args[0])
         if op.name != "map":
             return op.name == "dim" and not self.native
-        is_shift = op.attr in (operator.add, operator.sub) and type(op.args[-1]) is int
+        shifts = (operator.add, operator.sub, *[max] * (not self.native))
+        is_shift = op.attr in shifts and type(op.args[-1]) is int
         inner = self.inlined.get(op.args[0])
         return (
             is_shift

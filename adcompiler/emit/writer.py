@@ -81,6 +81,13 @@ class Writer:
     def values(self, atoms: Sequence[Atom]) -> list[Node]:
         return [self.value(atom) for atom in atoms]
 
+    def targets(self, results: Sequence[Var]) -> list[Node]:
+        is_idle = (not self.names.native and not self.names.uses[var] for var in results)
+        return [
+            name("_") if idle else self.value(var)
+            for var, idle in zip(results, is_idle, strict=True)
+        ]
+
     def operation(self, fn: Any, operands: list[Node]) -> Node | None:
         """`fn` as one of Python's operators, if it is one."""
         if (symbol := SYMBOLS.get(fn)) is None:
@@ -123,7 +130,9 @@ class Writer:
         target = name(self.names[var])
         updates = isinstance(value, gast.BinOp) and getattr(value.left, "id", None) == target.id
         if updates and isinstance(var.type, Scalar):
-            return gast.AugAssign(target, value.op, value.right)
+            update = gast.AugAssign(target, value.op, value.right)
+            update.rebinds = True
+            return update
         return assign(target, value)
 
     def block(self, block: Block, ops: Sequence[Op] | None = None) -> list[Node]:
@@ -137,7 +146,7 @@ class Writer:
             elif op.name in ("invoke", "fields"):
                 body += self.unpacking(op)
             elif len(op.results) > 1:
-                body.append(assign(syntax.tuple_of(self.values(op.results)), self.expression(op)))
+                body.append(assign(syntax.tuple_of(self.targets(op.results)), self.expression(op)))
             elif op.results:
                 body.append(self.assignment(op.result, self.expression(op)))
             else:
@@ -157,7 +166,9 @@ class Writer:
             return []
         gap = [Comment()] if self._quoted is None and len(body) > 1 else []
         self._quoted = op.source.text
-        speaks_for_itself = op.name in LOOPS and op.source.text.startswith(("for ", "while "))
+        speaks_for_itself = op.name in (*LOOPS, "full") and op.source.text.startswith(
+            ("for ", "while ")
+        )
         return gap if speaks_for_itself and not self.names.native else [*gap, Comment(self._quoted)]
 
     def moved(self, var: Var, atom: Atom) -> Node:

@@ -12,6 +12,7 @@ import numpy as np
 from adcompiler.emit.unparse import unparse
 from adcompiler.export import expressions
 from adcompiler.export.expressions import group
+from adcompiler.export.patterns import Patterns
 from adcompiler.export.signature import RESERVED, Signature
 from adcompiler.export.spelling import Speller, tuple_of
 from adcompiler.export.way import WIDTH, Way
@@ -63,8 +64,7 @@ def text(
         flat.name = speller.fresh(f"{title}_flat")
         tail = [wrapper.definition(title, flat.name, names)]
     flat.decorator_list.append(gast.parse(_accepts(signature, names, is_forward)).body[0].value)
-    head = with_format(head)
-    head += "".join(f"\n{row}" for row in speller.imports())
+    head = with_format(head).rstrip() + "".join(f"\n{row}" for row in speller.imports())
     parts = [head, "\n".join(wrapper.way.frozen), unparse(gast.Module(body, [])), *tail]
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
 
@@ -73,9 +73,9 @@ def with_format(text: str) -> str:
     """`text` with its format stated, ahead of imports that an older release could not make."""
     ours = re.search(r"^(from|import) adcompiler|\Z", text, re.MULTILINE)
     assert ours is not None
-    statement = f"from adcompiler.runtime import saved\n\nsaved.require_format({saved.FORMAT})"
+    statement = f"from adcompiler.runtime import saved\nsaved.require_format({saved.FORMAT})"
     before, after = text[: ours.start()].rstrip(), text[ours.start() :]
-    return f"{before}\n\n{statement}\n" + f"\n{after}" * bool(after)
+    return f"{before}\n\n{statement}\n{after}"
 
 
 def _require_globals_apart(signature: Signature) -> None:
@@ -147,12 +147,13 @@ class _Wrapper:
 
     def definition(self, title: str, flat: str, names: list[str]) -> str:
         signature, program, speller = self.signature, self.program, self.speller
-        rows = list(self.way.rows)
+        patterns = Patterns(speller.text, self.way.evaluated)
+        rows = patterns.merged(self.way.rows)
         passed = [
             f"np.array({text})" if leaf.is_list else text
             for text, leaf in zip(self.leaves, program.inputs, strict=True)
         ]
-        kinds = program.output_types
+        passed, kinds = patterns.spread(passed), program.output_types
         own = len(kinds) - len(program.written_back)
         is_one = isinstance(program.form, Leaf)
         outputs = [speller.fresh("value" if is_one else f"value{k}") for k in range(own)]
@@ -163,15 +164,19 @@ class _Wrapper:
         else:
             of = [names[k] for k in signature.wrt_leaves]
         derivatives = [speller.fresh(f"d_{name}") for name in of]
-        rows += _call(f"{group(outputs + contents)}, {group(derivatives)} = {flat}(", passed)
-        back = zip(program.written_back, contents, strict=True)
-        rows += [f"{self.leaves[k]}[...] = {content}" for k, content in back]
         value = expressions.rebuilt(program.form, iter(outputs), speller.text)
         if self.is_forward:
             result = expressions.tangent_of(program.form, value, iter(derivatives), speller.text)
         else:
             result = self._gradient(dict(zip(signature.wrt_leaves, derivatives, strict=True)))
-        rows.append(f"return {value}, {result}")
+        targets = f"{group(outputs + contents)}, {group(derivatives)}"
+        if targets == f"{value}, {result}":
+            rows += _call(f"return {flat}(", passed)
+        else:
+            rows += _call(f"{targets} = {flat}(", passed)
+            back = zip(program.written_back, contents, strict=True)
+            rows += [f"{self.leaves[k]}[...] = {content}" for k, content in back]
+            rows.append(f"return {value}, {result}")
         extra = ("tangent",) * self.is_forward
         declared = expressions.parameter_list(signature.parameters, speller.text, extra)
         return "\n    ".join([f"def {title}({declared}):", *rows])

@@ -152,12 +152,15 @@ def parameters_of(
     return list(found.values()), [found[key] for key in keys]
 
 
-def traced(derivative: Derivative, args: Any, kwargs: Any, native: bool) -> Signature:
+def traced(
+    derivative: Derivative, args: Any, kwargs: Any, native: bool, delegates: bool = False
+) -> Signature:
     """For arrays of any size. Raises `NotTyped`."""
     parameters, wrt = parameters_of(derivative, args, kwargs)
     args = [p.value for p in parameters if isinstance(p.key, int)]
     kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
-    tracer = Tracer(Target(native=native, tiny=0, repeats=False), varied=[p.key for p in wrt])
+    target = Target(native=native, tiny=0, repeats=False, delegates=delegates)
+    tracer = Tracer(target, varied=[p.key for p in wrt])
     name = derivative.compiler.name
     with faults_as_refusals():
         found = tracer.run(

@@ -38,9 +38,10 @@ class Way:
                 raise
             cls = self.signature.constants[guard.comparators[0].id]  # which cannot be imported
             text = f"{self._written(guard.left)}.__qualname__ == {cls.__qualname__!r}"
-        if not self._evaluated(text):
+        if not self.evaluated(text):
             raise NotTyped(f"the condition `{text}`")
-        self.add_condition(text)
+        if len(set(text.split(" is "))) > 1 or " is " not in text:  # unless it says nothing
+            self.add_condition(text)
 
     def add_condition(self, text: str) -> None:
         if (row := f"saved.require({text})") not in self.rows:
@@ -53,7 +54,7 @@ class Way:
                 return expressions.written(self.signature, local.expression, self.speller.text)
         if self._is_frozen(leaf.local):
             return self._freeze(leaf.local, leaf.var.name or "")
-        found = self._evaluated(text := self._written(ast.Name(leaf.local)))
+        found = self.evaluated(text := self._written(ast.Name(leaf.local)))
         if leaf.var.type == OBJECT:
             is_same = type(found) is type(local.value)
         else:
@@ -77,7 +78,7 @@ class Way:
         if local.is_computed and name not in self._variables:
             text = self._written(local.expression)
             variable = self._variables[name] = self.speller.fresh(local.name)
-            self._values[variable] = self._evaluated(text)
+            self._values[variable] = self.evaluated(text)
             self.rows.append(f"{variable} = {text}")
         return self._variables.get(name)
 
@@ -90,7 +91,7 @@ class Way:
             self.frozen += _wrapped(row) if is_numbers else [row]
         return self._variables[name]
 
-    def _evaluated(self, text: str) -> Any:
+    def evaluated(self, text: str) -> Any:
         try:
             with np.errstate(all="ignore"):
                 return eval(text, self.speller.scope() | self._values)

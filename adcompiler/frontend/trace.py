@@ -126,10 +126,9 @@ def _has_another_way(m: Machine, refusal: NotTyped | None) -> bool:
             del hints[key]
         hints[WRITTEN_OUT] = True
         return True
-    if hints.get(key := ("named constants",)):
-        hints[key] = False
-        return True
-    return False
+    if wishes := [key for key in (("named constants",), ("short loops",)) if hints.get(key)]:
+        hints.update(dict.fromkeys(wishes, False))
+    return bool(wishes)
 
 
 def _takes_a_cure(hints: dict[Any, Any], cures: Sequence[tuple[Any, Any]]) -> bool:
@@ -144,9 +143,9 @@ def _settle(m: Machine, value: Value) -> None:
     """Check what could not be checked before all the code had been seen."""
     if any([_takes_a_cure(m.hints, refusal.layouts) for refusal in m.curable if refusal.layouts]):  # noqa: C419
         raise Restart
-    if m.inputs.tables:
+    if filled := [*m.inputs.tables, *m.inputs.ragged]:
         writes = Aliases(m.inputs.finished(m, [])).writes
-        if any(len(writes[column]) > 1 for column in m.inputs.tables):
+        if any(len(writes[column]) > 1 for column in filled):
             m.refuse("a change to a list of rows")
     lasting.note_variables(m)
     changed = {ref for ref, _, _ in m.journal if ref in m.inputs.objects}

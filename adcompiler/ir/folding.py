@@ -63,7 +63,7 @@ def _is_count(b: Builder, atom: Atom, depth: int = 0) -> bool:
     """Whether it is a length or, in Python where nothing wraps, a sum or product of some."""
     if not isinstance(atom, Var):
         return type(atom) is int and atom >= 0
-    parts = _inner(b, atom, operator.add, operator.mul) if depth < 3 and not b.native else None
+    parts = _inner(b, atom, operator.add, operator.mul, min) if depth < 3 and not b.native else None
     if parts and atom.type == INT:
         return all(_is_count(b, part, depth + 1) for part in parts)
     return atom in b.definitions and b.definitions[atom].name in ("dim", "length")
@@ -102,12 +102,16 @@ def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
         return test
     if fn is operator.and_ and y is True:
         return x
+    if fn is operator.or_ and (x is True or y is True) and type_of(x) == type_of(y):
+        return True
     if type_of(x).dtype.kind == "b" and _equals(y, 0) and fn in (operator.ne, operator.eq):
         return x if fn is operator.ne else b.map(operator.not_, x)
     if fn in (operator.mul, operator.floordiv) and _equals(y, 1):
         return x
     if fn is operator.mul and _equals(y, 0) and (b.derived or type_of(x) == type_of(y)):
         return 0
+    if fn is max and _equals(y, 0) and (inner := _inner(b, x, max)) and _equals(inner[1], 0):
+        return x
     if _equals(y, 0) and fn in (max, operator.ge) and _is_count(b, x):
         return x if fn is max else True
     if fn in (operator.add, operator.sub) and _equals(y, 0):

@@ -1,5 +1,6 @@
 """Subscripts. An index holds integers, integer arrays, `None` and slices.
 
+On NumPy it may hold one mask of one axis, in place of any such arrays.
 A slice's step is never None, and is positive if it is not a constant.
 
 An operation keeps the atoms of its index among its arguments, and their pattern as `attr`.
@@ -10,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
-from adcompiler.ir.types import Array, Layout, Scalar, shape_of
+from adcompiler.ir.nodes import Atom, Op, Var, variables
+from adcompiler.ir.types import Array, Layout, Scalar
 
 Index = Sequence[Any]
 WHOLE = slice(None, None, 1)
@@ -97,9 +98,13 @@ def indexed_type(base: Array, index: Index) -> Array | Scalar:
             shape.append(1 if entry is None else _sliced_length(length, entry))
     if is_fancy(index):
         at = fancy_position(index)
-        shape[at:at] = broadcast(*(shape_of(type_of(e)) for e in index if is_array(e)))
+        shape[at:at] = broadcast(*(_picked(e.type) for e in index if is_array(e)))
         return Array(base.dtype, tuple(shape), "contiguous" if len(shape) == 1 else "any")
     return Array(base.dtype, tuple(shape), _layout(base, index)) if shape else Scalar(base.dtype)
+
+
+def _picked(entry: Array) -> tuple[int | None, ...]:
+    return (None,) if entry.dtype.kind == "b" else entry.shape
 
 
 def _layout(base: Array, index: Index) -> Layout:

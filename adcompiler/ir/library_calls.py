@@ -19,7 +19,7 @@ from adcompiler.ir.attributes import Python
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import Type
 
-PACKAGES = "numpy", "scipy", "math"
+PACKAGES = "numpy", "scipy", "math", "cmath"
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class Operand:
     """Stands for an argument of the operation, among the constants of a call."""
 
     place: int
+
+
+class Listed(tuple[Any, ...]):
+    """Stands for a list among them."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,36 @@ class LibraryCall(Python):
     def arguments(self, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         def filled(part: Any) -> Any:
             if isinstance(part, tuple):
-                return tuple(map(filled, part))
+                return type(part)(map(filled, part))
             return operands[part.place] if isinstance(part, Operand) else part
 
         return list(map(filled, self.args)), {key: filled(part) for key, part in self.keywords}
 
     def grouped(self, results: Sequence[Any]) -> Any:
         return results[0] if self.group is None else tuple.__new__(self.group, results)
+
+
+@dataclass(frozen=True)
+class Delegated(LibraryCall):
+    """One with no rule here. A printed module asks the installed package for its derivative."""
+
+    def holding(self, places: Sequence[int]) -> dict[int | str, Any]:
+        """The arguments, by position or keyword, that hold any of these operands."""
+        given: dict[int | str, Any] = {**dict(enumerate(self.args)), **dict(self.keywords)}
+        wanted = set(map(Operand, places))
+        return {key: part for key, part in given.items() if not wanted.isdisjoint(leaves(part))}
+
+    def derivative(self, name: str, seed: Any, keys: Sequence[int | str]) -> LibraryCall:
+        """The call `name(fn, seed, *arguments, wrt=keys)`."""
+        wrt = keys[0] if len(keys) == 1 else tuple(keys)
+        texts = _spelled_arguments(
+            (seed, *self.args), (*self.keywords, *[("wrt", wrt)] * (wrt != 0))
+        )
+        return LibraryCall(f"{name}({spelling(self.fn)}, {texts})", fn=self.fn)
+
+
+def leaves(part: Any) -> list[Any]:
+    return [leaf for inner in part for leaf in leaves(inner)] if isinstance(part, tuple) else [part]
 
 
 @dataclass(frozen=True)
@@ -76,19 +103,42 @@ def spelling(fn: Any) -> str:
     name = getattr(fn, "__name__", "")
     if is_ours(fn) or getattr(builtins, name, None) is fn:
         return name
-    own = getattr(fn, "__module__", None) or ""
-    parts = own.split(".")
+    home, path = whereabouts(fn)
+    return f"np{home[5:]}.{path}" if home.startswith("numpy") else f"{home}.{path}"
+
+
+def whereabouts(fn: Any) -> tuple[str, str]:
+    """The public module that has it, and the way from there, such as `norm.cdf`."""
+    name, owner = getattr(fn, "__name__", ""), getattr(fn, "__self__", None)
+    if isinstance(owner, np.ufunc) or isinstance(getattr(owner, "name", None), str):
+        home, path = _found(owner, getattr(owner, "name", None) or owner.__name__)
+        return home, f"{path}.{name}"
+    return _found(fn, name)
+
+
+def _found(thing: Any, name: str) -> tuple[str, str]:
+    parts = (getattr(thing, "__module__", None) or "").split(".")
     homes = [".".join(parts[:k]) for k in range(1, len(parts) + 1)]
     for home in [*homes, "numpy", "scipy.special"]:
         is_public = home.partition(".")[0] in PACKAGES and "._" not in home
-        if is_public and getattr(sys.modules.get(home), name, None) is fn:
-            return f"np{home[5:]}.{name}" if home.startswith("numpy") else f"{home}.{name}"
-    raise NotTyped(f"this call to `{name or type(fn).__name__}`")
+        if is_public and getattr(sys.modules.get(home), name, None) is thing:
+            return home, name
+    raise NotTyped(f"this call to `{name or type(thing).__name__}`")
+
+
+def spelled_call(fn: Any, args: Sequence[Any], keywords: Sequence[tuple[str, Any]]) -> str:
+    return f"{spelling(all_named([fn])[0])}({_spelled_arguments(args, keywords)})"
+
+
+def _spelled_arguments(args: Sequence[Any], keywords: Sequence[tuple[str, Any]]) -> str:
+    return ", ".join([*map(literal, args), *(f"{key}={literal(x)}" for key, x in keywords)])
 
 
 def literal(value: Any) -> str:
     if isinstance(value, Operand):
         return f"_{value.place}"
+    if isinstance(value, Listed):
+        return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, tuple):
         return f"({''.join(f'{literal(part)}, ' for part in value)})"
     if isinstance(value, np.generic):

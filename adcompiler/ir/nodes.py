@@ -280,7 +280,7 @@ def vectorises(op: Op) -> bool:
 _WORDS = {
     **{"add": "sum", "sub": "difference", "mul": "product", "truediv": "quotient", "pow": "power"},
     **{"unordered_add": "total", "times": "product", "matmul": "product", "length": "count"},
-    **dict.fromkeys(("alloc", "zeros", "empty", "full", "pack"), "array"),
+    **dict.fromkeys(("alloc", "zeros", "empty", "full", "pack", "stack"), "array"),
     **dict.fromkeys(("list", "tape"), "items"),
     **{
         "neg": "negative",

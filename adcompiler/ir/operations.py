@@ -128,6 +128,8 @@ _declare("determinant", "matrix", E.RAISES, D.REFUSED, Stage.TRACED, Determinant
 _declare("empty", "*lengths", E.RAISES, D.BLANK, ARRAYS)
 _expression("full", "value, *lengths", E.RAISES, D.LINEAR, ARRAYS)
 _expression("pack", "*entries", E.NONE, D.OWN, ARRAYS)
+# Of a list. An item is given too if it is an array, since that stands for the memory of them all.
+_expression("stack", "list, *item", E.RAISES, D.OWN, Stage.NUMPY)
 _expression("iota", "count", E.NONE, D.NONE, ARRAYS)
 _expression("nonzero", "mask", E.NONE, D.NONE, ARRAYS)
 _expression("broadcast", "value, *lengths", E.RAISES, D.LINEAR, ARRAYS)

@@ -9,7 +9,7 @@ import numpy as np
 from adcompiler.library.elementwise import stored
 from adcompiler.library.shapes import with_rank
 from adcompiler.rules.axes import Array, axes_of, conjugated, count_of, entries_of
-from adcompiler.rules.limits import require, supported
+from adcompiler.rules.limits import rarely, require, supported
 from adcompiler.rules.registry import defines, loop_form
 from adcompiler.runtime.errors import UnsupportedError
 
@@ -107,7 +107,7 @@ def cross_in_space(
     if axis is not None:
         axisa, axisb, axisc = axis, axis, axis
     a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
-    if a.shape[-1] != 3 or b.shape[-1] != 3:
+    if rarely(a.shape[-1] != 3 or b.shape[-1] != 3):
         raise UnsupportedError("this cross product needs vectors of three entries")
     result = np.empty(np.broadcast_shapes(a.shape, b.shape), np.result_type(a, b))
     result[..., 0] = a[..., 1] * b[..., 2] - a[..., 2] * b[..., 1]

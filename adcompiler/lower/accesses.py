@@ -8,13 +8,15 @@ from typing import Any
 
 from adcompiler.analysis.activity import only_adds_axes
 from adcompiler.analysis.aliases import is_memory
+from adcompiler.frontend.trace import inline
 from adcompiler.ir import indexing
 from adcompiler.ir.attributes import Trips
-from adcompiler.ir.nodes import Atom, Op, Var
+from adcompiler.ir.nodes import Atom, Op, Var, same
 from adcompiler.ir.types import INT, Array, ListOf
 from adcompiler.lower.arrays import EACH_ALONE, Lazy, Place, Strided
 from adcompiler.lower.state import Lowered, Lowering
 from adcompiler.lower.subscripts import OUT_OF_BOUNDS
+from adcompiler.runtime import overlap
 
 
 def _selection(lo: Lowering, op: Op) -> tuple[Strided, tuple[Atom, ...], Any]:
@@ -84,6 +86,8 @@ def store(lo: Lowering, op: Op) -> None:
     for var, seen in source.reads:  # type: ignore[union-attr]
         in_step = seen is not None and located is None and seen.is_same_view(view)
         if lo.aliases.may_overlap(var, base) and not in_step:
+            if var is value and seen and op.name == "setitem" and not located and not op.derived:
+                _require_buffered(lo, view, seen)
             source = lo.arrays.copied(source)  # NumPy reads all of the value before it writes
             break
 
@@ -93,6 +97,13 @@ def store(lo: Lowering, op: Op) -> None:
         lo.arrays.put(view, located(place) if located else place, entry, op.name, op.initialises)
 
     lo.arrays.fold(shape, put, trips=Trips() if located else EACH_ALONE)
+
+
+def _require_buffered(lo: Lowering, target: Strided, value: Strided) -> None:
+    if len(target.shape) == 1 and not same(target.strides[0], value.strides[0]):
+        ways = target.offset, *target.strides, value.offset, *value.strides
+        found = inline(lo.b, overlap.reads_a_write, [*ways, *target.shape], native=True)
+        lo.b.check(lo.b.map(operator.not_, found), NotImplementedError, overlap.MESSAGE)
 
 
 def sequence(lo: Lowering, op: Op) -> Lowered:

@@ -99,6 +99,38 @@ def require(holds: Any, condition: str = "") -> None:
         raise TypeError(f"this derivative is only for calls where {condition}. {_AGAIN}")
 
 
+def require_like(value: Any, pattern: Any) -> None:
+    """In the `pattern` of a list, tuple or dict, `...` is anything, and `float` any float."""
+    if not _is_like(value, pattern):
+        line = (traceback.extract_stack(limit=2)[0].line or "").removeprefix("saved.require_like")
+        require(False, f"the first of {line or 'two values'} is like the second")
+
+
+def _is_like(value: Any, pattern: Any) -> bool:
+    if pattern is ... or value is pattern:
+        return True
+    if pattern is float or type(value) is not type(pattern):
+        return pattern is float and isinstance(value, float)
+    if not isinstance(pattern, list | tuple | dict):
+        return type(pattern) is str and bool(value == pattern)
+    ours, theirs = items(value), items(pattern)
+    pairs = zip(ours, theirs, strict=True)
+    return len(ours) == len(theirs) and all(a == b and _is_like(x, y) for (a, x), (b, y) in pairs)
+
+
+def items(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list | tuple) else []
+
+
+def numbers(value: Any) -> list[Any]:
+    """The numbers and arrays in nested lists, tuples and dicts."""
+    if type(value) in (int, float, complex) or isinstance(value, np.ndarray | np.generic):
+        return [value]
+    return [number for _, part in items(value) for number in numbers(part)]
+
+
 def mirror(value: Any, parts: Sequence[Any]) -> Any:
     """The structure of `value`, with `parts` for its floats and None for the rest."""
     return trees.mirror(value, parts)

@@ -120,6 +120,19 @@ def _literal(r: Reverse, op: Op, d: Atom) -> None:
             r.contribute(element, r.b.getitem(d, place) if is_memory(d) else d, wild=True)
 
 
+@handles(RESULTS, "stack")
+def _stacked(r: Reverse, op: Op, d: Atom) -> None:
+    b, shadow = r.b, r.shadow(op.args[0])
+
+    def add(i: Var) -> None:
+        part = b.getitem(d, [i])
+        place = (b.getitem(shadow, [i]), []) if is_memory(part) else (shadow, [i])
+        b.store(*place, part, "accumulate")
+
+    if shadow is not None:
+        b.loop(0, b.dim(d, 0), add)
+
+
 @handles(RESULTS, "getitem")
 def _read(r: Reverse, op: Op, d: Atom) -> None:
     base = op.args[0]
@@ -201,8 +214,11 @@ def _write(r: Reverse, op: Op) -> None:
 
 
 def _may_repeat(r: Reverse, index: list[Any]) -> bool:
-    sources = [r.aliases.definitions.get(entry) for entry in index if indexing.is_array(entry)]
-    return len(sources) > 1 or not sources[0] or sources[0].name not in ("nonzero", "iota")
+    """An entry is named once if a mask or a range picks it, with nothing to broadcast against."""
+    arrays = list(dict.fromkeys(filter(indexing.is_array, index)))
+    made = r.aliases.definitions.get(arrays[0])
+    is_distinct = arrays[0].type.dtype == bool or made and made.name in ("nonzero", "iota")
+    return len(arrays) > 1 or not is_distinct or r.aliases.is_written(arrays[0])
 
 
 def _survivors(r: Reverse, op: Op, index: list[Any], d: Var) -> Var:

@@ -289,6 +289,13 @@ def _literal(f: Forward, op: Op, lane: Lane) -> Atom:
     return f.b.emit(op.name, [f.of(x, lane) for x in op.args], op.result.type)
 
 
+@handles(TANGENTS, "stack")
+def _stacked(f: Forward, op: Op, lane: Lane) -> Atom:
+    if op.args[0] not in lane:
+        return f.b.zeros_like(op.result)
+    return f.b.emit("stack", [lane[x] for x in op.args], op.result.type)
+
+
 @handles(TANGENTS, "empty")
 def _empty(f: Forward, op: Op, lane: Lane) -> Atom:
     return f.b.zeros_like(op.result)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.library_calls import Slopes
+from adcompiler.ir.library_calls import Delegated, Slopes
 from adcompiler.ir.nodes import Atom, Block, Op, Var, cloned, name_after, renamed, type_of, walk
 from adcompiler.ir.types import Array, Scalar, Type, shape_of
 from adcompiler.lower.function import lower_inside
+from adcompiler.transforms import delegation
 from adcompiler.transforms.outlining import rule_as_function
 from adcompiler.transforms.rule_code import Use
 
@@ -34,10 +35,15 @@ def adjoint(r: Reverse, op: Op) -> None:
     varied = _places(op.args, r.activity.is_active)
     if not seeds or not varied:
         return
-    values = [r.value(atom, op) for atom in (*op.args, *op.results)]
+    values = [r.value(atom, op) for atom in op.args]
+    if isinstance(op.attr, Delegated):
+        for k, d in delegation.adjoints(r.b, op, values, seeds, varied).items():
+            r.contribute(op.args[k], d, wild=True)
+        return
     pullback = _use(op, varied, list(seeds), r.b).pullback()
     if r.packs:  # the code is for a reader
         pullback = rule_as_function(op.attr.fn.__name__, pullback)
+    values += [r.value(var, op) for var in op.results]
     for k, d in zip(varied, _spliced(r.b, pullback, [*values, *seeds.values()]), strict=True):
         r.contribute(op.args[k], d, wild=True)
 
@@ -48,10 +54,15 @@ def tangent(f: Forward, op: Op) -> None:
         return
     varied = _places(op.args, lambda x: f.activity.is_active(x) and x in f.lanes[0])
     useful = [] if op.attr.inert else _places(op.results, f.activity.is_active)
-    code = _use(op, varied, useful, f.b).tangent() if varied and useful else None
+    is_delegated, is_zero = isinstance(op.attr, Delegated), not (varied and useful)
+    code = None if is_zero or is_delegated else _use(op, varied, useful, f.b).tangent()
     for lane in f.lanes:
-        given = [*op.args, *op.results, *(lane[op.args[k]] for k in varied)]
-        found = dict(zip(useful, _spliced(f.b, code, given), strict=True)) if code else {}
+        seeds, found = {k: lane[op.args[k]] for k in varied}, {}
+        if code:
+            given = [*op.args, *op.results, *seeds.values()]
+            found = dict(zip(useful, _spliced(f.b, code, given), strict=True))
+        elif not is_zero:
+            found = delegation.tangents(f.b, op, seeds)
         for k in _places(op.results, f.needs):
             var = op.results[k]
             d = lane[var] = f.owned(found[k], var) if k in found else f.b.zeros_like(var)

@@ -84,6 +84,7 @@ class Pullback:
             r.block(body)
             back.yields = r.gradients([ends[k] for k in self.gradients], may_share=True)
         r.insert_saved(body)
+        r.share_lengths(body, back)
         ahead = Block([], list(body.ops), [*results, *(shadows[k] for k in self.returned)])
         everything = [*params, *(shadows[k] for k in self.shadows), *seeds]
         both = drop_dead(Block(everything, ahead.ops + back.ops, ahead.yields + back.yields))

@@ -76,6 +76,7 @@ def reverse(
         sweep.block(function)
         gradients = sweep.gradients(wrt)
     sweep.insert_saved(function)
+    sweep.share_lengths(function, back)
     ahead = set(function.ops)
     function.ops += [Op(TURN), *back.ops]
     function.yields += gradients
@@ -236,6 +237,21 @@ class Reverse:
             block.ops += [*before.ops, op, *after.ops]
             for inner in op.blocks:
                 self.insert_saved(inner)
+
+    def share_lengths(self, forward: Block, back: Block) -> None:
+        """A length that both a shadow and an adjoint need is saved once."""
+        names: dict[Var, Atom] = {}
+
+        def visit(block: Block, known: ChainMap[Any, Var]) -> None:
+            for op in block.ops:
+                if op.name == "dim":
+                    names[op.result] = known.setdefault((op.args[0], op.attr), op.result)
+                for inner in op.blocks:
+                    visit(inner, known.new_child())
+
+        if self.packs:
+            visit(forward, ChainMap())
+            substitute(Block(ops=[Op("function", blocks=(forward, back))]), names)
 
     def block(self, forward: Block) -> None:
         for op in reversed(forward.ops):
@@ -406,7 +422,8 @@ class Reverse:
             elif is_memory(d) and not may_share:
                 made = self.b.definitions.get(d) or self.forward.definitions.get(d)
                 if d in found or made is None or made.name not in FRESH or made.attr is np.real:
-                    d = self.b.copy(d)
+                    found.append(self.b.copy(d))
+                    continue
             if isinstance(d, Var) and d.name is None:
                 name_after(d, var)
             found.append(d)

@@ -28,6 +28,7 @@ from adcompiler.optimize.dead import drop_dead
 from adcompiler.optimize.finishing import expand, reuse_scratch
 from adcompiler.optimize.pieces import cut_into_pieces
 from adcompiler.optimize.releases import release_after_calls
+from adcompiler.optimize.sinking import sink_shadows
 from adcompiler.runtime.arithmetic import times
 from adcompiler.transforms import inlining, jacobians, lanes, signs
 from adcompiler.transforms.checkpoints import segmented
@@ -171,7 +172,7 @@ def _differentiated(
         if packs:
             localise_shadows(function)
         function = reverse(function, wrt, native, native and variant.optimised, packs, guarded)
-        function = _each(function, drop_idle_copies) if packs else function
+        function = _each(function, _tidied) if packs else function
     if mode in ("vjp", "hvp"):
         del function.yields[:count]
         count = 0 if mode == "vjp" else len(wrt)
@@ -184,6 +185,10 @@ def _differentiated(
             verify(drop_dead(function)), wrt, slice(count), native, request.width, guarded
         )
     return function, count
+
+
+def _tidied(body: Block) -> Block:
+    return sink_shadows(drop_idle_copies(body))
 
 
 def _optimised(body: Block, variant: Variant) -> Block:

@@ -2,12 +2,15 @@
 
 import copy
 import functools
+import importlib
 import runpy
 from pathlib import Path
 
 import pytest
+from adcompiler import cli
 from adcompiler.typed.program import Program
 
+import check
 from case import Case
 from running import path_of
 
@@ -15,11 +18,14 @@ PROGRAMS = Path(__file__).parents[1] / "programs"
 for_programs = pytest.mark.parametrize("name", sorted(file.stem for file in PROGRAMS.glob("*.py")))
 
 
+def case_of(program):
+    arguments = functools.partial(copy.deepcopy, program["ARGUMENTS"])
+    return Case(program["loss"], arguments, rtol=program.get("RTOL", 1e-5))
+
+
 @pytest.fixture
 def run(stated, name):
-    program = runpy.run_path(str(PROGRAMS / f"{name}.py"))
-    arguments = functools.partial(copy.deepcopy, program["ARGUMENTS"])
-    case = Case(program["loss"], arguments, rtol=program.get("RTOL", 1e-5))
+    case = case_of(runpy.run_path(str(PROGRAMS / f"{name}.py")))
 
     def require(backend):
         stated(PROGRAMS / "paths.txt", name, backend, path_of(case, "reverse", backend))
@@ -43,6 +49,17 @@ def test_by_default(run):
 @pytest.mark.one_in(quick=16)
 def test_natively(run):
     run("numba")
+
+
+@for_programs
+@pytest.mark.one_in(quick=4)
+def test_printed(name, module_from, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(PROGRAMS)
+    program = importlib.import_module(name)
+    assert not cli.main(["print", f"{name}:loss", "--args", "*ARGUMENTS"])
+    case = case_of(vars(program))
+    derivative = module_from(capsys.readouterr().out, "kept").loss_grad
+    check.require_gradient(case, *derivative(*case.args()))
 
 
 @pytest.mark.parametrize("debug, complaint", [("1", "on purpose"), ("", "fallen from written")])

@@ -23,6 +23,7 @@ from adcompiler.dynamic.semantics import (
     subclasses,
     values,
 )
+from adcompiler.runtime import overlap
 
 _IMMUTABLE = frozenset({int, np.int64, slice, type(None), type(...)})
 
@@ -35,6 +36,11 @@ _OVERLAPPING = Reason(
     "cannot differentiate this write",
     "the array is a view in which several entries are the same memory.",
     "write to a copy, or to the array that it is a view of.",
+)
+_UNBUFFERED = Reason(
+    "cannot differentiate this write",
+    f"{overlap.MESSAGE}, since the two are parts of one array, with different strides.",
+    "store a copy of the value, as in `a[i] = a[:, j].copy()`.",
 )
 
 
@@ -158,17 +164,26 @@ def _store_in_array(value: Any, array: Any, index: Any) -> None:
             value = _as_objects(value, rank)
         elif (kind in "fc" or rank) and holds(tape, (value,)):
             value = values.converted(np.asarray, value, dtype=array.dtype)
+    is_spoilt = type(value) is np.ndarray and _is_unbuffered(array, index, value)
     array[index] = value
     if kind not in "fc":
         return _note_store_of_no_floats(tape, value, array)
     source = tape.ref(value)
     if source is None and tape.ref(array) is None:
         return None
-    if (place := writable(tape, array, [source])) is not None:
+    if is_spoilt:
+        tape.obstruct([tape.target(array)], [source], _UNBUFFERED)
+    elif (place := writable(tape, array, [source])) is not None:
         index, may_repeat = frozen(index)
         survives = _last_stores(array.shape, index) if may_repeat and source else None
         tape.steps.append(Write(place, index, source, survives))
     return None
+
+
+def _is_unbuffered(array: Any, index: Any, value: Any) -> bool:
+    if value.base is None and value is not array.base or not np.may_share_memory(array, value):
+        return False
+    return overlap.is_unbuffered(array[index], value)
 
 
 def _as_objects(value: Any, rank: int) -> Any:

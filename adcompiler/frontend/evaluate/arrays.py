@@ -13,6 +13,7 @@ from adcompiler.frontend.evaluate import attributes, calls, containers, iteratio
 from adcompiler.frontend.evaluate.ordering import order_is_unknown
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.inlined.models import Model, Vectorized
+from adcompiler.frontend.state.forms import Leaf
 from adcompiler.frontend.state.machine import INTRINSICS, Machine, Unhandled, intrinsic
 from adcompiler.frontend.state.values import (
     Counted,
@@ -134,8 +135,17 @@ def _store_row(m: Machine, result: Var, k: Atom, row: Atom) -> None:
 def _from_rows(m: Machine, rows: Value, dtype: Any) -> Var:
     if not isinstance(m.read(rows), Rows):
         return as_array(m, rows, dtype)
-    count = iteration.length(m, rows)
-    m.check(m.b.map(operator.gt, count, 0), NotImplementedError, "an array of an empty list")
+    count, content = iteration.length(m, rows), m.read(rows)
+    kind = content.element.type if isinstance(content.element, Leaf) else None
+    is_one_call = kind and not m.target.native and (dtype or kind.dtype) == kind.dtype
+    if not (is_one_call and isinstance(kind, Scalar) and kind.dtype == F64):  # as `np.array([])`
+        m.check(m.b.map(operator.gt, count, 0), NotImplementedError, "an array of an empty list")
+    if kind and is_one_call:
+        item = [m.b.getitem(content.columns[0], [0])] if isinstance(kind, Array) else []
+        m.b.block.ops[-1].derived |= bool(item)
+        return m.b.emit(
+            "stack", [*content.columns, *item], Array(kind.dtype, (None, *shape_of(kind)))
+        )
 
     def row(k: Atom) -> Atom:
         return operand(m, containers.row(m, m.read(rows), k))
@@ -155,6 +165,14 @@ def _stack(m: Machine, arrays: Value, axis: Value = 0) -> Value:
     if not _is_rows(m, arrays):
         raise Unhandled
     return calls.call(m, np.moveaxis, [as_array(m, arrays), 0, axis])
+
+
+@intrinsic(np.vstack)
+def _vertically(m: Machine, tup: Value) -> Value:
+    element = m.read(tup).element if _is_rows(m, tup) else None
+    if not isinstance(element, Leaf) or len(shape_of(element.type)) != 1:
+        raise Unhandled
+    return as_array(m, tup)
 
 
 @intrinsic(np.concatenate)
@@ -305,12 +323,13 @@ def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: 
     unknown = [k for k, length in enumerate(dims) if not isinstance(length, Var) and length < 0]
     for k in unknown[:1]:
         rest = m.b.product(*dims[:k], *dims[k + 1 :])
-        m.check(m.b.map(operator.gt, rest, 0), ValueError, "the new shape does not fit")
+        m.check_like_numpy(m.b.map(operator.gt, rest, 0), ValueError, "the new shape does not fit")
         dims[k] = m.b.map(operator.floordiv, size(m, a), rest)
     for length in dims:
-        m.check(m.b.map(operator.ge, length, 0), NotImplementedError, "a length is negative")
+        is_given = m.b.map(operator.ge, length, 0)
+        m.check_like_numpy(is_given, NotImplementedError, "a length is negative")
     fits = m.b.map(operator.eq, m.b.product(*dims), size(m, a))
-    m.check(fits, ValueError, "the new shape does not fit")
+    m.check_like_numpy(fits, ValueError, "the new shape does not fit")
     if must_alias and (len(a.type.shape) > 1 or a.type.layout != "contiguous"):
         a = contiguous(m, a) if a.type.shape else a
     elif a.type.layout != "contiguous":

@@ -17,6 +17,7 @@ import numpy as np
 from adcompiler.frontend.evaluate import (
     arrays,
     attributes,
+    delegating,
     handlers,
     helpers,
     iteration,
@@ -113,7 +114,10 @@ def _modelled(
         if (result := operations.interpreted(m, fn, args, kwargs, True)) is not Missing.UNBOUND:
             return result
     before = len(m.b.definitions)
+    mark = m.mark() if delegating.is_wanted(m, fn) else None
     result = _call_by_identity(m, fn, args, kwargs)
+    if mark:
+        result = delegating.delegated(m, mark, fn, args, kwargs, result)
     if not m.scope_is_library and is_library(getattr(fn, "__module__", "numpy")):
         ahead.note_origin(m, fn, args, kwargs, len(m.b.definitions) - before, result)
     return result

@@ -32,6 +32,7 @@ from adcompiler.frontend.state.values import (
     is_record,
     is_scalar,
 )
+from adcompiler.ir.attributes import Python
 from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of
 from adcompiler.ir.types import INT, Array
 
@@ -92,6 +93,9 @@ def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
     """An index that will name the same item when the list has grown."""
     if not isinstance(index, Var) and index >= 0:
         return index
+    if not m.target.native and isinstance(index, Var):
+        place = Python("range(_0)[_1]", inert=True)
+        return m.b.pure("evaluate", [row_count(m, rows), index], INT, place)
     index = m.b.plus(index, m.b.product(m.b.map(operator.lt, index, 0), row_count(m, rows)))
     m.check(m.b.map(operator.ge, index, 0), IndexError, "list index out of range")
     return index

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from adcompiler.analysis.assumptions import GROWN
 from adcompiler.frontend.evaluate import attributes, calls, containers, subscripts
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns
@@ -39,11 +40,12 @@ from adcompiler.frontend.state.values import (
     is_scalar,
 )
 from adcompiler.ir.attributes import Trips
-from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of
+from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of, variables
 from adcompiler.ir.types import INT
 from adcompiler.runtime import trees
 
 SHORT = 8  # so many items are written out, where that keeps a container out of the run time
+FEWEST_RECORDS = 2
 MOST_UNROLLED = 256
 
 
@@ -118,7 +120,7 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
 
 def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted:
     # A partial is traced after lowering, when it is too late for a list.
-    is_long = len(items) > SHORT and not m.is_building_a_rule
+    is_long = (len(items) > SHORT or _is_data(m, items)) and not m.is_building_a_rule
     element = forms.table_for(forms.form_of(containers.Items(items))) if is_long else None
     is_names = m.scope_is_library and any(isinstance(item, str) for item in items)
     if isinstance(element, forms.Table) and not forms.originals(element.element) and not is_names:
@@ -137,6 +139,16 @@ def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted
     return counted
 
 
+def _is_data(m: Machine, items: Sequence[Value]) -> bool:
+    """A reader expects a loop over a few records to stay a loop. A refusal takes that back."""
+    if not m.target.is_for_a_reader or m.scope_is_library or len(items) <= FEWEST_RECORDS:
+        return False
+    atoms = variables(forms.atoms_in(forms.form_of(tuple(items))))
+    roots = {m.inputs.root_of(var) for var in atoms}
+    is_given = bool(atoms) and roots.isdisjoint({None, *m.inputs.varied})
+    return is_given and bool(m.hints.setdefault(("short loops",), True))
+
+
 def _of_rows(m: Machine, rows: Rows, sequence: Value = None) -> Counted:
     count = containers.row_count(m, rows)
 
@@ -144,7 +156,7 @@ def _of_rows(m: Machine, rows: Rows, sequence: Value = None) -> Counted:
         if sequence and getattr(m.read(sequence), "columns", None) != rows.columns:
             m.refuse("a list that changes while a loop runs over it")
         unchanged = m.b.map(operator.eq, containers.row_count(m, rows), count)
-        m.check(unchanged, NotImplementedError, "a list grew while a loop ran over it")
+        m.check(unchanged, GROWN.error, GROWN.message)
 
     return Counted(0, count, 1, lambda i: containers.row(m, rows, i), after=after)
 
@@ -362,7 +374,15 @@ def _zip(m: Machine, *iterables: Value, strict: Value = False) -> Value:
         m.refuse("`zip` of several generators")
     counts = [_count(m, items) for items in sources]
     fixed = [n for n, items in zip(counts, sources, strict=True) if items.unroll]
-    count = min(fixed) if fixed else functools.reduce(functools.partial(m.b.map, min), counts)
+    if m.constant(strict, "`strict`"):  # any of them will do
+        fixed = fixed or [n for n in counts if not isinstance(n, Var)] or counts[:1]
+    count = (
+        fixed[0]
+        if len(fixed) == 1
+        else min(fixed)
+        if fixed
+        else functools.reduce(functools.partial(m.b.map, min), counts)
+    )
     for other in counts:
         if m.constant(strict, "`strict`"):
             m.check(m.b.map(operator.eq, other, count), ValueError, "`zip` of unequal lengths")

@@ -293,6 +293,13 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
         return containers.contains(m, container, item)
     if is_array(container):
         return truth(m, call(m, np.any, compare(m, gast.Eq, container, item)))
+    is_whole = is_scalar(item) and type_of(item).dtype.kind == "i"
+    if is_whole and isinstance(container, Counted) and container.is_plain and container.step == 1:
+        above, below = (
+            m.b.map(operator.le, container.start, item),
+            m.b.map(operator.lt, item, container.stop),
+        )
+        return m.b.cast(m.b.map(operator.and_, above, below), BOOL)
     return call(m, prelude.contains, container, item)
 
 

@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 import operator
+import types
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,10 +20,10 @@ import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, calls
 from adcompiler.frontend.state import control
-from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.machine import Machine, RareCase
 from adcompiler.frontend.state.values import Missing, Value, is_array, is_constant, is_list
 from adcompiler.ir.attributes import Python
-from adcompiler.ir.library_calls import LibraryCall, Operand, all_named, literal, spelling
+from adcompiler.ir.library_calls import LibraryCall, Operand, spelled_call, spelling
 from adcompiler.ir.nodes import NotTyped, Op, Var, is_number, type_of
 from adcompiler.ir.types import BOOL, Array, Scalar, Type, is_supported, shape_of
 from adcompiler.library.sizes import IS_LARGE
@@ -71,9 +72,13 @@ def _shorter_rule(m: Machine, fn: Any, args: Sequence[Value]) -> registry.Primit
 
 def _name(fn: Any) -> str:
     try:
-        return spelling(fn)
+        return "" if isinstance(fn, types.MethodType) or _is_of_a_ufunc(fn) else spelling(fn)
     except NotTyped:
         return ""
+
+
+def _is_of_a_ufunc(fn: Any) -> bool:
+    return isinstance(getattr(fn, "__self__", None), np.ufunc)
 
 
 def _matrix_shape(m: Machine, a: Value) -> Sequence[int | None]:
@@ -128,9 +133,7 @@ def _for_real(
         args, kwargs = bound.args[2:], bound.kwargs
     given = tuple(map(template, names, args))
     named = tuple((key, template(key, value)) for key, value in kwargs.items())
-    texts = [*map(literal, given), *(f"{key}={literal(part)}" for key, part in named)]
-    text = f"{spelling(all_named([fn])[0])}({', '.join(texts)})"
-    call = LibraryCall(text, fn=fn, rule=rule, args=given, keywords=named)
+    call = LibraryCall(spelled_call(fn, given, named), fn=fn, rule=rule, args=given, keywords=named)
     takes = tuple(map(type_of, operands))
     if (found := _result_types(call, takes, m.target.native)) is None:
         return Missing.UNBOUND
@@ -143,10 +146,15 @@ def _for_real(
     if fn in triangles.DIAGONALS:
         arrays.assume_unwritten(m, operands[0], *results)
     if may_turn_complex and not m.target.native:  # native code checks all that it is handed
-        expected = effects.kind_of(np.empty((0,) * len(shape_of(kinds[0])), kinds[0].dtype)[()])
-        test = Python(f"checked(_0, {expected!r}, None) is not None", inert=True)
-        m.check(m.b.emit("evaluate", results[:1], BOOL, test), NotImplementedError, "no result")
+        require_kind(m, results[0])
     return call.grouped(results)
+
+
+def require_kind(m: Machine, result: Var) -> None:
+    """Check at run time that a real call has given the dtype and rank that the code expects."""
+    expected = effects.kind_of(np.empty((0,) * len(shape_of(result.type)), result.type.dtype)[()])
+    test = Python(f"checked(_0, {expected!r}, None) is not None", inert=True)
+    m.check(m.b.emit("evaluate", [result], BOOL, test), RareCase, "no result")
 
 
 def _parameter_names(m: Machine, fn: Any, rule: Any, args: Any, kwargs: Any) -> list[str]:
@@ -188,9 +196,9 @@ def _result_types(
         second = None
     others = second[1][1] if second and is_primitive and keeps_lengths else [None] * len(parts)
     plausible = {*fixed} - {1} if is_open else None
-    types = [_type_of_result(*pair, plausible) for pair in zip(parts, others, strict=True)]
+    found = [_type_of_result(*pair, plausible) for pair in zip(parts, others, strict=True)]
     twisted = _tried(call, kinds, *trial, sign=-1.0) if is_primitive else None
-    return group, types, twisted is not None and twisted[1][0].dtype != types[0].dtype
+    return group, found, twisted is not None and twisted[1][0].dtype != found[0].dtype
 
 
 def _type_of_result(part: Any, other: Any, plausible: set[int] | None) -> Type:

@@ -110,8 +110,10 @@ def update(
     mark = len(m.b.block.ops)
     value = m.definite(columns.simplified(m, operand(), as_array=True))
     untouched = not written_in(Block(ops=m.b.block.ops[mark:]))
-    adds = symbol in (gast.Add, gast.Sub) and base.type.dtype == np.float64 and is_numeric(value)
-    if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in "if":
+    summed = (np.float64,) if m.target.native else (np.float64, np.complex128)
+    adds = symbol in (gast.Add, gast.Sub) and base.type.dtype in summed and is_numeric(value)
+    kinds = "ifc" if base.type.dtype.kind == "c" else "if"
+    if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in kinds:
         if old is not base:
             m.b.definitions[old].derived = True  # the update itself checks the index
         value = m.b.map(operator.neg, value) if symbol is gast.Sub else value
@@ -137,7 +139,7 @@ def _normalised(m: Machine, base: Var, index: Value) -> list[Any]:
     for entry in given if Ellipsis in given else [*given, Ellipsis]:
         if entry is Ellipsis:
             entries += [WHOLE] * spare
-        elif any(entry is mask for mask in masks):
+        elif any(entry is mask for mask in masks) and not _stays_a_mask(m, entry, given):
             first = sum(e is not None for e in entries)
             for axis, length in enumerate(m.b.dims(entry), first):
                 fits = m.b.map(operator.eq, length, m.b.dim(base, axis))
@@ -148,6 +150,11 @@ def _normalised(m: Machine, base: Var, index: Value) -> list[Any]:
     if Ellipsis in given[1:-1] and spare == 0 and indexing.is_fancy(entries):
         m.refuse("an empty `...` between array indices")
     return entries
+
+
+def _stays_a_mask(m: Machine, mask: Var, index: list[Any]) -> bool:
+    """NumPy takes a lone mask of one axis as it is, and checks its length."""
+    return not m.target.native and len(mask.type.shape) == 1 == sum(map(is_array, index))
 
 
 def _entry(m: Machine, entry: Value) -> Any:

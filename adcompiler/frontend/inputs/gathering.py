@@ -112,6 +112,7 @@ class Gathering:
         self.has_computed = False
         self.is_region = False  # whether it is a part of a recorded call that is being traced
         self.tables: dict[Var, tuple[Var, Any]] = {}  # array and types, by first list
+        self.ragged: dict[Var, str] = {}  # the lists that stand for a list of lists, and its local
         self.hints: dict[Any, Any] = {}
         self.variables: dict[Any, tuple[Ref, Any]] = {}  # each with how it is stored at the end
         self.read_variables: set[Any] = set()
@@ -122,6 +123,8 @@ class Gathering:
         objects = [local for _, local in self.objects.values()]
         if len(apart := [*objects, *self.appended_to]) > 1:
             self.guard(f"len({{{', '.join(f'id({o})' for o in apart)}}}) == {len(apart)}")
+        for rows in dict.fromkeys(self.ragged.values()):
+            self.guard(f"set(map(id, {rows})).isdisjoint([{', '.join(f'id({o})' for o in apart)}])")
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
         rows = [
             *self.rows,
@@ -256,5 +259,6 @@ class Gathering:
 
 
 def identifier(text: str) -> str:
-    name = "".join(c if f"_{c}".isidentifier() else "_" for c in text)
+    words = "".join(c if f"_{c}".isidentifier() else " " for c in text).split()
+    name = "_".join(word.strip("_") if len(words) > 1 else word for word in words)
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"

@@ -21,7 +21,7 @@ from adcompiler.frontend.inputs.gathering import (
     identifier,
     is_library,
 )
-from adcompiler.frontend.state.forms import Group, Leaf
+from adcompiler.frontend.state.forms import Group, Leaf, Table
 from adcompiler.frontend.state.machine import WRITTEN_OUT
 from adcompiler.frontend.state.spelling import held
 from adcompiler.frontend.state.values import (
@@ -34,7 +34,7 @@ from adcompiler.frontend.state.values import (
     Value,
 )
 from adcompiler.ir.nodes import Var, type_of
-from adcompiler.ir.types import Array, Scalar, is_supported
+from adcompiler.ir.types import INT, Array, ListOf, Scalar, is_supported
 from adcompiler.rules import registry
 from adcompiler.runtime import trees
 from adcompiler.runtime.generators import Borrowed
@@ -141,13 +141,63 @@ class Loading(Gathering):
         if not isinstance(value, list | dict | tuple) or hasattr(value, "_fields"):
             return True
         is_one_leaf = _is_long_list(value) or self._is_table(value, path)
+        is_one_leaf = is_one_leaf or self._is_ragged(value, path)
         return len(value) <= self._most_items(path) or is_one_leaf
+
+    @property
+    def _fewest_rows(self) -> int:
+        return 3 if self.target.is_for_a_reader else SHORT_TABLE + 1
+
+    def _is_data(self, value: Any, path: Path, row: type) -> bool:
+        if type(value) is not list or len(value) < self._fewest_rows or type(value[0]) is not row:
+            return False
+        return (path.root not in self.varied or self.is_region) and WRITTEN_OUT not in self.hints
+
+    def _is_ragged(self, value: Any, path: Path) -> bool:
+        """Whether it is a list of data whose rows are lists of numbers, all alike."""
+        if not self._is_data(value, path, list) or set(map(type, value)) != {list}:
+            return False
+        entries = [x for row in value for x in row]
+        is_long = len(entries) > LONG_LIST and self.target.repeats or self.target.is_for_a_reader
+        is_alike = set(map(type, entries)) in ({int}, {float}) and path.root not in self.varied
+        return is_long and is_alike and max(map(abs, entries)) < 2**53
+
+    def _ragged(self, local: str, value: list[Any], path: Path) -> Rows:
+        """It is passed as all the entries, and where each row starts and ends."""
+        self.hints["table", path.name] = True
+        self.guard(f"set(map(type, {local})) == {{list}}")
+        flat = f"[x for row in {local} for x in row]"
+        entry = type_of(next(x for row in value for x in row))
+        self.guard(f"set(map(type, {flat})) == {{{entry}}} and np.abs({flat}).max() < 2**53")
+        ways = {"entries": f"np.array({flat})", "ends": f"np.cumsum([0, *map(len, {local})])"}
+        entries, ends = (self._vector(way, path.apart(name)) for name, way in ways.items())
+        b, element = self.prologue, Scalar(entry.dtype, "either")
+        column = b.new_list(ListOf(element))
+
+        def add(i: Var) -> None:
+            self.ragged[row := b.new_list(element)] = local
+            start, stop = (b.cast(b.getitem(ends, [k]), INT) for k in (i, b.plus(i, 1)))
+            b.loop(
+                start,
+                stop,
+                lambda j: b.effect("append", [row, b.cast(b.getitem(entries, [j]), entry)]),
+            )
+            b.effect("append", [column, row])
+
+        b.loop(0, b.minus(b.dim(ends, 0), 1), add)
+        self.ragged[column], column.name = local, identifier(path.name)
+        return Rows(Group(list, ("items",), (Table(Leaf(element)),), True), (column,))
+
+    def _vector(self, way: str, path: Path) -> Var:
+        local = self._row(way, value := self.now(way), path)
+        self.leaves.append(
+            Input(Var(Array(value.dtype, (None,)), identifier(path.name)), path, local)
+        )
+        return self.leaves[-1].var
 
     def _is_table(self, value: Any, path: Path) -> bool:
         """Whether it is a list of data whose rows are tuples of numbers, all alike."""
-        if type(value) is not list or len(value) <= SHORT_TABLE or type(value[0]) is not tuple:
-            return False
-        if path.root in self.varied and not self.is_region or WRITTEN_OUT in self.hints:
+        if not self._is_data(value, path, tuple):
             return False
         kinds = {tuple(map(type, row)) if type(row) is tuple else () for row in value}
         is_alike = (
@@ -159,7 +209,7 @@ class Loading(Gathering):
 
     def _table(self, local: str, value: list[Any], path: Path) -> Rows:
         self.hints["table", path.name] = True
-        self.guard(f"len({local}) > {SHORT_TABLE} and set(map(type, {local})) == {{tuple}}")
+        self.guard(f"len({local}) >= {self._fewest_rows} and set(map(type, {local})) == {{tuple}}")
         kinds = self.named({tuple(map(type, value[0]))})
         self.guard(f"{{tuple(map(type, row)) for row in {local}}} == {kinds}")
         self.guard(f"np.abs({local}).max() < 2**53")
@@ -234,6 +284,8 @@ class Loading(Gathering):
                 ref.fields["items"] = self._long_list(local, value, path)
             elif self._is_table(value, path):
                 ref.fields["items"] = self._table(local, value, path)
+            elif self._is_ragged(value, path):
+                ref.fields["items"] = self._ragged(local, value, path)
             else:
                 ref.fields["items"] = self._items(local, items, path, Items)
         elif cls is dict:

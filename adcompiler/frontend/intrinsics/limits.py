@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.evaluate import arrays, calls
-from adcompiler.frontend.state.machine import Machine, intrinsic
+from adcompiler.frontend.state.machine import Machine, RareCase, intrinsic
 from adcompiler.frontend.state.values import Value, is_scalar
 from adcompiler.ir.nodes import Var, type_of
 from adcompiler.ir.types import Scalar
@@ -37,7 +37,7 @@ def _supported(m: Machine, holds: Value, message: Value) -> None:
 def _rarely(m: Machine, holds: Value) -> bool:
     if not isinstance(holds := calls.call(m, bool, [holds]), Var):
         return bool(holds)
-    m.check(m.b.map(operator.not_, holds), NotImplementedError, "a rare case of a library function")
+    m.check(m.b.map(operator.not_, holds), RareCase, "a rare case of a library function")
     return False
 
 

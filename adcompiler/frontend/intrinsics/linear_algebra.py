@@ -25,7 +25,7 @@ def _square(m: Machine, a: Value) -> Var:
     if len(matrix.type.shape) != 2 or matrix.type.dtype != F64:
         raise Unhandled
     is_square = m.b.map(operator.eq, *m.b.dims(matrix))
-    m.check(is_square, np.linalg.LinAlgError, "the matrix must be square")
+    m.check_like_numpy(is_square, np.linalg.LinAlgError, "the matrix must be square")
     return matrix
 
 
@@ -35,7 +35,7 @@ def _solve(m: Machine, a: Value, b: Value) -> Value:
     if len(side.type.shape) not in (1, 2) or side.type.dtype != F64:
         raise Unhandled
     fits = m.b.map(operator.eq, m.b.dim(matrix, 0), m.b.dim(side, 0))
-    m.check(fits, ValueError, "the right side does not match the matrix")
+    m.check_like_numpy(fits, ValueError, "the right side does not match the matrix")
     return m.b.solve(matrix, side)
 
 

@@ -100,6 +100,10 @@ def is_news(hints: dict[Any, Any], key: Any, value: Any) -> bool:
     return key not in hints or key[0] != "pool" and hints[key] != value
 
 
+class RareCase(NotImplementedError):
+    """What a check raises where the real result has another type than the code expects."""
+
+
 class Unroll(Exception):
     """The loop with this index should be written out, so that its index is a constant."""
 
@@ -120,6 +124,11 @@ class Target:
     native: bool = False
     tiny: int = 0  # axes of the arguments up to this length are part of their types
     repeats: bool = True  # the code may be run again, so it keeps a log of its calls to Python
+    delegates: bool = False  # library calls stay calls: see `evaluate.delegating`
+
+    @property
+    def is_for_a_reader(self) -> bool:
+        return not self.native and not self.repeats
 
 
 # Handlers, by the class of a syntax node or the identity of a function. `vocabulary` fills them.
@@ -189,6 +198,7 @@ class Machine:
         self.has_handlers = False
         self.catching = 0  # open `catch_warnings`
         self.is_building_a_rule = False
+        self.inner_derivatives = 0  # that are open
 
     @property
     def is_discarded(self) -> bool:
@@ -228,11 +238,17 @@ class Machine:
 
     def mark(self) -> Any:
         """The present state, for `undo`."""
-        counts = len(self.journal), len(self.used_up), self.b.mark(), self.has_loop
+        counts = (
+            len(self.journal),
+            len(self.used_up),
+            self.b.mark(),
+            self.has_loop,
+            next(self.clock),
+        )
         return counts, tuple(map(len, self._trails())), self.place()
 
     def undo(self, mark: Any) -> None:
-        (writes, iterators, built, self.has_loop), lengths, place = mark
+        (writes, iterators, built, self.has_loop, _), lengths, place = mark
         for ref, key, old in reversed(self.journal[writes:]):
             ref.fields[key] = old
         for iterator in self.used_up[iterators:]:
@@ -242,6 +258,15 @@ class Machine:
             del trail[length:]
         self.b.undo(built)
         self.go_to(place)
+
+    def evaluated_since(self, mark: Any) -> list[Op]:
+        return self.b.block.ops[mark[0][2][0] :]
+
+    def has_changed_since(self, mark: Any) -> bool:
+        """Whether an object from before has been written, or Python has been called on."""
+        (writes, iterators, *_, now), lengths, _ = mark
+        touched = [*(ref for ref, _, _ in self.journal[writes:]), *self.used_up[iterators:]]
+        return any(x.age < now for x in touched) or lengths != tuple(map(len, self._trails()))
 
     @property
     def where(self) -> Location | None:
@@ -266,6 +291,11 @@ class Machine:
         if not isinstance(holds, Var) and not holds:
             self.fail(error, message, certain)
         self.b.check(holds, error, message)
+
+    def check_like_numpy(self, holds: Atom, error: type[BaseException], message: str) -> None:
+        """For a case that NumPy's own operation sees to."""
+        if self.target.native or not isinstance(holds, Var):
+            self.check(holds, error, message)
 
     def evaluate(self, node: Any) -> Value:
         outer = self.node

@@ -8,9 +8,6 @@ def f(a, steps, rate, weight: float, power=2):
     return total
 
 
-# CHECK:      Assumed types:
-# CHECK-NEXT: a: float64[:, :], from its use
-# CHECK-NEXT: steps: int, from its use
-# CHECK-NEXT: rate: float, from its use
-# CHECK-NEXT: weight: float, from its annotation
-# CHECK-NEXT: power: int, from its default
+# CHECK:      Assumed types: a: float64[:, :], steps: int, rate: float, from its use;
+# CHECK-SAME: weight: float, from its
+# CHECK-NEXT: annotation; power: int, from its default.

@@ -456,3 +456,36 @@ def test_objects_are_sorted_by_their_own_order():
 
     x = np.array([0.3, 2.0, 1.0, -1.0, 5.0, 0.7])
     assert ad.gradient(weighted, backend="numba")(x) == pytest.approx([4, 1, 2, 5, 0, 3])
+
+
+def over_rows(x, rows):
+    total = 0.0
+    for row in rows:
+        for k in row:
+            total = np.sin(total) + x[k] * len(row)
+    return total
+
+
+def over_rows_that_change(x, rows, last):
+    last.append(0)
+    return over_rows(x, rows)
+
+
+def ragged(seed, count):
+    rng = np.random.default_rng(seed)
+    return [rng.integers(-5, 5, rng.integers(6)).tolist() for _ in range(count)]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_ragged_data_of_any_shape_has_one_program(backend, stays_typed):
+    x, d = np.linspace(0.1, 0.9, 5), ad.gradient(over_rows, backend=backend)
+    for rows in ragged(0, 30), ragged(1, 400):
+        assert_allclose(d(x, rows), differences(over_rows, [x, rows]), atol=1e-7)
+    assert d.source(x, ragged(0, 30)) == d.source(x, ragged(1, 400))
+
+
+def test_a_row_of_ragged_data_that_changes_under_another_name():
+    x, rows, d = np.linspace(0.1, 0.9, 5), ragged(0, 30), ad.gradient(over_rows_that_change)
+    d(x, rows, [1])
+    want = differences(over_rows, [x, [*rows[:-1], [*rows[-1], 0]]])
+    assert_allclose(d(x, rows, rows[-1]), want, atol=1e-7)
