@@ -73,6 +73,8 @@ def _typed(target: Target, derivative: Derivative, sample: Sample, options: Name
         found = signature.traced(derivative, sample.args, sample.kwargs, native, delegates)
         if not sample.is_invented:  # on which a loop might never end
             searches.require_slope(derivative, found, sample.args, sample.kwargs)
+            if not native and not options.standalone:  # there is the dynamic path to print
+                module.require_answer(found)
         home = target.module.__name__
         return module.text(derivative, found, home, target.path, target.name, options.standalone)
 

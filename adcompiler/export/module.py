@@ -17,12 +17,13 @@ from adcompiler.export.signature import RESERVED, Signature
 from adcompiler.export.spelling import Speller, tuple_of
 from adcompiler.export.way import WIDTH, Way
 from adcompiler.frontend.state.forms import Leaf
-from adcompiler.ir.nodes import NotTyped
+from adcompiler.ir.functions import bodies
+from adcompiler.ir.nodes import NotTyped, walk
 from adcompiler.ir.types import Array, Scalar, is_inexact
 from adcompiler.runtime import saved
 from adcompiler.typed import pipeline
 from adcompiler.typed.pipeline import Request, Variant
-from adcompiler.typed.program import faults_as_refusals
+from adcompiler.typed.program import Declined, faults_as_refusals
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
@@ -67,6 +68,21 @@ def text(
     head = with_format(head).rstrip() + "".join(f"\n{row}" for row in speller.imports())
     parts = [head, "\n".join(wrapper.way.frozen), unparse(gast.Module(body, [])), *tail]
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+
+
+def require_answer(signature: Signature) -> None:
+    """Raises `NotTyped` if the code gives up at its own sample, where a derivative falls back."""
+    program, leaves = signature.program, [local.value for local in signature.leaves]
+    ops = [op for body in bodies(program.function) for op in walk(body)]
+    checks = (op.attr.error for op in ops if op.name == "check")
+    may_give_up = any(issubclass(error, NotImplementedError) for error in checks)
+    if (may_give_up or program.calls.has_handlers) and not any(op.name == "call" for op in ops):
+        given = zip(leaves, program.inputs, strict=True)
+        try:
+            program.run(Request("value"), [np.array(x) if k.is_list else x for x, k in given])
+        except Declined as declined:
+            if program.calls.has_handlers or isinstance(declined.error, NotImplementedError):
+                raise NotTyped(str(declined)) from None
 
 
 def with_format(text: str) -> str:

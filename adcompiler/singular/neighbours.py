@@ -232,9 +232,13 @@ class Judge:
         bends = (rises[::2] + rises[1::2]) / (2 * offsets[:, None])
         near, far = (4 * quotients[:-1] - quotients[1:]) / 3 - self.centre.slopes
         kink = np.abs(2 * bends[1] - bends[2])
+        # Where the slopes are themselves wild, as in chaos, so few points say nothing.
+        turns = np.array([sample.slopes for sample in samples]) - self.centre.slopes
+        evens = (turns[::2] + turns[1::2]) / 2
+        wildness = np.abs(evens[1] - 4 * evens[0])
         floor = max(1e-4, self.tolerance) * np.abs(quotients).max()
         floor += 64 * self.eps * np.abs(self.centre.heights) / radius
-        return bool((np.abs(far) > 5 * np.abs(near - far) + 2 * kink + floor).any())
+        return bool((np.abs(far) > 5 * np.abs(near - far) + 2 * kink + wildness + floor).any())
 
     def _by_limit(self, estimate: Callable[[Line, float], Estimate | None]) -> Verdict | None:
         best: Estimate | None = None

@@ -59,7 +59,8 @@ def test_printed(name, module_from, capsys, monkeypatch):
     assert not cli.main(["print", f"{name}:loss", "--args", "*ARGUMENTS"])
     case = case_of(vars(program))
     derivative = module_from(capsys.readouterr().out, "kept").loss_grad
-    check.require_gradient(case, *derivative(*case.args()))
+    value, gradient = derivative(*case.args())
+    check.require_gradient(case, value, (gradient,))
 
 
 @pytest.mark.parametrize("debug, complaint", [("1", "on purpose"), ("", "fallen from written")])

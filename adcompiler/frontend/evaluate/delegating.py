@@ -45,6 +45,9 @@ def delegated(
     made = Block([], m.evaluated_since(since), [x for x in parts if not is_constant(x)])
     if is_ours(fn) or not _is_long(made) or not _is_pure(made) or m.has_changed_since(since):
         return result
+    names = [*primitives.parameter_names(fn, len(args))[: len(args)], *kwargs]
+    if any(map(natures.IMPURE_KEYWORDS.match, names)):  # the real one may spoil an argument
+        return result
     operands: list[Var] = []
     try:
         given = tuple(_template(m, value, operands) for value in args)

@@ -159,19 +159,23 @@ def require_kind(m: Machine, result: Var) -> None:
 
 def _parameter_names(m: Machine, fn: Any, rule: Any, args: Any, kwargs: Any) -> list[str]:
     """A rule takes only the arguments that it supports."""
-    if isinstance(rule, registry.Primitive):
-        signature = versions.signature(rule.tangent or rule.pullback)  # type: ignore[arg-type]
-        try:
-            signature.bind(None, None, *args, **kwargs)
-        except TypeError:
-            m.refuse(f"these arguments of `{fn.__name__}`")
-        names = list(signature.parameters)[2:]
-    else:
-        try:
-            names = list(versions.signature(fn).parameters)
-        except (TypeError, ValueError):
-            names = []
-    return [*names, *["an argument"] * len(args)]
+    if not isinstance(rule, registry.Primitive):
+        return parameter_names(fn, len(args))
+    side: Any = rule.tangent or rule.pullback
+    try:
+        versions.signature(side).bind(None, None, *args, **kwargs)
+    except TypeError:
+        m.refuse(f"these arguments of `{fn.__name__}`")
+    return parameter_names(side, len(args))[2:]
+
+
+def parameter_names(fn: Any, spare: int) -> list[str]:
+    """With so many more, for arguments that have no name."""
+    try:
+        names = list(versions.signature(fn).parameters)
+    except (TypeError, ValueError):
+        names = []
+    return [*names, *["an argument"] * spare]
 
 
 @functools.lru_cache(maxsize=1024)

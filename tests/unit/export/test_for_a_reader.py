@@ -48,7 +48,8 @@ def changed_afterwards(x):
     running = np.cumprod(y)
     y[1:] = running[:-1]
     running *= y
-    return np.interp(1.0, np.arange(6.0), running) + running.sum()
+    solved = scipy.linalg.solve_triangular(np.diag(x), 2 * y, overwrite_b=True)
+    return np.interp(1.0, np.arange(6.0), running) + running @ solved
 
 
 @ad.gradient
