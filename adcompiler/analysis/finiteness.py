@@ -1,11 +1,12 @@
 """Where a product of a derivative and a slope cannot be zero times infinity, and needs no guard.
 
 It takes the varied arguments and all numbers that are passed in to be finite, and sums and products
-not to overflow. Where that is false the derivative shows a NaN, and is taken again with all guards.
+not to overflow. Code that can be run again, with all guards, may go by `hazards` instead.
 """
 
 from __future__ import annotations
 
+import enum
 import math
 import operator
 from collections import defaultdict
@@ -30,6 +31,14 @@ TAME = {
     *(np.maximum, np.minimum, np.where, max, min, np.real, np.imag, np.conj, complex),
 }
 TESTS = np.isnan, np.isinf, np.isfinite
+
+
+class Guards(enum.Enum):
+    """Which products of a derivative are made zero where a factor is."""
+
+    LIKELY = "those that `Hazards` finds"
+    NEEDED = "those that `Finiteness` cannot rule out"
+    ALL = "all whose derivative may be zero or infinite"
 
 
 def is_tame(op: Op) -> bool:

@@ -18,7 +18,7 @@ from adcompiler.analysis.aliases import summarised, written_by
 from adcompiler.ir.nodes import Atom, Block, Op, Var, merges, walk
 from adcompiler.ir.scalars import NATIVE
 
-_GROWING = {"exp", "exp2", "exp10", "expm1", "sinh", "cosh", "gamma", "i0", "i1", "iv", "erfi"}
+GROWING = {"exp", "exp2", "exp10", "expm1", "sinh", "cosh", "gamma", "i0", "i1", "iv", "erfi"}
 _LOGARITHMS = {"log", "log2", "log10", "log1p", "xlogy", "gammaln", "lgamma"}
 # Finite at an infinite argument, on one side at least.
 _LEVELLING = {
@@ -93,7 +93,7 @@ class Overflow:
             return isinstance(op.args[1], Var) or abs(op.args[1]) >= _HIGH_POWER
         if _name(op) in _LOGARITHMS:  # of a varied zero, the slope is not simply lost
             return not self._activity.is_varied(op.args[-1])
-        return _name(op) in _GROWING
+        return _name(op) in GROWING
 
     def _level(self, atoms: Iterable[Atom]) -> None:
         self._flat.update(self._huge.intersection(self._nodes(atoms)))

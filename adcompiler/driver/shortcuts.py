@@ -12,8 +12,9 @@ import numpy as np
 from adcompiler.driver.choosing import Call, Compiler
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.rules import registry
+from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.runtime.effects import Log
-from adcompiler.singular.lookout import Memory, Watched, has_nan
+from adcompiler.singular.lookout import Memory, Watched
 from adcompiler.typed import dispatch, results
 from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program

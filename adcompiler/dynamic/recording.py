@@ -24,7 +24,7 @@ from adcompiler.dynamic.record.tape import (
     switch_back,
 )
 from adcompiler.dynamic.semantics import calls, operators, values
-from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.arithmetic import has_nan, times
 from adcompiler.runtime.collector import seldom_collecting
 from adcompiler.runtime.recursion import deep_recursion
 
@@ -145,14 +145,10 @@ class Recording:
                 # Zero times infinity is rare, and leaves a NaN behind wherever it matters.
                 with contextlib.suppress(ValueError):  # SciPy refuses NaN
                     results = attempt(careful=False)
-                    if not any(map(_has_nan, results)):
+                    if not any(map(has_nan, results)):
                         return results
                 self.has_met_nan = True
             return attempt(careful=True)
-
-
-def _has_nan(leaf: Leaf) -> Any:
-    return np.isnan(leaf).any() if type(leaf) is np.ndarray else leaf != leaf
 
 
 def _form(leaf: Leaf) -> tuple[Any, Any, Any]:

@@ -32,7 +32,8 @@ VOCABULARY = (
     "near_sin near_cos power expect callback library_call receive entrywise inner record fields "
     "fourier cholesky cholesky_adjoint triangular_solve linear_solve eigh svd qr "
     "kernel data export require alloc zeros scratch zeroed_scratch new_list append put null "
-    "independent in_threads product factor solve mark release pointer listof times unordered_add"
+    "independent in_threads product add_product factor solve mark release pointer listof times "
+    "unordered_add"
 ).split()
 IN_PYTHON = "evaluate", "call"
 RESERVED = [*VOCABULARY, *"np math range len float int abs max min Speculation".split()]
@@ -278,5 +279,7 @@ class NumbaWriter(Writer):
             return [gast.Expr(call(self.word("solve"), x, side, lu, n, m, constant(op.attr)))]
         if op.name not in ("product", "factor", "append", "release"):
             raise InvalidIR(f"`{op.name}` cannot be written in a kernel")
+        if op.attr is Store.ADD_PLAINLY:
+            return [gast.Expr(call(self.word("add_product"), *args))]
         more = [constant(op.attr is Store.ADD)] if op.name == "product" else []
         return [gast.Expr(call(self.word(op.name), *args, *more))]

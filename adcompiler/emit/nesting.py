@@ -107,7 +107,14 @@ class Nesting:
             return memory
         if op.name == "record" or (is_view(op) and op.name != "reshape"):  # which may copy
             return NOTHING
-        return frozenset(self.aliases.all_sites(memory))
+        return frozenset(self.aliases.all_sites(x for var in memory for x in self._shown_by(var)))
+
+    def _shown_by(self, array: Var) -> Iterator[Var]:
+        """It, and the memory that it is a view of in NumPy, though the IR takes it to be new."""
+        yield array
+        made = self.aliases.definitions.get(self.aliases.root(array))
+        if made and made.name in ("broadcast", "unbroadcast") and is_memory(made.args[0]):
+            yield from self._shown_by(made.args[0])
 
     def _is_choice(self, op: Op) -> bool:
         if op.name != "if" or self.native or len(op.results) != 1:

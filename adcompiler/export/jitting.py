@@ -23,7 +23,7 @@ from adcompiler.ir.nodes import NotTyped
 from adcompiler.ir.types import is_inexact, shape_of
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import Obstacle, UnsupportedError
-from adcompiler.typed.pipeline import Mode, Request, Variant
+from adcompiler.typed.pipeline import Mode, Request, exported
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
@@ -57,7 +57,7 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
         signature.require_no_python()
         searches.require_slope(derivative, signature, args, kwargs)
         request = Request(MODES[derivative.transform], signature.wrt_leaves)
-        flat = signature.program.compiled(request, Variant(cautious=True))
+        flat = signature.program.compiled(request, exported(native=True))
     except NotTyped as error:
         if isinstance(error, AlwaysRaises):
             derivative.record(args, kwargs)

@@ -22,7 +22,7 @@ from adcompiler.ir.nodes import NotTyped, walk
 from adcompiler.ir.types import Array, Scalar, is_inexact
 from adcompiler.runtime import saved
 from adcompiler.typed import pipeline
-from adcompiler.typed.pipeline import Request, Variant
+from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Declined, faults_as_refusals
 
 if TYPE_CHECKING:
@@ -46,12 +46,12 @@ def text(
     """
     program, is_forward = signature.program, "tangent" in derivative.keywords
     request = Request("jvp" if is_forward else "grad", signature.wrt_leaves)
-    title = f"{name}_{request.mode}"
+    title, native = f"{name}_{request.mode}", program.target.native
     if standalone:
         _require_globals_apart(signature)
     with faults_as_refusals():
         imports, body = pipeline.definitions(
-            program.function, name, request, Variant(cautious=True), program.target.native
+            program.function, name, request, pipeline.exported(native), native
         )
     head, flat = unparse(gast.Module(imports, [])), body[-1]
     names = [parameter.id for parameter in flat.args.args]

@@ -40,7 +40,8 @@ class Products(enum.StrEnum):
 
 class Store(enum.StrEnum):
     SET = "setitem"
-    ADD = "accumulate"
+    ADD = "accumulate"  # in which zero times infinity or NaN is zero
+    ADD_PLAINLY = "plainly"
 
 
 class Reuse(enum.StrEnum):

@@ -61,8 +61,7 @@ def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) 
     def attach(at: Place, total: Atom) -> list[Atom]:
         return [b.map(with_slope, total, a.entry(matrix, at), a.entry(slopes, at))]
 
-    (log,) = a.fold(lu.shape, attach, [over_pivots(0.0, operator.add, np.log)], Trips())
     if part is DeterminantPart.LOG:
-        return log
-    size = over_pivots(1.0, operator.mul, operator.pos)
-    return b.product(sign, b.map(with_slope_of, size, b.map(np.exp, log)))
+        return a.fold(lu.shape, attach, [over_pivots(0.0, operator.add, np.log)], Trips())[0]
+    (change,) = a.fold(lu.shape, attach, [0.0], Trips())  # of the logarithm, from this point
+    return b.product(sign, over_pivots(1.0, operator.mul, operator.pos), b.map(np.exp, change))

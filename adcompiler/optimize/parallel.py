@@ -32,6 +32,7 @@ FEWEST_TRIPS = {True: 128, False: 1 << 15}
 # For a loop that the user has not marked, in simple operations.
 LEAST_WORK, WORK_FOR_AN_ENTRY, LEAST_COST = 3e6, 1e3, 30  # the last is of its text
 LEAST_SHARE = 0.1  # of the whole kernel's work, as each such loop takes time to compile
+_ADDING = Store.ADD, Store.ADD_PLAINLY
 SIZED = "alloc", "zeros", "full"  # `zeros(size)`, or for an argument's shadow `full(0.0, *shape)`
 
 
@@ -95,7 +96,7 @@ def _shared(loop: Op, aliases: Aliases) -> dict[Var, Op] | None:
     shared = {}
     for site, found in accesses.items():
         writes = [op for op, is_write, _ in found if is_write]
-        adds = [op for op in writes if op.name == "accumulate" or op.attr is Store.ADD]
+        adds = [op for op in writes if op.name == "accumulate" or op.attr in _ADDING]
         fixed = [op for op in writes if varying.isdisjoint((op.args[0], op.args[-1]))]
         if writes and isinstance(site.type, ListOf) or fixed and len(adds) < len(found):
             return None

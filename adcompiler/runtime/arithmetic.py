@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,10 @@ def times(a: Any, b: Any, *more: Any) -> Any:
     return product
 
 
-def has_nan(values: Any) -> bool:
-    return any(np.isnan(x).any() if type(x) is np.ndarray else x != x for x in values)
+def has_nan(x: Any) -> bool:
+    if type(x) is np.ndarray:  # a product is the quickest way through all its entries
+        return math.isnan(np.vdot(x, x)) if x.dtype.kind == "f" else bool(np.isnan(x).any())
+    return bool(x != x)
 
 
 def times_matrix(a: Any, b: Any) -> Any:

@@ -10,9 +10,10 @@ import numpy as np
 
 from adcompiler.driver.actions import Found
 from adcompiler.driver.recorded import bare_leaves, definition_site
+from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.singular import lookout as lookouts
 from adcompiler.singular import refusals
-from adcompiler.singular.lookout import Lookout, has_nan
+from adcompiler.singular.lookout import Lookout
 from adcompiler.singular.neighbours import (
     Outcome,
 )

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from math import isnan
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,12 +32,6 @@ def survey_of(program: Program, wrt: tuple[int, ...], mode: str) -> Survey:
     if (found := known.get((wrt, mode))) is None:
         found = known[wrt, mode] = signs.survey(program.function, wrt, mode)
     return found
-
-
-def has_nan(leaf: Any) -> bool:
-    if type(leaf) is np.ndarray:  # a product is the quickest way through all its entries
-        return isnan(np.vdot(leaf, leaf)) if leaf.dtype.kind == "f" else bool(np.isnan(leaf).any())
-    return bool(leaf != leaf)
 
 
 def place_of(leaves: Sequence[Any]) -> tuple[Any, ...]:

@@ -23,6 +23,8 @@ RADII = (WIDE, 2.0**-7, 2.0**-12, NARROW, 2.0**-18, 2.0**-21)
 EVEN = np.array([64.0, -20.0, 1.0]) / 45
 EVEN_ERROR = np.array([4.0, -5.0, 1.0]) / 4.5  # ten times the difference from a lower order
 ODD = np.array([16.0, -10.0, 1.0]) / 7  # gives the step that a kink leaves in the odd part
+_POWERS = np.vander([1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.0], 4)
+OFF_A_CUBIC = np.eye(7) - _POWERS @ np.linalg.pinv(_POWERS)  # what the nearest one leaves
 # And from 1 to 6 radii on one side.
 ONE_SIDED = np.array([6.0, -15.0, 20.0, -15.0, 6.0, -1.0])
 ONE_SIDED_ERROR = 2 * np.array([1.0, -5.0, 10.0, -10.0, 5.0, -1.0])
@@ -219,8 +221,12 @@ class Judge:
         return not gap <= self.tolerance * _norm(pair[0].derivative) or self._is_apart(NARROW)
 
     def _is_flat(self, radius: float) -> bool:
-        """Whether the value moves smoothly at another rate than the steps give."""
-        return any(map(self._moves_otherwise, (radius, 4 * radius)))
+        """Whether the value moves smoothly at another rate than the steps give.
+
+        Other points must bear it out, as the slopes of a fine ripple may line up by chance.
+        """
+        moves = self._moves_otherwise
+        return any(moves(r) and moves(1.4 * r) for r in (radius, 4 * radius))
 
     def _moves_otherwise(self, radius: float) -> bool:
         offsets = radius * np.array([1.0, 2.0, 4.0])
@@ -233,9 +239,8 @@ class Judge:
         near, far = (4 * quotients[:-1] - quotients[1:]) / 3 - self.centre.slopes
         kink = np.abs(2 * bends[1] - bends[2])
         # Where the slopes are themselves wild, as in chaos, so few points say nothing.
-        turns = np.array([sample.slopes for sample in samples]) - self.centre.slopes
-        evens = (turns[::2] + turns[1::2]) / 2
-        wildness = np.abs(evens[1] - 4 * evens[0])
+        slopes = np.array([sample.slopes for sample in (*samples, self.centre)])
+        wildness = 3 * np.abs(OFF_A_CUBIC @ slopes).max(axis=0)
         floor = max(1e-4, self.tolerance) * np.abs(quotients).max()
         floor += 64 * self.eps * np.abs(self.centre.heights) / radius
         return bool((np.abs(far) > 5 * np.abs(near - far) + 2 * kink + wildness + floor).any())

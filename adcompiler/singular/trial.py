@@ -16,10 +16,11 @@ from adcompiler.driver.objects import with_floats
 from adcompiler.driver.recorded import bare_leaves
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
+from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.runtime.errors import ADError
 from adcompiler.singular import lines
 from adcompiler.singular import lookout as lookouts
-from adcompiler.singular.lookout import Lookout, has_nan
+from adcompiler.singular.lookout import Lookout
 from adcompiler.singular.neighbours import (
     NARROW,
     WIDE,

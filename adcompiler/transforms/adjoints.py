@@ -250,10 +250,15 @@ def _product(r: Reverse, op: Op) -> None:
 
     if r.activity.is_active(a):
         args = r.shadows.of[a], r.shadows.of[c], b, m, k, n, *at_a, *at_c, *flipped(at_b)
-        r.b.effect("product", args, Store.ADD)
+        r.b.effect("product", args, _adding(r, op))
     if r.activity.is_active(b):
         args = r.shadows.of[b], a, r.shadows.of[c], k, n, m, *at_b, *flipped(at_a), *at_c
-        r.b.effect("product", args, Store.ADD)
+        r.b.effect("product", args, _adding(r, op))
+
+
+def _adding(r: Reverse, op: Op) -> Store:
+    is_careful = r.needs_guard(op, 0) or r.overflow.is_levelled(op.args[:1])
+    return Store.ADD if is_careful else Store.ADD_PLAINLY
 
 
 @handles(WRITES, "solve_into")
@@ -268,7 +273,7 @@ def _solve_into(r: Reverse, op: Op) -> None:
     if r.activity.is_active(a):
         layouts = *(offset, down, across), *(0, m, 1), *(0, 1, m)
         negated = partials.negated(b, d_side, b.product(n, m))
-        b.effect("product", [r.shadows.of[a], negated, x, n, n, m, *layouts], Store.ADD)
+        b.effect("product", [r.shadows.of[a], negated, x, n, n, m, *layouts], _adding(r, op))
 
 
 @handles(RESULTS, "solve")

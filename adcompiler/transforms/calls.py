@@ -11,6 +11,7 @@ from typing import Generic, Protocol, TypeVar
 from adcompiler.analysis.activity import Activity, Context
 from adcompiler.analysis.aliases import footprint, is_memory
 from adcompiler.analysis.finiteness import Finiteness
+from adcompiler.analysis.hazards import Hazards
 from adcompiler.analysis.overflow import Overflow
 from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Block, Op, walk
@@ -19,7 +20,7 @@ from adcompiler.ir.nodes import Block, Op, walk
 def contexts(
     function: Block,
     activity: Activity,
-    finiteness: Finiteness | None,
+    finiteness: Finiteness | Hazards | None,
     crosses: Callable[[Op, int], bool],
     overflow: Overflow | None = None,
 ) -> dict[Op, Context]:

@@ -17,7 +17,8 @@ import numpy as np
 
 from adcompiler.analysis.activity import Activity
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.analysis.finiteness import Finiteness
+from adcompiler.analysis.finiteness import Finiteness, Guards
+from adcompiler.analysis.hazards import Hazards
 from adcompiler.analysis.overflow import Overflow
 from adcompiler.analysis.shapes import Length, Shape, Shapes
 from adcompiler.ir.attributes import Trips
@@ -60,14 +61,13 @@ def reverse(
     native: bool,
     fuses: bool = False,
     packs: bool = False,
-    guarded: bool = True,
+    guards: Guards = Guards.ALL,
 ) -> Block:
     """`function`, which now also yields the gradient of its first result with respect to `wrt`.
 
-    If it `packs` what each trip saves into records, it cannot be differentiated again. Unless
-    `guarded`, products are plain where `Finiteness` allows.
+    If it `packs` what each trip saves into records, it cannot be differentiated again.
     """
-    begin = functools.partial(Reverse, native, packs, guarded)
+    begin = functools.partial(Reverse, native, packs, guards)
     activity = Activity(function, wrt, function.yields[:1])
     sweep = begin(function, activity, calls.Derivatives(functools.partial(Pullback, begin)), [])
     b, value = sweep.b, function.yields[0]
@@ -101,7 +101,7 @@ class Reverse:
         self,
         native: bool,
         packs: bool,
-        guarded: bool,
+        guards: Guards,
         function: Block,
         activity: Activity,
         pullbacks: calls.Derivatives[Pullback],
@@ -116,7 +116,8 @@ class Reverse:
         self.own_ops = set(walk(function))
         self.rewinds = any(getattr(op.attr, "checkpointed", False) for op in self.own_ops)
         has_rule = any(op.name == "rule" for op in self.own_ops)  # which might hide a NaN
-        self.finiteness = None if guarded or has_rule else Finiteness(function, activity)
+        analysis = Hazards if guards is Guards.LIKELY else Finiteness
+        self.finiteness = None if guards is Guards.ALL or has_rule else analysis(function, activity)
         crosses = functools.partial(shadow_crosses, activity)
         self.overflow = Overflow(function, activity)
         contexts = calls.contexts(function, activity, self.finiteness, crosses, self.overflow)

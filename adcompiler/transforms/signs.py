@@ -22,6 +22,7 @@ from adcompiler.analysis.searches import searches
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
+from adcompiler.ir.operations import WRITES
 from adcompiler.ir.types import FLOAT, INT, is_inexact
 from adcompiler.transforms import conditions, inlining
 from adcompiler.transforms.conditions import Kind, Sign
@@ -71,8 +72,15 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
         has_overrides=any(map(conditions.overrides, ops)),
         is_nested=any(op.name == "turn" for op in ops),
         decomposes=any(map(conditions.decomposes, ops)),
-        may_give_nan=not all(map(conditions.is_tame, ops)),
+        may_give_nan=not all(conditions.is_tame(op) and _keeps_all(op, function) for op in ops),
     )
+
+
+def _keeps_all(op: Op, function: Block) -> bool:
+    """Whether all that was computed for it goes on, so that a NaN there would show in the value."""
+    if op.name == "getitem":
+        return op.args[0] in function.params
+    return not op.blocks and op.name not in WRITES and op.name != "invoke"
 
 
 def _sign(kind: Kind, op: Op) -> Sign:

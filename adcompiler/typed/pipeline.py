@@ -10,6 +10,7 @@ import gast
 import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory
+from adcompiler.analysis.finiteness import Guards
 from adcompiler.analysis.later_writes import note_later_writes
 from adcompiler.emit import for_numba, for_numpy
 from adcompiler.emit.syntax import Node, constant
@@ -83,7 +84,12 @@ class Variant:
     levels: int = 0  # of checkpoints
     has_budget: bool = False
     optimised: bool = True
-    guarded: bool = False  # on NumPy, no product is taken to be safe from zero times infinity
+    guards: Guards = Guards.LIKELY
+
+
+def exported(native: bool) -> Variant:
+    """The variant for code that has no other to fall back on."""
+    return Variant(cautious=True, guards=Guards.ALL if native else Guards.NEEDED)
 
 
 def transformed(
@@ -162,7 +168,7 @@ def _differentiated(
     function: Block, request: Request, variant: Variant, native: bool, as_text: bool
 ) -> tuple[Block, int]:
     mode, count = request.mode, len(function.yields)
-    wrt, guarded = [function.params[k] for k in request.wrt], native or variant.guarded
+    wrt, guards = [function.params[k] for k in request.wrt], guards_of(request, variant, native)
     if mode == "columns":
         return jacobians.columns(function, wrt, request.sizes), count
     if mode == "rows":
@@ -171,7 +177,7 @@ def _differentiated(
         packs = as_text and not native and mode != "hvp" and not variant.has_budget
         if packs:
             localise_shadows(function)
-        function = reverse(function, wrt, native, native and variant.optimised, packs, guarded)
+        function = reverse(function, wrt, native, native and variant.optimised, packs, guards)
         function = _each(function, _tidied) if packs else function
     if mode in ("vjp", "hvp"):
         del function.yields[:count]
@@ -182,13 +188,25 @@ def _differentiated(
         function = lanes.stacked(verify(drop_dead(function)), wrt, slice(count), request.width)
     elif mode in ("jvp", "hvp"):
         function = forward(
-            verify(drop_dead(function)), wrt, slice(count), native, request.width, guarded
+            verify(drop_dead(function)),
+            wrt,
+            slice(count),
+            native,
+            request.width,
+            guards is Guards.ALL,
         )
     return function, count
 
 
 def _tidied(body: Block) -> Block:
     return sink_shadows(drop_idle_copies(body))
+
+
+def guards_of(request: Request, variant: Variant, native: bool) -> Guards:
+    """A tangent or a seed is often zero, so only a gradient's guards are left to a guess."""
+    if request.mode == "grad" or variant.guards is Guards.ALL:
+        return variant.guards
+    return Guards.ALL if native else Guards.NEEDED
 
 
 def _optimised(body: Block, variant: Variant) -> Block:

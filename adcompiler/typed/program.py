@@ -15,6 +15,7 @@ import numpy as np
 from adcompiler import cache
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.analysis.assumptions import discharge
+from adcompiler.analysis.finiteness import Guards
 from adcompiler.frontend.inputs.gathering import Input
 from adcompiler.frontend.python import lasting, routes
 from adcompiler.frontend.state.forms import Fixed, Form
@@ -102,6 +103,7 @@ class Program:
     calls: Calls = field(default_factory=Calls)
     optimised: bool = True
     has_been_cautious: bool = False
+    guards: Guards = Guards.LIKELY  # all of them, once that has spared a derivative its NaN
     _modules: dict[tuple[Request, Variant], Callable[..., Any] | NotTyped] = field(
         default_factory=dict
     )
@@ -119,7 +121,7 @@ class Program:
         return sum(1 for _ in walk(self.function))
 
     def text(self, request: Request, variant: Variant | None = None) -> str:
-        variant = variant or Variant(optimised=self.optimised)
+        variant = variant or Variant(optimised=self.optimised, guards=self.guards)
         function = self.function
         routes.require_none(function, [function.params[k] for k in request.wrt])
         if variant.levels and self.calls.logs:
@@ -141,7 +143,9 @@ class Program:
 
     def prepare(self, request: Request, limit: int | None = None) -> Callable[..., Any]:
         """The code that `run` tries first. Compile it early, if later is too late to refuse."""
-        return self.compiled(request, _variant(False, 0, limit is not None, self.optimised, False))
+        return self.compiled(
+            request, _variant(False, 0, limit is not None, self.optimised, self.guards)
+        )
 
     def run(
         self,
@@ -153,15 +157,19 @@ class Program:
         """The outputs and derivatives. Effects are logged, so a run may be given up or repeated."""
         if self.alone:
             self.require_own_memory(leaves)
-        cautious, levels, guarded = False, 0, False
+        cautious, levels, guards = False, 0, self.guards
         while True:
-            variant = _variant(cautious, levels, limit is not None, self.optimised, guarded)
+            variant = _variant(cautious, levels, limit is not None, self.optimised, guards)
             code = self.compiled(request, variant)
             try:
                 with self._running(limit):
                     outputs, derivatives = code(*self._rewound(leaves), *extra)
-                if not (guarded or self.target.native) and has_nan(_as_tuple(derivatives)):
-                    guarded = True  # it may be zero times infinity
+                is_guarded = pipeline.guards_of(request, variant, self.target.native) is Guards.ALL
+                may_help = not is_guarded or guards is not self.guards
+                if may_help and not any(map(has_nan, _as_tuple(derivatives))):
+                    self.guards = guards
+                elif not is_guarded:
+                    guards = Guards.ALL  # it may be zero times infinity
                     continue
                 if self.calls.generators is not None:
                     leaves[self.calls.generators].settle()

@@ -145,3 +145,15 @@ def scales_a_factor(A):
 def test_a_result_that_the_library_wrote_once_may_be_written_again():
     A = np.random.default_rng(0).uniform(-1, 1, (4, 4)) + 2 * np.eye(4)
     ad.check_gradient(scales_a_factor, A, backend="numba")
+
+
+def reads_before_adding_to_itself(A, x):
+    before = A[2, 1]
+    A += np.minimum(x[:, None], A)
+    return before
+
+
+def test_an_adjoint_is_read_before_its_array_is_written():
+    A, x = np.arange(6.0).reshape(3, 2), np.full(3, 9.0)
+    gradient = ad.gradient(reads_before_adding_to_itself, wrt=(0, 1), backend="numpy")(A, x)[0]
+    np.testing.assert_array_equal(gradient, [[0, 0], [0, 0], [0, 1]])

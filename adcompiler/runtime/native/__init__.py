@@ -18,7 +18,7 @@ from adcompiler.runtime.native.lapack import (
     triangular_solve,
 )
 from adcompiler.runtime.native.launch import kernel
-from adcompiler.runtime.native.matrices import factor, product, solve
+from adcompiler.runtime.native.matrices import add_product, factor, product, solve
 from adcompiler.runtime.native.spectra import fourier
 from adcompiler.runtime.native.subroutines import inner
 from adcompiler.runtime.native.words import (
@@ -45,6 +45,7 @@ from adcompiler.runtime.native.words import (
 )
 
 __all__ = [
+    "add_product",
     "alloc",
     "append",
     "callback",

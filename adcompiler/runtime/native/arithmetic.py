@@ -192,7 +192,7 @@ def _on_floats(b: Any, fn: Any, args: list[Any]) -> Any:
     return {
         operator.truediv: lambda: b.fdiv(x, y),
         operator.pos: lambda: x,
-        unordered_add: lambda: b.fadd(x, y, flags=["reassoc", "contract", "nsz"]),
+        unordered_add: lambda: _unordered_sum(b, x, y),
         np.square: lambda: b.fmul(x, x),
         np.reciprocal: lambda: b.fdiv(F64(1), x),
         np.float32: lambda: b.fpext(b.fptrunc(x, ir.FloatType()), F64),
@@ -200,3 +200,10 @@ def _on_floats(b: Any, fn: Any, args: list[Any]) -> Any:
         min: lambda: b.select(b.fcmp_ordered("<", y, x), y, x),
         words.bits_of: lambda: b.bitcast(x, I64),
     }[fn]()
+
+
+def _unordered_sum(b: Any, x: Any, y: Any) -> Any:
+    """A term that is a product may be added with one rounding, as BLAS would."""
+    if getattr(y, "opname", "") == "fmul" and not y.flags:
+        y.flags.append("contract")
+    return b.fadd(x, y, flags=["reassoc", "contract", "nsz"])

@@ -69,10 +69,21 @@ def copy_into(b: Any, array: Any, source: Any) -> None:
     cgutils.raw_memcpy(b, array.data, source, array.nitems, array.itemsize)
 
 
-def optimise_only_once(context: Any) -> None:
-    """Numba optimises each function and then the whole module, which alone gives the same code."""
-    library, layout = context.active_code_library, context.codegen()._data_layout
+def optimise_only_once(context: Any, packs_statements: bool) -> None:
+    """Numba optimises each function and then the module twice. Once gives the same code.
+
+    With `packs_statements`, like statements in a row are vectorised too.
+    """
+    library, generator = context.active_code_library, context.codegen()
+
+    def optimise() -> None:
+        made = generator._module_pass_manager(slp_vectorize=packs_statements)
+        passes, *builder = made if isinstance(made, tuple) else (made,)  # before Numba 0.62
+        passes.run(library._final_module, *builder)
+
+    layout = generator._data_layout
     library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
+    library._optimize_final_module = optimise
 
 
 def return_raised(context: Any, b: Any) -> None:

@@ -213,7 +213,6 @@ class Kernel:
         return function
 
     def _generate(self, context: Any, b: Any, signature: Any, args: Any) -> Any:
-        internals.optimise_only_once(context)
         buffer = internals.array_fields(context, b, signature.args[0], args[0])
         state = _opened(b, buffer, *internals.unpacked(b, args[1]))
         given = []
@@ -228,6 +227,8 @@ class Kernel:
         out = internals.zeroed_slot(b, ir.ArrayType(I64, len(kinds)))
         out = b.bitcast(out, I64.as_pointer())
         status = b.call(self._body(b.module), [state, out, *given])
+        # Small matrices are filled entry by entry, and a vector load would wait for such stores.
+        internals.optimise_only_once(context, any("product.m_" in f for f in b.module.globals))
         close = _closing(b.module)
         with b.if_then(b.icmp_signed("==", status, I64(RAISED)), likely=False):
             b.call(close, [state])

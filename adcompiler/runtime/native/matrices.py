@@ -16,6 +16,7 @@ from adcompiler.runtime.native.words import (
     fma,
     fortran,
     independent,
+    inlined,
     scratch,
     shifted,
     width_of,
@@ -38,19 +39,36 @@ def product(
 
     Only derivatives add, so then zero times infinity or NaN is zero.
     """
+    _either_way(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds, adds)
+
+
+def add_product(
+    c: Any, a: Any, b: Any, m: Known, n: Known, k: Known,
+    c0: int, ci: Known, cj: Known, a0: int, ai: Known, ak: Known, b0: int, bk: Known, bj: Known,
+) -> None:
+    """c += a @ b, with no such care."""
+    _either_way(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, True, False)
+
+
+@inlined
+def _either_way(
+    c: Any, a: Any, b: Any, m: Known, n: Known, k: Known,
+    c0: int, ci: Known, cj: Known, a0: int, ai: Known, ak: Known, b0: int, bk: Known, bj: Known,
+    adds: Known, careful: Known,
+) -> None:
     if n == 1 or (cj != 1 and ci == 1):
-        _by_rows(c, b, a, n, m, k, c0, cj, ci, b0, bj, bk, a0, ak, ai, adds)
+        _by_rows(c, b, a, n, m, k, c0, cj, ci, b0, bj, bk, a0, ak, ai, adds, careful)
     else:
-        _by_rows(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds)
+        _by_rows(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds, careful)
 
 
 def _by_rows(
     c: Any, a: Any, b: Any, m: Known, n: Known, k: Known,
     c0: int, ci: Known, cj: Known, a0: int, ai: Known, ak: Known, b0: int, bk: Known, bj: Known,
-    adds: Known,
+    adds: Known, careful: Known,
 ) -> None:
     if n > 1 and m * k > 1 and m * n * k >= FEWEST_FOR_BLAS:
-        if _in_blas(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds != 0):
+        if _in_blas(c, a, b, m, n, k, c0, ci, cj, a0, ai, ak, b0, bk, bj, adds != 0, careful):
             return
     if k > SHORT and cj == 1 and bj == 1:
         for i in range(m):
@@ -60,38 +78,41 @@ def _by_rows(
             for p in range(k):
                 factor = a[a0 + i * ai + p * ak]
                 for j in independent(n):
-                    c[c0 + i * ci + j] += _term(factor, b[b0 + p * bk + j], adds)
+                    at = c0 + i * ci + j
+                    c[at] = _plus_term(c[at], factor, b[b0 + p * bk + j], careful)
     elif k > SHORT and ak == 1 and bk == 1:
         for i in range(m):
             for j in range(n):
                 total = c[c0 + i * ci + j * cj] if adds else 0.0
                 for p in range(k):
-                    term = _term(a[a0 + i * ai + p], b[b0 + p + j * bj], adds)
-                    total = unordered_add(total, term)
+                    x, y = a[a0 + i * ai + p], b[b0 + p + j * bj]
+                    total = unordered_add(total, times(x, y) if careful else x * y)
                 c[c0 + i * ci + j * cj] = total
     else:
         for i in range(m):
             for j in independent(n):
                 total = c[c0 + i * ci + j * cj] if adds else 0.0
                 for p in range(k):
-                    total += _term(a[a0 + i * ai + p * ak], b[b0 + p * bk + j * bj], adds)
+                    x, y = a[a0 + i * ai + p * ak], b[b0 + p * bk + j * bj]
+                    total = _plus_term(total, x, y, careful)
                 c[c0 + i * ci + j * cj] = total
 
 
-def _term(x: float, y: float, careful: Known) -> float:
-    return times(x, y) if careful else x * y
+def _plus_term(total: float, x: float, y: float, careful: Known) -> float:
+    return total + times(x, y) if careful else fma(x, y, total)
 
 
 def _in_blas(
     c: Any, a: Any, b: Any, m: int, n: int, k: int,
-    c0: int, ci: int, cj: int, a0: int, ai: int, ak: int, b0: int, bk: int, bj: int, adds: bool,
+    c0: int, ci: int, cj: int, a0: int, ai: int, ak: int, b0: int, bk: int, bj: int,
+    adds: bool, careful: bool,
 ) -> bool:
     """False if it has done nothing, as when a sum that must be careful meets infinity or NaN.
 
     Matrices with gaps in both directions are copied. The factors are tested, or the result if
     it is far smaller.
     """
-    tests_result = adds and 8 * m * n < (m + n) * k
+    tests_result = careful and 8 * m * n < (m + n) * k
     c_lead = 0 if tests_result else _lead(m, n, ci, cj)
     a_lead, b_lead = _lead(m, k, ai, ak), _lead(k, n, bk, bj)
     c_size, a_size, b_size = m * n * (c_lead <= 0), m * k * (a_lead == 0), k * n * (b_lead == 0)
@@ -114,7 +135,7 @@ def _in_blas(
     if c_size > 0:
         z, c_lead = spare, n
     is_fine = True
-    if adds and not tests_result:
+    if careful and not tests_result:
         is_fine = _is_finite(x, m, k, a_lead) and _is_finite(y, k, n, b_lead)
     if is_fine:
         _multiply(z, x, y, m, n, k, c_lead, a_lead, b_lead, adds and c_size == 0)

@@ -17,6 +17,8 @@ USED = {  # with the parameters that are passed by position
     "core.cgutils.ir.MDValue": "parent values name",
     "core.codegen.ll.add_symbol": "name address",
     "core.codegen.CPUCodeLibrary._optimize_functions": "self ll_module",
+    "core.codegen.CPUCodeLibrary._optimize_final_module": "self",
+    "core.codegen.CPUCodegen._module_pass_manager": "self",
     "core.base.BaseContext.make_array": "self typ",
     "core.base.BaseContext.make_tuple": "self builder typ values",
     "core.base.BaseContext.compile_internal": "self builder impl sig args",

@@ -91,3 +91,10 @@ def test_second_order():
 
 def test_an_exponential_that_nothing_levels_has_no_guard():
     assert "times(" not in ad.gradient(lambda x: np.sum(x * np.exp(x)), backend="numpy").source(X)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_an_unforeseen_zero_times_infinity_is_taken_again_with_guards(backend):
+    f, logs = lambda x, logs: (x * logs)[0], np.array([2.0, -np.inf])
+    call = typed_call(f, (np.ones(2), logs), backend)
+    np.testing.assert_array_equal(call.run("grad")[1][0], [2.0, 0.0])

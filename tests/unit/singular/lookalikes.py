@@ -154,6 +154,14 @@ def bounces(p):
     return height
 
 
+def thermostat_with_a_ripple(p):
+    heat, level = 0.0, 0.0
+    for _ in range(40):
+        heat = 1.0 if level < p[0] else 0.0
+        level += 0.1 * heat - 0.03
+    return p[0] + 1e-9 * np.sin(1e7 * p[0]) + 1e-12 * level
+
+
 ALIKE = {
     rectified_at_zero: ([0.0, 0.0, 1.0], [1.0, 1.0, 2.0]),
     largest_of_three_equal: ([1.0, 1.0, 1.0], [1.0, 0.0, 0.0]),
@@ -176,5 +184,6 @@ ALIKE = {
     nanomolar_switch: ([4.9e-9], [1e9]),
     snow_that_melts_away: ([0.31, 0.2], None),
     lowest_of_repeated_levels: ([1.0, 0.5], None),
+    thermostat_with_a_ripple: ([0.515], [1 + 0.01 * np.cos(5.15e6)]),
     bounces: ([0.73, 0.8], None),
 }

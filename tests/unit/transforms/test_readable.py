@@ -62,7 +62,9 @@ def test_products_with_data_that_may_be_missing_are_guarded(transform):
         return (x * data)[1:].sum()
 
     more = {"tangent": np.ones(5)} if transform != "gradient" else {}
-    assert "times(" in getattr(ad, transform)(f, backend="numpy").source(X, X + 1, **more)
+    d, data = getattr(ad, transform)(f, backend="numpy"), np.r_[np.nan, X[1:]]
+    assert np.isfinite(d(X, data, **more)).all()
+    assert "times(" in d.source(X, data, **more)
 
 
 def test_an_array_that_a_loop_replaces_records_no_shadow():
