@@ -102,6 +102,19 @@ def slope(f: Program, args: Any, wrt: Any, along: Any, step: float = STEP) -> fl
     return float(np.imag(f.run(moved(args, wrt, along, 1j * step), STAND_INS | work)) / step)
 
 
+def narrow_slope(f: Program, args: Any, wrt: Any, along: Any) -> float:
+    """With single precision where the arguments have it, whose rounding may take another course."""
+
+    def narrowed(wide: Any, given: Any) -> Any:
+        is_single = trees.is_float(given) and np.result_type(given) == np.float32
+        return _laid_out(np.complex64(wide), given) if is_single and np.ndim(given) else wide
+
+    stepped = moved(args, wrt, along, 1e-15j)
+    narrow = [trees.mapped(narrowed, *pair) for pair in zip(stepped, args, strict=True)]
+    work = {"WORK": f.f.__globals__.get("WORK", 0.0) + 0j}
+    return float(np.imag(f.run(narrow, STAND_INS | work)) / 1e-15)
+
+
 def curvature(f: Program, args: Any, wrt: Any, along: Any, across: Any, step: float) -> float:
     """`across . H . along`, as a central difference of slopes."""
     ahead, behind = (slope(f, moved(args, wrt, along, h), wrt, across) for h in (step, -step))
@@ -126,6 +139,9 @@ def is_smooth(f: Program, args: Any, wrt: Any, along: Any, coarseness: float = 1
             return False
         if coarseness > 1 and not abs(slope(f, jostled, wrt, along) - exact) < allowed * scale:
             return False
+        if coarseness > 1 and not f.is_differenced:
+            if not abs(narrow_slope(f, args, wrt, along) - exact) < 1e-2 * scale:
+                return False
         size = 1e-7 if coarseness == 1 and not f.is_differenced else 1e-5
         for step in (size, -size):
             if not abs(slope(f, moved(args, wrt, along, step), wrt, along) - exact) < 1e-3 * scale:

@@ -154,6 +154,6 @@ def reads_before_adding_to_itself(A, x):
 
 
 def test_an_adjoint_is_read_before_its_array_is_written():
-    A, x = np.arange(6.0).reshape(3, 2), np.full(3, 9.0)
-    gradient = ad.gradient(reads_before_adding_to_itself, wrt=(0, 1), backend="numpy")(A, x)[0]
-    np.testing.assert_array_equal(gradient, [[0, 0], [0, 0], [0, 1]])
+    A, x = np.arange(6.0).reshape(3, 2), np.full(3, -9.0)
+    gradient = ad.gradient(reads_before_adding_to_itself, wrt=1, backend="numpy")(A, x)
+    np.testing.assert_array_equal(gradient, np.zeros(3))
