@@ -34,9 +34,10 @@ from adcompiler.ir.nodes import (
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import is_inexact
-from adcompiler.runtime.arithmetic import times, unordered_add
+from adcompiler.runtime.arithmetic import times, unordered_add, with_slope, with_slope_of
 
 _EXTREMES = np.maximum, np.minimum, np.fmax, np.fmin, max, min
+_SUMS = unordered_add, with_slope, with_slope_of
 # Their slopes are infinite only where their values are.
 _POLES = {"truediv", "reciprocal", "log", "log2", "log10", "log1p", "tan", "lgamma", "gammaln"}
 
@@ -54,7 +55,7 @@ def _may_fail(op: Op, made: Mapping[Var, Op]) -> bool:
     if _function(op) is operator.truediv:
         return _may_be_zero(op.args[1], made)
     is_a_bound = op.blocks or _function(op) in _EXTREMES  # which may well start at infinity
-    return not (is_tame(op) or is_a_bound or _function(op) is unordered_add or _name(op) in GROWING)
+    return not (is_tame(op) or is_a_bound or _function(op) in _SUMS or _name(op) in GROWING)
 
 
 def _may_be_zero(divisor: Atom, made: Mapping[Var, Op]) -> bool:
@@ -67,12 +68,14 @@ def _may_be_zero(divisor: Atom, made: Mapping[Var, Op]) -> bool:
     return [term and _name(term) for term in terms] not in (["exp"], ["square"])
 
 
-def _selected_from(op: Op) -> Iterable[Atom]:
+def _selected_from(op: Op, made: Mapping[Var, Op]) -> Iterable[Atom]:
     """What it discards in parts, whatever that holds: missing data, say."""
     if op.name == "getitem":
         return op.args[:1] if is_fancy(op.args[1:]) else ()
     if op.name == "setitem" and not op.initialises and not isinstance(op.args[1], Var):
         return op.args[:1]
+    if _function(op) is np.where and (test := made.get(op.args[0])) and test.attr is operator.eq:
+        return () if test.args[0] is op.args[1] else op.args  # as `max` finds its entry
     return op.args if _function(op) in (np.where, times) else ()
 
 
@@ -109,12 +112,13 @@ class Hazards:
         ends, context = (*function.params, *function.yields), activity.context
         given = [ends[k] for k in context.unbounded] if context else []
         wanted = [ends[k] for k in context.steep] if context else []
-        risky = [op for op in ops if _may_fail(op, activity.aliases.definitions)]
+        made = activity.aliases.definitions
+        risky = [op for op in ops if _may_fail(op, made)]
         self._roots = {op for op in risky if is_steep(op) and _name(op) not in _POLES}
         data = [p for p in function.params if is_memory(p) and not activity.is_varied(p)]
         data += [op.result for op in ops if _name(op) in GROWING]
         failing = [y for op in risky for y in (*op.results, *written_by(op))]
-        selected = reached(self._all(x for op in ops for x in _selected_from(op)), behind)
+        selected = reached(self._all(x for op in ops for x in _selected_from(op, made)), behind)
         weighed = reached(self._all([*wanted, *(x for op in ops for x in _weighed_up(op))]), behind)
         self._failed = reached(self._all([*given, *failing]), ahead)
         self._discarded = self._failed & (selected | weighed)

@@ -57,10 +57,12 @@ def _in_order(block: Block) -> Iterator[Op]:
 
 
 class Overflow:
-    def __init__(self, function: Block, activity: Activity) -> None:
+    def __init__(self, function: Block, activity: Activity, sees_none: bool = False) -> None:
         self._activity = activity
         self._huge: set[Var] = set()  # what may be infinite
         self._flat: set[Var] = set()  # those of them whose adjoint may then be zero
+        if sees_none:
+            return
         marked = activity.context.overflowing if activity.context else ()
         count, ops = len(function.params), list(_in_order(function))
         self._huge.update(self._nodes(function.params[k] for k in marked if k < count))

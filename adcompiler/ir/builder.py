@@ -124,6 +124,16 @@ class Builder:
                 self._shared.popitem()
             self.block, self.source = outer, source
 
+    def revisited(self, block: Block) -> Iterator[Op]:
+        """Takes each operation out, after those inside it. The caller adds it or its like again."""
+        ops, block.ops = block.ops, []
+        with self.inside(block):
+            for op in ops:
+                for inner in op.blocks:
+                    yield from self.revisited(inner)
+                self.source = op.source
+                yield op
+
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
         """Meanwhile, nothing that has been computed or checked so far is relied on."""

@@ -23,20 +23,11 @@ STEADY = operator.add, operator.sub, operator.mul, operator.neg
 
 def split_long_loops(function: Block) -> Block:
     definitions, b = Aliases(function).definitions, Builder(native=True)
-
-    def visit(block: Block) -> None:
-        ops, block.ops = block.ops, []
-        with b.inside(block):
-            for op in ops:
-                for inner in op.blocks:
-                    visit(inner)
-                if op.name == "for" and _may_be_long(op, definitions):
-                    b.source = op.source
-                    _split(b, op)
-                else:
-                    b.add(op)
-
-    visit(function)
+    for op in b.revisited(function):
+        if op.name == "for" and _may_be_long(op, definitions):
+            _split(b, op)
+        else:
+            b.add(op)
     return function
 
 

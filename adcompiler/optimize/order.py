@@ -18,6 +18,7 @@ from adcompiler.optimize.registers import sum_in_registers
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.selections import select_branches
 from adcompiler.optimize.simplify import simplify
+from adcompiler.optimize.wavefronts import run_in_wavefronts
 
 
 def before_differentiation(body: Block, cautious: bool) -> Block:
@@ -36,7 +37,8 @@ def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kerne
         body = hoist(select_branches(forward_stores(body)), loads=False)
         if is_kernel:
             body = vectorise_outer_loops(drop_dead(split_parallel(body)), not cautious)
-            body = split_scatters(sum_in_registers(hoist(body, loads=False)))
+            body = run_in_wavefronts(hoist(body, loads=False))
+            body = split_scatters(sum_in_registers(body))
         if not cautious:
             body = assume_small_angles(body)
     return split_long_loops(body)

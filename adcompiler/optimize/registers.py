@@ -13,20 +13,11 @@ from adcompiler.runtime.arithmetic import unordered_add
 
 def sum_in_registers(function: Block) -> Block:
     aliases, b = Aliases(function), Builder(native=True)
-
-    def visit(block: Block) -> None:
-        ops, block.ops = block.ops, []
-        with b.inside(block):
-            for op in ops:
-                for inner in op.blocks:
-                    visit(inner)
-                if op.name == "for" and op.attr.unordered and (adds := _fixed(op, aliases)):
-                    b.source = op.source
-                    _move(b, op, adds)
-                else:
-                    b.add(op)
-
-    visit(function)
+    for op in b.revisited(function):
+        if op.name == "for" and op.attr.unordered and (adds := _fixed(op, aliases)):
+            _move(b, op, adds)
+        else:
+            b.add(op)
     return function
 
 

@@ -22,23 +22,14 @@ STRIP = 512  # entries at a time, so that the buffers stay in the nearest cache
 
 def split_scatters(function: Block) -> Block:
     aliases, b = Aliases(function), Builder(native=True)
-
-    def visit(block: Block) -> None:
-        ops, block.ops = block.ops, []
-        with b.inside(block):
-            for op in ops:
-                for inner in op.blocks:
-                    visit(inner)
-                b.source = op.source
-                is_candidate = op.name == "for" and op.attr.unordered and not op.attr.independent
-                if is_candidate and (moved := _clashing(op, aliases)) is not None:
-                    op.attr = replace(op.attr, independent=True)
-                    if moved:
-                        _split(b, op, moved)
-                        continue
-                b.add(op)
-
-    visit(function)
+    for op in b.revisited(function):
+        is_candidate = op.name == "for" and op.attr.unordered and not op.attr.independent
+        if is_candidate and (moved := _clashing(op, aliases)) is not None:
+            op.attr = replace(op.attr, independent=True)
+            if moved:
+                _split(b, op, moved)
+                continue
+        b.add(op)
     return function
 
 

@@ -119,7 +119,9 @@ class Reverse:
         analysis = Hazards if guards is Guards.LIKELY else Finiteness
         self.finiteness = None if guards is Guards.ALL or has_rule else analysis(function, activity)
         crosses = functools.partial(shadow_crosses, activity)
-        self.overflow = Overflow(function, activity)
+        # Natively a guard costs more than its product, and overflow is rare.
+        is_left_to_a_rerun = native and isinstance(self.finiteness, Hazards)
+        self.overflow = Overflow(function, activity, is_left_to_a_rerun)
         contexts = calls.contexts(function, activity, self.finiteness, crosses, self.overflow)
         self.loose = _loose(function, activity) if not native else set()
         self._dims: dict[object, Atom] = {}
