@@ -14,6 +14,7 @@ from adcompiler.optimize.long_loops import split_long_loops
 from adcompiler.optimize.parallel import split_parallel
 from adcompiler.optimize.precision import widen_sums
 from adcompiler.optimize.private import privatise
+from adcompiler.optimize.products import lift_products
 from adcompiler.optimize.registers import sum_in_registers
 from adcompiler.optimize.scatters import split_scatters
 from adcompiler.optimize.selections import select_branches
@@ -26,7 +27,8 @@ def before_differentiation(body: Block, cautious: bool) -> Block:
     body = simplify(forward_stores(body), native=True, unroll=True)
     body = select_branches(split_cutoffs(body))
     body = simplify(hoist(body, loads=not cautious), native=True)
-    return mark_independent(privatise(body))
+    body = privatise(body)
+    return mark_independent(body if cautious else lift_products(body))
 
 
 def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kernel: bool) -> Block:
