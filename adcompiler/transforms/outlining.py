@@ -47,17 +47,20 @@ FEWEST_ALONE, FEWEST_REPEATED, FEWEST_IN_LIBRARY = 5, 3, 16
 FEWEST_IN_A_RULE = 8
 HEAVY, FEWEST_NATIVE, NATIVE_BUDGET = 10, 20, 900
 LARGE = 100
+BUDGET_WITH_A_LOOP = 300  # for a large helper, whose own loop dwarfs the cost of calling it
 MANY_COPIES = 16  # below this, a function must save more: it is more general than any one copy
 MOST_PARAMETERS = 24  # on NumPy, where more would not be read
 
 
 def worth_outlining(function: Block, native: bool) -> set[Call]:
     sizes: Counter[Call | None] = Counter()
+    looping: set[Call] = set()
     for op in (op for body in bodies(function) for op in walk(body)):
         weight = _weight(op, native)
         for call in (*_calls_around(op), None):
             sizes[call] += weight
-    return _too_costly(sizes) if native else _worth_a_name(sizes)
+        looping.update(_calls_around(op) if op.name in LOOPS else ())
+    return _too_costly(sizes, looping) if native else _worth_a_name(sizes)
 
 
 def outline(function: Block, chosen: set[Call], native: bool) -> None:
@@ -108,7 +111,7 @@ def _worth_a_name(sizes: Counter[Call | None]) -> set[Call]:
     return {c for calls in _by_helper(sizes) for c in calls if is_worth_it(c, len(calls) > 1)}
 
 
-def _too_costly(sizes: Counter[Call | None]) -> set[Call]:
+def _too_costly(sizes: Counter[Call | None], looping: set[Call]) -> set[Call]:
     """The largest helpers first, as one copy of such a helper holds fewer of the others."""
     chosen: set[Call] = set()
     copies: set[Call] = set()  # the calls that are gone, once their helper is a function
@@ -121,7 +124,9 @@ def _too_costly(sizes: Counter[Call | None]) -> set[Call]:
         # Copies of the helper around it may differ after all, and so large a call is cheap.
         repeats = [c for c in large if remains(c) or c.is_library and sizes[c] >= LARGE][1:]
         saving = sum(sizes[call] for call in repeats)
-        if saving > NATIVE_BUDGET * (1 if len(repeats) >= MANY_COPIES else 4):
+        budget = NATIVE_BUDGET * (1 if len(repeats) >= MANY_COPIES else 4)
+        is_long = looping.issuperset(large) and all(sizes[call] >= LARGE for call in large)
+        if saving > (BUDGET_WITH_A_LOOP if is_long else budget):
             chosen.update(large)
             copies.update(repeats)
     return chosen

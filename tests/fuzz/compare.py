@@ -256,7 +256,7 @@ def _every_helper_a_function() -> Iterator[None]:
     """These helpers are too small to stay functions, or to be evaluated only once."""
     fewest = {"FEWEST_ALONE": 1, "FEWEST_REPEATED": 1, "FEWEST_IN_LIBRARY": 3, "FEWEST_NATIVE": 0}
     with (
-        mock.patch.multiple(outlining, **fewest, _too_costly=lambda sizes: {*filter(None, sizes)}),
+        mock.patch.multiple(outlining, **fewest, _too_costly=_all_of),
         mock.patch.multiple(helpers, FEWEST_STEPS=0, MOST_STEPS=0),
     ):
         yield
@@ -295,3 +295,7 @@ def _refusals(found: list[str]) -> Iterator[None]:
 
 def _first_line(refusal: Exception) -> str:
     return refusal.obstacle.what if hasattr(refusal, "obstacle") else str(refusal)
+
+
+def _all_of(sizes: Any, looping: Any) -> set[Any]:
+    return {*filter(None, sizes)}

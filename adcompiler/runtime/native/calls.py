@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-import functools
 import hashlib
-import inspect
-import textwrap
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -26,13 +23,9 @@ from adcompiler.runtime.native import (
 from adcompiler.runtime.native.arena import RAISED, TOO_DEEP
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.internals import ir
+from adcompiler.runtime.native.sources import tree_of
 from adcompiler.runtime.native.storage import WORDS, Storage, register_type
 from adcompiler.runtime.native.subroutines import STACK_BYTES, Inner
-
-
-@functools.cache
-def tree_of(fn: Any) -> Any:
-    return ast.parse(textwrap.dedent(inspect.getsource(fn))).body[0]
 
 
 def _annotated(annotation: Any) -> Any:

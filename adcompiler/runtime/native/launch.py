@@ -6,7 +6,6 @@ import ast
 import builtins
 import contextlib
 import functools
-import inspect
 import os
 import threading
 import zlib
@@ -19,12 +18,12 @@ import numpy as np
 from numba.extending import intrinsic
 
 from adcompiler.runtime.failures import OverBudget
-from adcompiler.runtime.native import arena, foreign, internals, machine_code, words
+from adcompiler.runtime.native import arena, foreign, internals, machine_code, outlines, words
 from adcompiler.runtime.native.arena import OUT_OF_MEMORY, RAISED, TOO_DEEP
 from adcompiler.runtime.native.arithmetic import I64, REGISTERS, Value, as_value, converted
 from adcompiler.runtime.native.callbacks import Callback, Run
-from adcompiler.runtime.native.calls import tree_of
 from adcompiler.runtime.native.internals import ir
+from adcompiler.runtime.native.sources import statements_in, tree_of
 from adcompiler.runtime.native.storage import WORDS, Array, stored_type
 from adcompiler.runtime.native.subroutines import Inner
 from adcompiler.runtime.native.translate import Translator
@@ -89,18 +88,13 @@ class Kernel:
         self.compiled = self._compile()
 
     @functools.cached_property
-    def tree(self) -> Any:
-        return ast.parse(inspect.getsource(self.fn)).body[0]
-
-    @functools.cached_property
     def failures(self) -> list[tuple[type[BaseException], str]]:
         """What each check raises. The kernel returns its position here, plus one."""
         scope = vars(builtins) | self.fn.__globals__
-        trees = self.tree, *(tree_of(x.fn) for x in scope.values() if isinstance(x, Inner))
-        calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-        checks: list[Any] = [
-            c.args for c in calls if getattr(c.func, "id", "") in ("require", "expect")
-        ]
+        functions = self.fn, *(x.fn for x in scope.values() if isinstance(x, Inner))
+        statements = (node for fn in functions for node in statements_in(tree_of(fn).body))
+        calls: list[Any] = [node.value for node in statements if isinstance(node, ast.Expr)]
+        checks = [c.args for c in calls if outlines.called(c) in ("require", "expect")]
         return list(dict.fromkeys((scope[error.id], text.value) for _, error, text in checks))
 
     def __call__(self, *args: Any) -> Any:
@@ -197,7 +191,7 @@ class Kernel:
                 given[name] = Value(next(args), _scalar(param))
         t.statuses = {failure: k for k, failure in enumerate(self.failures, 1)}
         t.callbacks = self.callbacks
-        t.translate(self.tree.body, self.fn.__globals__, given)
+        t.translate(tree_of(self.fn).body, self.fn.__globals__, given)
         values = []
         for result, kind in zip(t.returned, self.results, strict=True):
             is_array = isinstance(result, Array)

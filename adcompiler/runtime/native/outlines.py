@@ -10,6 +10,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from adcompiler.runtime.native.sources import statements_in
+
 MOST_LOOPS = 64  # that stay in one function
 ARITHMETIC = {
     *("", "abs", "min", "max", "float", "int", "bool", "times", "unordered_add"),
@@ -19,22 +21,23 @@ ARITHMETIC = {
 
 def is_outlined(node: Any) -> bool:
     """One that vectorises needs to know nothing of what is around it, if it only computes."""
-    if not isinstance(node, ast.For) or _called(node.iter) != "independent":
+    if not isinstance(node, ast.For) or called(node.iter) != "independent":
         return False
     loop: Any = node
     if all(isinstance(bound, ast.Constant) for bound in loop.iter.args):
         return False
     parts = [part for statement in node.body for part in ast.walk(statement)]
     reads_lengths = any(getattr(part, "attr", "") == "shape" for part in ast.walk(node))
-    return not reads_lengths and {*map(_called, parts)} <= ARITHMETIC
+    return not reads_lengths and {*map(called, parts)} <= ARITHMETIC
 
 
-def _called(node: Any) -> str:
+def called(node: Any) -> str:
     return getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
 
 
 def is_large(body: list[Any]) -> bool:
-    return sum(is_outlined(node) for part in body for node in ast.walk(part)) > MOST_LOOPS
+    loops = [node for node in statements_in(body) if isinstance(node, ast.For)]
+    return len(loops) > MOST_LOOPS and sum(map(is_outlined, loops)) > MOST_LOOPS
 
 
 class Outline(ast.NodeTransformer):
@@ -69,7 +72,7 @@ class Outline(ast.NodeTransformer):
         return self._parameter(node) if is_odd else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if _called(node) not in ("require", "expect"):
+        if called(node) not in ("require", "expect"):
             return self.generic_visit(node)
         self.may_fail = True
         status = self._parameter(ast.Constant(self.status_of(node.args[1:])))

@@ -26,6 +26,7 @@ from adcompiler.runtime.native.arithmetic import I1, I8, I64, REGISTERS, Value, 
 from adcompiler.runtime.native.calls import Calls
 from adcompiler.runtime.native.foreign import Entrywise
 from adcompiler.runtime.native.internals import Distinct, ir
+from adcompiler.runtime.native.sources import assigned_in
 from adcompiler.runtime.native.storage import Array, register_type
 from adcompiler.runtime.native.subroutines import Inner
 
@@ -48,8 +49,7 @@ class Translator(Calls):
 
     def translate(self, body: list[Any], scope: dict[str, Any], given: dict[str, Any]) -> None:
         self.scope, self.is_large = scope, self.is_kernel and outlines.is_large(body)
-        names = (n for node in body for n in ast.walk(node) if isinstance(n, ast.Name))
-        self._assignments.update([*given, *(n.id for n in names if isinstance(n.ctx, ast.Store))])
+        self._assignments.update([*given, *assigned_in(body)])
         for name, value in given.items():
             self.bind(name, value)
         self.run(body)

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("stays_typed")
 def every_helper(request, monkeypatch):
     """However small it is, and natively too."""
     if request.param == "outlined":
-        monkeypatch.setattr(outlining, "_too_costly", lambda sizes: set(filter(None, sizes)))
+        monkeypatch.setattr(outlining, "_too_costly", lambda sizes, *_: set(filter(None, sizes)))
         monkeypatch.setattr(outlining, "_worth_a_name", outlining._too_costly)
     else:
         monkeypatch.setattr(helpers, "FEWEST_STEPS", 0)
