@@ -19,7 +19,7 @@ help:
 	@echo "make paths     rewrite the paths that they state, and the table of functions"
 	@echo "make lint      check style and types"
 	@echo "make fuzz      run the differential fuzzer at length (FLAGS=...)"
-	@echo "make bench     run the benchmarks (FLAGS=... for the table, EXTRAS=... and JOBS=... for the rest)"
+	@echo "make bench     run the benchmarks (FLAGS=... for the table, EXTRAS=, JOBS= and FUNCTIONS= for the rest)"
 
 test: $(VENV)/.has-test
 	ADCOMPILER_DEBUG=1 $(BIN)/python -m pytest $(PYTEST_FLAGS) $(FLAGS)
@@ -41,6 +41,8 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python examples/benchmarks/run.py $(FLAGS)
 	$(BIN)/python examples/benchmarks/extras.py $(EXTRAS)
 	$(BIN)/python examples/benchmarks/solvers.py $(JOBS)
+	$(BIN)/python examples/benchmarks/lines.py
+	$(BIN)/python examples/benchmarks/sweep.py $(FUNCTIONS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -133,8 +133,22 @@ def unwrap(p: Array, discont: Any = None, axis: int = -1, *, period: Any = 2 * m
     return result
 
 
-def _on_the_line(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
-    j = place_in(xp, x, True) - 1
+def _first_place(xp: Array, x: float) -> int:
+    """It tries the knots that NumPy would for one point, so the table need not be checked."""
+    low, high = 1, len(xp)
+    while low < min(4, high) and x >= xp[low]:
+        low += 1
+    if low < 4 or high <= 4:
+        return low
+    low, high = 3, 9 if high > 10 and x < xp[9] else high
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if x >= xp[middle] else (low, middle)
+    return low
+
+
+def _on_the_line(x: float, place: int, xp: Array, fp: Array, left: Any, right: Any) -> Any:
+    j = place - 1
     if x != x and len(xp) > 1:
         return x * fp[0]
     if x > xp[-1] or x < xp[0]:
@@ -166,12 +180,12 @@ def interp(
     left = fp[0] if left is None else fp.dtype.type(left)
     right = fp[-1] if right is None else fp.dtype.type(right)
     if x.ndim == 0:
-        return _on_the_line(x[()], xp, fp, left, right)
+        return _on_the_line(x[()], _first_place(xp, x[()]), xp, fp, left, right)
     require_order(xp)
     points = entries_of(x)
     result = np.empty(len(points), fp.dtype)
     for i in range(len(points)):
-        result[i] = _on_the_line(points[i], xp, fp, left, right)
+        result[i] = _on_the_line(points[i], place_in(xp, points[i], True), xp, fp, left, right)
     return result.reshape(x.shape)
 
 

@@ -263,9 +263,16 @@ def _sorting(fn: Any, /, *args: Any, **options: Any) -> Any:
 @handles_each(bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right)
 @handles_each(heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop)
 def _searching(fn: Any, /, *args: Any, **options: Any) -> Any:
-    if options.get("key") is not None:
-        return fn(*args, **options | {"key": calls.callee(options["key"])})
-    return (implicit.search if args else implicit.compare)(fn, *args, **options)
+    if options.get("key") is None:
+        return (implicit.search if args else implicit.compare)(fn, *args, **options)
+    key = calls.callee(options.pop("key"))
+
+    def keyed(a: Any, x: Any, *bounds: Any, **named: Any) -> Any:
+        is_a_key = fn in (bisect.bisect_left, bisect.bisect_right)
+        sought = implicit.Compared(x) if is_a_key else x
+        return fn(a, sought, *bounds, **named, key=lambda item: implicit.Compared(key(item)))
+
+    return keyed(*args, **options)
 
 
 handles_each(heapq.heapify, list.index, list.count, list.remove, tuple.index)(implicit.compare)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import gc
+import operator
 import re
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -152,6 +153,16 @@ def watching(operands: Sequence[Any], is_lazy: bool, thunk: Callable[[], Any]) -
 def compare(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that computes nothing itself, but may compare its operands."""
     return watching(args, has_lazy(args), lambda: fn(*args, **kwargs))
+
+
+class Compared:
+    """A key that is made only when it is needed, and so is watched at each comparison."""
+
+    def __init__(self, key: Any) -> None:
+        self.key = key
+
+    def __lt__(self, other: Compared) -> Any:
+        return compare(operator.lt, self.key, other.key)
 
 
 def show(fn: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Arguments whose fields lead back to their own floats, or were computed from them."""
 
+import bisect
 import dataclasses
 import functools
 import math
@@ -277,3 +278,28 @@ def test_way_back_through_a_set_a_key_or_an_array(collect):
 
     spring = Spring(K.copy(), lambda s: collect([Helper(s)]))
     np.testing.assert_allclose(ad.gradient(f, backend="numpy")(spring).k, 8 * K)
+
+
+class Level:
+    def __init__(self, height):
+        self.height = height
+
+    @functools.cached_property
+    def energy(self):
+        return self.height**2
+
+    def __lt__(self, other):
+        return self.energy < other.energy
+
+
+@pytest.mark.parametrize("search", [bisect.bisect_left, bisect.insort])
+def test_a_lazy_attribute_that_the_keys_of_a_search_fill_in(search):
+    def f(x, key):
+        rows = [[Level(height)] for height in x]
+        search(rows, [Level(1.5)] if search is bisect.insort else key([Level(1.5)]), key=key)
+        return sum(level.energy for (level,) in rows)
+
+    x = np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(ad.gradient(f)(x, lambda row: row[0].energy), 2 * x)
+    with pytest.raises(ad.NonDifferentiableError, match="special method"):
+        ad.gradient(f)(x, lambda row: row[0])

@@ -50,3 +50,14 @@ def test_libraries_recursion_and_logging(stored, model, caplog, name):
 
 def test_a_call_of_the_recorded_path(stored, model):
     assert_allclose(stored("dynamic").parsed_grad(X)[1], differences(model.parsed, [X]), rtol=1e-6)
+
+
+def test_library_calls_and_a_dict_in_both_modes(stored, model):
+    def plain(p):
+        return model.smoothed({"gain": p[0], "levels": p[1:]})
+
+    given, want = {"gain": 0.5, "levels": X}, differences(plain, [point := np.r_[0.5, X]])
+    value, d = stored("library").smoothed_grad(given)
+    assert_allclose([value, d["gain"], *d["levels"]], [plain(point), *want], rtol=1e-6)
+    _, tangent = stored("library_forward").smoothed_jvp(given, tangent=given)
+    assert_allclose(tangent, np.dot(want, point), rtol=1e-6)

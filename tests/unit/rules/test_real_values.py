@@ -252,3 +252,14 @@ def test_native_forms():
 def test_a_slope_of_complex_numbers_is_refused_natively():
     with pytest.raises(ad.UnsupportedError, match=r"test_real_values\.py:\d+"):
         ad.gradient(ANSWERED["a narrow line"], backend="numba")(X)
+
+
+def test_one_point_in_a_table_out_of_order_has_numpys_value_natively():
+    rng = np.random.default_rng(0)
+    d = ad.value_and_gradient(lambda x, xp, fp: np.interp(x, xp, fp), backend="numba")
+    for count in rng.integers(5, 30, 300):
+        x, (xp, fp) = rng.normal(), rng.normal(size=(2, count))
+        xp[0], xp[-1] = -4.0, 4.0
+        value, slope = d(x, xp, fp)
+        assert value == pytest.approx(np.interp(x, xp, fp))
+        assert slope == pytest.approx((np.interp(x + 1e-8, xp, fp) - value) / 1e-8, 1e-4, 1e-5)
