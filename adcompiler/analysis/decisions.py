@@ -68,6 +68,10 @@ def is_in_library(op: Op) -> bool:
     return bool(op.source and op.source.call and op.source.call.is_library)
 
 
+def is_in_a_builtin(op: Op) -> bool:
+    return bool(op.source and op.source.call and op.source.call.is_builtin)
+
+
 class Decisions:
     def __init__(self, function: Block, wrt: list[Var]) -> None:
         self.function = function

@@ -32,7 +32,7 @@ def _name(op: Op) -> str:
     return getattr(NATIVE.get(op.attr, op.attr), "__name__", "") if op.name == "map" else ""
 
 
-def _levelled(op: Op) -> tuple[Atom, ...]:
+def levelled_by(op: Op) -> tuple[Atom, ...]:
     """The operands that may be infinite without the result being so."""
     if op.name == "invoke":
         return op.args if summarised(op.attr, _facts, (False, False))[1] else ()
@@ -45,7 +45,7 @@ def _levelled(op: Op) -> tuple[Atom, ...]:
 def _facts(body: Block) -> tuple[bool, bool]:
     """Whether a function may give an overflowed value, and whether it may level one."""
     overflow = Overflow(body, Activity(body, body.params, body.yields))
-    return overflow.may_overflow([*body.yields, *body.params]), any(map(_levelled, walk(body)))
+    return overflow.may_overflow([*body.yields, *body.params]), any(map(levelled_by, walk(body)))
 
 
 def _in_order(block: Block) -> Iterator[Op]:
@@ -68,14 +68,14 @@ class Overflow:
         self._huge.update(self._nodes(function.params[k] for k in marked if k < count))
         for op in ops:
             for sources, targets in self._flows(op):
-                levelled = _levelled(op) if op.name == "map" else ()
+                levelled = levelled_by(op) if op.name == "map" else ()
                 passed = [x for x in sources if not any(x is y for y in levelled)]
                 if self._is_a_source(op) or self.may_overflow(passed):
                     self._huge.update(self._nodes(targets))
         self._level(function.yields[k - count] for k in marked if k >= count)
         self._level(function.params[k] for k in marked if k < count)
         for op in reversed(ops) if self._huge else ():
-            self._level(_levelled(op))
+            self._level(levelled_by(op))
             for sources, targets in reversed(self._flows(op)):
                 if self.is_levelled(targets):
                     self._level(sources)

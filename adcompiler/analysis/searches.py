@@ -138,24 +138,30 @@ class _Finder:
         decisions, aliases = self.decisions, self.aliases
         inside = [op for op in self.ops if aliases.loops_around(op)]
         tests = [op for op in inside if self._is_test(op) or self._picks(op)]
-        if not (tests := [op for op in tests if op.result not in decisions.exits]):
+        # A test that ends a loop may steer one around it, as in a search digit by digit.
+        last = {x for x, loop in decisions.exits.items() if not aliases.loops_around(loop)}
+        if not (tests := [op for op in tests if op.result not in last]):
             return
         edges: Edges = defaultdict(list, {k: list(v) for k, v in decisions.ahead.items()})
         for op in inside:
             if not op.blocks and op.name not in ("dim", "length") and op.attr is not constant:
                 ends = decisions.all_nodes([*op.results, *written_by(op)])
                 for node in decisions.all_nodes(op.args):
-                    edges[node] += [end for end in ends if end not in decisions.exits]
+                    edges[node] += [end for end in ends if end not in last]
             elif op.name == "if":  # which chooses an index
                 for node in variables(op.args):
                     edges[node] += [y for y in op.results if kind_of(y) in "bi"]
+            elif op.name == "while":
+                for node in variables([op.args[0], op.blocks[0].yields[0]]):
+                    edges[node] += [y for y in op.results if not self._is_varied(y)]
         state = [v.param for op in self.ops if op.name in LOOPS for v in carried(op)]
         state += [target for op in inside for target in written_by(op)]
         fixed = [var for var in state if kind_of(var) == "f" and not self._is_varied(var)]
         cycles = components(edges)
         steered = {cycles.get(node) for node in decisions.all_nodes(fixed)} - {None}
         for test in (test for test in tests if cycles.get(test.result) in steered):
-            yield test, aliases.loops_around(test)[-1] if self._is_test(test) else None
+            loops = aliases.loops_around(decisions.exits.get(test.result, test))
+            yield test, loops[-1] if self._is_test(test) else None
 
     def _picks(self, op: Op) -> bool:
         """Whether it is one of the library's, which finds a place as `argmin` does."""

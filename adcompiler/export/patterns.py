@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import saved
 
@@ -37,11 +39,15 @@ class Patterns:
         """`inputs`, with one item in place of all the numbers of a container."""
         for root, value in self.roots.items():
             ways = [*self._ways(root, value)]
-            if len(ways) >= FEWEST_SPREAD and ways[0] in inputs:
+            if len(ways) >= FEWEST_SPREAD and ways[0] in inputs and self._holds_floats(value):
                 start = inputs.index(ways[0])
                 if inputs[start : start + len(ways)] == ways:
                     inputs[start : start + len(ways)] = [f"*saved.numbers({root})"]
         return inputs
+
+    def _holds_floats(self, value: Any) -> bool:
+        """And arrays. Other numbers would shift the rest, if a call had `None` in their place."""
+        return all(isinstance(x, float | np.ndarray) for x in saved.numbers(value))
 
     def _ways(self, text: str, value: Any) -> list[str]:
         if saved.numbers([value]) and not isinstance(value, list | tuple | dict):

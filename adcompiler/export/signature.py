@@ -65,6 +65,7 @@ class Signature:
     parameters: list[Parameter]
     wrt: dict[Parameter, list[int]]  # each with the positions of its leaves among the inputs
     objects: list[str]  # the locals that are lists, dicts and records
+    ragged: list[str]  # and those that are lists of lists, whose rows have no locals
     locals: dict[str, Local]
     constants: dict[str, Any]
     guards: list[ast.expr]
@@ -100,6 +101,9 @@ class Signature:
         ids = [f"id({name})" for name in self.objects if _can_change(self.locals[name], frozen)]
         if len(ids) > 1:
             yield ast.parse(f"len({{{', '.join(ids)}}}) == {len(ids)}", mode="eval").body
+        for rows in (x for x in self.ragged if ids and _can_change(self.locals[x], frozen)):
+            text = f"set(map(id, {rows})).isdisjoint([{', '.join(ids)}])"
+            yield ast.parse(text, mode="eval").body
 
     def require_no_python(self) -> None:
         """Some inputs and conditions come from calls that Python makes on the arguments."""
@@ -177,7 +181,9 @@ def traced(
     leaves = {p: [k for k, path in floats.items() if path.root == p.key] for p in wrt}
     objects = [local for _, local in tracer.inputs.objects.values()]
     scope = {"fn": derivative.primal, "args": args, "kwargs": kwargs}
-    return Signature(found, parameters, leaves, objects, *_parsed(tracer.inputs, scope, parameters))
+    ragged = list(dict.fromkeys(tracer.inputs.ragged.values()))
+    parsed = _parsed(tracer.inputs, scope, parameters)
+    return Signature(found, parameters, leaves, objects, ragged, *parsed)
 
 
 def _parsed(

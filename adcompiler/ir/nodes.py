@@ -71,6 +71,7 @@ class Call:
     helper: Any  # the same for all its calls
     statement: Statement | None  # that makes the call
     is_library: bool = False
+    is_builtin: bool = False  # it stands for one of Python's own operations, such as `in`
 
     @property
     def parent(self) -> Call | None:

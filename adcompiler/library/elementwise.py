@@ -11,11 +11,15 @@ import numpy as np
 from adcompiler.library.reductions import length_of
 from adcompiler.rules.axes import Array, floating, inexact
 from adcompiler.rules.elementwise import constant
-from adcompiler.rules.gamma import digamma, trigamma
+from adcompiler.rules.gamma import digamma, polygamma, trigamma
 from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines, loop_form
 
 LOG_2 = math.log(2.0)
+_BERNOULLI = tuple(  # each even one over its factorial
+    number / math.factorial(2 * k)
+    for k, number in enumerate((1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6), 1)
+)
 
 
 def operand(x: Array) -> Array:
@@ -147,8 +151,14 @@ def clip(
     return stored(raised if high is None else np.minimum(raised, high), out)
 
 
-@defines(np.nan_to_num)
-def nan_to_num(x: Array, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+@defines(np.nan_to_num, once=True)
+def nan_to_num(
+    x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    if not copy and isinstance(x, np.ndarray):
+        supported(x.ndim > 0, "an array with no axes cannot be mended in place")
+        x[...] = nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+        return x
     x = np.asarray(x)
     if x.dtype.kind not in "fc":
         return x.copy()[()]
@@ -382,3 +392,23 @@ def _trigamma(x: float) -> float:
     tail = 1 / 30 - s * (5 / 66 - s * (691 / 2730 - s * 7 / 6))
     series = 1.0 + 0.5 / x + s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * tail)))
     return mirror + sign * (total + series / x)
+
+
+def scalar_zeta(s: float, q: float) -> float:
+    """Hurwitz's: the first terms, and then the rest by the formula of Euler and Maclaurin."""
+    supported(1.0 < s < 100.0 and q > 0.0, "native code needs 1 < s < 100 and q > 0")
+    total = 0.0
+    while q < 14.0 + s:
+        total, q = total + np.power(q, -s), q + 1.0
+    series, rising, r = 0.0, s / q, 1.0 / (q * q)
+    for k, factor in enumerate(_BERNOULLI):
+        series, rising = series + factor * rising, rising * (s + 2 * k + 1) * (s + 2 * k + 2) * r
+    return total + np.power(q, -s) * (0.5 + series) + np.power(q, 1.0 - s) / (s - 1.0)
+
+
+@loop_form(polygamma)
+def scalar_polygamma(n: float, x: float) -> float:
+    supported(n == math.floor(n), "native code needs a whole order")
+    if n == 0:
+        return scalar_digamma(x)
+    return (1.0 if n % 2 else -1.0) * math.gamma(n + 1.0) * scalar_zeta(n + 1.0, 1.0 * x)

@@ -16,6 +16,7 @@ from adcompiler.rules.axes import (
     count_of,
     entries_of,
     kept,
+    read_only,
     spread,
     transposed,
 )
@@ -253,7 +254,7 @@ def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array
     row, column = max(-offset, 0), max(offset, 0)
     count, start = max(min(height - row, width - column), 0), row * width + column
     flat = a.reshape(a.shape[:-2] + (height * width,))
-    return flat[..., start : start + count * (width + 1) : width + 1]
+    return read_only(flat[..., start : start + count * (width + 1) : width + 1])
 
 
 @defines(np.linalg.diagonal)

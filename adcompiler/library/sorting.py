@@ -35,6 +35,11 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
     return np.take_along_axis(sort(a, axis), ranks, axis)
 
 
+def _differ(a: Array, b: Array) -> Array:
+    """A test against zero shows a tie to the watch for lost slopes, as the user's own would."""
+    return (a != b) & (a - b != 0) if np.result_type(a, b).kind == "f" else a != b
+
+
 @defines(np.unique)
 def unique(
     ar: Array,
@@ -46,7 +51,7 @@ def unique(
     order = np.argsort(flat, kind="stable")
     ranked = flat[order]
     fresh = np.ones(len(flat), np.bool_)
-    fresh[1:] = (ranked[1:] != ranked[:-1]) & (ranked[:-1] == ranked[:-1])
+    fresh[1:] = _differ(ranked[1:], ranked[:-1]) & (ranked[:-1] == ranked[:-1])
     starts = np.flatnonzero(fresh)
     result: tuple[Any, ...] = (ranked[starts],)
     if return_index:
@@ -68,8 +73,11 @@ def union1d(ar1: Array, ar2: Array) -> Array:
 @defines(np.isin)
 def isin(element: Array, test_elements: Array, *, invert: bool = False) -> Array:
     known = sort(test_elements, None)
-    found = np.searchsorted(known, element, "right") > np.searchsorted(known, element)
-    found = found & np.equal(element, element)
+    element = np.asarray(element)
+    place = np.searchsorted(known, element)
+    found = (place < len(known)) & np.logical_not(
+        _differ(np.append(known, np.zeros(1, known.dtype))[place], element)
+    )
     return ~found if invert else found
 
 

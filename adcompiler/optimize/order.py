@@ -22,13 +22,13 @@ from adcompiler.optimize.simplify import simplify
 from adcompiler.optimize.wavefronts import run_in_wavefronts
 
 
-def before_differentiation(body: Block, cautious: bool) -> Block:
+def before_differentiation(body: Block, cautious: bool, is_kernel: bool) -> Block:
     body = simplify(body, native=True, unroll=True)
     body = simplify(forward_stores(body), native=True, unroll=True)
     body = select_branches(split_cutoffs(body))
     body = simplify(hoist(body, loads=not cautious), native=True)
     body = privatise(body)
-    return mark_independent(body if cautious else lift_products(body))
+    return mark_independent(body if cautious else lift_products(body, is_kernel))
 
 
 def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kernel: bool) -> Block:

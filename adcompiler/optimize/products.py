@@ -28,10 +28,10 @@ MOST_ROWS, MOST_ENTRIES = 96, 1 << 19  # of a strip's product
 _ADDITIONS = operator.add, operator.sub, unordered_add
 
 
-def lift_products(function: Block) -> Block:
+def lift_products(function: Block, is_kernel: bool) -> Block:
     b, loops = Builder(native=True), [op for op in walk(function) if op.name == "for"]
     if any(map(_multiplies, loops)):
-        aliases = Aliases(function)
+        aliases = Aliases(function, () if is_kernel else [*function.params, *function.yields])
         for outer in filter(_is_plain, loops):
             _find_vector_products(b, outer, aliases)
         if any(op.name == "product" for op in walk(function)):
@@ -128,6 +128,8 @@ def _replaced(b: Builder, outer: _Loop, middle: Op, inner: Op, term: _Term) -> b
     loads = [definitions.get(x) for x in term.factors]
     if not all(_reads_a_double(op) and op and outer.only_reads(op.args[0]) for op in loads):
         return False
+    if any(op and outer.aliases.overwritten(op.args[0], middle) for op in loads):
+        return False  # the adjoint of a product reads its factors again
     summed, spread = inner, middle
     target = outer.number(term.store.args[2] if term.store else 0)
     if term.store and not target.is_free_of(defined(inner.blocks[0])):  # it adds a scaled row

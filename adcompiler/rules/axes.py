@@ -126,6 +126,11 @@ def adjoint(a: Array) -> Array:
     return conjugated(transposed(a))
 
 
+def read_only(view: Array) -> Array:
+    """Typed code raises at a store into it. Recorded code has the real function's flags."""
+    return view
+
+
 def written_once(a: Array) -> Array:
     """A promise that no entry of this new array is written twice, or after it has been read.
 

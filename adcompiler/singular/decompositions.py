@@ -17,12 +17,13 @@ from adcompiler.dynamic import call
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.rules.axes import adjoint
-from adcompiler.transforms.conditions import CLOSE, Kind
+from adcompiler.transforms.conditions import CLOSE, SPLIT, Kind
 
 if TYPE_CHECKING:
     from adcompiler.singular.observer import Observer
 
-NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals", "qr")
+GENERAL = "eig", "eigvals"
+NAMES = (*GENERAL, "eigh", "eigvalsh", "svd", "svdvals", "qr")
 
 
 def is_one(fn: Any) -> bool:
@@ -50,8 +51,9 @@ def watched(observer: Observer, fn: Any, known: Function) -> Function:
                 result = _with_held_bases(fn.__name__, result, min(np.shape(args[0])[-2:]))
         finally:
             observer.is_decomposing = False
-        # The values alone have a first derivative even where they meet.
-        if (isinstance(result, tuple) or observer.tape.depth) and _is_degenerate(fn, result):
+        # With symmetry, the values alone have a first derivative even where they meet.
+        divides = isinstance(result, tuple) or observer.tape.depth or fn.__name__ in GENERAL
+        if divides and _is_degenerate(fn, result):
             observer.note(Kind.BASIS, frame)
         return result
 
@@ -99,6 +101,10 @@ def _is_degenerate(fn: Any, result: Any) -> bool:
     else:
         values = np.sort(parts[len(parts) > 1 and name == "svd"], axis=-1)
         sizes, gaps = np.abs(values), np.abs(np.diff(values, axis=-1))
+        if name in GENERAL:  # equal complex values need not be neighbours in their order
+            rows, columns = np.triu_indices(values.shape[-1], 1)
+            gaps = np.abs(values[..., rows] - values[..., columns])
         gaps = np.concatenate([gaps, sizes[..., :1]], axis=-1) if name.startswith("svd") else gaps
-    noise = np.finfo(sizes.dtype).eps ** CLOSE * sizes.max(axis=-1, keepdims=True, initial=0.0)
+    share = np.finfo(sizes.dtype).eps ** (SPLIT if name in GENERAL else CLOSE)
+    noise = share * sizes.max(axis=-1, keepdims=True, initial=0.0)
     return bool((gaps <= noise).any())

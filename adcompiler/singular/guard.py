@@ -10,6 +10,7 @@ import numpy as np
 
 from adcompiler.driver.actions import Found
 from adcompiler.driver.recorded import bare_leaves, definition_site
+from adcompiler.runtime import trees
 from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.singular import lookout as lookouts
 from adcompiler.singular import refusals
@@ -31,7 +32,10 @@ def answer(derivative: Confirmed, args: Args, kwargs: Kwargs) -> Found:
     if lookout.recording is not None and lookout.recording.has_met_nan:
         lookout.signs[Sign(Kind.CORNER, None)] = None
     doubts = lookout.doubts()
-    if is_nan := _is_nan_under_a_finite_value(found):
+    if (is_nan := _is_nan_under_a_finite_value(found)) and lookout.call is not None:
+        if again := _past_gaps(Trial(derivative, args, kwargs, lookout, doubts), found):
+            found, is_nan = again, False
+    if is_nan:
         doubts.append(Sign(Kind.NAN, None))
     if not doubts:
         return found
@@ -52,6 +56,15 @@ def answer(derivative: Confirmed, args: Args, kwargs: Kwargs) -> Found:
     if is_harmless or verdict.outcome is Outcome.UNKNOWN:
         memory.trust(lookout.point, {s for s in doubts if s.kind is not Kind.NAN}, lookout.steps)
     return found
+
+
+def _past_gaps(trial: Trial, found: Found) -> Found | None:
+    """Only the record keeps a library's rule from spreading NaN in data that is then dropped."""
+    if not any(has_nan(x) for x in trial.real.call.leaves if trees.is_float(x)):
+        return None
+    with np.errstate(all="ignore"):
+        again = trial.recorded(found)
+    return None if again is None or _is_nan_under_a_finite_value(again) else again
 
 
 def _is_nan_under_a_finite_value(found: Found) -> bool:

@@ -71,7 +71,7 @@ def observing(tape: Tape, lookout: Lookout | None, order: int) -> Iterator[None]
 
 
 class Observer:
-    """The dynamic path calls `compared`, `applied`, `callee` and `value_of`."""
+    """The dynamic path calls `compared`, `applied`, `hashed`, `callee` and `value_of`."""
 
     def __init__(self, lookout: Lookout, tape: Tape, order: int) -> None:
         self.lookout, self.tape, self.table = lookout, tape, tape.table
@@ -80,6 +80,7 @@ class Observer:
         self.functions |= conditions.EXTREMES if order > 1 else frozenset()
         self.is_decomposing, self._order = False, order
         self._histories: dict[Any, _History | None] = {}
+        self._members: dict[float, float] = {}
         self._sites: dict[Any, tuple[Kind, Site]] = {}
         if lookout.rehearsal is not None:
             lookout.rehearsal.before_recording()
@@ -203,6 +204,11 @@ class Observer:
             if not _module(frame).startswith(_OURS) or _module(frame).startswith(_LIBRARY):
                 self.note(Kind.CORNER, frame)
 
+    def hashed(self, number: float) -> None:
+        """A set keeps one of two varied floats that are equal."""
+        if id(number) in self.table and self._members.setdefault(number, number) is not number:
+            self._tied(_caller(1))
+
     def failed(self) -> None:
         """An operation on a varied value has raised. If that is caught, it is a guard."""
         self._tied(_caller(1))
@@ -268,8 +274,27 @@ class Observer:
                 self._tied(_caller(2))
 
     def _truth(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
-        if (x := self._floats(args[0])) is not None and not np.all(x):
+        operands = map(self._floats, args[:2] if fn in conditions.LOGIC else args[:1])
+        if any(x is not None and not np.all(x) for x in operands):
             self._tied(_caller(2))
+
+    def _conversion(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if type(result) is np.ndarray and result.dtype.kind == "b":
+            if (x := self._floats(args[0])) is not None and not np.all(x):
+                self._tied(_caller(2))
+
+    def _match(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        is_found = np.any(result != kwargs.get("invert", False))
+        if is_found and any(self._floats(arg) is not None for arg in args[:2]):
+            self._tied(_caller(2))
+
+    def _item(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if isinstance(wanted := args[1], float):
+            equals = [
+                x for x in args[0] if isinstance(x, float) and x is not wanted and x == wanted
+            ]
+            if equals and any(map(self._is_varied_key, (wanted, *equals))):
+                self._tied(_caller(2))
 
     def _nan(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         if (x := self._floats(args[0])) is not None and _any(x != x):
@@ -297,6 +322,8 @@ class Observer:
             return
         digits = args[1] if args[1:] else kwargs.get("decimals", kwargs.get("ndigits"))
         if fn is np.ndarray.astype and result.dtype.kind not in "iu":
+            if result.dtype.kind == "b" and not np.all(x):
+                self._tied(_caller(2))
             return
         if (type(digits) is int and 10.0**digits >= FINE) or _any(abs(x) >= FINE):
             if self._history(frame := _caller(2)) is not None:
@@ -321,7 +348,11 @@ _LOOKED_AT: dict[Any, Any] = {
     Observer._truth: [
         *(bool, np.any, np.all, np.count_nonzero, np.nonzero, np.flatnonzero, np.argwhere),
         *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
+        *(np.where, np.compress, np.extract, *conditions.LOGIC),
     ],
+    Observer._item: [list.count, list.index, tuple.count, tuple.index],
+    Observer._conversion: [np.array, np.asarray],
+    Observer._match: [np.isin, float.is_integer, np.float64.is_integer],
     Observer._nan: [math.isnan, math.isfinite, np.isnan, np.isfinite, np.nan_to_num],
     Observer._place_of_extreme: [np.argmin, np.argmax, np.ndarray.argmin, np.ndarray.argmax],
     Observer._ceiling: [math.ceil, np.ceil],

@@ -166,13 +166,23 @@ class Trial:
             sample.values = np.nan_to_num(sample.values, posinf=0.0, neginf=0.0)
         return sample
 
-    def run(self, move: Vector, jitter: float | None = None) -> Found | None:
+    def recorded(self, found: Found) -> Found | None:
+        """`found` with the derivative that the dynamic path gives, if that has the same value."""
+        if (again := self.run(np.zeros(self.point.size), by_record=True)) is None:
+            return None
+        is_same = _are_close(*(flat(bare_leaves(x.value)) for x in (found, again)), 1e-16)
+        return dataclasses.replace(found, derivative=again.derivative) if is_same else None
+
+    def run(
+        self, move: Vector, jitter: float | None = None, by_record: bool = False
+    ) -> Found | None:
         """What the derivative finds there, or None if the function fails."""
         moved = list(parts_like(self.leaves, self.point + move))
         lookout = Lookout(self.real.memory, self.rehearsal, is_quiet=True, jitter=jitter)
         try:
             with self.rehearsal.running():
-                found = self._by_program(moved, lookout) or self._by_record(moved, lookout)
+                typed = None if by_record else self._by_program(moved, lookout)
+                found = typed or self._by_record(moved, lookout)
                 # The value may be the user's own array, which is about to be put back.
                 found.value = trees.mapped(found.value, _copied)
         except (Exception, Unrepeatable) as error:

@@ -11,6 +11,7 @@ import numpy as np
 
 from adcompiler.analysis.activity import partials_of, without_derivative
 from adcompiler.analysis.aliases import is_memory, is_view, loads_reference, stored_references
+from adcompiler.analysis.overflow import levelled_by
 from adcompiler.analysis.shapes import Shape
 from adcompiler.frontend.state.machine import handles
 from adcompiler.ir import indexing
@@ -78,12 +79,14 @@ def _elementwise(r: Reverse, op: Op, d: Atom) -> None:
     if op.attr is np.conj:
         d = r.mark(partials.conjugated(r.b, d), r.is_wild(d))
     wild, wide = r.is_wild(d) or partials.is_delicate(op), r.wide.get(op.result)
+    levelled = levelled_by(op) if r.finiteness is None else ()  # whose adjoint may underflow
     for k, (x, partial) in enumerate(zip(op.args, partials_of(op), strict=True)):
         if partial and r.activity.is_active(x):
             slope = partials.conjugated(r.b, partials.slope(r.b, op, k, values, r.native))
             careful = wild and r.needs_guard(op, k) or r.overflow.needs_guard(op, k)
             part = _scaled(r, wide or r.shapes.of(op.result), d, slope, careful)
-            r.contribute(x, _summed_to(r, partials.projected(r.b, part, x), x, op, wide), wild)
+            part = _summed_to(r, partials.projected(r.b, part, x), x, op, wide)
+            r.contribute(x, part, wild or any(x is y for y in levelled))
 
 
 def _scaled(r: Reverse, shape: Shape, d: Atom, slope: Atom, careful: bool) -> Atom:
@@ -122,7 +125,14 @@ def _literal(r: Reverse, op: Op, d: Atom) -> None:
 
 @handles(RESULTS, "stack")
 def _stacked(r: Reverse, op: Op, d: Atom) -> None:
-    b, shadow = r.b, r.shadow(op.args[0])
+    b, items, shadow = r.b, op.args[0], r.shadow(op.args[0])
+    if shadow is not None and len(op.args) > 1 and r.aliases.overwritten(items, op):
+        with r.beside(op, after=False) as ahead:  # other arrays may take the places of these
+            now, shadow = shadow, ahead.new_list(shadow.type.element)
+            count = ahead.emit("length", [now], INT)
+            ahead.loop(
+                0, count, lambda i: ahead.effect("append", [shadow, ahead.getitem(now, [i])])
+            )
 
     def add(i: Var) -> None:
         part = b.getitem(d, [i])

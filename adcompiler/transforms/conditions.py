@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -18,7 +20,9 @@ from adcompiler.analysis.decisions import (
     ORDERS,
     SIGNS,
     Decisions,
+    is_in_a_builtin,
     is_in_library,
+    kind_of,
     signed,
 )
 from adcompiler.ir.builder import Builder
@@ -33,6 +37,8 @@ NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances ta
 # have stayed under an envelope that starts wider and shrinks at each trial.
 CLOSED, WIDER, SHRINKING = 1e-3, 8.0, 0.8
 CLOSE = 0.6  # as a power of the precision: nearer eigenvalues leave few digits in a tangent
+SPLIT = 0.3  # likewise with no symmetry, where rounding splits a triple one by its cube root
+MOST_COMPARED = 6  # operands of a test in Python; with more, it always shows a sign
 
 
 class Kind(enum.Enum):
@@ -57,6 +63,7 @@ AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the
 TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
 AT_ONE = frozenset({math.asin, np.arcsin})
 EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
+LOGIC = frozenset({np.logical_not, np.logical_and, np.logical_or, np.logical_xor, operator.not_})
 _POLES = frozenset({np.reciprocal, np.log})
 _TELLING = frozenset().union(
     *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS, _POLES),
@@ -101,6 +108,20 @@ class Finder:
     mode: str
 
     def found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        if op.name == "evaluate" and not decisions.deciding.isdisjoint(
+            decisions.all_nodes(op.results)
+        ):
+            if floats := [x for x in op.args if kind_of(x) == "f" and decisions.is_influenced(x)]:
+                yield Kind.TIE, lambda: _may_tie(self.b, floats)
+            return
+        if tested := list(filter(decisions.is_influenced, _taken_as_truths(op))):
+            if op.attr is np.where or op.result in decisions.deciding:
+                zeros = (self.b.map(operator.eq, x, 0.0) for x in tested)
+                yield (
+                    Kind.TIE,
+                    lambda: functools.reduce(functools.partial(self.b.map, operator.or_), zeros),
+                )
+            return
         if op.name != "map" or not any(map(decisions.is_influenced, op.args)):
             return
         if any(type_of(x).dtype.kind not in "fiub" for x in op.args):
@@ -147,6 +168,7 @@ class Finder:
         is_mutual = decisions.is_influenced(y)
         # The library's tests are made with their slopes in mind, but some stand for the user's.
         is_passed_on = not is_mutual if op.attr in EQUALITIES else _is_size(x, decisions)
+        is_passed_on |= op.attr in EQUALITIES and is_in_a_builtin(op) and x is not y
         if is_in_library(op) and not is_passed_on:
             return
         if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
@@ -192,6 +214,22 @@ class Finder:
             )
 
 
+def _may_tie(b: Builder, floats: list[Var]) -> Atom:
+    """For a test that Python makes, of which only the operands can be seen."""
+    if len(floats) > MOST_COMPARED or any(map(is_memory, floats)):
+        return True
+    pairs = [*itertools.combinations(floats, 2), *((x, b.map(np.floor, x)) for x in floats)]
+    ties = (b.map(operator.eq, *pair) for pair in pairs)
+    return functools.reduce(functools.partial(b.map, operator.or_), ties)
+
+
+def _taken_as_truths(op: Op) -> list[Atom]:
+    """The floats that it compares with zero, without saying so."""
+    if op.name == "cast" and kind_of(op.result) == "b" or op.name == "map" and op.attr in LOGIC:
+        return [x for x in op.args if kind_of(x) == "f"]
+    return [x for x in op.args[:1] if op.attr is np.where and kind_of(x) == "f"]
+
+
 def _is_within_or_tied(b: Builder, x: Atom, y: Atom) -> Atom:
     """For a threshold that shows only at run time. In a loop, all but three steps are hoisted."""
     bound = b.map(abs, y)
@@ -234,7 +272,10 @@ def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
 
 
 def may_tell(op: Op) -> bool:
-    return decomposes(op) or (op.name == "map" and op.attr in _TELLING and has_floats(op))
+    is_telling = (op.name == "evaluate" or op.name == "map" and op.attr in _TELLING) and has_floats(
+        op
+    )
+    return is_telling or decomposes(op) or bool(_taken_as_truths(op))
 
 
 def has_floats(op: Op) -> bool:
@@ -276,7 +317,8 @@ def spectra(decisions: Decisions, mode: str) -> list[Op]:
 
     def divides(op: Op) -> bool:
         values = _values_of(op)
-        used = [y for y in op.results if mode == "hvp" or y is not values]
+        has_slope = mode != "hvp" and op.attr.fn is not np.linalg.eig  # even where they meet
+        used = [y for y in op.results if y is not values or not has_slope]
         return any(map(decisions.activity.is_active, used))
 
     found = (op for op in walk(decisions.function) if decomposes(op) and op.attr.fn in _SPECTRA)
@@ -292,9 +334,10 @@ def is_degenerate(b: Builder, op: Op) -> Atom:
     values = _values_of(op)
     whole, rank = slice(None, None, 1), len(values.type.shape)
     sizes, stack = b.map(np.abs, values), [whole] * (rank - 1)
-    noise = b.product(
-        b.reduce(np.sum, sizes, [rank - 1]), float(np.finfo(values.type.dtype).eps) ** CLOSE
+    share = float(np.finfo(values.type.dtype).eps) ** (
+        SPLIT if op.attr.fn is np.linalg.eig else CLOSE
     )
+    noise = b.product(b.reduce(np.sum, sizes, [rank - 1]), share)
     rows, columns = (b.getitem(values, [*stack, *axes]) for axes in ([whole, None], [None, whole]))
     gaps = b.map(np.abs, b.minus(rows, columns))
 

@@ -18,16 +18,17 @@ import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.decisions import Decisions
+from adcompiler.analysis.overflow import levelled_by
 from adcompiler.analysis.searches import searches
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
-from adcompiler.ir.operations import WRITES
 from adcompiler.ir.types import FLOAT, INT, is_inexact
 from adcompiler.transforms import conditions, inlining
 from adcompiler.transforms.conditions import Kind, Sign
 
 BITS = 62
+_KEEPING = "map matmul transpose reshape broadcast view pack full cast dim check".split()
 
 
 _MESSAGE = re.compile(r"sign (\d+) of a lost slope")
@@ -80,7 +81,9 @@ def _keeps_all(op: Op, function: Block) -> bool:
     """Whether all that was computed for it goes on, so that a NaN there would show in the value."""
     if op.name == "getitem":
         return op.args[0] in function.params
-    return not op.blocks and op.name not in WRITES and op.name != "invoke"
+    if op.name == "reduce":
+        return op.attr.fn is np.sum
+    return op.name in _KEEPING and not levelled_by(op)
 
 
 def _sign(kind: Kind, op: Op) -> Sign:

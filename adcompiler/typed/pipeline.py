@@ -123,8 +123,8 @@ def transformed(
         segmented(function, variant.levels)
     if native:
         note_later_writes(function)
-        function = lower(function, variant.cautious)
-        function = _each(function, lambda body: _optimised(body, variant))
+        kernel = lower(function, variant.cautious)
+        function = _each(kernel, lambda body: _optimised(body, variant, body is kernel))
     if watch and not helpers:
         watch.check_points(function)
     for body in bodies(function):
@@ -209,9 +209,11 @@ def guards_of(request: Request, variant: Variant, native: bool) -> Guards:
     return Guards.ALL if native else Guards.NEEDED
 
 
-def _optimised(body: Block, variant: Variant) -> Block:
+def _optimised(body: Block, variant: Variant, is_kernel: bool) -> Block:
     body = drop_dead(body)
-    return order.before_differentiation(body, variant.cautious) if variant.optimised else body
+    if not variant.optimised:
+        return body
+    return order.before_differentiation(body, variant.cautious, is_kernel)
 
 
 def _weigh_outputs(function: Block) -> None:

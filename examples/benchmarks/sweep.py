@@ -29,6 +29,7 @@ from test_rules import DECLARED, name_of, samples_of  # noqa: E402
 import adcompiler as ad  # noqa: E402
 
 BOUND, ENTRIES, PATIENCE = 1.3, 60_000, 10.0  # the last in seconds, for one function
+LEAST = 5e-5  # seconds: a call that takes less, such as one of `np.ndim`, has done no work
 
 
 def squares(result):
@@ -65,11 +66,12 @@ def large_calls(fn):
     """Each sample with all its arguments enlarged, and with the first alone."""
     rng = np.random.default_rng(0)
     for sample in samples_of(fn):
-        if (most := max(sample.args, key=np.size, default=0.0)) is not None and np.size(most) > 1:
+        if np.size(most := max(sample.args, key=np.size, default=0.0)) > 1:
             times = math.ceil((ENTRIES / most.size) ** (1 / np.sum(np.array(most.shape) > 1)))
             for count in (len(sample.args), 1):
-                grown = [enlarged(arg, times, rng) for arg in sample.args[:count]]
-                yield loss_of(fn, sample.call, 0), (*grown, *sample.args[count:])
+                if all(np.size(x) * times ** np.ndim(x) < 1e8 for x in sample.args[:count]):
+                    grown = [enlarged(arg, times, rng) for arg in sample.args[:count]]
+                    yield loss_of(fn, sample.call, 0), (*grown, *sample.args[count:])
 
 
 def small_calls(fn):
@@ -91,7 +93,7 @@ def ratio(fn, size):
             if np.isfinite(loss(*args)):
                 wrt = tuple(range(len(args)))
                 plain = best(ad.gradient(loss, wrt, backend="numpy"), args)
-                return best(ad.gradient(loss, wrt), args) / plain
+                return best(ad.gradient(loss, wrt), args) / plain if plain > LEAST else None
     return None
 
 

@@ -21,6 +21,7 @@ from adcompiler.api.derivative import Derivative
 from adcompiler.driver.choosing import paths
 from adcompiler.dynamic.economy import History
 from adcompiler.frontend.evaluate import helpers
+from adcompiler.runtime import overlap
 from adcompiler.transforms import outlining
 
 from . import oracle, trees
@@ -70,6 +71,8 @@ def judge(text: str, backend: str = "numpy", extras: Sequence[str] = EXTRAS) -> 
             except Exception as error:
                 if backend == "numba" and isinstance(error, ad.UnsupportedError):
                     continue
+                if isinstance(error, ad.ADError) and overlap.MESSAGE in str(error):
+                    break  # a fair refusal, which `test_overlap.py` holds to NumPy's own stores
                 place = traceback.extract_tb(error.__traceback__)[-1].name
                 verdict.internal = f"{name}: {type(error).__name__} in {place}"
                 verdict.detail = "".join(traceback.format_exception(error, limit=-5))

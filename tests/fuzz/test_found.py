@@ -157,3 +157,14 @@ def test_an_adjoint_is_read_before_its_array_is_written():
     A, x = np.arange(6.0).reshape(3, 2), np.full(3, -9.0)
     gradient = ad.gradient(reads_before_adding_to_itself, wrt=1, backend="numpy")(A, x)
     np.testing.assert_array_equal(gradient, np.zeros(3))
+
+
+def replaces_a_row_after_stacking(x):
+    rows = [x * scale for scale in x]
+    whole = np.array(rows)
+    rows[1] = 2 * x
+    return np.sum(whole * whole) + np.sum(rows[1])
+
+
+def test_an_array_of_a_list_keeps_the_rows_that_it_had():
+    ad.check_gradient(replaces_a_row_after_stacking, np.linspace(0.1, 0.9, 6), backend="numpy")

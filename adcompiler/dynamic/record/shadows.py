@@ -24,6 +24,7 @@ class Shadows:
         self.slots = slots
         self.active = active  # None if every slot is
         # Zero times infinity is zero, but looking for it costs more than the product.
+        self.careful = careful
         self.times = times if careful else operator.mul
         self.matmul = matrix_times if careful else operator.matmul
 

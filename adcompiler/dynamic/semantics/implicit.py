@@ -162,7 +162,10 @@ class Compared:
         self.key = key
 
     def __lt__(self, other: Compared) -> Any:
-        return compare(operator.lt, self.key, other.key)
+        result = compare(operator.lt, self.key, other.key)
+        if (observer := current().observer) is not None:
+            observer.compared(operator.lt, self.key, other.key, result, 1)
+        return result
 
 
 def show(fn: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -61,6 +61,8 @@ def _hashed_parts(key: Any) -> Iterator[Any]:
 def hashed(key: Any) -> Any:
     """`key`, once its `__hash__` and `__eq__` have run rewritten and filled what is lazy."""
     if (cls := type(key)) in ATOMS:
+        if isinstance(key, float) and (observer := current().observer) is not None:
+            observer.hashed(key)
         return key
     if cls is tuple:
         for part in key:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from adcompiler.dynamic.record.obstacles import Reason, Site, here, located
 from adcompiler.dynamic.record.reach import holds, varied_refs
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, fitted
 from adcompiler.dynamic.record.substitutes import all_as_is, as_is
-from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of, slot_of, suspended
+from adcompiler.dynamic.record.tape import Ref, Tape, current, is_live, root_of, slot_of, suspended
 from adcompiler.dynamic.semantics import calls, library, opaque, values
 from adcompiler.rules.registry import Primitive
 from adcompiler.runtime import trees, versions
+from adcompiler.runtime.arithmetic import has_nan
 from adcompiler.runtime.errors import ArgumentError, NonDifferentiableError, Obstacle, RuleError
 
 all_as_is(trees.leaves, trees.mirror, trees.substituted, trees.aligned, trees.is_float)
@@ -37,6 +39,7 @@ class Ruled:
     name: str = ""
     site: Site = ()
     most_entries: int = 0  # a user's rule may also answer for parameters left at their defaults
+    fn: Any = None  # the library's function
 
     @property
     def ins(self) -> list[Ref]:
@@ -55,11 +58,12 @@ class Ruled:
         self.require("backward")
         seeds = list(map(_like, trees.leaves(self.out), adjoints))
         wanted = [shadows.wants(ref) for ref in self.ins]
+        step = self.without_gaps(seeds) if shadows.careful else self
         if self.rule.pullback is not None:
-            results = self.pulled(seeds)
+            results = step.pulled(seeds)
         else:
-            leaves = [leaf for arg in self.args for leaf in trees.leaves(arg)]
-            results = _transposed(self.pushed, leaves, wanted, seeds)
+            leaves = [leaf for arg in step.args for leaf in trees.leaves(arg)]
+            results = _transposed(step.pushed, leaves, wanted, seeds)
         for ref, d, is_wanted in zip(self.ins, results, wanted, strict=True):
             if is_wanted and d is not None:
                 shadows.add(ref, d)
@@ -79,6 +83,25 @@ class Ruled:
         for ref, d in zip(self.outs, results, strict=True):
             if ref is not None and d is not None:
                 shadows.put(ref, d)
+
+    @as_is
+    def without_gaps(self, seeds: list[Any]) -> Ruled:
+        """The same call with numbers for NaN, if those reach only results that have no adjoint.
+
+        A rule would spread them, as zero times NaN.
+        """
+        outs = list(trees.leaves(self.out))
+        if self.fn is None or is_live() or not any(map(has_nan, outs)):
+            return self
+        if any(np.any(np.isnan(y) & (d != 0)) for y, d in zip(outs, seeds, strict=True)):
+            return self
+        args = [_filled(arg) if trees.is_float(arg) else arg for arg in self.args]
+        with contextlib.suppress(ValueError):
+            out = self.fn(*args, **self.kwargs)
+            pairs = zip(outs, trees.leaves(out), strict=True)
+            if all(np.all(np.isnan(old) | np.isclose(old, new, 1e-9, 0.0)) for old, new in pairs):
+                return replace(self, out=out, args=args)
+        return self
 
     def pulled(self, seeds: list[Any]) -> list[Any]:
         """From one adjoint per leaf of the result, to one per leaf of the arguments."""
@@ -156,6 +179,11 @@ class Ruled:
             raise NonDifferentiableError(reason.at(self.site))
 
 
+def _filled(leaf: Any) -> Any:
+    numbers = np.random.default_rng(0).uniform(0.5, 1.5, np.shape(leaf))
+    return np.where(np.isnan(leaf), numbers, leaf).astype(np.result_type(leaf))[()]
+
+
 def _depth(value: Any) -> int:
     return 1 + _depth(value[0]) if isinstance(value, tuple | list) and value else np.ndim(value)
 
@@ -210,7 +238,7 @@ def by_library_rule(fn: Any, rule: Primitive, args: tuple[Any, ...], kwargs: dic
     refs = [[tape.ref(leaf) for leaf in trees.leaves(v)] for v in operands]
     kept = [_saved(tape, v) for v in operands]
     out = fn(*operands, **kwargs)
-    return _record(tape, Ruled(rule, [], refs, out, kept, _saved(tape, kwargs)), operands)
+    return _record(tape, Ruled(rule, [], refs, out, kept, _saved(tape, kwargs), fn=fn), operands)
 
 
 def _as_rule_operand(tape: Tape, arg: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.state.machine import Machine, handles
 from adcompiler.frontend.state.values import Builtin, Missing, Partial, Value, is_scalar
 from adcompiler.ir.nodes import Atom, type_of
-from adcompiler.ir.types import PYTHON_SCALARS
+from adcompiler.ir.types import BOOL, PYTHON_SCALARS
 from adcompiler.rules.methods import LIKE_THE_FUNCTION, REARRANGING
 
 METHODS: dict[str, Callable[..., Value]] = {}
@@ -57,6 +58,13 @@ def _transpose(m: Machine, a: Atom, *axes: Value) -> Value:
 @handles(METHODS, "astype")
 def _astype(m: Machine, a: Atom, dtype: Value, *, copy: Value = True) -> Value:
     return arrays.astype(m, a, dtype, copy=copy)
+
+
+@handles(METHODS, "is_integer")
+def _is_integer(m: Machine, x: Atom) -> Value:
+    if not is_scalar(x) or type_of(x).dtype.kind != "f":
+        m.refuse("`is_integer` of something other than a float")
+    return m.b.cast(m.b.map(operator.eq, m.b.minus(x, m.b.map(np.floor, x)), 0.0), BOOL)
 
 
 @handles(METHODS, "conj", "conjugate")

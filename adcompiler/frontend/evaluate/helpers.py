@@ -40,7 +40,7 @@ def called(
     if in_library:
         refuse_recursion(m, fn, in_library)
         is_one_step = not m.scope_is_library and all(map(_is_data, values.values()))
-        return _inlined(m, node, values, run, in_library=True) if is_one_step else run()
+        return _inlined(m, node, values, run, fn) if is_one_step else run()
     helper = m.helpers.setdefault(node, functions.Helper())
     site, since = f"function {id(node)}", _open_calls(m, fn)
     recurses = any(depth < len(m.nested_since) for depth in since)
@@ -82,16 +82,17 @@ def _inlined(
     node: Any,
     values: dict[str, Value],
     run: Callable[[], Value],
-    in_library: bool = False,
+    library_function: Any = None,
 ) -> Value:
     if (statement := m.b.source) is None:
         return run()
-    if not in_library:
+    if not (in_library := library_function is not None):
         _name_constants(m, node, values)
     name, first = getattr(node, "name", "function"), next(iter(values.values()), None)
     if name in ("__call__", "__init__") and isinstance(first, Ref):
         name = first.cls.__name__.lower() + "_init" * (name == "__init__")
-    call = Call(name, node, statement, in_library)
+    module = getattr(library_function, "__module__", "")
+    call = Call(name, node, statement, in_library, module.startswith("adcompiler.frontend.inlined"))
     given = [pair for name, value in values.items() for pair in _leaves(value, name)]
     for place, (var, name) in enumerate(given):
         _note(var, call, place, name)

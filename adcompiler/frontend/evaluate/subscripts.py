@@ -9,7 +9,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from adcompiler.analysis.aliases import written_in
+from adcompiler.analysis.aliases import is_view, written_in
 from adcompiler.frontend.evaluate import arrays, attributes, calls, containers, iteration, operators
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns, operations
@@ -31,7 +31,7 @@ from adcompiler.ir.indexing import WHOLE
 from adcompiler.ir.nodes import Atom, Block, Var, type_of
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
-from adcompiler.rules.axes import written_once
+from adcompiler.rules.axes import read_only, written_once
 from adcompiler.runtime import effects
 
 
@@ -228,6 +228,8 @@ def _short_length(span: slice, most: int) -> int | None:
 def _store_in_array(
     m: Machine, base: Var, entries: list[Any], value: Value, how: str = "setitem"
 ) -> None:
+    if m.read_only and _is_read_only(m, base):
+        m.fail(ValueError, "assignment destination is read-only")
     value = m.definite(columns.simplified(m, value, as_array=True))
     if not is_numeric(value):
         value = arrays.as_array(m, value)
@@ -244,6 +246,17 @@ def _store_in_array(
         value = m.b.getitem(value, [])
     m.b.store(base, entries, value, how)
     m.b.block.ops[-1].initialises = base in m.written_once and m.written_once[base] is m.scope.frame
+
+
+@intrinsic(read_only)
+def _read_only(m: Machine, view: Var) -> Var:
+    m.read_only.add(view)
+    return view
+
+
+def _is_read_only(m: Machine, array: Var) -> bool:
+    made = m.b.definitions.get(array)
+    return array in m.read_only or bool(made and is_view(made) and _is_read_only(m, made.args[0]))
 
 
 @intrinsic(written_once)

@@ -322,3 +322,9 @@ def irregular(like: Any, k: int) -> Any:
 def some_windows(x: Any, size: int, chosen: slice) -> Any:
     windows = x[np.arange(len(x) - size + 1)[chosen][:, None] + np.arange(size)]
     return np.broadcast_to(windows, windows.shape)  # which may not be written
+
+
+def copy_to(dst: Any, src: Any) -> None:
+    if not np.can_cast(np.result_type(dst, src), dst.dtype, "same_kind"):
+        raise TypeError("the entries cannot be cast to the type of the target")
+    dst[...] = src

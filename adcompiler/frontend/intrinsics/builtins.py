@@ -175,7 +175,7 @@ def _round(m: Machine, number: Value, ndigits: Value = None) -> Value:
 
 @intrinsic(np.copyto)
 def _copyto(m: Machine, dst: Value, src: Value) -> None:
-    arrays.elementwise(np.positive, m, src, out=dst)
+    calls.call(m, prelude.copy_to, [dst, src])
 
 
 def _classes(m: Machine, value: Value) -> list[type]:

@@ -7,6 +7,7 @@ code checks it, and what it then finds instead is the sample for the next trace.
 from __future__ import annotations
 
 import copy
+import dis
 import io
 import logging
 import operator
@@ -45,6 +46,7 @@ _COPYABLE_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(it
 # On one line each, which is then made to be the user's.
 _INNERMOST = lambda fn, args, kwargs, inner: fn(*args, **kwargs)  # noqa: E731
 _OUTER = lambda fn, args, kwargs, inner: inner(fn, args, kwargs)  # noqa: E731
+_STORES = "STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF"
 READS_BACK = "the function reads a stream"
 REAL = Scalar(np.dtype(float), "either")
 
@@ -109,6 +111,8 @@ def _evaluated(m: Machine, fn: Any, args: Sequence[Value], kwargs: Keywords) -> 
     expression = Python(_written(spelling, fn, args, kwargs), inert=natures.is_inert(fn))
     # A memoised function would keep its result for the made-up arguments of a trial.
     guess = Missing.UNBOUND if natures.is_memoised(fn) else samples.trial(m, fn, args, kwargs)
+    if guess is not Missing.UNBOUND and samples.would_write(m, fn, args, kwargs):
+        return Missing.UNBOUND
     if not expression.inert and routes.is_varied(m, spelling.operands):
         if m.scope_is_library or guess is Missing.UNBOUND:
             return Missing.UNBOUND
@@ -131,6 +135,8 @@ def _acted(m: Machine, nature: Nature, fn: Any, args: Sequence[Value], kwargs: K
     receiver = class_at_run_time(args[0]) if isinstance(fn, Method) else None
     if receiver and _is_silenced(m, args[0], fn.name):
         return None
+    if receiver and _keeps_records(getattr(args[0], "sample", None)):
+        return Missing.UNBOUND
     spelling, site = Spelling(m), m.site(fn)
     log = spelling.place(m.inputs.log()) if m.target.repeats else None
     callee, *rest = _parts(spelling, fn, args, kwargs)
@@ -221,6 +227,18 @@ def _is_silenced(m: Machine, logger: Value, name: str) -> bool:
     is_on = logger.sample.isEnabledFor(level := natures.LEVELS[name])
     m.inputs.guard(f"{logger.ahead}.isEnabledFor({level}) == {is_on}")
     return not is_on
+
+
+def _keeps_records(logger: Any) -> bool:
+    """Whether a handler of the user's stores what it is sent, so that the function may read it."""
+    if not isinstance(logger, logging.Logger):
+        return False
+    methods = (type(handler).emit for handler in logger.handlers)
+    codes = (fn.__code__ for fn in methods if not natures.is_installed(fn.__module__))
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return any(step.opname in _STORES or step.argval == "append" for step in steps) or (
+        logger.propagate and _keeps_records(logger.parent)
+    )
 
 
 def _as_if_from(where: Location | None, scope: dict[str, Any]) -> Callable[..., Any]:

@@ -181,7 +181,7 @@ def of_method(receiver: type, name: str) -> Nature | None:
             return None  # it reads the variables of its caller
         is_arithmetic = is_table and name in _CHANGING_METHODS or name == "__call__"
         return Nature.PURE if is_pure_method(name) or is_arithmetic or receiver is str else None
-    if trees.is_record(receiver) or not _is_installed(receiver.__module__):
+    if trees.is_record(receiver) or not is_installed(receiver.__module__):
         return None
     if receiver.__module__ == "logging" and name in LEVELS:
         return Nature.SHOWS
@@ -218,6 +218,6 @@ def of_function(fn: Any, keywords: Any = ()) -> Nature | None:
     return None if _PURE_MODULES.fullmatch(module) else Nature.ACTS
 
 
-def _is_installed(module: str) -> bool:
+def is_installed(module: str) -> bool:
     """Whether it is a library's, and so knows of the user's objects only what it is handed."""
     return trees.is_foreign(module) or trees.is_installed(module)

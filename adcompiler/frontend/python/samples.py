@@ -76,6 +76,24 @@ def trial(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) 
         return Missing.UNBOUND
 
 
+def would_write(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> bool:
+    """Whether a function that is pure as a rule writes to an array, with `copy=False` for one."""
+
+    def locked(value: Value) -> Any:
+        sample = _of(m, value)
+        if is_array(value):
+            sample.flags.writeable = False
+        return sample
+
+    if any(map(is_array, (*args, *kwargs.values()))):
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                fn(*map(locked, args), **{key: locked(value) for key, value in kwargs.items()})
+        except Exception as error:  # compiled code asks for a writable buffer even to read it
+            return "read-only" in str(error) and "buffer" not in str(error)
+    return False
+
+
 def is_new(result: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> bool:
     """Whether the array that a trial gave is one that nothing else can hold."""
     operands = (*args, *kwargs.values())

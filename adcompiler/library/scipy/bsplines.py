@@ -258,13 +258,17 @@ def splrep(x: Array, y: Array, *, k: int = 3, s: Any = None) -> tuple[Array, Arr
     return t, np.append(c, np.zeros(k + 1)), k
 
 
+_SPLINES = interpolate.PPoly, interpolate.BPoly, interpolate.BSpline, interpolate.UnivariateSpline
+
+
 def evaluated(x: Array, spline: Any, nu: int) -> Array:
-    """Derivative `nu` of one of SciPy's own splines."""
-    if not isinstance(spline, interpolate.UnivariateSpline):
-        return spline(x, nu)
+    """Derivative `nu` of one of SciPy's own splines, past any subclass's `__call__`."""
+    base = next(cls for cls in _SPLINES if isinstance(spline, cls))
+    if base is not interpolate.UnivariateSpline:
+        return base.__call__(spline, x, nu)
     t, _, k = private.fitpack_parts(spline)
     is_flat = (nu > k) | ((spline.ext == 3 and nu > 0) & ((x < t[k]) | (x > t[-k - 1])))
-    return np.where(is_flat, 0.0, spline(x, min(nu, k)))
+    return np.where(is_flat, 0.0, base.__call__(spline, x, min(nu, k)))
 
 
 def _evaluated_tangent(tangents: Any, out: Array, x: Array, spline: Any, nu: int) -> Array:
@@ -275,9 +279,7 @@ def _evaluated_tangent(tangents: Any, out: Array, x: Array, spline: Any, nu: int
 primitive(evaluated, _evaluated_tangent)
 
 
-@defines(
-    interpolate.PPoly.__call__, interpolate.BSpline.__call__, interpolate.UnivariateSpline.__call__
-)
+@defines(*{cls.__call__ for cls in _SPLINES})
 def _spline_at(self: Any, x: Array, nu: int = 0) -> Array:
     recorded_only()
     return evaluated(inexact(x), self, nu)
@@ -302,5 +304,5 @@ def _surface_at(
 
 
 defines(interpolate.BivariateSpline.ev)(
-    lambda self, xi, yi, dx=0, dy=0: _surface_at(self, xi, yi, dx, dy, False)
+    lambda self, xi, yi, dx=0, dy=0: self(xi, yi, dx=dx, dy=dy, grid=False)
 )

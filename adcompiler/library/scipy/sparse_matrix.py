@@ -296,16 +296,16 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         return self.having(-self.entries)
 
     def __abs__(self) -> Sparse:
-        summed = self.summed()
-        return summed.having(np.abs(summed.entries))
+        self.sum_duplicates()  # in place, as SciPy does
+        return self.having(np.abs(self.entries))
 
     def power(self, n: Any) -> Sparse:
         if np.ndim(n) or n == 0:
             raise NotImplementedError("the power must be one number, and not zero")
         if n <= 0 and self.stores != SAME:
             self._stored()
-        summed = self.summed()
-        return summed.having(summed.entries**n)
+        self.sum_duplicates()
+        return self.having(self.entries**n)
 
     def __pow__(self, n: Any) -> Any:
         if not self.is_matrix:

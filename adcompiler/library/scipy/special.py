@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special as sp
 
-from adcompiler.library.elementwise import scalar_digamma, sinc
+from adcompiler.library.elementwise import scalar_digamma, scalar_polygamma, scalar_zeta, sinc
 from adcompiler.library.reductions import flat_log, log_of_sum, shift_for
 from adcompiler.rules.axes import Array, Axes, axes_of, inexact
 from adcompiler.rules.elementwise import constant
@@ -137,6 +137,8 @@ def _orthogonal_at(self: Any, v: Array) -> Array:
 
 
 loop_form(sp.digamma)(scalar_digamma)
+loop_form(sp.polygamma)(scalar_polygamma)
+loop_form(sp.zeta)(scalar_zeta)
 
 
 @loop_form(sp.expit)

@@ -68,6 +68,13 @@ def over_groups(x):
     return total
 
 
+def marks_a_list(x):
+    return over_groups(x) * MARKS[0]
+
+
+MARKS = [1]
+
+
 def over_records(x):
     y = x[0] * SETTINGS["gain"] + sum(SETTINGS["offsets"])
     for mode, level in STEPS:
@@ -118,6 +125,14 @@ def test_a_loop_over_lists_takes_other_lists(model, printed):
     model.GROUPS = [[1], [0, 2, 3, 3, 5], [4, 4], [2, 1]]
     want = differences(model.over_groups, [model.X])
     assert_allclose(kept.over_groups_grad(model.X)[1], want, rtol=1e-6)
+
+
+def test_a_row_may_not_be_another_of_its_lists(model, printed):
+    _, kept = printed("marks_a_list")
+    kept.marks_a_list_grad(model.X)
+    model.MARKS = model.GROUPS[1] = [0]
+    with pytest.raises(TypeError, match="isdisjoint"):
+        kept.marks_a_list_grad(model.X)
 
 
 @pytest.mark.parametrize(

@@ -486,3 +486,20 @@ def test_a_call_that_changes_an_input_is_refused():
         assert "test_python.py:" in str(error)
     else:
         assert got[0] == sum(range(1, 41))
+
+
+def test_a_handler_of_the_users_may_give_back_what_was_logged():
+    class Last(logging.Handler):
+        value = 0.0
+
+        def emit(self, record):
+            self.value = record.args[0]
+
+    log, last = logging.Logger("kept"), Last()
+    log.addHandler(last)
+
+    def f(x):
+        log.warning("%s", x * x)
+        return last.value + x
+
+    assert ad.value_and_gradient(f)(3.0) == (12.0, 7.0)

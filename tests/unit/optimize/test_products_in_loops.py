@@ -23,6 +23,8 @@ LIFTED = {
 LEFT = {
     "the vector is written": "for i in range(1, n): A[i] = np.tanh(B @ A[i - 1])[:1]",
     "the matrix is written": "for i in range(n): B[i] *= np.tanh(B @ A[i])[0]",
+    "a factor is written afterwards": "for _ in range(2):\n for i in range(n):\n"
+    "  for j in range(n): C[i, j] = np.tanh(A[i] @ B[j])\n A *= 1 + C[:, :1]",
     "a branch guards it": "for i in range(n + 3):\n if i < n: t += np.sum(np.sin(B @ A[i]))",
     "its depth varies": "for j in range(d): t += np.sum(np.sin(B[:, :j] @ A[j % n, :j]))",
     "its target moves with the sum": "for i in range(n):\n for k in range(min(n, d) // 2):\n"

@@ -6,6 +6,7 @@ Each case runs as a user's would, and by the recorded path alone. The plain call
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 from scipy import integrate, interpolate, ndimage, signal, special, stats
 from scipy.spatial import distance
 from scipy.spatial.transform import Rotation
@@ -263,3 +264,42 @@ def test_one_point_in_a_table_out_of_order_has_numpys_value_natively():
         value, slope = d(x, xp, fp)
         assert value == pytest.approx(np.interp(x, xp, fp))
         assert slope == pytest.approx((np.interp(x + 1e-8, xp, fp) - value) / 1e-8, 1e-4, 1e-5)
+
+
+class Squared(interpolate.CubicSpline):
+    def __call__(self, t):
+        return super().__call__(t) ** 2
+
+
+def test_a_subclass_of_a_spline_is_called_once():
+    spline, plain = Squared(KNOTS, X), interpolate.CubicSpline(KNOTS, X)
+    found = ad.value_and_gradient(lambda t: 1.0 * spline(t))(1.3)
+    np.testing.assert_allclose(found, [plain(1.3) ** 2, 2 * plain(1.3) * plain(1.3, 1)])
+
+
+def test_abs_of_a_sparse_matrix_sums_its_duplicates_in_place():
+    def f(x):
+        a = scipy.sparse.coo_matrix((x[:4], ([0, 0, 1, 1], [0, 0, 1, 0])))
+        return abs(a).sum() / a.nnz
+
+    assert ad.value_and_gradient(f)(X)[0] == pytest.approx(f(X))
+
+
+@on_both_paths
+def test_a_diagonal_is_read_only(typed):
+    def f(x):
+        diagonal = np.diag(np.outer(x, x))
+        diagonal[1:][0] = 1.0
+        return diagonal.sum()
+
+    with paths(typed=typed), pytest.raises(ValueError, match="read-only"):
+        ad.gradient(f)(X)
+
+
+def test_a_call_that_is_left_to_python_may_not_write_to_an_operand():
+    def f(x):
+        y = x * KNOTS
+        np.fix(y, y)
+        return np.sum(x * y)
+
+    np.testing.assert_allclose(ad.gradient(f)(X), np.fix(X * KNOTS))

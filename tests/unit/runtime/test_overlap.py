@@ -30,16 +30,23 @@ def row_from_column(x, i, j):
     return np.sum(a**2)
 
 
+def row_by_copyto(x, i, j):
+    a = np.outer(x, np.sin(x))
+    np.copyto(a[i, :-1], a[:-1, j])
+    return np.sum(a**2)
+
+
 X = np.linspace(0.2, 1.4, 6)
 
 
+@pytest.mark.parametrize("f", [row_from_column, row_by_copyto])
 @pytest.mark.parametrize("backend, typed", [("numpy", True), ("numpy", False), ("numba", True)])
-def test_a_row_from_a_column(backend, typed):
+def test_a_row_from_a_column(f, backend, typed):
     with paths(typed=typed):
-        d = ad.gradient(row_from_column, backend=backend)
+        d = ad.gradient(f, backend=backend)
         for places in (2, 2), (3, 1):
-            assert_allclose(d(X, *places), differences(row_from_column, [X, *places]), rtol=1e-6)
+            assert_allclose(d(X, *places), differences(f, [X, *places]), rtol=1e-6)
     if typed:
-        typed_call(row_from_column, (X, 3, 1), backend).run("grad")
+        typed_call(f, (X, 3, 1), backend).run("grad")
     with pytest.raises(ad.ADError, match=r"(?s)test_overlap.py:\d+.*store a copy"):
         d(X, 1, 2)

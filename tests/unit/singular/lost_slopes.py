@@ -257,6 +257,80 @@ def make_warm_fixed_point():
     return loss
 
 
+def truth_in_a_where(p):
+    v = p[0] * W[:4]
+    with np.errstate(invalid="ignore"):
+        return np.sum(np.where(v, np.expm1(v) / v, 1.0))
+
+
+def truth_by_a_cast(p):
+    v, y = p[0] * W[:4], np.ones(4)
+    y[v.astype(bool)] = np.expm1(v[v.astype(bool)]) / v[v.astype(bool)]
+    return np.sum(y)
+
+
+def truth_by_logic(p):
+    v = p[0] * W[:4]
+    return np.sum(np.expm1(v) / (v + np.logical_not(v)) + np.logical_not(v))
+
+
+def whole_powers_apart(p):
+    return 1.7 ** int(p[0]) if p[0].is_integer() else 1.7 ** p[0]
+
+
+def distinct_by_a_set(p):
+    if len({p[0], p[1]}) == 1:
+        return np.exp(p[0])
+    return (np.exp(p[0]) - np.exp(p[1])) / (p[0] - p[1])
+
+
+def distinct_by_a_count(p):
+    rates = list(p)
+    if rates.count(rates[0]) == len(rates):
+        return np.exp(p[0])
+    return (np.exp(p[0]) - np.exp(p[1])) / (p[0] - p[1])
+
+
+def grouped_by_value(p):
+    values, counts = np.unique(p, return_counts=True)
+    return np.sum(np.sin(values) * counts)
+
+
+def known_at_some_points(p):
+    return math.sin(0.7) if np.isin(p[0], [0.7, 0.9]) else math.sin(p[0])
+
+
+def critically_damped(p):
+    return np.sum(np.exp(np.linalg.eigvals(np.array([[0.0, 1.0], [-p[0], -p[1]]])))).real
+
+
+def double_root(p):
+    return np.sum(np.roots([1.0, -2.0, p[0]]) ** 2).real
+
+
+def halving_the_step(p):
+    root, step = 0.0, 1.0
+    while step > 1e-12:
+        while (root + step) ** 2 <= p[0]:
+            root += step
+        step /= 2
+    return root
+
+
+def halving_with_a_break(p):
+    root = 0.0
+    for k in range(40):
+        for _ in range(9):
+            if (root + 0.5**k) ** 2 > p[0]:
+                break
+            root += 0.5**k
+    return root
+
+
+def halving_a_range(p):
+    return bisect.bisect_left(range(2**42), p[0], key=lambda i: (i / 2**40) ** 2) / 2**40
+
+
 LOST = {
     box_cox: [0.0, 1.3],
     equal_rate_constants: [0.7312, 0.7312],
@@ -282,6 +356,19 @@ LOST = {
     squared_geodesic: [0.0, 0.0],
     ring_with_one_hopping: [1.1, 0.3],
     shrunken_singular_values: [1.0, 2.0, 2.0, 4.0, -0.5, -1.0],
+    truth_in_a_where: [0.0],
+    truth_by_a_cast: [0.0],
+    truth_by_logic: [0.0],
+    whole_powers_apart: [2.0],
+    distinct_by_a_set: [1.0, 1.0],
+    distinct_by_a_count: [1.0, 1.0],
+    grouped_by_value: [1.0, 1.0, 3.0],
+    known_at_some_points: [0.7],
+    critically_damped: [1.0, 2.0],
+    double_root: [1.0],
+    halving_the_step: [2.0],
+    halving_with_a_break: [2.0],
+    halving_a_range: [2.0],
     make_rounded_key: [0.4, 1.1],
     make_digest_and_flag: [0.4, 1.1],
     make_work_array: [0.4, 1.1],
