@@ -109,7 +109,8 @@ def spelling(fn: Any) -> str:
 
 def whereabouts(fn: Any) -> tuple[str, str]:
     """The public module that has it, and the way from there, such as `norm.cdf`."""
-    name, owner = getattr(fn, "__name__", ""), getattr(fn, "__self__", None)
+    owner: Any = getattr(fn, "__self__", None)
+    name = getattr(fn, "__name__", "")
     if isinstance(owner, np.ufunc) or isinstance(getattr(owner, "name", None), str):
         home, path = _found(owner, getattr(owner, "name", None) or owner.__name__)
         return home, f"{path}.{name}"

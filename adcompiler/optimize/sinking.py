@@ -32,7 +32,7 @@ def _sink(block: Block) -> None:
         for var in variables(atoms):
             if made := waiting.pop(var, None):
                 need(made.args, reader)
-                made.source = reader and reader.source
+                made.source = reader.source if reader else None
                 block.ops.append(made)
 
     for op in ops:

@@ -191,7 +191,7 @@ def _less_rows(terms: Affine, row: Affine) -> Affine:
 def _slant(b: Builder, sweep: Sweep) -> None:
     outer, inner, grids, _ = sweep
     (rows,), (body,) = outer.blocks, inner.blocks
-    height, width = (b.trip_count(*loop.args[:2], loop.attr.step) for loop in (outer, inner))
+    height, width = (b.trip_count(x.args[0], x.args[1], x.attr.step) for x in (outer, inner))
     lag = max(LEAST_LAG, *(grid.reach + sweep.vectorises for grid in grids))
     most: Atom = ROWS
     for grid in grids:  # if a trip can reach round into the next row, take one row at a time

@@ -170,7 +170,8 @@ class Trial:
         """`found` with the derivative that the dynamic path gives, if that has the same value."""
         if (again := self.run(np.zeros(self.point.size), by_record=True)) is None:
             return None
-        is_same = _are_close(*(flat(bare_leaves(x.value)) for x in (found, again)), 1e-16)
+        first, second = (flat(bare_leaves(x.value)) for x in (found, again))
+        is_same = _are_close(first, second, np.finfo(float).eps)
         return dataclasses.replace(found, derivative=again.derivative) if is_same else None
 
     def run(

@@ -125,8 +125,10 @@ def _literal(r: Reverse, op: Op, d: Atom) -> None:
 
 @handles(RESULTS, "stack")
 def _stacked(r: Reverse, op: Op, d: Atom) -> None:
-    b, items, shadow = r.b, op.args[0], r.shadow(op.args[0])
-    if shadow is not None and len(op.args) > 1 and r.aliases.overwritten(items, op):
+    if (shadow := r.shadow(op.args[0])) is None:
+        return
+    b = r.b
+    if len(op.args) > 1 and r.aliases.overwritten(op.args[0], op):
         with r.beside(op, after=False) as ahead:  # other arrays may take the places of these
             now, shadow = shadow, ahead.new_list(shadow.type.element)
             count = ahead.emit("length", [now], INT)
@@ -139,8 +141,7 @@ def _stacked(r: Reverse, op: Op, d: Atom) -> None:
         place = (b.getitem(shadow, [i]), []) if is_memory(part) else (shadow, [i])
         b.store(*place, part, "accumulate")
 
-    if shadow is not None:
-        b.loop(0, b.dim(d, 0), add)
+    b.loop(0, b.dim(d, 0), add)
 
 
 @handles(RESULTS, "getitem")

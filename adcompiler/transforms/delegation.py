@@ -20,7 +20,7 @@ def adjoints(
     args, chosen = list(values), call.holding(varied)
     parts = [_passed(b, args, seeds.get(k), var) for k, var in enumerate(op.results)]
     derivative = call.derivative("pullback", tuple(parts) if call.group else parts[0], [*chosen])
-    places = [getattr(leaf, "place", None) for leaf in leaves(tuple(chosen.values()))]
+    places = [getattr(leaf, "place", -1) for leaf in leaves(tuple(chosen.values()))]
     results = [_derivative(op.args[k]) if k in varied else Var(OBJECT) for k in places]
     b.structure("primitive", args, results, (), derivative)
     return {k: d for k, d in zip(places, results, strict=True) if k in varied}

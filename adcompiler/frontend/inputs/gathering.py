@@ -123,8 +123,10 @@ class Gathering:
         objects = [local for _, local in self.objects.values()]
         if len(apart := [*objects, *self.appended_to]) > 1:
             self.guard(f"len({{{', '.join(f'id({o})' for o in apart)}}}) == {len(apart)}")
-        for rows in dict.fromkeys(self.ragged.values()):
-            self.guard(f"set(map(id, {rows})).isdisjoint([{', '.join(f'id({o})' for o in apart)}])")
+        for table in dict.fromkeys(self.ragged.values()):
+            self.guard(
+                f"set(map(id, {table})).isdisjoint([{', '.join(f'id({o})' for o in apart)}])"
+            )
         leaves = [f"np.array({i.local})" if i.is_list else i.local for i in self.leaves]
         rows = [
             *self.rows,

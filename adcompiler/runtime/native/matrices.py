@@ -105,7 +105,7 @@ def _plus_term(total: float, x: float, y: float, careful: Known) -> float:
 def _in_blas(
     c: Any, a: Any, b: Any, m: int, n: int, k: int,
     c0: int, ci: int, cj: int, a0: int, ai: int, ak: int, b0: int, bk: int, bj: int,
-    adds: bool, careful: bool,
+    adds: bool, careful: int,
 ) -> bool:
     """False if it has done nothing, as when a sum that must be careful meets infinity or NaN.
 

@@ -18,7 +18,7 @@ def tree_of(fn: Any) -> Any:
 def _functions(text: str) -> dict[int, ast.FunctionDef]:
     """Those of a module, by their first lines. To cut each out of the text takes far longer."""
     found = (x for x in statements_in(ast.parse(text).body) if isinstance(x, ast.FunctionDef))
-    return {(*node.decorator_list, node)[0].lineno: node for node in found}
+    return {min([x.lineno for x in node.decorator_list] + [node.lineno]): node for node in found}
 
 
 def statements_in(body: list[Any]) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Every definition, loop form and array form is held to the real function, on varied calls.
 
-`ADCOMPILER_VARIATIONS=300` sets the number of calls for each, and so runs this at length.
+`ADCOMPILER_VARIATIONS=300` sets the number of calls for each, and so runs this at length. Limit
+the memory then, with `ulimit -v 6000000`: a few of those calls ask NumPy for huge arrays.
 """
 
 import contextlib
