@@ -68,8 +68,8 @@ def is_in_library(op: Op) -> bool:
     return bool(op.source and op.source.call and op.source.call.is_library)
 
 
-def is_in_a_builtin(op: Op) -> bool:
-    return bool(op.source and op.source.call and op.source.call.is_builtin)
+def shows_ties(op: Op) -> bool:
+    return bool(op.source and op.source.call and op.source.call.shows_ties)
 
 
 class Decisions:
@@ -144,11 +144,13 @@ class Decisions:
         return found
 
     def _absorbed(self) -> set[Var]:
-        """The values from which arithmetic leads to something that is finite at infinity."""
+        """The values from which arithmetic leads to something that hides infinity or NaN."""
         found: set[Var] = set()
         for op in reversed(list(walk(self.function))):
             if op.name == "map" and op.attr in DIVISIONS:
                 found.update(variables(op.args[op.result not in found :]))
+            elif op.name == "map" and op.result in self.deciding and not is_in_library(op):
+                found.update(x for x in op.args if kind_of(x) == "f")  # a test passes NaN over
             elif op.name in ("map", "cast") and (op.result in found or op.attr in _LEVELLING):
                 found.update(variables(op.args))
         return found

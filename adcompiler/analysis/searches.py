@@ -86,7 +86,7 @@ class _Finder:
         found, pending = [], variables(conditions)
         for _ in range(MOST_LOGIC):
             if pending and (op := self.aliases.definitions.get(var := pending.pop())):
-                if self._is_test(op):
+                if self._is_test(op) or op.name != "map" and self._picks(op):
                     found.append(op)
                 elif op.name == "if" and kind_of(var) == "b":
                     k = op.results.index(var)
@@ -106,7 +106,7 @@ class _Finder:
             if op.name == "if" and any(recurs(inner) for arm in op.blocks for inner in walk(arm)):
                 yield from ((test, None) for test in self._tests(list(op.args)))
 
-    def in_loops(self) -> Iterator[tuple[Op, Op]]:
+    def in_loops(self) -> Iterator[tuple[Op, Op | None]]:
         inside = [op for op in self.ops if self.aliases.loops_around(op)]
         if not (choices := [choice for op in inside for choice in self._choices(op)]):
             return
@@ -131,7 +131,7 @@ class _Finder:
             if loops and feeds_back and test.result not in self.decisions.exits:
                 is_stepped = not stepped.isdisjoint(nodes(chosen))
                 if is_stepped or not self._is_varied(chosen) or only_moves(chosen, arms):
-                    yield test, loops[-1]
+                    yield test, loops[-1] if self._is_test(test) else None
 
     def by_any_route(self) -> Iterator[tuple[Op, Op | None]]:
         """State with no derivative may be steered by an index, or by a truth value's product."""
@@ -165,9 +165,9 @@ class _Finder:
 
     def _picks(self, op: Op) -> bool:
         """Whether it is one of the library's, which finds a place as `argmin` does."""
-        if op.name == "primitive":
-            return op.attr.fn in (np.argmin, np.argmax) and any(map(self._is_varied, op.args))
-        is_order = op.name == "map" and op.attr in ORDERS and is_in_library(op)
+        if op.attr is np.signbit or op.name in ("primitive", "evaluate", "determinant"):
+            return any(map(self._is_varied, op.args)) and not all(map(self._is_varied, op.results))
+        is_order = op.name == "map" and op.attr in ORDERS | SIGNS and is_in_library(op)
         return is_order and any(map(self._is_varied, op.args))
 
     def _choices(self, op: Op) -> Iterator[Choice]:

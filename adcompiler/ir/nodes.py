@@ -71,7 +71,7 @@ class Call:
     helper: Any  # the same for all its calls
     statement: Statement | None  # that makes the call
     is_library: bool = False
-    is_builtin: bool = False  # it stands for one of Python's own operations, such as `in`
+    shows_ties: bool = False  # as `in`, `max` and `argmax` do: its tests stand for the user's
 
     @property
     def parent(self) -> Call | None:

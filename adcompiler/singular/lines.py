@@ -9,6 +9,8 @@ import numpy as np
 from adcompiler.singular.neighbours import Vector
 from adcompiler.transforms.conditions import TINY
 
+FARTHER = 8.0
+
 
 def scales(parts: Sequence[Vector], has_threshold: bool) -> Iterator[Vector]:
     """Guesses at the distance over which each entry matters. `parts` has one vector for each leaf.
@@ -25,6 +27,12 @@ def scales(parts: Sequence[Vector], has_threshold: bool) -> Iterator[Vector]:
     is_zero = np.concatenate(sizes) <= (TINY if has_threshold else 0.0)
     if (is_zero & (first < 1e-2)).any():
         yield np.where(is_zero, 1.0, first)
+
+
+def finer_scales(point: Vector, scale: Vector) -> Iterator[Vector]:
+    """Further guesses for its zeros, which may be rates per second, or energies in joules."""
+    for k in range(1, 8) if not point.all() else ():
+        yield np.where(point == 0, scale * 2.0 ** (-13 * k), scale)
 
 
 def random_direction(point: Vector, scale: Vector | float, seed: int) -> Vector:

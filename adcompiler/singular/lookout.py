@@ -85,6 +85,7 @@ class Lookout:
     memory: Memory
     rehearsal: Rehearsal | None = None
     is_quiet: bool = False  # a run at a neighbour, whose own signs do not matter
+    hears: tuple[Kind, ...] = ()  # but for these
     jitter: float | None = None  # how far to move each matrix that is decomposed
 
     point: Sequence[Any] = ()  # the leaves that are differentiated by
@@ -108,7 +109,9 @@ class Lookout:
         return [sign for sign in self.signs if sign not in trusted.signs]
 
     def muted(self, survey: Survey, point: Sequence[Any]) -> int:
-        return ALL_MUTED if self.is_quiet else self.memory.at(point).mask(survey)
+        if self.is_quiet:
+            return ALL_MUTED & ~survey.mask(s for s in survey.bits if s.kind in self.hears)
+        return self.memory.at(point).mask(survey)
 
     def run(self, program: Program, request: Request, muted: int, run: Callable[..., Any]) -> Any:
         """`run(request, muted)`, again after each sign that stops it."""

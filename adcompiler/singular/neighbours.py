@@ -55,6 +55,7 @@ class Verdict:
     derivative: Vector | None = None
     terms: Sequence[tuple[float, Sample]] = ()  # whose weighted sum that is
     is_continuous: bool = True  # whether the value at the centre lies among its neighbours'
+    is_too_coarse: bool = False  # the slope still changes much between the nearest neighbours
 
 
 @dataclass
@@ -196,11 +197,21 @@ class Judge:
         else:
             if not has_tried and self._is_offset() and (found := self._by_limit(_two_sided)):
                 return found
+        is_too_coarse = not any(map(self.is_plainly_right, self.radii)) and self._has_detail()
         if any(line.at([radius, -radius]) for radius in self.radii):
-            return Verdict(Outcome.STANDS)
+            return Verdict(Outcome.STANDS, is_too_coarse=is_too_coarse)
         if self.has_guard and line.at([NARROW]) and (found := self._by_limit(_one_sided)):
             return found
-        return Verdict(Outcome.STANDS if any(line.samples.values()) else Outcome.UNKNOWN)
+        outcome = Outcome.STANDS if any(line.samples.values()) else Outcome.UNKNOWN
+        return Verdict(outcome, is_too_coarse=is_too_coarse)
+
+    def _has_detail(self) -> bool:
+        """Beside a kink, the slope is much the same at any small distance."""
+        pair = self.lines[0].at([NARROW, WIDE])
+        if pair is None:
+            return True
+        near, far = (sample.derivative for sample in pair)
+        return _norm(near - far) > 0.1 * _norm(near)
 
     def _is_offset(self) -> bool:
         """Whether the centre is off the curve through its neighbours, however steep that is."""

@@ -25,6 +25,9 @@ from adcompiler.singular.lookout import Lookout, Watched
 from adcompiler.transforms import conditions
 from adcompiler.transforms.conditions import (
     CLOSED,
+    FINE,
+    HAIR,
+    HUGE,
     MOST_NEAR,
     NEAR,
     SHRINKING,
@@ -37,8 +40,7 @@ from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
 
 APPROACH = 1e-2  # a residual that was below this at its last test has converged in good order
-FINE = 1e3  # rounding to a smaller share than one in this makes a key, not a step of the model
-MOST_ITERATORS, MOST_ITEMS = 64, 1024
+MOST_ITERATORS, MOST_ITEMS, MOST_FAILURES = 64, 1024, 3
 
 _REALS = frozenset({float, int, np.float64, np.float32, np.int64})
 _KEYS = frozenset({tuple, list, dict, bytes, str})
@@ -71,7 +73,7 @@ def observing(tape: Tape, lookout: Lookout | None, order: int) -> Iterator[None]
 
 
 class Observer:
-    """The dynamic path calls `compared`, `applied`, `hashed`, `callee` and `value_of`."""
+    """The dynamic path calls its public methods."""
 
     def __init__(self, lookout: Lookout, tape: Tape, order: int) -> None:
         self.lookout, self.tape, self.table = lookout, tape, tape.table
@@ -135,10 +137,12 @@ class Observer:
             if x == 0 == y and _module(frame).startswith(_LIBRARY):  # as in a norm
                 self.note(Kind.CORNER, frame)
             return
-        if x == y:
+        if x == y or x != x:
             self.note(Kind.TIE, frame)
         if op in EQUALITIES:
             return
+        if not is_mutual and _is_at_a_limit(abs(float(x) - float(y)), abs(x), float(y)):
+            self.note(Kind.SMALL, frame)
         if 0 < abs(y) <= TINY:
             self._against(abs(x), TINY if is_mutual else abs(y), history, frame)
             if not is_mutual:
@@ -172,6 +176,8 @@ class Observer:
             return
         history, is_one_bound = self._history(frame), type(y) in _REALS
         if op in EQUALITIES:
+            if a is b and history is not None and _any(a != a):
+                self.note(Kind.TIE, frame)
             if np.count_nonzero(result) != (result.size if op in _UNEQUAL else 0):
                 if history is not None:
                     self.note(Kind.TIE, frame)
@@ -182,6 +188,9 @@ class Observer:
             return
         if _any(x == y):
             self.note(Kind.TIE, frame)
+        if is_one_bound and (abs(y) >= HUGE or conditions.margin_of(y)):
+            if _is_at_a_limit(float(np.abs(x - y).min()), np.abs(x).max(), float(y)):
+                self.note(Kind.SMALL, frame)
         if is_one_bound and 0 < abs(y) <= TINY:
             self._against(float(np.abs(x).min()), float(abs(y)), history, frame)
         else:
@@ -204,14 +213,23 @@ class Observer:
             if not _module(frame).startswith(_OURS) or _module(frame).startswith(_LIBRARY):
                 self.note(Kind.CORNER, frame)
 
+    def floored(self, x: Any, out: Any) -> None:
+        if self._floats(x) is not None and _is_numeric(out) and _any(abs(out) >= FINE):
+            self._tied(_caller(1), Kind.KEY)
+
     def hashed(self, number: float) -> None:
         """A set keeps one of two varied floats that are equal."""
         if id(number) in self.table and self._members.setdefault(number, number) is not number:
             self._tied(_caller(1))
 
     def failed(self) -> None:
-        """An operation on a varied value has raised. If that is caught, it is a guard."""
-        self._tied(_caller(1))
+        """An operation on a varied value has raised. If that is caught, it is a guard.
+
+        If it is so time after time, it may be the test of a search.
+        """
+        if (history := self._history(frame := _caller(1))) is not None:
+            history.outcomes += 1
+            self.note(Kind.SEARCH if history.outcomes > MOST_FAILURES else Kind.TIE, frame)
 
     def value_of(self, program: Program, wrt: tuple[int, ...], leaves: Any, limit: Any) -> Any:
         """The outputs of a compiled region."""
@@ -269,9 +287,31 @@ class Observer:
             history.outcomes = not is_close
 
     def _extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
-        if len(args) == 2 and type(args[0]) in _REALS and type(args[1]) in _REALS:
-            if args[0] == args[1] and (id(args[0]) in self.table or id(args[1]) in self.table):
+        items = args if args[1:] else args[0]
+        if type(result) in _REALS and type(items) in (tuple, list, np.ndarray) and not kwargs:
+            equals = [x for x in items if x == result]
+            if equals[1:] and holds(self.tape, (items if type(items) is np.ndarray else equals,)):
                 self._tied(_caller(2))
+
+    def _shared_extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if self._order > 1 and (x := self._floats(args[0])) is not None and _has_equal_ends(x):
+            self._tied(_caller(2), Kind.CHOICE)
+
+    def _rank(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        if (x := self._floats(args[0])) is not None and _any(result < min(np.shape(x)[-2:] or [1])):
+            self._tied(_caller(2), Kind.CHOICE)
+
+    def _sign_of_determinant(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        frame = _caller(2)
+        if holds(self.tape, args) and np.ndim(result[0]) == 0 and (history := self._history(frame)):
+            self._trial(math.exp(min(result[1], 700.0)), bool(result[0].real > 0), history, frame)
+
+    def _place_in_a_grid(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        frame = _caller(2)
+        if holds(self.tape, args[:2]) and len(args[0]) and (history := self._history(frame)):
+            history.outcomes = 3
+            if isinstance(args[0][0], float):
+                self._trial(float(args[0][-1] - args[0][0]), True, history, frame)
 
     def _truth(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         operands = map(self._floats, args[:2] if fn in conditions.LOGIC else args[:1])
@@ -314,6 +354,8 @@ class Observer:
     def _place_of_extreme(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         frame = _caller(2)
         if (x := self._floats(args[0])) is not None and (history := self._history(frame)):
+            if _has_equal_ends(x):
+                self.note(Kind.CHOICE, frame)
             history.outcomes = 3  # a grid that is refined may well keep its best place
             self._trial(float(np.ptp(x)), True, history, frame)
 
@@ -350,6 +392,18 @@ _LOOKED_AT: dict[Any, Any] = {
         *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
         *(np.where, np.compress, np.extract, *conditions.LOGIC),
     ],
+    Observer._shared_extreme: [
+        np.max,
+        np.min,
+        np.amax,
+        np.amin,
+        np.ptp,
+        np.ndarray.max,
+        np.ndarray.min,
+    ],
+    Observer._sign_of_determinant: [np.linalg.slogdet],
+    Observer._rank: [np.linalg.matrix_rank],
+    Observer._place_in_a_grid: [np.searchsorted],
     Observer._item: [list.count, list.index, tuple.count, tuple.index],
     Observer._conversion: [np.array, np.asarray],
     Observer._match: [np.isin, float.is_integer, np.float64.is_integer],
@@ -380,6 +434,18 @@ def _caller(depth: int) -> Any:
 
 def _module(frame: Any) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def _has_equal_ends(x: Any) -> bool:
+    """Whether several entries may be the largest or the smallest, along any axis."""
+    return np.ndim(x) > 1 or any(np.count_nonzero(x == end(x)) > 1 for end in (np.max, np.min))
+
+
+def _is_at_a_limit(gap: float, size: float, bound: float) -> bool:
+    """Whether a value is past a bound that stands for infinity, or at one for a single point."""
+    if HUGE <= abs(bound) <= size:
+        return bound != math.inf
+    return 0 < gap <= 2 * TINY and gap <= HAIR * abs(bound) + 2 * conditions.margin_of(bound)
 
 
 def _is_numeric(value: Any) -> bool:

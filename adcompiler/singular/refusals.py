@@ -23,6 +23,7 @@ _HELP = {
     Kind.KEY: f"do not reuse results between calls that are differentiated. {_CLEAR}",
     Kind.BASIS: "use a matrix function such as `scipy.linalg.expm`, `sqrtm` or `polar`, or start "
     "from a matrix of full rank with distinct values.",
+    Kind.CHOICE: "start from a point where the entries differ, or the matrix has full rank.",
     Kind.NAN: "`find_nan` on this derivative names the line.",
 }
 _CAUSES = {

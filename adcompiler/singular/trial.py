@@ -69,19 +69,30 @@ class Trial:
         self.rehearsal = Rehearsal([derivative.primal, args, kwargs], real.drawn)
         self.units = np.ones(self.point.size)
         self.obstacle = ""  # why the function cannot be run again, if it cannot
+        self._is_in_the_zone = False  # whether a wide neighbour is within a threshold too
 
     def verdict(self, found: Found) -> Verdict:
-        verdict = Verdict(Outcome.STANDS)
-        if self.point.size and (self.reading.tangent is None or self.reading.tangent.any()):
-            parts = [flat([leaf]) for leaf in bare_leaves(self.leaves)]
-            for k, scale in enumerate(lines.scales(parts, Kind.SMALL in self.kinds)):
-                self.units = np.exp2(np.round(np.log2(scale)))  # which are undone exactly
-                along = self.reading.tangent if self.reading.follows_its_tangent else None
-                latest = self._judged(found, lines.directions(self.point, scale, along))
-                if latest.outcome not in (Outcome.STANDS, Outcome.UNKNOWN):
-                    return latest
-                verdict = verdict if k else latest
-        return verdict
+        if not self.point.size or not (self.reading.tangent is None or self.reading.tangent.any()):
+            return Verdict(Outcome.STANDS)
+        verdicts: list[Verdict] = []
+        for scale in self._scales(verdicts):
+            self.units = np.exp2(np.round(np.log2(scale)))  # which are undone exactly
+            along = self.reading.tangent if self.reading.follows_its_tangent else None
+            verdicts.append(self._judged(found, lines.directions(self.point, scale, along)))
+            if verdicts[-1].outcome not in (Outcome.STANDS, Outcome.UNKNOWN):
+                return verdicts[-1]
+        return verdicts[0]
+
+    def _scales(self, verdicts: list[Verdict]) -> Iterator[Vector]:
+        """Each is tried before the next is asked for."""
+        parts = [flat([leaf]) for leaf in bare_leaves(self.leaves)]
+        yield from (guesses := list(lines.scales(parts, Kind.SMALL in self.kinds)))
+        for scale in lines.finer_scales(self.point, guesses[0]) if Kind.TIE in self.kinds else ():
+            if not verdicts[-1].is_too_coarse:
+                break
+            yield scale
+        if self._is_in_the_zone:  # a margin of 1e-6 on a cosine is one of 1e-3 on its angle
+            yield lines.FARTHER * guesses[0]
 
     def _judged(self, found: Found, directions: list[Vector]) -> Verdict:
         if (centre := self._sample(found, directions[0])) is None:
@@ -101,6 +112,7 @@ class Trial:
                 return verdict
         if judge.is_plainly_right(judge.radii[0]):
             return Verdict(Outcome.STANDS)
+        judge.has_search = Kind.SEARCH in self.kinds and not self.real.has_overrides
         # Random draws, or state that each call advances, may make the next call another function.
         again = self.run(np.zeros(self.point.size))
         if again is None or (repeat := self._sample(again, directions[0])) is None:
@@ -180,6 +192,9 @@ class Trial:
         """What the derivative finds there, or None if the function fails."""
         moved = list(parts_like(self.leaves, self.point + move))
         lookout = Lookout(self.real.memory, self.rehearsal, is_quiet=True, jitter=jitter)
+        lookout.hears = (Kind.SEARCH,) * (Kind.SEARCH not in self.kinds)
+        if Kind.SMALL in self.kinds and (np.abs(move) > self.units * WIDE / 4).any():
+            lookout.hears += () if self._is_in_the_zone else (Kind.SMALL,)
         try:
             with self.rehearsal.running():
                 typed = None if by_record else self._by_program(moved, lookout)
@@ -191,8 +206,17 @@ class Trial:
                 is_ours = isinstance(error, Unrepeatable)
                 self.obstacle = str(error) if is_ours else f"it raises {error!r:.200}"
             return None
+        if move.any():
+            self._hear([sign for sign in lookout.signs if sign.kind in lookout.hears])
         is_finite = found.order > 1 or not any(map(has_nan, bare_leaves(found.value)))
         return found if is_finite or not move.any() else None
+
+    def _hear(self, signs: list[Sign]) -> None:
+        """A bisection that hits its root at once shows only at the neighbours."""
+        self._is_in_the_zone |= any(s.kind is Kind.SMALL and s in self.doubts for s in signs)
+        if searches := [sign for sign in signs if sign.kind is Kind.SEARCH]:
+            self.doubts += searches
+            self.kinds.add(Kind.SEARCH)
 
     def _by_program(self, moved: list[Any], lookout: Lookout) -> Found | None:
         """The program of the real call, with what Python gave it then, random draws included."""

@@ -20,18 +20,21 @@ from adcompiler.analysis.decisions import (
     ORDERS,
     SIGNS,
     Decisions,
-    is_in_a_builtin,
     is_in_library,
     kind_of,
+    shows_ties,
     signed,
 )
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
-from adcompiler.ir.types import FLOAT
+from adcompiler.ir.types import FLOAT, shape_of
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import Location
 
 TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
+FINE = 1e3  # rounding to a smaller share than one in this makes a key, not a step of the model
+HUGE = 1e8  # and one from this on stands for infinity
+HAIR = 1e-7  # a value that is within this share of a threshold is not there by chance
 NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances takes too few steps
 # A search has closed in once two gaps in a row are this share of the first, and all those between
 # have stayed under an envelope that starts wider and shrinks at each trial.
@@ -49,6 +52,7 @@ class Kind(enum.Enum):
     CORNER = "a function at a point where it has no slope of its own"
     KEY = "a value that is rounded finely, or turned into a key"
     BASIS = "a decomposition whose vectors are not unique"
+    CHOICE = "an extreme that several entries share, or a rank that is not full"
     NAN = "a NaN under a finite value"
 
 
@@ -168,11 +172,11 @@ class Finder:
         is_mutual = decisions.is_influenced(y)
         # The library's tests are made with their slopes in mind, but some stand for the user's.
         is_passed_on = not is_mutual if op.attr in EQUALITIES else _is_size(x, decisions)
-        is_passed_on |= op.attr in EQUALITIES and is_in_a_builtin(op) and x is not y
+        is_passed_on |= shows_ties(op) and x is not y
         if is_in_library(op) and not is_passed_on:
             return
         if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
-            if op.attr in EQUALITIES and isinstance(y, Var) and not is_mutual:
+            if op.attr in EQUALITIES and (isinstance(y, Var) or abs(y) >= FINE) and not is_mutual:
                 yield Kind.KEY, lambda: b.map(operator.eq, x, y)
             return
         loop = decisions.exits.get(op.result)
@@ -195,6 +199,14 @@ class Finder:
             is_tolerance = is_converging or _is_size(x, decisions) or not is_data
         else:
             is_tolerance = 0 < abs(y) <= TINY
+            if op.attr in ORDERS and HUGE <= abs(y) < math.inf:
+                yield Kind.SMALL, lambda: b.map(operator.ge, b.map(abs, x), abs(y))
+            elif op.attr in ORDERS and not is_tolerance and (margin := margin_of(y)):
+                yield Kind.SMALL, lambda: b.map(operator.le, b.map(abs, b.minus(x, y)), 2 * margin)
+                return
+        if x is y:
+            yield Kind.TIE, lambda: b.map(operator.ne, x, x)
+            return
         if op.attr in EQUALITIES or not is_tolerance:
             is_key = isinstance(y, Var) and not any(map(decisions.activity.is_varied, op.args))
             yield Kind.KEY if is_key else Kind.TIE, lambda: b.map(operator.eq, x, y)
@@ -230,11 +242,21 @@ def _taken_as_truths(op: Op) -> list[Atom]:
     return [x for x in op.args[:1] if op.attr is np.where and kind_of(x) == "f"]
 
 
+def margin_of(y: float) -> float:
+    """How far a threshold such as `1 - 1e-10` or `pi - 1e-6` is from what it stands for, or 0."""
+    if not 0.5 < abs(y) < 1e3:
+        return 0.0
+    margin = min(abs(math.remainder(y, unit)) for unit in (1.0, math.pi / 2))
+    return margin if margin <= TINY else 0.0
+
+
 def _is_within_or_tied(b: Builder, x: Atom, y: Atom) -> Atom:
     """For a threshold that shows only at run time. In a loop, all but three steps are hoisted."""
-    bound = b.map(abs, y)
-    is_tiny = b.cast(b.map(operator.le, bound, TINY), FLOAT)
-    centre, radius = b.minus(y, b.product(y, is_tiny)), b.product(bound, is_tiny)
+    y = b.cast(y, FLOAT)
+    margin = b.minus(y, b.map(np.rint, y))
+    margin = b.product(margin, b.cast(b.map(operator.le, b.map(abs, margin), TINY), FLOAT))
+    centre = b.minus(y, margin)
+    radius = b.plus(b.map(abs, margin), b.product(b.map(abs, centre), HAIR))
     return b.map(operator.le, b.map(abs, b.minus(x, centre)), radius)
 
 
@@ -275,7 +297,7 @@ def may_tell(op: Op) -> bool:
     is_telling = (op.name == "evaluate" or op.name == "map" and op.attr in _TELLING) and has_floats(
         op
     )
-    return is_telling or decomposes(op) or bool(_taken_as_truths(op))
+    return is_telling or decomposes(op) or _may_be_tied(op, "hvp") or bool(_taken_as_truths(op))
 
 
 def has_floats(op: Op) -> bool:
@@ -323,6 +345,29 @@ def spectra(decisions: Decisions, mode: str) -> list[Op]:
 
     found = (op for op in walk(decisions.function) if decomposes(op) and op.attr.fn in _SPECTRA)
     return list(filter(divides, found))
+
+
+def _may_be_tied(op: Op, mode: str) -> bool:
+    if op.name == "primitive":
+        return op.attr.fn in (np.argmax, np.argmin, np.linalg.matrix_rank)
+    return op.name == "reduce" and op.attr.fn is not np.sum and mode == "hvp"
+
+
+def choices(decisions: Decisions, mode: str) -> list[Op]:
+    """The operations on whole arrays that take one way out of a tie."""
+    found = (op for op in walk(decisions.function) if _may_be_tied(op, mode) and has_floats(op))
+    return [op for op in found if decisions.activity.is_varied(op.args[0])]
+
+
+def is_tied(b: Builder, op: Op) -> Atom:
+    """Whether two entries share an extreme, or a rank is not full. Along an axis, it may be so."""
+    x, axes = op.args[0], range(len(shape_of(op.args[0].type)))
+    if not axes or is_memory(op.result):
+        return bool(axes)
+    if op.attr.fn is np.linalg.matrix_rank:
+        return b.map(operator.lt, op.result, b.map(min, b.dim(x, 0), b.dim(x, axes[-1])))
+    extreme = b.reduce(np.max if op.attr.fn in (np.max, np.argmax) else np.min, x, axes)
+    return b.map(operator.gt, b.reduce(np.sum, b.map(operator.eq, x, extreme), axes), 1)
 
 
 def _values_of(op: Op) -> Var:

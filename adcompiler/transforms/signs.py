@@ -66,6 +66,7 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
             decisions = _decisions(body, wrt if body is function else None)
             signs += [_sign(Kind.SEARCH, test) for test in searches(decisions)]
             signs += [_sign(Kind.BASIS, op) for op in conditions.spectra(decisions, mode)]
+            signs += [_sign(Kind.CHOICE, op) for op in conditions.choices(decisions, mode)]
             for op in walk(body):
                 signs += [_sign(kind, op) for kind, _ in finder.found(op, decisions)]
     return Survey(
@@ -111,6 +112,7 @@ class Watch:
         self._spectra = {
             op for decisions in found.values() for op in conditions.spectra(decisions, mode)
         }
+        self._choices = {op for each in found.values() for op in conditions.choices(each, mode)}
         for body in found:
             body.params.append(muted := Var(INT, "muted"))
             for call in calls_in(body):
@@ -137,7 +139,7 @@ class Watch:
             for kind, condition in finder.found(op, decisions):
                 self._check(_sign(kind, op), condition)
 
-        if any(sign.kind not in (Kind.SEARCH, Kind.BASIS) for sign in self.bits):
+        if any(sign.kind not in (Kind.SEARCH, Kind.BASIS, Kind.CHOICE) for sign in self.bits):
             self._insert(body, muted, checked)
 
     def _insert(self, body: Block, muted: Var, handle: Callable[[Op], None]) -> None:
@@ -162,6 +164,8 @@ class Watch:
         b.add(op)
         if op in self._spectra:
             self._check(_sign(Kind.BASIS, op), lambda: conditions.is_degenerate(b, op))
+        if op in self._choices:
+            self._check(_sign(Kind.CHOICE, op), lambda: conditions.is_tied(b, op))
         if op in tests:  # one with no history always shows the sign
             closed = conditions.has_closed_in(b, op, self._histories[op]) if tests[op] else True
             self._check(_sign(Kind.SEARCH, op), lambda: closed)

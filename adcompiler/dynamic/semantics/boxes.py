@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import implicit, operators, protocols
 
 
@@ -39,4 +40,5 @@ def tested(value: Any) -> Any:
 
 
 def compared(value: Any) -> Any:
-    return _Box(value) if implicit.has_lazy((value,)) else value
+    is_watched = isinstance(value, float) and id(value) in current().table
+    return _Box(value) if is_watched or implicit.has_lazy((value,)) else value

@@ -80,6 +80,15 @@ def with_no_rule(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`fn(*args, **kwargs)` by what the registry knows of it, or else as an opaque call."""
+    try:
+        return _call(fn, args, kwargs)
+    except np.linalg.LinAlgError:  # a handler may take over, at this one point
+        if (observer := current().observer) is not None and holds(current(), args):
+            observer.failed()
+        raise
+
+
+def _call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if type(fn) is not np.ufunc and len(args) > 1 and (names := _names_from_out(fn, len(args))):
         args, kwargs = (
             args[: -len(names)],

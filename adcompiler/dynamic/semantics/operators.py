@@ -290,7 +290,15 @@ def _general(op: Any) -> Function:
     return handles(op)(lambda a, b: _binary(op, a, b))
 
 
-floordiv, mod, matmul = map(_general, (operator.floordiv, operator.mod, operator.matmul))
+@handles(operator.floordiv)
+def floordiv(a: Any, b: Any) -> Any:
+    result = _binary(operator.floordiv, a, b)
+    if type(a) is not int and (observer := current().observer) is not None:
+        observer.floored(a, result)
+    return result
+
+
+mod, matmul = map(_general, (operator.mod, operator.matmul))
 lshift, rshift = map(_general, (operator.lshift, operator.rshift))
 and_, or_, xor = map(_general, (operator.and_, operator.or_, operator.xor))
 

@@ -92,7 +92,8 @@ def _inlined(
     if name in ("__call__", "__init__") and isinstance(first, Ref):
         name = first.cls.__name__.lower() + "_init" * (name == "__init__")
     module = getattr(library_function, "__module__", "")
-    call = Call(name, node, statement, in_library, module.startswith("adcompiler.frontend.inlined"))
+    shows_ties = module.startswith("adcompiler.frontend.inlined") or name == "place_of_extreme"
+    call = Call(name, node, statement, in_library, in_library and shows_ties)
     given = [pair for name, value in values.items() for pair in _leaves(value, name)]
     for place, (var, name) in enumerate(given):
         _note(var, call, place, name)

@@ -331,6 +331,124 @@ def halving_a_range(p):
     return bisect.bisect_left(range(2**42), p[0], key=lambda i: (i / 2**40) ** 2) / 2**40
 
 
+def rate_per_second(p):
+    return 1e-12 * (1e6 if p[0] == 0 else -np.expm1(-1e6 * p[0]) / p[0])
+
+
+def cosine_near_one(p):
+    c = np.cos(p[0])
+    return 0.0 if c > 1 - 1e-10 else np.arccos(c) / np.sqrt(1 - c * c) * np.sin(p[0])
+
+
+def between_equal_directions(p):
+    a, b = (np.array([np.cos(angle), np.sin(angle)]) for angle in p)
+    if 1 - a @ b < 1e-9:
+        return a[0] + 2 * a[1]
+    arc = np.arccos(a @ b)
+    return (np.sin(0.7 * arc) * a + np.sin(0.3 * arc) * b) @ np.array([1.0, 2.0]) / np.sin(arc)
+
+
+def in_a_narrow_band(p):
+    return 4.0 if 0.999999 < p[0] < 1.000001 else (p[0] ** 4 - 1) / (p[0] - 1)
+
+
+def largest_times_smallest(p):
+    return max(list(p)) * min(list(p))
+
+
+def by_the_places_of_extremes(p):
+    return p[np.argmax(p)] * p[np.argmin(p)]
+
+
+def _relaxed(p, is_singular):
+    A = np.array([[p[0], 1.0], [0.0, -1.0]])
+    return 1.0 if is_singular(A) else np.linalg.solve(A, linalg.expm(A) - np.eye(2))[0, 0]
+
+
+def singular_by_condition(p):
+    return _relaxed(p, lambda A: np.linalg.cond(A) > 1e12)
+
+
+def singular_by_rank(p):
+    return _relaxed(p, lambda A: np.linalg.matrix_rank(A) < 2)
+
+
+def singular_by_an_error(p):
+    try:
+        return _relaxed(p, lambda A: False)
+    except np.linalg.LinAlgError:
+        return 1.0
+
+
+def nan_by_comparison(p):
+    with np.errstate(invalid="ignore"):
+        ratio = np.expm1(p[0]) / p[0]
+    return 1.0 if ratio != ratio else ratio
+
+
+def make_whole_key():
+    kept = {}
+
+    def f(p):
+        if (key := round(p[0] * 1e9)) not in kept:
+            kept[key] = np.sin(p[0])
+        return kept[key]
+
+    return f
+
+
+def make_floored_key():
+    kept = {}
+
+    def f(p):
+        if (key := p[0] // 1e-8) != kept.get("key"):
+            kept.update(key=key, y=np.sin(p[0]))
+        return kept["y"]
+
+    return f
+
+
+def _bisected(is_below):
+    low, high = 0.0, 2.0
+    for _ in range(45):
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_below(middle) else (low, middle)
+    return middle
+
+
+def halving_by_a_sign_bit(p):
+    return _bisected(lambda x: np.signbit(x**3 - p[0]))
+
+
+def halving_by_an_error(p):
+    def is_definite(x):
+        try:
+            return np.linalg.cholesky(np.array([[p[0] - x**3]])).size > 0
+        except np.linalg.LinAlgError:
+            return False
+
+    return _bisected(is_definite)
+
+
+def halving_that_hits_at_once(p):
+    low, high = 0.0, 2.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        if abs(gap := middle**3 - p[0]) < 1e-12:
+            break
+        low, high = (middle, high) if gap < 0 else (low, middle)
+    return middle
+
+
+def halving_on_a_grid(p):
+    low, high = 0.0, 2.0
+    for _ in range(12):
+        grid = np.linspace(low, high, 21)
+        k = np.searchsorted(grid**3, p[0])
+        low, high = grid[k - 1], grid[k]
+    return low
+
+
 LOST = {
     box_cox: [0.0, 1.3],
     equal_rate_constants: [0.7312, 0.7312],
@@ -369,6 +487,21 @@ LOST = {
     halving_the_step: [2.0],
     halving_with_a_break: [2.0],
     halving_a_range: [2.0],
+    cosine_near_one: [0.0],
+    between_equal_directions: [0.2, 0.2],
+    in_a_narrow_band: [1.0],
+    largest_times_smallest: [1.0, 1.0],
+    by_the_places_of_extremes: [1.0, 1.0],
+    singular_by_condition: [0.0],
+    singular_by_rank: [0.0],
+    singular_by_an_error: [0.0],
+    nan_by_comparison: [0.0],
+    make_whole_key: [0.4137],
+    make_floored_key: [0.4137],
+    halving_by_a_sign_bit: [3.0],
+    halving_by_an_error: [3.0],
+    halving_that_hits_at_once: [1.0],
+    halving_on_a_grid: [3.0],
     make_rounded_key: [0.4, 1.1],
     make_digest_and_flag: [0.4, 1.1],
     make_work_array: [0.4, 1.1],

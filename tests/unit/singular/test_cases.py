@@ -70,3 +70,13 @@ def test_a_lost_slope_is_recovered_or_refused(fn, mode, path):
 def test_a_lookalike_is_left_alone(fn, mode, path):
     if fn is not lookalikes.straight_through_at_zero or mode is by_reverse_mode:
         require_left_alone(fn, mode, "numpy")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_zero_whose_natural_scale_is_tiny(mode, path):
+    assert mode(lost_slopes.rate_per_second, "numpy")(np.zeros(1)) == pytest.approx([-0.5])
+
+
+def test_the_curvature_of_extremes_that_are_shared(path):
+    found = ad.hessian(lambda p: p.max() * p.min(), backend="numpy")(np.ones(2))
+    np.testing.assert_allclose(found, [[0, 1], [1, 0]], atol=1e-7)
