@@ -158,6 +158,8 @@ def _constant_power(b: Builder, x: Var, exponent: float) -> Atom | None:
     """Small whole and half powers as products, which vectorise and are far cheaper than `pow`."""
     if x.type.dtype.kind != "f" or not abs(exponent) <= 16 or 2 * exponent % 1:
         return None
+    if exponent < -1:  # the other way round, its slope would leave the range of floats far sooner
+        return b.map(np.power, b.map(operator.truediv, 1.0, x), -exponent)
     if exponent < 0:
         return b.map(operator.truediv, 1.0, b.map(np.power, x, -exponent))
     if exponent in (0, 0.5, 1):

@@ -33,6 +33,7 @@ class Var:
     prefix: str = ""  # of a companion's name, such as "d_"
     # Its place and name in each inlined call that takes or returns it.
     known_as: dict[Call, tuple[int, str]] | None = None
+    is_tape: bool = False  # it holds what the trips of a loop save
 
 
 Atom = Any  # a Var, or a number
@@ -238,7 +239,7 @@ def like(var: Var, prefix: str, kind: Type | None = None) -> Var:
     """A companion of `var`, such as `d_x` for `x`."""
     name, original = var.name and prefix + var.name, var.original or var
     hint, known_as = (prefix + (var.hint or "t"), None) if prefix else (var.hint, var.known_as)
-    return Var(kind or var.type, name, hint, original, prefix + var.prefix, known_as)
+    return Var(kind or var.type, name, hint, original, prefix + var.prefix, known_as, var.is_tape)
 
 
 def name_after(derivative: Var, var: Var) -> None:

@@ -18,7 +18,7 @@ from adcompiler.lower.state import Lowering
 def branch(lo: Lowering, op: Op) -> None:
     cells, arms = [lo.as_cells(result, op) for result in op.results], []
     for block in op.blocks:
-        with lo.b.inside() as arm:
+        with lo.b.inside() as arm, lo.numbers.within():
             lo.nested(block)
             arm.yields = lo.passed(block.yields, op.results, cells)
         arms.append(arm)
@@ -33,14 +33,16 @@ def loop(lo: Lowering, op: Op) -> None:
     head = lo.all(op.args[: 2 - skip])
     inits = lo.passed([v.init for v in olds], params, cells)
     index = lo.values[body.params[0]] = like(body.params[0], "", INT)
-    lo.numbers.small.update([index] * bool(skip or lo.numbers.is_small(head[0])))
+    lo.numbers.small.update(
+        [index] * bool(skip or lo.numbers.stays_small(head[0], head[1], op.attr.step))
+    )
     falls = not skip and op.attr.step < 0
     bound = 0 if skip else head[falls]
     floor = lo.subscripts.floor(bound)
     lo.subscripts.floors[index] = None if floor is None else floor + falls
     if not isinstance(bound, Var):
         lo.subscripts.least[index] = bound + falls
-    with lo.b.inside() as block:
+    with lo.b.inside() as block, lo.numbers.within():
         block.params = [index, *lo.variables_for(params, cells)]
         lo.bind(params, cells, block.params[1:])
         lo.nested(body)

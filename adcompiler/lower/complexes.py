@@ -37,9 +37,26 @@ def _tan(z: Pair) -> Pair:
 
 
 def _over(z: Pair, w: Pair) -> Pair:
-    size = np.hypot(w[0], w[1])  # scaling by it first keeps the squares from overflowing
-    re, im = _times(z, (w[0] / size, -w[1] / size))
-    return re / size, im / size
+    """Smith's formula, as in NumPy, in which no square can overflow."""
+    is_flat = np.abs(w[0]) >= np.abs(w[1])
+    long, short = np.where(is_flat, w[0], w[1]), np.where(is_flat, w[1], w[0])
+    x, y = np.where(is_flat, z[0], z[1]), np.where(is_flat, z[1], z[0])
+    ratio = short / long
+    scale = 1.0 / (long + short * ratio)
+    return (x + y * ratio) * scale, np.where(is_flat, y - x * ratio, x * ratio - y) * scale
+
+
+def _scaled(z: Pair, w: Pair) -> Pair:
+    """By a real. Its zero decides the sign of a part that is zero, and so the side of a cut."""
+    return z[0] * w[0] - _zero_like(z[1]), z[1] * w[0] + _zero_like(z[0])
+
+
+def _shrunk(z: Pair, w: Pair) -> Pair:
+    return (z[0] + _zero_like(z[1] * w[0])) / w[0], (z[1] - _zero_like(z[0] * w[0])) / w[0]
+
+
+def _zero_like(x: float) -> float:
+    return np.copysign(0.0, constant(x))
 
 
 def _exp(z: Pair) -> Pair:
@@ -110,7 +127,9 @@ def apply(b: Builder, fn: Any, operands: Sequence[Any]) -> Any:
         for _ in range(int(last[0]) - 1):
             result = apply(b, operator.mul, [result, operands[0]])
         return result
-    if fn in (operator.mul, times, operator.truediv) and is_real:
+    if fn in (operator.mul, operator.truediv) and is_real:
+        return inline(b, _scaled if fn is operator.mul else _shrunk, operands, native=True)
+    if fn is times and is_real:
         return tuple(b.map(fn, part, last[0]) for part in operands[0])
     if fn not in FORMULAS:
         raise NotTyped(f"`{fn.__name__}` of a complex number")

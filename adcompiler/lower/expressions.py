@@ -66,7 +66,7 @@ def _shape(lo: Lowering, lengths: Sequence[Atom]) -> tuple[Atom, ...]:
     if len(shape) > 1 and not all(map(lo.numbers.is_small, shape)):
         size = lo.b.product(*(lo.b.cast(length, FLOAT) for length in shape))
         lo.b.check(lo.b.map(operator.lt, size, 2.0**56), MemoryError, "this array is too large")
-    lo.numbers.small.update(variables(shape))
+    lo.numbers.allocates(variables(shape))
     return shape
 
 

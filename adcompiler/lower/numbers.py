@@ -6,9 +6,10 @@ checked, and a complex number a pair.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ ON_BOOLEANS = {
 DIVISIONS = operator.truediv, operator.floordiv, operator.mod
 NEVER_RAISE = ["tanh", "atan", "atan2", "asinh", "erf", "erfc", "fabs", "cbrt", "copysign"]
 LARGEST = 2.0**62
-SMALL_BITS = 31
+SMALL_BITS, LONGEST_STEP = 31, 16
 
 elementwise(np.float32, lambda out, x: 1.0)
 
@@ -44,6 +45,7 @@ class Numbers:
     def __init__(self, b: Builder) -> None:
         self.b = b
         self.small: set[Var] = set()  # lengths and indices
+        self._allocated: list[Var] = []  # those that are small only where an array was made
         self._bits: dict[Var, int] = {}  # how many each integer made from those may need
 
     def converted(self, value: Number, dtype: np.dtype[Any]) -> Number:
@@ -143,6 +145,24 @@ class Numbers:
 
     def is_small(self, atom: Atom) -> bool:
         return self.bits(atom) <= SMALL_BITS + 4
+
+    def stays_small(self, start: Atom, stop: Atom, step: int) -> bool:
+        """Whether a loop's index does: by short steps it would take too long to get far."""
+        if any(not isinstance(x, Var) and abs(x) >> SMALL_BITS for x in (start, stop)):
+            return False
+        return self.is_small(start) and (abs(step) <= LONGEST_STEP or self.is_small(stop))
+
+    def allocates(self, lengths: Sequence[Var]) -> None:
+        self._allocated += [n for n in lengths if n not in self.small]
+        self.small.update(lengths)
+
+    @contextlib.contextmanager
+    def within(self) -> Iterator[None]:
+        """For a block that may not run, and so proves nothing afterwards."""
+        count = len(self._allocated)
+        yield
+        self.small.difference_update(self._allocated[count:])
+        del self._allocated[count:]
 
     def _check_as_python(self, fn: Any, name: Any, operands: list[Atom], value: Atom) -> None:
         """Python raises, or widens, where the machine gives NaN or infinity, or wraps."""

@@ -47,11 +47,11 @@ class Subscripts:
         bounded = all(var is None or var in self.least and k > 0 for var, k in terms.items())
         return bounded and sum(k * (self.least[var] if var else 1) for var, k in terms.items()) >= 0
 
-    def _from_front(self, index: Atom, length: Atom) -> Atom:
+    def _from_front(self, index: Atom, length: Atom, is_checked: bool = True) -> Atom:
         b, floor = self.b, self.floor(index)
         if not isinstance(index, Var):
             return b.minus(length, -index) if index < 0 else index
-        is_assumed = not self.arrays.cautious and (floor is None or floor >= 0)
+        is_assumed = is_checked and not self.arrays.cautious and (floor is None or floor >= 0)
         if is_assumed or self._is_nonnegative(index):
             return index
         return b.map(np.where, b.map(operator.lt, index, 0), b.plus(index, length), index)
@@ -76,7 +76,7 @@ class Subscripts:
         def end(given: Atom, default: Atom) -> Atom:
             if given is None:
                 return default
-            given = self._from_front(given, length)
+            given = self._from_front(given, length, is_checked=not clamps)
             return b.map(min, b.map(max, given, low), b.plus(length, low)) if clamps else given
 
         start = end(span.start, b.minus(length, 1) if low else 0)

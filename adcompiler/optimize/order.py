@@ -25,7 +25,7 @@ from adcompiler.optimize.wavefronts import run_in_wavefronts
 def before_differentiation(body: Block, cautious: bool, is_kernel: bool) -> Block:
     body = simplify(body, native=True, unroll=True)
     body = simplify(forward_stores(body), native=True, unroll=True)
-    body = select_branches(split_cutoffs(body))
+    body = select_branches(split_cutoffs(body), is_checked=True)
     body = simplify(hoist(body, loads=not cautious), native=True)
     body = privatise(body)
     return mark_independent(body if cautious else lift_products(body, is_kernel))
@@ -36,7 +36,7 @@ def after_differentiation(body: Block, cautious: bool, optimised: bool, is_kerne
     if is_kernel:
         body = widen_sums(body)
     if optimised:
-        body = hoist(select_branches(forward_stores(body)), loads=False)
+        body = hoist(select_branches(forward_stores(body), is_checked=False), loads=False)
         if is_kernel:
             body = vectorise_outer_loops(drop_dead(split_parallel(body)), not cautious)
             body = run_in_wavefronts(hoist(body, loads=False))

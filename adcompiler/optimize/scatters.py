@@ -52,6 +52,9 @@ def _clashing(loop: Op, aliases: Aliases) -> dict[Op, Affine] | None:
         if op.name == "accumulate" and any(
             _meet(op.args[0], terms, *o, index, aliases) for o in kept
         ):
+            later = (x for x in body.ops[body.ops.index(op) :] if x.name in ("getitem", "setitem"))
+            if any(aliases.may_overlap(x.args[0], op.args[0]) for x in later):
+                return None  # its own trip may need it
             moved[op] = terms
         elif op.name == "accumulate":
             kept.append((op.args[0], terms))

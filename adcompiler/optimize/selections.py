@@ -32,14 +32,16 @@ def has_vector_form(op: Op) -> bool:
     return op.name in ("cast", "check", "nonnegative")
 
 
-def select_branches(function: Block) -> Block:
+def select_branches(function: Block, is_checked: bool) -> Block:
+    """Unless `is_checked`, an index may be in bounds only because of the branch around it."""
     loops = [op for op in walk(function) if op.name == "for" and op.attr.step == 1]
     loops = [loop for loop in loops if _has_plain_branches(loop.blocks[0])]
     aliases = Aliases(function) if loops else None
     for loop in loops:
         (body,) = loop.blocks
         if aliases and (loop.attr.unordered or only_sums(loop) and touch_their_own(body, aliases)):
-            if all(_is_safe(op, body, aliases.definitions) for op in walk(body) if op.blocks):
+            branches = (op for op in walk(body) if op.blocks)
+            if all(_is_safe(op, body, aliases.definitions, is_checked) for op in branches):
                 _flatten(body)
     return function
 
@@ -52,7 +54,7 @@ def _has_plain_branches(body: Block) -> bool:
     return len(ops) <= MOST_OPERATIONS and not any(is_memory(y) for op in ops for y in op.results)
 
 
-def _is_safe(branch: Op, body: Block, definitions: Mapping[Var, Op]) -> bool:
+def _is_safe(branch: Op, body: Block, definitions: Mapping[Var, Op], is_checked: bool) -> bool:
     """Its sides may read at places that move with the loop, unless the test may guard those."""
     ops = [op for block in branch.blocks for op in walk(block)]
     if any(op.name in ("setitem", "accumulate") for op in ops):
@@ -60,7 +62,9 @@ def _is_safe(branch: Op, body: Block, definitions: Mapping[Var, Op]) -> bool:
     if any(op.name == "nonnegative" and op.attr.error is not Speculation for op in ops):
         return False
     anyway = {op.args for op in body.ops if op.name == "getitem"}
-    risky = (op for op in ops if op.name in ("getitem", "nonnegative") and op.args not in anyway)
+    risky = [op for op in ops if op.name in ("getitem", "nonnegative") and op.args not in anyway]
+    if not is_checked and any(op.name == "getitem" and not op.args[0].is_tape for op in risky):
+        return False  # only a tape has room for every trip
     places = [op.args[-1] for op in risky]
     inside = {var for op in walk(body) for var in op.results}
     moving = moving_with(body.params[0], body)

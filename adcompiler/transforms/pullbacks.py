@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from adcompiler.analysis.activity import Activity, Context, dependence
 from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Atom, Block, Op, Var, copied, like, reads, rename
-from adcompiler.ir.types import RECORD, Array, Scalar
+from adcompiler.ir.types import RECORD, Array, Pointer, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.transforms import tape
 from adcompiler.transforms.calls import Derivatives
@@ -55,6 +55,8 @@ class Pullback:
         self.activity = Activity(body, context=context)
         active = [k for k, x in enumerate(self.ends) if self.activity.is_active(x)]
         by_value = [k for k in active if k not in context.paired]
+        # Memory whose shadow is not passed on has no adjoint outside.
+        by_value = [k for k in by_value if not isinstance(self.ends[k].type, Pointer)]
         self.seeds = [k for k in by_value if k >= self.count]
         self.gradients = [k for k in by_value if k in context.varied]
         self.arguments = list(range(self.count))

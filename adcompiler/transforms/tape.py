@@ -261,6 +261,7 @@ class _Tapes:
             )
             name = var.name or var.hint or "value"
             tape.name = f"all_{name}" if "saved" in name.split("_") else f"saved_{name}"
+            tape.is_tape = True
             self._adopt(b.block.ops[-1:], outermost.parent)
             row = self._open[key] = _Row(tape, slot, [])
         row.values.append(var)
