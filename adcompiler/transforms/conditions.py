@@ -112,11 +112,8 @@ class Finder:
     mode: str
 
     def found(self, op: Op, decisions: Decisions) -> Iterator[Found]:
-        if op.name == "evaluate" and not decisions.deciding.isdisjoint(
-            decisions.all_nodes(op.results)
-        ):
-            if floats := [x for x in op.args if kind_of(x) == "f" and decisions.is_influenced(x)]:
-                yield Kind.TIE, lambda: _may_tie(self.b, floats)
+        if op.name == "evaluate":
+            yield from self._of_python(op, decisions)
             return
         if tested := list(filter(decisions.is_influenced, _taken_as_truths(op))):
             if op.attr is np.where or op.result in decisions.deciding:
@@ -145,6 +142,17 @@ class Finder:
             yield Kind.CORNER, lambda: b.map(operator.eq, signed(fn, op.args), 0.0)
         elif decisions.activity.is_active(op.result):
             yield from self._of_corner(op, decisions)
+
+    def _of_python(self, op: Op, decisions: Decisions) -> Iterator[Found]:
+        """Of a test or a look-up that Python makes, only the operands can be seen."""
+        decides = not decisions.deciding.isdisjoint(decisions.all_nodes(op.results))
+        b, given = self.b, list(filter(decisions.is_influenced, op.args))
+        if decides and (floats := [x for x in given if kind_of(x) == "f"]):
+            yield Kind.TIE, lambda: _may_tie(b, floats)
+        keys = [x for x in given if kind_of(x) == "i"]
+        if keys and (decides or "f" in map(kind_of, op.results)):
+            sizes = (FINE if is_memory(k) else b.map(abs, k) for k in keys)
+            yield Kind.KEY, lambda: b.map(operator.ge, functools.reduce(b.at_least, sizes), FINE)
 
     def _of_corner(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         b, fn, x, y = self.b, op.attr, op.args[0], op.args[-1]
@@ -227,7 +235,6 @@ class Finder:
 
 
 def _may_tie(b: Builder, floats: list[Var]) -> Atom:
-    """For a test that Python makes, of which only the operands can be seen."""
     if len(floats) > MOST_COMPARED or any(map(is_memory, floats)):
         return True
     pairs = [*itertools.combinations(floats, 2), *((x, b.map(np.floor, x)) for x in floats)]
@@ -294,8 +301,8 @@ def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
 
 
 def may_tell(op: Op) -> bool:
-    is_telling = (op.name == "evaluate" or op.name == "map" and op.attr in _TELLING) and has_floats(
-        op
+    is_telling = (
+        op.name == "evaluate" or op.name == "map" and op.attr in _TELLING and has_floats(op)
     )
     return is_telling or decomposes(op) or _may_be_tied(op, "hvp") or bool(_taken_as_truths(op))
 

@@ -397,6 +397,17 @@ def make_whole_key():
     return f
 
 
+def make_tuple_key():
+    kept = {}
+
+    def f(p):
+        if (key := tuple((p * 1e9).astype(np.int64))) not in kept:
+            kept[key] = np.sin(p[0]) * p[1]
+        return kept[key]
+
+    return f
+
+
 def make_floored_key():
     kept = {}
 
@@ -497,6 +508,7 @@ LOST = {
     singular_by_an_error: [0.0],
     nan_by_comparison: [0.0],
     make_whole_key: [0.4137],
+    make_tuple_key: [0.4, 2.0],
     make_floored_key: [0.4137],
     halving_by_a_sign_bit: [3.0],
     halving_by_an_error: [3.0],
