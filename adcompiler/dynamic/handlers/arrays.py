@@ -26,6 +26,7 @@ from adcompiler.dynamic.semantics import (
     operators,
     rearranging,
     scalars,
+    subclasses,
     values,
 )
 from adcompiler.rules.registry import Elementwise
@@ -33,10 +34,21 @@ from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.trees import is_labelled
 
 # These read only shapes and types, or make a view.
-all_as_is(np.zeros_like, np.ones_like, np.empty_like, np.zeros, np.ones, np.empty)
+all_as_is(np.zeros, np.ones, np.empty)
 all_as_is(np.shape, np.ndim, np.size, np.result_type, np.isscalar, np.iscomplexobj, np.isrealobj)
 all_as_is(np.frompyfunc)
-all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex, as_strided, np.ndarray.view)
+all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex)
+
+
+@handles_each(np.zeros_like, np.ones_like, np.empty_like, np.ndarray.view)
+def _like(make: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return subclasses.finalized(make(*args, **kwargs), args)
+
+
+@handles(as_strided)
+def _strided(x: Any, *args: Any, **kwargs: Any) -> Any:
+    array = x if isinstance(x, np.ndarray) else values.as_array(x)
+    return subclasses.finalized(as_strided(array, *args, **kwargs), (array,))
 
 
 @handles_each(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
@@ -47,7 +59,7 @@ all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex, as_strided,
 def _convert(convert: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not args:
         return opaque.run(convert, args, kwargs)
-    return values.converted(convert, *args, **kwargs)
+    return subclasses.finalized(values.converted(convert, *args, **kwargs), args)
 
 
 @handles(np.fromiter)
@@ -88,10 +100,12 @@ def _sum(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         return fn(*args, **kwargs)
     a = values.as_array(args[0])
     if a.dtype.kind == "O":
-        if len(args) > 1 or kwargs:
+        axis = args[1] if len(args) > 1 else kwargs.get("axis")
+        if type(axis) is tuple or kwargs.get("keepdims"):
             return opaque.run(fn, args, kwargs)
-        total = calls.call(sum, a.flat[1:].tolist(), a.flat[0])
-        return total if fn is np.sum else operators.truediv(total, a.size)
+        terms = a.ravel() if axis is None else np.moveaxis(a, axis, 0).copy()
+        total = calls.call(sum, list(terms[1:]), terms[0])
+        return total if fn is np.sum else operators.truediv(total, len(terms))
     out = a.sum(*args[1:], **kwargs) if fn is np.sum else a.mean(*args[1:], **kwargs)
     if values.kind_of(out) not in "fc":
         return values.pass_taint(tape, out, (a,))

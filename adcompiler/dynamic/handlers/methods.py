@@ -49,7 +49,7 @@ def _like_the_function(method: Any, array: Any, /, *args: Any, **kwargs: Any) ->
 def _rearranging(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     out = args[2] if len(args) > 2 and method.__name__ in ("take", "compress") else None
     if not has_varied_entries(current(), (array, out, *kwargs.values())):
-        return method(array, *args, **kwargs)
+        return subclasses.finalized(method(array, *args, **kwargs), (array,))
     if kwargs.get("out", out) is not None:
         return opaque.run(method, (array, *args), kwargs)
     if subclasses.has_hooks(type(array)):
@@ -116,17 +116,22 @@ def _sort(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> None:
     if not has_varied_entries(current(), (array,)) or array.dtype.kind == "O":
         method(array, *args, **kwargs)
     else:
-        indexing.store(calls.call(getattr(np, method.__name__), array, *args, **kwargs), array, ...)
+        plain = np.asarray(array)  # for a subclass, NumPy's function would call this method
+        indexing.store(calls.call(getattr(np, method.__name__), plain, *args, **kwargs), plain, ...)
 
 
 @handles_each(*_methods("__deepcopy__"))
 def _deep_copy(method: Any, array: Any, memo: Any) -> Any:
     if values.kind_of(array) == "O":
         return opaque.call(method, array, memo)
-    return values.converted(method, array, memo)
+    return subclasses.finalized(values.converted(method, array, memo), (array,))
 
 
-handles(*_methods("__copy__", of=(np.generic,)))(values.copied)
+@handles_each(*_methods("__copy__", of=(np.generic,)))
+def _copy_of_number(method: Any, number: Any) -> Any:
+    return (
+        values.converted(method, number) if isinstance(number, np.void) else values.copied(number)
+    )
 
 
 @handles_each(float.as_integer_ratio, np.float64.as_integer_ratio, np.float32.as_integer_ratio)

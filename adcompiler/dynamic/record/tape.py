@@ -131,6 +131,9 @@ class Tape:
         self.exposed: list[Any] = []  # arrays whose address has been taken
         # Varied arrays whose memory another kind of object owns, after their bounds, in order.
         self.borrowed: list[tuple[int, int, Any]] = []
+        self.buffers: dict[
+            int, int
+        ] = {}  # by such an owner's id, the slot of an opaque write to it
         self.files: dict[str, int] = {}  # the slot of each channel by which varied values have left
         self.first_left = 0  # when the first did, in nanoseconds
         self.own_files: set[str] = set()  # those that the function has since filled with constants
@@ -151,8 +154,15 @@ class Tape:
         root = array.base
         if type(root) is not np.ndarray or root.base is not None:
             root = root_of(array)
-        if root.base is None or not self.borrowed or not array.size:
+        if root.base is None or not array.size:
             return root
+        first = self._first_over(array, root) if self.borrowed else root
+        if self.buffers and (slot := self.buffers.get(id(_lender(first)))) is not None:
+            if (whole := self.table.get(id(first))) is None or whole.slot < slot:
+                self.obstruct([self.mark(first)], [slot, whole], None)
+        return first
+
+    def _first_over(self, array: Any, root: Any) -> Any:
         start, end = byte_bounds(array)
         k = bisect.bisect_left(self.borrowed, end, key=operator.itemgetter(0))
         low, high, first = self.borrowed[k - 1]
@@ -243,8 +253,13 @@ class Tape:
 
 def _lender(root: Any) -> Any:
     """The `bytearray`, C array or the like over whose buffer an array was made; or None."""
-    owner = root.base.obj if type(root.base) is memoryview else root.base
+    return buffer_of(root.base)
+
+
+def buffer_of(value: Any) -> Any:
+    """The object, other than an array, that owns its memory, if that can be written; or None."""
     try:
+        owner = value.obj if type(value) is memoryview else value
         with memoryview(owner) as buffer:
             return None if buffer.readonly or isinstance(owner, np.ndarray) else owner
     except (TypeError, ValueError, BufferError):

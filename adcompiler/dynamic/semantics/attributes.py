@@ -19,8 +19,10 @@ from adcompiler.dynamic.semantics import (
     calls,
     helpers_of_numpy,
     indexing,
+    iteration,
     opaque,
     pandas_objects,
+    subclasses,
     values,
 )
 from adcompiler.dynamic.semantics.protocols import is_seen, lookup
@@ -66,19 +68,25 @@ def method(owner: Any, name: str) -> Any:
 
 def _reader(cls: Any, name: str) -> Function:
     if issubclass(cls, np.ndarray) and lookup(cls, name) is lookup(np.ndarray, name) is not None:
-        return _address if name in _ADDRESSES else getattr
+        if name in _ADDRESSES:
+            return _address
+        return _of_finalized if subclasses.has_own_finalizer(cls) else getattr
+    if cls is np.record and not hasattr(cls, name):
+        return _of_record
     if cls in weakref.ProxyTypes:
         return lambda proxy, name: attribute(behind_proxy(proxy), name)
     if cls in NUMBERS and name == "flat" and hasattr(cls, name):
         return lambda number, _: values.as_array(number).flat
     if cls in NUMBERS:
         return _part_of_number if name in ("real", "imag", "T") else getattr
+    if cls is np.nditer and name == "value":
+        return iteration.current_items
     if cls is super:
         return _through_super
     if issubclass(cls, type):
         return _of_class
     if trees.is_labelled_class(cls):
-        return pandas_objects.attribute
+        return _without_hooks if _is_users_code(lookup(cls, name)) else pandas_objects.attribute
     if is_seen(lookup(cls, "__getattribute__")) or is_seen(lookup(cls, "__getattr__")):
         return _through_hooks
     if type(descriptor := lookup(cls, name)) is property and is_seen(descriptor.fget):
@@ -91,10 +99,26 @@ def _reader(cls: Any, name: str) -> Function:
     return getattr if is_transparent or name in _DESCRIPTIONS else _of_foreign
 
 
+def _of_finalized(array: Any, name: str) -> Any:
+    part = getattr(array, name)
+    return part if name == "base" else subclasses.finalized(part, (array,))
+
+
+def _of_record(record: Any, name: str) -> Any:
+    getattr(record, name)  # which raises if there is no such field
+    return indexing.item(record, name)
+
+
 def _computes(descriptor: Any) -> bool:
     if isinstance(descriptor, property | functools.cached_property):
         return True
     return isinstance(lookup(type(descriptor), "__get__"), types.FunctionType)
+
+
+def _is_users_code(descriptor: Any) -> bool:
+    getters = (getattr(descriptor, name, None) for name in ("fget", "func"))
+    getter = next(filter(None, getters), lookup(type(descriptor), "__get__"))
+    return _computes(descriptor) and is_seen(getter)
 
 
 def _through_hooks(owner: Any, name: str) -> Any:
@@ -201,6 +225,8 @@ def assign(value: Any, owner: Any, name: str) -> None:
 def writer(cls: type, name: str) -> Function:
     if issubclass(cls, np.ndarray) and lookup(cls, name) is lookup(np.ndarray, name) is not None:
         return _set_on_array
+    if cls is np.record and not hasattr(cls, name):
+        return _set_on_record
     if issubclass(cls, type):
         return _set_on_class
     if cls is types.FunctionType and name in ("__code__", "__defaults__", "__kwdefaults__"):
@@ -247,6 +273,13 @@ def _use_property(use: Any, descriptor: Any, owner: Any, *rest: Any) -> Any:
     if owner is None or accessor is None:
         return use(descriptor, owner, *rest)
     return calls.call(accessor, owner, *(rest if use is property.__set__ else ()))
+
+
+def _set_on_record(record: Any, name: str, value: Any) -> None:
+    if name in (record.dtype.names or ()):
+        indexing.store(value, record, name)
+    else:
+        setattr(record, name, value)
 
 
 def _set_on_foreign(owner: Any, name: str, value: Any) -> None:

@@ -98,4 +98,6 @@ def apply(fn: Any, plan: Plan, operands: tuple[Any, ...]) -> Any:
 def on_objects(fn: Any, operands: tuple[Any, ...], results: int = 1) -> Any:
     """`fn` entry by entry, where some operand is an array of Python objects or just an object."""
     boxed = [values.converted(np.asarray, operand, dtype=object) for operand in operands]
+    if fn is np.where:  # which moves references, whatever they are
+        return fn(*boxed)
     return np.frompyfunc(calls.callee(fn), len(boxed), results)(*boxed)

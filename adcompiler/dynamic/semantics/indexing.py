@@ -25,6 +25,7 @@ from adcompiler.dynamic.semantics import (
 )
 from adcompiler.runtime import overlap
 
+RECORDS = frozenset({np.void, np.record})
 _IMMUTABLE = frozenset({int, np.int64, slice, type(None), type(...)})
 
 _RECORDS = Reason(
@@ -69,7 +70,7 @@ def item(owner: Any, index: Any) -> Any:
             tape.steps.append(Read(ref, source, *frozen(index)))
     elif owner.dtype.names is None:
         values.pass_taint(tape, out, (owner,))
-    elif type(out) is not np.void:  # one record is a view
+    elif type(out) not in RECORDS:  # one record is a view
         tape.obstruct([tape.result(out)], [source], _RECORDS)
     return out
 
@@ -103,9 +104,8 @@ def _other_item(owner: Any, index: Any) -> Any:
         return owner[index]  # type: ignore[index]
     if cls is np.flatiter:
         return item(owner.base, _unravelled(owner, index))
-    if cls is np.void and owner.base is not None:
-        field = owner.dtype.names[index] if isinstance(index, int | np.integer) else index
-        return item(item(_one_record(owner), field), ())
+    if cls in RECORDS and owner.base is not None and owner.dtype.names:
+        return item(item(_one_record(owner), _field(owner, index)), ())
     if cls in NUMBERS and holds(current(), (owner,)):
         return item(values.as_array(owner), index)
     if pandas_objects.is_pandas(owner):
@@ -121,6 +121,10 @@ def _other_item(owner: Any, index: Any) -> Any:
 def _unravelled(flat: Any, index: Any) -> Any:
     places = range(len(flat))[index] if type(index) is int else np.arange(len(flat))[index]
     return np.unravel_index(places, flat.base.shape)
+
+
+def _field(record: Any, index: Any) -> Any:
+    return record.dtype.names[index] if isinstance(index, int | np.integer) else index
 
 
 def _one_record(record: Any) -> Any:
@@ -144,8 +148,8 @@ def store(value: Any, owner: Any, index: Any) -> None:
     elif cls is np.flatiter:
         places = _unravelled(owner, index)
         store(calls.call(np.resize, value, np.shape(places[0])), owner.base, places)
-    elif cls is np.void and owner.base is not None and type(index) is str:
-        store(value, _one_record(owner), index)
+    elif cls in RECORDS and owner.base is not None and owner.dtype.names:
+        store(value, _one_record(owner), _field(owner, index))
     elif pandas_objects.is_pandas(owner):
         pandas_objects.store(value, owner, index)
     elif (method := protocols.lookup(cls, "__setitem__")) is None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from adcompiler.dynamic.record.obstacles import Reason, is_ours, is_rewritten
 from adcompiler.dynamic.record.reach import CONTAINERS, NUMBERS, behind_proxy, holds
-from adcompiler.dynamic.record.substitutes import handles, handles_each
+from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import IDLE, current, is_live
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import calls, indexing, opaque, pandas_objects
@@ -64,7 +64,7 @@ def each(iterable: Any) -> Any:
         return _entries(iterable.base, _positions(iterable))
     if cls is np.nditer and is_live():
         return _views_of_operands(iterable)
-    if cls is np.void and iterable.dtype.names:
+    if cls in indexing.RECORDS and iterable.dtype.names:
         return _entries(iterable, iterable.dtype.names)
     if cls in weakref.ProxyTypes:
         return each(behind_proxy(iterable))
@@ -161,16 +161,37 @@ def _views_of_operands(iterator: Any) -> Iterator[Any]:
         views, buffers = [], []
         operands = iterator.operands
         for view, operand in zip(items if len(operands) > 1 else [items], operands, strict=True):
-            if operand.flags.writebackifcopy or not np.may_share_memory(view, operand):
-                view = opaque.tainted(view, (iterator,), _BUFFERED)
-                buffers += [(view, operand)] if view.flags.writeable else []
-            else:
-                link = {"__array_interface__": view.__array_interface__, "base": operand}
-                view = np.asarray(types.SimpleNamespace(**link))
-            views.append(view)
+            views.append(view := _linked(iterator, view, operand))
+            if view.base is iterator and view.flags.writeable:
+                buffers.append((view, operand))
         yield tuple(views) if len(views) > 1 else views[0]
         for view, operand in buffers:  # which NumPy copies back
             tape.obstruct([tape.target(operand)], [tape.ref(view)], _BUFFERED)
+
+
+def _linked(iterator: Any, view: Any, operand: Any) -> Any:
+    """An item of an `np.nditer` as a view of its operand; or tainted, if it is part of a buffer."""
+    if operand.flags.writebackifcopy or not np.may_share_memory(view, operand):
+        return opaque.tainted(view, (iterator,), _BUFFERED)
+    link = {"__array_interface__": view.__array_interface__, "base": operand}
+    return np.asarray(types.SimpleNamespace(**link))
+
+
+@handles(np.nditer.__getitem__)
+def _current_item(iterator: Any, index: Any) -> Any:
+    found, operands = iterator[index], iterator.operands[index]
+    if type(found) is tuple:
+        return tuple(_current_item(iterator, k) for k in range(len(iterator))[index])
+    view, tape = _linked(iterator, found, operands), current()
+    if view is found and view.flags.writeable and (place := tape.target(view)) is not None:
+        tape.table[id(iterator)] = place.slot  # its next step copies the buffer back
+    return view
+
+
+def current_items(iterator: Any, name: str) -> Any:
+    """The `value` of an `np.nditer`."""
+    items = _current_item(iterator, slice(None))
+    return items if len(items) > 1 else items[0]
 
 
 def _by_position(sequence: Any) -> Iterator[Any]:
@@ -183,10 +204,19 @@ def _by_position(sequence: Any) -> Iterator[Any]:
 
 
 def _stepping(iterator: Any) -> Any:
-    """An iterator that calls the rewritten `__next__`, if this one is the user's."""
+    """As `each`, for what an `__iter__` has returned. The user's `__next__` runs rewritten."""
     if not is_seen(advance := lookup(type(iterator), "__next__")):
-        return iterator
+        return iterator if is_seen(lookup(type(iterator), "__iter__")) else each(iterator)
     return map(calls.callee(advance), itertools.repeat(iterator))
+
+
+@handles(np.ndarray.__iter__)
+def _iter_of_array(array: Any) -> Any:
+    items = np.ndarray.__iter__(array)
+    return _entries(array, range(len(array))) if is_live() else items
+
+
+all_as_is(np.flatiter.__iter__, np.nditer.__iter__)
 
 
 @handles(iter)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import gc
-import re
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -21,9 +20,6 @@ from adcompiler.dynamic.record.tape import IDLE, Tape, current
 from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, protocols, values
 from adcompiler.runtime import trees
 
-# A name is tainted too, if it is the text of an object that holds varied values.
-_SPELLS_A_FLOAT = re.compile(r"\d\.|\de[-+]\d|[0-9a-f]{16}")
-
 _BY_EQUALITY = Reason(
     "cannot differentiate this look-up",
     "it matches two keys that are equal, but whose floats may have different derivatives.",
@@ -36,7 +32,8 @@ def varied_in(tape: Tape, key: Any) -> tuple[int, ...]:
     if type(key) is str or type(key) is int or type(key) is bytes:
         if (slot := tape.table.get(id(key))) is None:
             return ()
-        return (slot,) if type(key) is not str or _SPELLS_A_FLOAT.search(key) else ()
+        # A name is tainted too, if it is the text of an object that holds varied values.
+        return (slot,) if type(key) is not str or opaque.SPELLS_A_FLOAT.search(key) else ()
     if isinstance(key, tuple | frozenset):
         return tuple(slot for part in key for slot in varied_in(tape, part))
     if type(key).__hash__ is object.__hash__:
@@ -147,9 +144,9 @@ def set_item(put: Any, table: Any, key: Any, value: Any) -> None:
 
 
 @handles_each(dict.get, dict.pop, collections.OrderedDict.pop)
-def _get(get: Any, table: Any, key: Any, *default: Any) -> Any:
+def _get(get: Any, table: Any, key: Any, *rest: Any, **options: Any) -> Any:
     is_there = dict.__contains__(table, hashed(key))
-    return _found(table, key, get(table, key)) if is_there else get(table, key, *default)
+    return _found(table, key, get(table, key)) if is_there else get(table, key, *rest, **options)
 
 
 @handles_each(dict.setdefault, collections.OrderedDict.setdefault)

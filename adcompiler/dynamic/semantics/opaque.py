@@ -6,10 +6,12 @@ have written is tainted, which is an error only if the derivative's result comes
 
 from __future__ import annotations
 
+import datetime
 import dis
 import enum
 import functools
 import itertools
+import numbers
 import os
 import re
 import sys
@@ -20,13 +22,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcompiler.dynamic.record.obstacles import Reason
-from adcompiler.dynamic.record.reach import NUMBERS, holds, reachable, varied_refs
-from adcompiler.dynamic.record.tape import Ref, Tape, current, root_of
+from adcompiler.dynamic.record.reach import NUMBERS, NUMERIC, holds, reachable, varied_refs
+from adcompiler.dynamic.record.tape import Ref, Tape, buffer_of, current, root_of
 from adcompiler.dynamic.semantics import outside, values
 from adcompiler.runtime import trees
 
 _WRITES_BEHIND_OUR_BACK = {"ctypes", "_ctypes", "threading", "_thread", "concurrent", "numba"}
 _ONLY_READS = re.compile(r"_*(save|dump|write|assert|check|print|to_?[a-z]|update$|put_nowait$)")
+SPELLS_A_FLOAT = re.compile(r"\d\.|\de[-+]\d|[0-9a-f]{16}")
 _STATELESS = (
     *(type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, np.ufunc, np.dtype),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, enum.Enum, range, slice, bool),
@@ -65,7 +68,8 @@ def run(
         handed = [fn, *_used(fn, args, kwargs)]
     if not tape.files and not holds(tape, handed):
         return fn(*args, **kwargs) if instead is None else instead()
-    is_for_effect = not only_reads and not _ONLY_READS.match(name_of(fn))
+    fills_table = name_of(fn) == "update" and any(map(trees.is_labelled, args[:1]))
+    is_for_effect = not only_reads and (fills_table or not _ONLY_READS.match(name_of(fn)))
     effects = _Effects(only_reads, only_reads or _is_trusted(fn, kwargs), args[:is_for_effect])
     return _run(instead or (lambda: fn(*args, **kwargs)), handed, reason, effects)
 
@@ -136,6 +140,11 @@ def _run(thunk: Any, handed: list[Any], reason: Reason | None, effects: _Effects
             outs += _kept(tape, handed) + contact.tainted(result)
         if len(sources) > 1:  # it may have chosen to return one operand because of another
             outs += [tape.target(a) for a in _views(result) if id(root_of(a)) in before]
+        if not only_reads and (result is None or not trusted):
+            for owner in (buffer_of(v) for v in handed if type(v) not in NUMERIC):
+                if owner is not None:  # arrays over it are tainted when they are next used
+                    outs.append(tape.mark(owner))
+                    tape.buffers[id(owner)] = outs[-1]
         result = _taint(tape, result, handed, before, outs)
         tape.obstruct(outs, sources, reason)
         return result
@@ -167,6 +176,13 @@ def tainted(result: Any, sources: Iterable[Any], reason: Reason | None) -> Any:
     result = _taint(tape, result, [], {}, outs)
     tape.obstruct(outs, refs, reason)
     return result
+
+
+def taint_new(result: Any, old: Any, sources: list[Ref], reason: Reason) -> None:
+    """Taint what `result` holds, but for what it shares with `old`."""
+    tape, outs = current(), list[Ref]()
+    _taint(tape, result, [], {id(found): found for found in reachable((old,))}, outs)
+    tape.obstruct(outs, sources, reason)
 
 
 def spoil(floats: list[Any], sources: list[Ref], reason: Reason) -> None:
@@ -248,22 +264,59 @@ def _taint(tape: Tape, result: Any, handed: Any, before: dict[int, Any], outs: l
         v for v in reachable([result, handed]) if isinstance(v, np.ndarray) and _is_new(v, before)
     ]
     stored = [v for v in reachable(handed) if isinstance(v, float | complex | np.inexact)]
-    candidates = [
-        *_visible([result, handed]),
-        *stored,
-        *(a for a in hidden if a.dtype.kind in "fc"),
+    candidates = [*_visible([result, handed])]
+    tables = [
+        v for v in candidates if trees.is_labelled(v) or module_of(type(v)).startswith("pandas")
     ]
+    candidates += [*stored, *(a for a in hidden if a.dtype.kind in "fc")]
+    candidates += _in_tables(tape, tables, before) if tables else []
     for value in {id(v): v for v in candidates}.values():
         if isinstance(value, np.ndarray):
             if value.dtype.hasobject:
-                outs += [
-                    tape.mark(v) for v in value.flat if trees.is_float(v) and _is_new(v, before)
-                ]
+                outs += [tape.mark(v) for v in value.flat if is_figure(v) and id(v) not in before]
             elif value.dtype.kind != "b" and _is_new(value, before):
                 outs.append(tape.target(root_of(value)))
         elif id(value) not in before and _can_carry_a_float(value):
             outs.append(tape.mark(value))
     return result
+
+
+def is_figure(value: Any) -> bool:
+    """Whether one entry of a table stands for a float, be it as a number, as a time or as text."""
+    if isinstance(value, str):
+        return bool(SPELLS_A_FLOAT.search(value))
+    if isinstance(value, datetime.datetime | datetime.timedelta | np.timedelta64 | np.datetime64):
+        return bool(value == value)  # what stands for a gap is one object, shared by all tables
+    is_number = isinstance(value, numbers.Number) and not isinstance(value, numbers.Integral)
+    return is_number and value is not np.nan
+
+
+def _in_tables(tape: Tape, tables: list[Any], before: dict[int, Any]) -> Iterator[Any]:
+    """What else in these objects of pandas can carry a float, beside their arrays of floats."""
+    for part in reachable(tables):
+        if not _is_new(part, before):
+            continue
+        if isinstance(part, np.ndarray):
+            if part.dtype.kind in "mM" and not _are_old_dates(tape, part, before):
+                yield part
+        elif is_figure(part) or _hides_figures(part):
+            yield part
+
+
+def _are_old_dates(tape: Tape, times: Any, before: dict[int, Any]) -> bool:
+    """Whether they were all handed in, and no varied span of time was there to move them."""
+    varied = (v for key, v in before.items() if key in tape.table)
+    old = [v for v in before.values() if isinstance(v, np.ndarray) and v.dtype.kind == "M"]
+    if times.dtype.kind == "m" or not old or not all(map(trees.is_float, varied)):
+        return False
+    return bool(np.all(np.isin(times, np.concatenate(old, axis=None)) | np.isnat(times)))
+
+
+def _hides_figures(part: Any) -> bool:
+    """Whether it is a column that Arrow keeps, in memory that no array of NumPy's leads to."""
+    if not isinstance(part, sys.modules["pandas"].arrays.ArrowExtensionArray):
+        return False
+    return part.dtype.kind in "fm" or (part.dtype.kind != "M" and any(map(is_figure, part)))
 
 
 def _is_new(value: Any, before: dict[int, Any]) -> bool:

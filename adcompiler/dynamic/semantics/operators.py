@@ -190,7 +190,7 @@ def _binary(op: Any, a: Any, b: Any) -> Any:
 def matrix_product(multiply: Any, a: Any, b: Any) -> Any:
     tape = current()
     if "O" in (values.kind_of(a), values.kind_of(b)):
-        return opaque.call(multiply, a, b)
+        return _product_of_objects(multiply, a, b)
     out, left, right = multiply(a, b), tape.ref(a), tape.ref(b)
     if left is None and right is None:
         return out
@@ -202,13 +202,23 @@ def matrix_product(multiply: Any, a: Any, b: Any) -> Any:
     return out
 
 
+def _product_of_objects(multiply: Any, a: Any, b: Any) -> Any:
+    factors = values.unboxed(a), values.unboxed(b)
+    if not holds(current(), factors) or "O" in map(values.kind_of, factors):
+        return opaque.call(multiply, a, b)
+    out = matrix_product(multiply, *factors)
+    return values.converted(np.asarray, out, object) if np.ndim(out) else out
+
+
 def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     """What Python does when an operand is neither a number nor an array."""
     name = op.__name__.rstrip("_")
     if name in _REFLECTED and type(a) in ATOMS and type(b) in ATOMS:
         return op(a, b)
     if subclasses.is_subclassed(a) or subclasses.is_subclassed(b):
-        return op(a, b) if name in _REFLECTED else subclasses.binary(op, a, b)
+        if name in _REFLECTED:
+            return subclasses.finalized(op(a, b), (a, b))
+        return subclasses.binary(op, a, b)
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):

@@ -238,6 +238,8 @@ def by_library_rule(fn: Any, rule: Primitive, args: tuple[Any, ...], kwargs: dic
     refs = [[tape.ref(leaf) for leaf in trees.leaves(v)] for v in operands]
     kept = [_saved(tape, v) for v in operands]
     out = fn(*operands, **kwargs)
+    if type(out) is np.ndarray and out.dtype.hasobject:  # as with `dtype=object`
+        return opaque.run(fn, args, kwargs, only_reads=True, instead=lambda: out)
     return _record(tape, Ruled(rule, [], refs, out, kept, _saved(tape, kwargs), fn=fn), operands)
 
 

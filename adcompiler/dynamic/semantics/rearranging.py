@@ -26,8 +26,15 @@ def apply(fn: Any, data: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[st
         given[key] = _listed(given[key], operands)
     if any(isinstance(v, np.ndarray) and v.dtype.kind not in "fciub" for v in operands):
         is_objects = all(values.kind_of(v) == "O" or not holds(tape, (v,)) for v in operands)
-        return fn(*args, **kwargs) if is_objects else opaque.run(fn, args, kwargs)
+        if is_objects:
+            return fn(*args, **kwargs)
+        if any(values.kind_of(v) not in "fciubO" for v in operands):
+            return opaque.run(fn, args, kwargs)
     result = _call(fn, given)
+    if type(result) is np.ndarray and result.dtype.kind == "O":
+        return _call(fn, given | {key: _as_objects(given[key]) for key in moved})
+    if any(isinstance(v, np.ndarray) and v.dtype.kind == "O" for v in operands):
+        return opaque.run(fn, args, kwargs)
     is_several = isinstance(result, list | tuple)
     outs = list(result) if is_several else [result]
     roots = {id(root_of(v)) for v in operands if isinstance(v, np.ndarray)}
@@ -62,6 +69,13 @@ def _listed(value: Any, operands: list[Any]) -> Any:
         value = np.asarray(value)
     operands.append(value)
     return value
+
+
+def _as_objects(value: Any) -> Any:
+    """NumPy would make new floats for an array of objects. These it only has to move."""
+    if type(value) is list or type(value) is tuple:
+        return type(value)(map(_as_objects, value))
+    return values.converted(np.asarray, value, object) if holds(current(), (value,)) else value
 
 
 class _Numbering:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import Obstructed, Reason
-from adcompiler.dynamic.record.reach import NUMERIC
+from adcompiler.dynamic.record.obstacles import Obstructed, Reason, is_users
+from adcompiler.dynamic.record.reach import NUMERIC, holds, varied_refs
 from adcompiler.dynamic.record.steps import Entrywise
 from adcompiler.dynamic.record.substitutes import handles
 from adcompiler.dynamic.record.tape import current
@@ -28,7 +28,7 @@ from adcompiler.dynamic.semantics import (
 )
 from adcompiler.dynamic.semantics.protocols import is_seen, lookup
 from adcompiler.rules.registry import definition_of, rule_of
-from adcompiler.runtime.trees import per_class
+from adcompiler.runtime.trees import leaves, per_class
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -54,6 +54,11 @@ _CHANGED = Reason(
     "it belongs to a subclass of `ndarray` that changes the entries of the result.",
     _HELP,
 )
+_FINALIZED = Reason(
+    "cannot differentiate through an attribute of this array",
+    "`__array_finalize__` computes it from varied values, in a way that cannot be repeated.",
+    "copy the attribute there as it is, or make it a property.",
+)
 
 
 def body_of(fn: Any) -> Any:
@@ -71,6 +76,37 @@ def has_hooks(cls: type) -> bool:
     if issubclass(cls, np.ndarray):
         return cls is not np.ndarray and not issubclass(cls, np.memmap | np.recarray)
     return cls not in NUMERIC and any(lookup(cls, f"__array_{k}__") for k in ("ufunc", "function"))
+
+
+@per_class
+def has_own_finalizer(cls: type) -> bool:
+    hook = lookup(cls, "__array_finalize__")
+    return type(hook) is types.FunctionType and is_users(hook.__module__)
+
+
+def finalized(new: Any, operands: Args) -> Any:
+    """`new`. NumPy has run its `__array_finalize__` unrecorded; if that made floats, repeat it."""
+    if type(new) is np.ndarray or not has_own_finalizer(type(new)):
+        return new
+    tape, state = current(), getattr(new, "__dict__", {})
+    arrays = [v for v in (*hooked_in(operands), *operands) if isinstance(v, np.ndarray)]
+    if not arrays or id(new) in map(id, arrays):
+        return new
+    parent = next((v for v in arrays if type(v) is type(new)), arrays[0])
+    handed_on = {id(v) for array in arrays for v in leaves(getattr(array, "__dict__", {}))}
+    before, floats = dict(state), list(leaves(state))
+    made = [v for v in floats if id(v) not in handed_on and not holds(tape, (v,))]
+    if not made or not holds(tape, arrays):
+        return new
+    state.clear()
+    calls.call(type(new).__array_finalize__, new, parent)
+    again = list(leaves(state))
+    if len(again) != len(floats) or not all(map(np.array_equal, again, floats)):
+        state.clear()
+        state.update(before)
+        opaque.spoil(made, varied_refs(tape, arrays), _FINALIZED)
+    state.update(before | state)
+    return new
 
 
 def hooked_in(given: Any) -> Iterator[Any]:
@@ -226,7 +262,8 @@ def _wrap(owner: Any, array: Any, context: Any, as_scalar: bool) -> Any:
 
 @handles(np.ndarray.__array_wrap__)
 def _default_wrap(owner: Any, array: Any, /, *rest: Any, **options: Any) -> Any:
-    return _grafted(np.ndarray.__array_wrap__(owner, array, *rest, **options), array)
+    wrapped = np.ndarray.__array_wrap__(owner, array, *rest, **options)
+    return finalized(_grafted(wrapped, array), (owner,))
 
 
 def on_entries(fn: Any, args: Args, kwargs: Kwargs, real: Any = None) -> Any:
@@ -234,7 +271,10 @@ def on_entries(fn: Any, args: Args, kwargs: Kwargs, real: Any = None) -> Any:
     ours = _on_plain(fn, args, kwargs)
     if ours is None or kwargs.get("out") is not None:
         return kwargs.get("out")
-    return _grafted((real or fn)(*args, **kwargs), ours)
+    theirs = _grafted((real or fn)(*args, **kwargs), ours)
+    for part in theirs if isinstance(theirs, tuple | list) else (theirs,):
+        finalized(part, args)
+    return theirs
 
 
 def _grafted(theirs: Any, ours: Any) -> Any:
@@ -309,6 +349,6 @@ def item(array: Any, index: Any) -> Any:
     if isinstance(theirs, np.ndarray) and np.may_share_memory(
         np.asarray(theirs), np.asarray(array)
     ):
-        return theirs
+        return finalized(theirs, (array,))
     ours = calls.call(operator.getitem, np.asarray(array), index)
-    return _grafted(theirs, ours) if isinstance(theirs, np.ndarray) else ours
+    return finalized(_grafted(theirs, ours), (array,)) if isinstance(theirs, np.ndarray) else ours

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def pass_taint(tape: Tape, out: Any, operands: Any) -> Any:
         return out
     if kind in "iu":
         operands = [v for v in operands if kind_of(v) not in "fc"]
-    if any(refs := [tape.ref(v) for v in operands]):
+    if any(refs := [tape.ref(np.asarray(v) if isinstance(v, np.void) else v) for v in operands]):
         tape.obstruct([tape.result(out)], refs, None if kind in "iu" else _NOT_NUMBERS)
     return out
 
@@ -113,14 +114,14 @@ def is_array_like(value: Any) -> bool:
 def nested_arrays(value: Any) -> Any:
     """`value` in terms of lists, tuples, arrays and scalars alone, as NumPy would read it."""
     cls = type(value)
-    if cls in NUMBERS or (cls is np.ndarray and value.dtype.kind != "O"):
+    if cls in NUMBERS or cls is np.ndarray:
         return value
     if isinstance(value, list | tuple | collections.deque):
         flat = NUMBERS.issuperset(map(type, value))
         parts = value if flat else map(nested_arrays, value)
         return tuple(parts) if isinstance(value, tuple) else list(parts)
     if isinstance(value, np.ndarray):
-        return nested_arrays(value.tolist()) if value.dtype.kind == "O" else np.asarray(value)
+        return np.asarray(value)
     if not is_array_like(value) or not holds(current(), (value,)):
         return value
     if cls is np.flatiter:
@@ -135,6 +136,13 @@ def nested_arrays(value: Any) -> Any:
 def as_array(value: Any) -> Any:
     """`np.asarray`, recorded."""
     return value if type(value) is np.ndarray else converted(np.asarray, value)
+
+
+def unboxed(array: Any) -> Any:
+    """An array of objects that are all numbers as one of numbers, and anything else as it is."""
+    is_boxed = type(array) is np.ndarray and array.dtype.kind == "O"
+    is_boxed = is_boxed and NUMBERS.issuperset(map(type, array.flat))
+    return as_array(array.tolist()) if is_boxed else array
 
 
 def as_operand(value: Any) -> Any:
@@ -153,9 +161,10 @@ def converted(convert: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     if out is given:
         return out
     if isinstance(out, np.ndarray):
-        if isinstance(given, np.ndarray) and root_of(out) is root_of(given):
+        if isinstance(given, np.ndarray | np.void) and root_of(out) is root_of(given):
             return out
         if out.dtype.kind == "O":
+            value = source if is_labelled(value) else value
             return _filled_with_objects(convert(value, *args, **kwargs), value)
     if type(source) is list and len(source) > 16 and _REALS.issuperset(map(type, source)):
         if type(out) is np.ndarray and out.dtype == np.float64 and out.ndim == 1:
@@ -165,6 +174,8 @@ def converted(convert: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     parts: list[tuple[Any, Any]] = []
     _find_parts(tape, source, (), parts)
     operands = [part for _, part in parts]
+    if kind_of(out) == "V" and out.dtype.names:
+        return _with_records(tape, out, parts)
     if kind_of(out) not in "fc":
         return pass_taint(tape, out, operands)
     if any(kind_of(operand) not in "fciub" for operand in operands):
@@ -174,6 +185,33 @@ def converted(convert: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     return out
 
 
+def _with_records(tape: Tape, out: Any, parts: list[tuple[Any, Any]]) -> Any:
+    """New records. If they are copies of whole ones, each field of floats has its derivative."""
+    array = out
+    if isinstance(out, np.void):
+        (array := np.empty((), out.dtype))[()] = out
+        out = array[()]
+    fields = list(_float_fields(np.asarray(array)))
+    if not fields or not all(
+        getattr(part, "dtype", None) == out.dtype and array.shape[len(index) :] == part.shape
+        for index, part in parts
+    ):
+        tape.obstruct([tape.result(array)], varied_refs(tape, parts), _NOT_NUMBERS)
+        return out
+    for index, part in parts:
+        for field, source in zip(fields, _float_fields(np.asarray(part)), strict=True):
+            indexing.store(source, field, (*index, ...))
+    return out
+
+
+def _float_fields(records: Any) -> Iterator[Any]:
+    for name in records.dtype.names:
+        if (field := records[name]).dtype.names:
+            yield from _float_fields(field)
+        elif field.dtype.kind in "fc":
+            yield field
+
+
 def _find_parts(tape: Tape, source: Any, index: tuple[int, ...], parts: list[Any]) -> None:
     if type(source) is list or type(source) is tuple:
         for k, part in enumerate(source):
@@ -181,6 +219,8 @@ def _find_parts(tape: Tape, source: Any, index: tuple[int, ...], parts: list[Any
                 _find_parts(tape, part, (*index, k), parts)
             elif id(part) in tape.table:
                 parts.append(((*index, k), part))
+    elif type(source) is np.ndarray and source.dtype.kind == "O":
+        _find_parts(tape, nested_arrays(source.tolist()), index, parts)
     elif holds(tape, (source,)) and getattr(source, "size", None) != 0:
         parts.append((index, source))
 

@@ -107,6 +107,16 @@ def through_the_owner_of_a_buffer(x, folder):
     return owner[0]
 
 
+def under_an_array_over_a_buffer(x, folder):
+    view = np.frombuffer(owner := array.array("d", [1.0, 1.0]))
+    owner[0] = x[0]
+    return view.sum()
+
+
+def summed_as_objects(x, folder):
+    return np.cumsum(x, dtype=object)[1]
+
+
 def items_of_a_series(x, folder):
     return sum(value for _, value in pd.Series(x).items())
 
@@ -176,7 +186,7 @@ def unsupported_keyword(x, folder):
         *(by_the_order_of_a_special_function, cached_in_a_field),
         *(cached_while_sorting_mixed_classes, cached_deep_in_a_heap),
         *(in_a_thread, through_a_queue, items_of_a_series),
-        through_the_owner_of_a_buffer,
+        *(through_the_owner_of_a_buffer, under_an_array_over_a_buffer, summed_as_objects),
     ],
 )
 def test_refused(fn, tmp_path):

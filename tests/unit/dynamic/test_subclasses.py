@@ -1,5 +1,7 @@
 """Subclasses of `ndarray`, NumPy's hooks, and the parts of NumPy and SciPy that have no rule."""
 
+import collections
+import copy
 import functools
 import types
 
@@ -205,3 +207,68 @@ def compiled_at_first_use(x):
 
 def test_function_whose_code_is_replaced_during_the_call():
     np.testing.assert_allclose(ad.gradient(compiled_at_first_use, backend="numpy")(X), 2 * X)
+
+
+class Signal(np.ndarray):
+    def __array_finalize__(self, other):
+        self.step = 2 * float(getattr(other, "step", 1.0))
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [np.sin, np.sort, np.zeros_like, copy.copy, lambda s: s[1:].T, lambda s: s.reshape(2, 2) > 1],
+)
+def test_attribute_that_a_finalizer_computes(derive, require_right):
+    def f(x):
+        constant, varied = np.arange(4.0).view(Signal), x.view(Signal)
+        constant.step, varied.step = x[:2]
+        return derive(constant).step * derive(varied).step
+
+    require_right(f, X)
+
+
+class Iterable:
+    def __init__(self, start):
+        self.start = start
+
+    def __iter__(self):
+        return self.start()
+
+
+def records(x):
+    table = np.zeros(4, [("a", float), ("k", int), ("v", float, 2)])
+    table["a"], table["v"] = x, x[:2] ** 2
+    return table
+
+
+def row_taken_early(x):
+    table = np.zeros(4, [("a", float), ("b", float)]).view(np.recarray)
+    row = table[1]
+    table.a[:], row.b = x, x[0]
+    return row.a * table.b.sum()
+
+
+def stepped_by_hand(x):
+    iterator = np.nditer([x, y := np.zeros(4)], op_flags=[["readonly"], ["readwrite"]])
+    while not iterator.finished:
+        iterator[1][...] = iterator.value[0] ** 2
+        iterator.iternext()
+    return y @ y
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sum(Iterable(lambda: np.outer(x, x).flat)) * max(Iterable(x.__iter__)),
+        lambda x: np.array(sorted(records(x), key=lambda row: row["a"]))["a"] @ X,
+        lambda x: copy.copy(records(x)[1])["a"] * records(x).copy()["v"].sum(),
+        lambda x: np.full(3, x[0], dtype=object).sum() * np.append([None], x)[2],
+        lambda x: np.where([1, 0, 1, 0], x, None)[2],
+        lambda x: np.array([x.astype(object), x * x]).mean(axis=0) @ x,
+        lambda x: np.lib.stride_tricks.as_strided(list(x), (2, 2), (8, 8)).sum(),
+        lambda x: collections.OrderedDict(a=x[0]).pop("b", default=x[1]),
+        *(row_taken_early, stepped_by_hand),
+    ],
+)
+def test_iterators_records_and_objects(f, require_right):
+    require_right(f, X)
