@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import Reason, is_rewritten
+from adcompiler.dynamic.record.obstacles import Reason, is_rewritten, is_users
 from adcompiler.dynamic.record.reach import CONTAINERS, holds, is_soon_clear
 from adcompiler.dynamic.record.substitutes import Function, handler_of
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
@@ -126,8 +126,8 @@ def _bound_method(tape: Tape, fn: Any) -> Any:
         return types.MethodType(known, fn.__self__)
     if declared := _declared(fn):
         return declared
-    if pandas_objects.is_pandas(fn.__self__):
-        known = functools.partial(pandas_objects.call_method, fn.__self__, fn.__name__)
+    if pandas_objects.is_pandas(fn.__self__) and not is_users(fn.__module__):
+        known = functools.partial(pandas_objects.call_bound, fn.__func__, fn.__self__, fn.__name__)
         return known if tape.observer is None else tape.observer.callee(fn.__func__, known)
     known = callee(fn.__func__)
     # Only a library's method, or one with a user's rule, can be declared for one object alone.
