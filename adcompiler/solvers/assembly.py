@@ -11,15 +11,17 @@ import bisect
 import functools
 import itertools
 import operator
+import re
 import types
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from adcompiler.dynamic.record.obstacles import Reason, is_users
 from adcompiler.dynamic.record.substitutes import as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import current
-from adcompiler.dynamic.semantics import calls, library, opaque
+from adcompiler.dynamic.semantics import calls, helpers_of_numpy, library, opaque
 from adcompiler.library.scipy import sparse_layout as layout
 from adcompiler.library.scipy.sparse import FORMATS
 from adcompiler.library.scipy.sparse_matrix import (
@@ -29,10 +31,12 @@ from adcompiler.library.scipy.sparse_matrix import (
     is_followed,
     is_sparse,
     lifted,
+    note_sharing,
     spread,
 )
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import definition_of
+from adcompiler.runtime.trees import per_class
 from adcompiler.solvers.calling import is_varied, memory
 
 _INTEGERS = frozenset({int, np.int64, np.int32, np.intp, np.uint32, np.uint64})
@@ -46,8 +50,21 @@ _READERS = """
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __matmul__ __rmatmul__
     """.split()
 
+_SHARED = Reason(
+    "cannot differentiate this write",
+    "it changes both a sparse matrix and the array that the matrix was built from.",
+    "build the matrix from a copy of that array.",
+)
 
 handles(is_followed)(lambda: True)
+
+
+@handles(note_sharing)
+def _note_sharing(a: Array, b: Array) -> None:
+    tape = current()
+    if (first := tape.ref(a)) is not None and (second := tape.ref(b)) is not None:
+        tape.aliases.setdefault(first.slot, []).append((second, _SHARED))
+        tape.aliases.setdefault(second.slot, []).append((first, _SHARED))
 
 
 def _members(formats: Any, name: str) -> list[Any]:
@@ -282,6 +299,8 @@ def _reading(name: str, fn: Any, matrix: Any, *args: Any, **kwargs: Any) -> Any:
             if _wants_copy(name, args, kwargs)
             else matrix
         )
+    if name in _PRODUCTS and _changes_product(type(matrix), name):
+        return helpers_of_numpy.follow(fn, (matrix, *args), kwargs)
     keeps = _keeps_format(matrix, name, args)
     if _is_filled(matrix) or keeps and is_varied(args):
         return calls.call(_in_its_format if keeps else _by_stand_in, matrix, name, *args, **kwargs)
@@ -292,12 +311,24 @@ def _reading(name: str, fn: Any, matrix: Any, *args: Any, **kwargs: Any) -> Any:
     return library.call(fn, (matrix, *args), kwargs)
 
 
+@per_class
+def _changes_product(cls: type, name: str) -> bool:
+    """Whether SciPy's method of that name may hand the work to an override of the user's."""
+    own = {key for base in cls.__mro__ if is_users(base.__module__) for key in vars(base)}
+    steps = {key for key in own if re.match("_[a-z]*mul", key)}
+    return bool(steps) or (name == "dot" and "__matmul__" in own)
+
+
 def _as_it_is_now(matrix: Any) -> Any:
     """A copy that a sweep can rely on. One that each trip of a loop uses is copied once."""
     copies = memory().matrices
     copy = copies.get(id(matrix))
-    if type(copy) is not type(matrix) or not _is_same(copy, matrix):
-        copy = copies[id(matrix)] = matrix.copy()
+    # Of SciPy's own class, since `super()` may have led here, past an override.
+    kind: Any = layout.class_of(matrix.format, isinstance(matrix, sparse.spmatrix))
+    if type(copy) is not kind or not _is_same(copy, matrix):
+        copy = copies[id(matrix)] = (
+            matrix.copy() if type(matrix) is kind else kind(matrix, copy=True)
+        )
     return copy
 
 

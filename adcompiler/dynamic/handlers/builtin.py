@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic.record.obstacles import HELPERS, Reason
+from adcompiler.dynamic.record.obstacles import HELPERS, Reason, is_ours
 from adcompiler.dynamic.record.reach import CONTAINERS, NUMBERS, holds, named_in
 from adcompiler.dynamic.record.substitutes import all_as_is, handles, handles_each
 from adcompiler.dynamic.record.tape import current
@@ -37,10 +37,11 @@ from adcompiler.dynamic.semantics import (
 from adcompiler.dynamic.semantics.iteration import each
 from adcompiler.dynamic.semantics.wrappers import MEMOIZED
 from adcompiler.frontend.source import nested_codes, remember
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.runtime import memory
 
 # These compute no float, or only keep what they are handed.
-all_as_is(isinstance, issubclass, type, id, callable, range, slice, super, globals, dir)
+all_as_is(isinstance, issubclass, id, callable, range, slice, super, globals, dir)
 all_as_is(object, property, staticmethod, classmethod, weakref.ref, weakref.proxy, itertools.repeat)
 all_as_is(functools.partial, functools.update_wrapper, functools.cached_property, MEMOIZED)
 all_as_is(dataclasses.dataclass, dataclasses.field, dataclasses.fields, collections.namedtuple)
@@ -66,6 +67,18 @@ def _special(name: str, value: Any) -> Any:
         return None
     method = protocols.lookup(type(value), f"__{name}__")
     return calls.callee(method) if protocols.is_seen(method) else None
+
+
+@handles(type)
+def _type(*args: Any, **kwargs: Any) -> type:
+    """A stand-in passes for the real object, except with our own code."""
+    if len(args) == 1 and not kwargs and not issubclass(cls := type(args[0]), StandIn):
+        return cls
+    module = sys._getframe(1).f_globals.get("__name__")
+    if len(args) == 3:  # Python takes the module of a new class from the calling frame
+        return type(args[0], args[1], {"__module__": module, **args[2]}, **kwargs)
+    cls = type(*args, **kwargs)
+    return cls if is_ours(module) else args[0].__class__
 
 
 # Numbers

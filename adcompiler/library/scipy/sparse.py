@@ -18,6 +18,8 @@ from adcompiler.library.scipy.sparse_matrix import (
     is_sparse,
     lifted,
     merged,
+    note_sharing,
+    paired,
 )
 from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array, inexact
@@ -107,9 +109,12 @@ def spdiags(data: Array, diags: Any, m: Any = None, n: Any = None, format: Any =
     offsets, data = np.atleast_1d(diags), np.atleast_2d(data)
     if n is None:
         m, n = (data.shape[1],) * 2 if m is None else m
-    data = resized(data, n, 1)
-    lines = [data[k, max(offsets[k], 0) :] for k in range(len(offsets))]
-    return sparse.diags(lines, list(offsets), (m, n), format)
+    padded = resized(data, n, 1)
+    lines = [padded[k, max(offsets[k], 0) :] for k in range(len(offsets))]
+    matrix = sparse.diags(lines, list(offsets), (m, n), format)
+    if type(matrix) is Sparse and matrix.format == "dia":
+        note_sharing(data, matrix.entries)
+    return matrix
 
 
 def _are_matrices(blocks: Any) -> bool:
@@ -123,7 +128,8 @@ def kron(A: Any, B: Any, format: Any = None) -> Any:
     columns = np.add.outer(a.pattern.columns * b.shape[1], b.pattern.columns).ravel()
     pattern = Pattern(rows, columns, (a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]))
     kind = class_of("coo", _are_matrices((A, B)))
-    return Sparse(np.outer(a.entries, b.entries).ravel(), pattern, kind, UNKNOWN).asformat(format)
+    entries = paired(a, a.entries[:, None], b, b.entries).ravel()
+    return Sparse(entries, pattern, kind, UNKNOWN).asformat(format)
 
 
 @defines(sparse.kronsum)
@@ -249,7 +255,9 @@ def spsolve_triangular(A: Any, b: Array, lower: bool = True) -> Array:
 def norm(x: Any, ord: Any = None, axis: None = None) -> Any:
     if ord not in (None, "fro", "f") or axis is not None:
         raise UnsupportedError("of a varied sparse matrix there is only the Frobenius norm")
-    return np.linalg.norm(lifted(x).summed().entries)
+    matrix = lifted(x)
+    matrix.sum_duplicates()  # in place, as SciPy does
+    return np.linalg.norm(matrix.entries)
 
 
 def _matmul(self: Any, other: Any) -> Any:

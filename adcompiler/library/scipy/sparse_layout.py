@@ -14,6 +14,10 @@ from adcompiler.runtime.errors import UnsupportedError
 
 FLAT = ("csr", "csc", "coo")  # the formats whose `data` is one entry after another
 
+_twice = sparse.coo_array(([1.0, 1.0], ([0, 0], [0, 0])))
+_twice.sum()
+SUM_MERGES = _twice.nnz == 1  # whether this version's `sum` first sums duplicates, in place
+
 
 def class_of(format: str, is_matrix: bool) -> type:
     if (kind := getattr(sparse, f"{format}_{'matrix' if is_matrix else 'array'}", None)) is None:

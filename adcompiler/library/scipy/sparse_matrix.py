@@ -16,6 +16,7 @@ from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.axes import Array, conjugated
 from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.scipy.sparse import Pattern, product
+from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 # What SciPy would store: these very entries, those of them that are not zero, or who knows what.
@@ -25,6 +26,10 @@ SAME, NONZERO, UNKNOWN = range(3)
 def is_followed() -> bool:
     """Whether the code that asks is being recorded, as a solver's callback is not."""
     return False
+
+
+def note_sharing(a: Array, b: Array) -> None:
+    """Tell the record that SciPy keeps these in one piece of memory, where we have two."""
 
 
 def _described(member: Any) -> Any:
@@ -94,9 +99,12 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     size = nnz
 
     def _pruned_count(self) -> int:
-        return self.count_nonzero() if self.stores == NONZERO else len(self._stored().entries)
+        if self.stores == NONZERO:
+            return int(actual(self).count_nonzero())
+        return len(self._stored().entries)
 
     def count_nonzero(self) -> int:
+        self.sum_duplicates()  # in place, as SciPy does
         return int(actual(self).count_nonzero())
 
     def nonzero(self) -> Any:
@@ -110,7 +118,10 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     def sum_duplicates(self) -> None:
         if not self._is_canonical():
-            self._become(compacted(self.entries, self.pattern, self.kind, self._summed_stores()))
+            summed = compacted(self.entries, self.pattern, self.kind, self._summed_stores())
+            if self.format in ("csr", "csc"):
+                note_sharing(self.entries, summed.entries)
+            self._become(summed)
 
     def _summed_stores(self) -> int:
         return SAME if self.stores == SAME else UNKNOWN
@@ -141,6 +152,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         if format == "coo":
             stores = self.stores if self.format in layout.FLAT else UNKNOWN
             return Sparse(self.entries.copy() if copy else self.entries, self.pattern, kind, stores)
+        if self.format == "coo" and format in ("dok", "dia"):
+            self.sum_duplicates()  # in place, as SciPy does
         result = compacted(self.entries, self.pattern, kind, self.stores)
         if format in ("lil", "dok"):  # SciPy's own, since they can hold varied floats
             return unseen(layout.listed, result.entries.tolist(), result.pattern, kind, self.dtype)
@@ -226,6 +239,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     def sum(self, axis: int | None = None) -> Array:
         if axis is None:
+            if layout.SUM_MERGES and self.format == "coo":
+                self.sum_duplicates()
             return np.sum(self.entries)
         if axis not in (-2, -1, 0, 1):
             raise ValueError("axis out of range")
@@ -235,7 +250,7 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     def mean(self, axis: int | None = None) -> Array:
         count = self.shape[0] * self.shape[1] if axis is None else self.shape[axis]
-        return self.sum(axis) / count
+        return (np.sum(self.entries) if axis is None else self.sum(axis)) / count
 
     def summed(self) -> Sparse:
         """With each place once, in the order of its format."""
@@ -345,7 +360,7 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     def multiply(self, other: Any) -> Sparse:
         if not is_sparse(other) and np.ndim(other) == 0:
-            return self.having(self.entries * other)
+            return self.having(paired(self, self.entries, None, other))
         ours = self.summed()
         rows, columns = ours.pattern.rows, ours.pattern.columns
         if is_sparse(other) and other.shape == self.shape:
@@ -358,7 +373,9 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         dense = lifted(other).toarray() if is_sparse(other) else np.asarray(other)
         if np.broadcast_shapes(dense.shape, self.shape) != self.shape:
             raise UnsupportedError("the sparse factor must have the shape of the product")
-        entries = ours.entries * np.broadcast_to(dense, self.shape)[rows, columns]
+        entries = paired(
+            self, ours.entries, None, np.broadcast_to(dense, self.shape)[rows, columns]
+        )
         return Sparse(entries, ours.pattern, layout.class_of("coo", self.is_matrix), UNKNOWN)
 
     def __mul__(self, other: Any) -> Any:
@@ -379,7 +396,10 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     def __imul__(self, other: Any) -> Any:
         if is_sparse(other) or np.ndim(other) > 0:
             return self * other
-        self.entries *= other
+        if self.stores == SAME or np.isfinite(other):
+            self.entries *= other
+        else:
+            self.entries[...] = paired(self, self.entries, None, other)
         return self
 
     def __itruediv__(self, other: Any) -> Any:
@@ -390,7 +410,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         if not is_sparse(other):
             if np.ndim(other) == 0:
                 raise ValueError("Scalar operands are not allowed, use '*' instead")
-            result = product(self.entries, np.asarray(other), self.pattern)
+            pattern = self.pattern if self.stores == SAME else self.pattern.with_gaps
+            result = product(self.entries, np.asarray(other), pattern)
             return self._dense(result) if isinstance(other, np.matrix) else result
         other = lifted(other)
         if self.shape[1] != other.shape[0]:
@@ -398,7 +419,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         i, j = layout.meetings(self.pattern.columns, other.pattern.rows)
         shape = self.shape[0], other.shape[1]
         pattern = Pattern(self.pattern.rows[i], other.pattern.columns[j], shape)
-        return compacted(self.entries[i] * other.entries[j], pattern, self._result_kind(), UNKNOWN)
+        terms = paired(self, self.entries[i], other, other.entries[j])
+        return compacted(terms, pattern, self._result_kind(), UNKNOWN)
 
     def dot(self, other: Any) -> Any:
         return self * other if np.isscalar(other) else self @ other
@@ -409,6 +431,15 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
 def _parts(matrix: Sparse) -> tuple[Array, Pattern]:
     return matrix.entries, matrix.pattern
+
+
+def paired(a: Sparse, left: Array, b: Sparse | None, right: Array) -> Array:
+    """Entries of `a` times those of `b`. Where SciPy has no entry, not even infinity gives one."""
+    if np.all(np.isfinite(left)) and np.all(np.isfinite(right)):
+        return left * right
+    gaps = (left == 0) & (a.stores != SAME) | (right == 0) & (b is not None and b.stores != SAME)
+    with np.errstate(invalid="ignore"):
+        return np.where(gaps, times(left, right), left * right)
 
 
 def is_sparse(x: Any) -> bool:

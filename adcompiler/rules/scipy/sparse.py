@@ -13,6 +13,7 @@ from scipy import sparse
 
 from adcompiler.rules.axes import Array, conjugated
 from adcompiler.rules.registry import primitive
+from adcompiler.runtime.arithmetic import times
 
 
 class Pattern:
@@ -20,14 +21,19 @@ class Pattern:
 
     _adcompiler_leaf = True  # so a recorded step keeps it, and makes no copy
 
-    def __init__(self, rows: Array, columns: Array, shape: Any) -> None:
+    def __init__(self, rows: Array, columns: Array, shape: Any, has_gaps: bool = False) -> None:
         self.rows, self.columns = np.array(rows, np.intp), np.array(columns, np.intp)
         self.shape = int(shape[0]), int(shape[1])
+        self.has_gaps = has_gaps  # a zero is no entry, so not even infinity times it counts
         self.rows.flags.writeable = self.columns.flags.writeable = False
 
     @functools.cached_property
     def flipped(self) -> Pattern:
-        return Pattern(self.columns, self.rows, self.shape[::-1])
+        return Pattern(self.columns, self.rows, self.shape[::-1], self.has_gaps)
+
+    @functools.cached_property
+    def with_gaps(self) -> Pattern:
+        return Pattern(self.rows, self.columns, self.shape, True)
 
     @functools.cached_property
     def keys(self) -> Array:
@@ -61,12 +67,16 @@ def assembled(entries: Array, pattern: Pattern) -> Any:
 
 def _sampled(left: Array, right: Array, pattern: Pattern) -> Array:
     """The entries of `left @ adjoint(right)` that lie in the pattern."""
-    products = left[pattern.rows] * conjugated(right[pattern.columns])
+    products = times(left[pattern.rows], conjugated(right[pattern.columns]))
     return products if products.ndim == 1 else np.sum(products, axis=1)
 
 
 def product(entries: Array, x: Array, pattern: Pattern) -> Array:
     height, width = pattern.shape
+    if pattern.has_gaps and not np.isfinite(x).all():
+        kept = np.flatnonzero(entries)
+        entries = entries[kept]
+        pattern = Pattern(pattern.rows[kept], pattern.columns[kept], pattern.shape)
     if x.shape == (width,) and entries.dtype == x.dtype == np.float64 and len(entries):
         return np.bincount(pattern.rows, entries * x[pattern.columns], height)
     return np.reshape(assembled(entries, pattern) @ x, (height, *x.shape[1:]))
@@ -75,7 +85,7 @@ def product(entries: Array, x: Array, pattern: Pattern) -> Array:
 def _product_tangent(tangents: Any, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:
     d_entries, d_x = tangents[:2]
     by_x = 0.0 if d_x is None else product(entries, d_x, pattern)
-    return by_x if d_entries is None else by_x + product(d_entries, x, pattern)
+    return by_x if d_entries is None else by_x + product(d_entries, x, pattern.with_gaps)
 
 
 def _product_pullback(d_out: Array, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:

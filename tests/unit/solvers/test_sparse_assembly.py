@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWa
 X = [0.7, 0.0, -1.3, 0.4]  # the zero has a slope, though SciPy stores no entry for it
 ROWS, COLUMNS = [0, 1, 2, 0], [0, 2, 1, 0]
 FIXED = sparse.csr_array(np.array([[4.0, 1, 0], [0, 5, 2], [1, 0, 6]]))
+GAPPY = np.array([[1.0, 2, 0], [0, 0, 0], [0, 1, 3]])
 KINDS = [sparse.lil_matrix, sparse.lil_array, sparse.dok_matrix, sparse.dok_array]
 
 
@@ -110,7 +111,31 @@ def factored(x):
     return [factors.solve(x[:3] + 0j, trans) for trans in "NTH"]
 
 
+def beside_infinity(x):
+    a = sparse.csr_array(GAPPY * x[0] * x[2])
+    with np.errstate(divide="ignore"):
+        scaled = a.multiply(1 / GAPPY), sparse.diags_array(1 / a.sum(1)) @ a
+    return scaled, (a @ np.array([x[3], 1.0, np.nan]))[:2]
+
+
+def summed_in_place(x, use):
+    use(a := built(x, sparse.coo_array))
+    return a.data, a.nnz
+
+
+class Doubling(sparse.csr_array):
+    def __matmul__(self, other):
+        return 2 * super().__matmul__(other)
+
+
 MODELS = {
+    "zeros that meet infinity": beside_infinity,
+    "duplicates": lambda x: [
+        summed_in_place(x, use)
+        for use in (linalg.norm, lambda a: a.count_nonzero(), lambda a: a.sum(), lambda a: a.mean())
+    ],
+    "its class": lambda x: type(built(x))(built(x)) * (type(built(x)) is sparse.csr_matrix),
+    "a subclass": lambda x: (Doubling(FIXED) @ x[:3], Doubling(FIXED).dot(x[1:])),
     "rows of a lil": lambda x: dirichlet(x, lambda a: a.tolil()),
     "rows of a dok": lambda x: dirichlet(x, sparse.dok_matrix),
     "rows in place": lambda x: dirichlet(x, lambda a: a),
@@ -173,7 +198,20 @@ def assigned(x):
     built(x).shape = 9, 1
 
 
+def written_under_diagonals(x):
+    a = sparse.spdiags(data := x[None, :3].copy(), [0], 3, 3)
+    data *= 2
+    return a
+
+
+class DoublingInside(sparse.csr_array):
+    def _matmul_vector(self, other):
+        return 2 * super()._matmul_vector(other)
+
+
 REFUSED = {
+    "a write to shared diagonals": (written_under_diagonals, "from a copy"),
+    "another product": (lambda x: DoublingInside(FIXED) @ x[:3], "cannot differentiate"),
     "data without its zeros": (lambda x: sparse.csr_array(x.reshape(2, 2)).data, "leave out zeros"),
     "an attribute": (lambda x: built(x).max(), "`max` is not supported"),
     "an operator": (lambda x: built(x) > 0, "__gt__"),
