@@ -6,9 +6,11 @@ A bound method or closure among its fields is bound to the copy. What a lazy pro
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -19,8 +21,9 @@ from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import ATOMS, held_by, varied_refs
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import current, root_of
-from adcompiler.dynamic.semantics import calls, opaque
+from adcompiler.dynamic.semantics import calls, opaque, values
 from adcompiler.dynamic.semantics.protocols import lookup
+from adcompiler.rules.registry import definition_of
 from adcompiler.runtime import trees
 
 _DEEPEST = 16  # closures within closures; what lies deeper is stale
@@ -67,6 +70,8 @@ def as_input(value: Any, floats: Iterable[Any]) -> Any:
         if isinstance(part, _ROUTINES) and not isinstance(container, tuple):
             _put(container, key, part := functools.partial(part))  # the original may be shared
         tape.obstruct([tape.mark(part)], sources, _stale(key))
+        if values.is_sparse(part) or type(part) is types.MappingProxyType:  # read past the mark
+            opaque.spoil(list(filter(trees.is_float, held_by(part, {}))), sources, _stale(key))
     for record, name, fresh in copy.recomputed():
         stored = dict(trees.children(record) or ())[name]
         if fresh is not None and _agree(stored, fresh):
@@ -91,8 +96,18 @@ def _containers(value: Any) -> Iterator[tuple[Any, bool, trees.Items]]:
     while waiting:
         if id(part := waiting.pop()) not in seen and (items := trees.children(part)) is not None:
             seen.add(id(part))
-            yield part, not isinstance(part, list | tuple | dict), items
+            yield part, not isinstance(part, list | tuple | dict), [*items, *_extras(part).items()]
             waiting += [v for _, v in items if type(v) not in ATOMS and type(v) is not np.ndarray]
+
+
+def _extras(container: Any) -> dict[str, Any]:
+    """The routines that a dict or a list has as attributes, beside its items."""
+    if type(container) in (dict, list) or not isinstance(container, dict | list):
+        return {}
+    found = dict(own) if (own := getattr(container, "__dict__", {})) is not container else {}
+    if isinstance(container, collections.defaultdict):
+        found["default_factory"] = container.default_factory
+    return {name: part for name, part in found.items() if isinstance(part, _ROUTINES)}
 
 
 def _has_hidden(walk: list[tuple[Any, bool, trees.Items]]) -> bool:
@@ -109,6 +124,19 @@ def _is_hidden(part: Any) -> bool:
     if type(part) is types.FunctionType:
         return bool(part.__closure__ or part.__defaults__ or part.__kwdefaults__)
     return not trees.is_float(part) and trees.children(part) is None
+
+
+def _may_hold_floats(value: Any) -> bool:
+    """Whether it is a float, or a compiled object, such as a factorisation, that shows no parts."""
+    if trees.is_float(value):
+        return True
+    module = str(type(value).__module__)
+    if type(value) in ATOMS or callable(value):
+        return False
+    if module == "builtins":  # as some of SciPy's classes claim to be
+        return any(map(definition_of, filter(callable, vars(type(value)).values())))
+    is_compiled = trees.children(value) is None and not hasattr(value, "__dict__")
+    return is_compiled and (module.startswith("scipy.") or not trees.is_foreign(module))
 
 
 def _with_floats_in(items: trees.Items) -> set[str]:
@@ -152,6 +180,9 @@ def _agree(stored: Any, fresh: Any) -> bool:
 
 
 def _put(container: Any, key: Any, part: Any) -> None:
+    if key in _extras(container):
+        object.__setattr__(container, key, part)
+        return
     items = trees.children(container) or []
     trees.refill(container, [(k, part if k is key or k == key else v) for k, v in items])
 
@@ -178,6 +209,8 @@ class _Copy:
         self.own = {id(part): part for part in (*copies, *(new for _, new in self.pairs))}
         self._bound = arrays | self.made | self.own
         for copy in copies:
+            for name, part in _extras(copy).items():
+                _put(copy, name, self._rebound(part))
             items = trees.children(copy) or []
             keys = [self._rebound(key) for key, _ in items]
             self.has_rebound |= any(
@@ -204,15 +237,22 @@ class _Copy:
 
     def stale(self) -> Iterator[tuple[Any, Any, Any]]:
         """The container, key and value of each part that hides what came from the floats."""
+        computed: set[int] = set()  # lists and dicts that hold only such parts
         for container, is_record, items in self.walk if self.has_hidden else ():
-            for key, part in filter(lambda item: _is_hidden(item[1]), items):
-                inside = list(held_by(part, self.own))
-                floats = [v for v in inside if trees.is_float(v)]
-                is_computed = (
-                    floats
-                    and is_record
+            for key, part in filter(lambda item: type(item[1]) not in ATOMS, items):
+                is_bare = type(part) in (list, tuple, dict) and not _with_floats_in([(key, part)])
+                if not is_bare and not _is_hidden(part):
+                    continue
+                is_computed = id(container) in computed or (
+                    is_record
                     and dependence_in(type(container)).follows(key, _with_floats_in(items))
                 )
+                if is_bare:
+                    computed.update([id(part)] * is_computed)
+                    continue
+                inside = list(held_by(part, self.own))
+                floats = [v for v in inside if trees.is_float(v)]
+                is_computed = is_computed and any(map(_may_hold_floats, inside))
                 if is_computed or self._are_originals(inside, floats):
                     yield container, key, part
 
@@ -275,7 +315,11 @@ def _parts(value: Any) -> list[Any]:
         return [value.pyfunc]
     if type(value) in (set, frozenset) or (type(value) is np.ndarray and value.dtype.kind == "O"):
         return list(getattr(value, "flat", value))
-    return [part for _, part in trees.children(value) or ()]
+    if type(value) is weakref.ref:
+        return [value()]
+    if type(value) in (*weakref.ProxyTypes, types.MappingProxyType):
+        return list(held_by(value, {}, 2))[1:]
+    return [*(part for _, part in trees.children(value) or ()), *_extras(value).values()]
 
 
 def _twin(value: Any, parts: list[Any]) -> Any:
@@ -302,4 +346,14 @@ def _twin(value: Any, parts: list[Any]) -> Any:
         return type(value)(parts)
     if type(value) is np.ndarray:
         return np.fromiter(parts, object, len(parts)).reshape(value.shape)
-    return trees.rebuild(value, parts)
+    if type(value) is weakref.ref or type(value) in weakref.ProxyTypes:
+        make: Any = weakref.ref if type(value) is weakref.ref else weakref.proxy
+        return make(parts[0], lambda _: parts)  # which keeps alive a twin that nothing else holds
+    if type(value) is types.MappingProxyType:
+        return types.MappingProxyType(parts[0])
+    names = list(_extras(value))
+    count = len(parts) - len(names)
+    rebuilt = trees.rebuild(value, parts[:count])
+    for name, part in zip(names, parts[count:], strict=True):
+        _put(rebuilt, name, part)
+    return rebuilt

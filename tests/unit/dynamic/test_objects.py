@@ -1,13 +1,17 @@
 """Arguments whose fields lead back to their own floats, or were computed from them."""
 
 import bisect
+import collections
 import dataclasses
 import functools
 import math
+import types
+import weakref
 
 import numpy as np
 import pytest
 from scipy import interpolate, sparse, stats
+from scipy.sparse import linalg
 
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
@@ -59,6 +63,9 @@ def squared_force(spring):
         lambda s: functools.partial(lambda x, scale: scale * x, scale=s.k),
         lambda s: (lambda table: lambda x: table["law"][0](x))({"law": [s.linear]}),
         lambda s: s.k.dot,
+        lambda s: functools.partial(Spring.linear, weakref.proxy(s)),
+        lambda s: functools.partial(lambda owner, x: owner().k * x, weakref.ref(s)),
+        lambda s: functools.partial(lambda t, x: t["k"] * x, types.MappingProxyType({"k": s.k})),
         Helper,
     ],
 )
@@ -118,6 +125,32 @@ def test_field_that_hides_a_copy_of_the_floats_is_refused_if_it_is_used(make):
     with pytest.raises(ad.NonDifferentiableError, match=LOCATED):
         ad.check_gradient(squared_force, make(), backend="numpy")
     assert np.all(ad.gradient(lambda s: np.sum(s.k), backend="numpy")(make()).k == 1)
+
+
+class Assembled:
+    def __init__(self, k):
+        self.k, self.stiffness = k, sparse.diags_array(2 * k).tocsc()
+        self.factors, self.parts = linalg.splu(self.stiffness), {"rows": self.stiffness.tolil()}
+        self.mass = sparse.eye_array(len(k)).tocsr()
+        self.table = collections.defaultdict(lambda: self.k**2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda m: m.k @ (m.stiffness @ m.k),
+        lambda m: m.factors.solve(KNOTS).sum(),
+        lambda m: m.parts["rows"][0, 0],
+    ],
+)
+def test_sparse_matrix_made_from_the_floats_is_refused(f):
+    with pytest.raises(ad.NonDifferentiableError, match=LOCATED):
+        ad.gradient(f, backend="numpy")(Assembled(K.copy()))
+
+
+def test_default_of_a_dict_follows_the_argument():
+    gradient = ad.gradient(lambda m: (m.mass @ m.table[0]).sum(), backend="numpy")
+    np.testing.assert_allclose(gradient(Assembled(K.copy())).k, 2 * K)
 
 
 def test_table_that_owes_nothing_to_the_floats_is_a_constant():
