@@ -117,6 +117,7 @@ def trapezia(y: Array, x: Array, dx: Any, axis: int) -> Array:
 
 @defines(np.trapezoid)
 def trapezoid(y: Array, x: Array = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    supported(x is None or np.ndim(x) in (1, np.ndim(y)) or axis < 0, "x must have the axes of y")
     return np.sum(trapezia(y, x, dx, axis), axis=axis)
 
 

@@ -55,6 +55,7 @@ def linspace(
     start, stop = floating(start), floating(stop)
     span = inexact(np.subtract(stop, start))
     gaps = num - 1 if endpoint else num
+    supported(not retstep or span.ndim == 0 or gaps > 0, "so few samples have no step")
     step = span / max(gaps, 1)
     points = spread(np.arange(num).astype(span.dtype), 0, span.ndim + 1) * step + start
     if endpoint and num > 1:

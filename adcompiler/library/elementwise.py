@@ -55,7 +55,9 @@ def hypot(*coordinates: Any) -> float:
 def dist(p: Any, q: Any) -> float:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
-    return float(length_of(np.asarray(p, np.float64) - np.asarray(q, np.float64)))
+    gaps = np.asarray(p, np.float64) - np.asarray(q, np.float64)
+    length = float(length_of(gaps))
+    return math.inf if math.isnan(length) and np.any(np.isinf(gaps)) else length
 
 
 def sumprod(p: Any, q: Any) -> Any:
@@ -159,6 +161,7 @@ def nan_to_num(
         supported(x.ndim > 0, "an array with no axes cannot be mended in place")
         x[...] = nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
         return x
+    supported(copy or copy is None, "only an array can be mended in place")
     x = np.asarray(x)
     if x.dtype.kind not in "fc":
         return x.copy()[()]
@@ -243,7 +246,7 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
     x = np.asarray(x)
     masks = np.asarray(condlist, dtype=bool)
-    masks = masks[None] if masks.ndim == x.ndim else masks
+    masks = masks[None] if masks.ndim == x.ndim and x.ndim < 2 else masks
     supported(masks.shape[1:] == x.shape, "each condition must be shaped like x")
     if len(funclist) == len(masks) + 1:
         masks = np.concatenate((masks, ~np.any(masks, axis=0, keepdims=True)))
@@ -306,16 +309,20 @@ def rect(r: Any, phi: Any) -> complex:
     return complex(r * math.cos(phi), r * math.sin(phi))
 
 
+def _complex_if_negative(x: Array) -> Array:
+    """Adding `0j` would lose the sign of a zero."""
+    x = inexact(x)
+    return x.astype(np.result_type(x, 1j)) if not np.iscomplexobj(x) and np.any(x < 0) else x
+
+
 @defines(np.emath.sqrt)
 def sqrt_of_any_sign(x: Array) -> Array:
-    x = inexact(x)
-    return np.sqrt(x + 0j if not np.iscomplexobj(x) and np.any(x < 0) else x)
+    return np.sqrt(_complex_if_negative(x))
 
 
 @defines(np.emath.log)
 def log_of_any_sign(x: Array) -> Array:
-    x = inexact(x)
-    return np.log(x + 0j if not np.iscomplexobj(x) and np.any(x < 0) else x)
+    return np.log(_complex_if_negative(x))
 
 
 @loop_form(constant)

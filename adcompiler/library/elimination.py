@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, count_of, inexact, written_once
+from adcompiler.rules.limits import supported
 from adcompiler.rules.linalg import lower_half, stacked_matmul, substitute
 from adcompiler.rules.registry import loop_form
 from adcompiler.runtime.arithmetic import times
@@ -130,6 +131,7 @@ def slogdet(a: Array) -> Any:
 
 def _cholesky(a: Array) -> Array:
     factor = written_once(np.zeros(a.shape, a.dtype))
+    noise = 4.0 * np.finfo(a.dtype).eps  # whether LAPACK accepts a smaller pivot is up to rounding
     for i in range(len(a)):
         for j in range(i + 1):
             entry = a[i, j]
@@ -138,6 +140,7 @@ def _cholesky(a: Array) -> Array:
             if j < i:
                 factor[i, j] = entry / factor[j, j]
             elif np.real(entry) > 0:
+                supported(np.real(entry) > noise * np.real(a[i, i]), "the matrix is singular")
                 factor[i, i] = math.sqrt(np.real(entry))
             else:
                 raise np.linalg.LinAlgError("Matrix is not positive definite")

@@ -91,6 +91,7 @@ def svdvals(x: Array) -> Array:
 
 @defines(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: Any = "L") -> Array:
+    supported(np.all(np.isfinite(a)), "the entries must be finite")
     return np.linalg.eigh(a, UPLO)[0]
 
 

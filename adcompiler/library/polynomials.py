@@ -243,9 +243,24 @@ class Poly1d(Twinned, of=(np.poly1d,)):
     r = roots
 
 
+class _Sharing(Poly1d):
+    """NumPy keeps a view past the leading zeros, so it sees later writes only to the rest."""
+
+    def __init__(self, coefficients: Array) -> None:
+        self._shared, self._original = coefficients, coefficients.copy()
+
+    @property
+    def _untrimmed(self) -> Array:  # type: ignore[override]
+        if self._original[0] != 0:
+            return self._shared
+        return np.where(np.cumsum(self._original != 0) > 0, self._shared, self._original)
+
+
 @defines(np.poly1d)
 def poly1d(c_or_r: Array) -> Poly1d:
-    return _lifted(c_or_r)
+    coefficients = _lifted(c_or_r)._untrimmed
+    supported(coefficients.dtype.kind != "b", "the coefficients must be numbers")
+    return _Sharing(coefficients)
 
 
 @defines(np.poly1d.__call__)

@@ -40,6 +40,7 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     supported(out is None or out.dtype == np.result_type(a, b), "`out` must have the right dtype")
     supported(out is None or 0 < a.ndim <= 2 and 0 < b.ndim <= 2, "`out` is for matrices only")
     require(out is None or out.shape == a.shape[:-1] + b.shape[1:], "`out` has another shape")
+    require(out is None or out.flags.c_contiguous, "`out` must be in C order")
     if a.ndim == 0 or b.ndim == 0:
         return stored(a * b, out)
     if a.ndim <= 2 and b.ndim <= 2:

@@ -137,6 +137,7 @@ def var(
     correction: Any = None,
 ) -> Array:
     require(correction is None or ddof == 0, "`ddof` and `correction` cannot both be given")
+    supported(dtype is None or np.dtype(dtype).kind != "c", "a variance needs a real `dtype`")
     a = _to_average(a, dtype)
     deviations = _masked(a - mean(a, axis, keepdims=True, where=where), None, where, 0)
     freedom = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)

@@ -215,6 +215,7 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: int) -> None
 
 @defines(np.putmask, once=True)
 def putmask(a: Array, mask: Array, values: Array) -> None:
+    supported(np.size(values) > 0, "there must be a value")
     mask = np.asarray(mask, dtype=bool).reshape(a.shape)
     a[mask] = np.resize(values, a.shape)[mask]
 
@@ -222,6 +223,7 @@ def putmask(a: Array, mask: Array, values: Array) -> None:
 @defines(np.place, once=True)
 def place(arr: Array, mask: Array, vals: Array) -> None:
     mask = np.asarray(mask, dtype=bool).reshape(arr.shape)
+    require(np.size(vals) > 0 or not np.any(mask), "Cannot insert from an empty array!")
     arr[mask] = np.resize(vals, np.count_nonzero(mask))
 
 

@@ -14,6 +14,7 @@ from adcompiler.runtime.arithmetic import times
 
 def unrolled(xp: Array, period: Any) -> tuple[Array, Array]:
     """The knots over one period, with one more at each end; and which of `xp` each is."""
+    supported(np.all(np.isfinite(xp)), "periodic knots must be finite")
     order = np.argsort(xp % period, kind="stable")
     knots = xp[order] % period
     knots = np.concatenate((knots[-1:] - period, knots, knots[:1] + period))
