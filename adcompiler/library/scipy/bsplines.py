@@ -69,6 +69,7 @@ class BSplines(Twinned, of=(interpolate.BSpline,)):
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
         if extrapolate == "periodic":
             x = first + (x - first) % (last - first)
+        supported(nu <= self.k or bool(extrapolate), "so high a derivative needs `extrapolate`")
         y = de_boor(self.t, self.c, self.k, x, nu)
         if not extrapolate:
             y = np.where(like((x < first) | (x > last), y), np.nan, y)
@@ -167,6 +168,7 @@ def through(x: Array, y: Array, k: int) -> tuple[Array, Array]:
 def interpolating_spline(
     x: Array, y: Array, k: int = 3, *, bc_type: Any = None, axis: int = 0
 ) -> Any:
+    supported(k > 0, "a spline through varied data needs a positive degree")
     supported(len(x) > k or bc_type is not None, "there are too few points for this degree")
     if k == 3 and (bc_type is None or isinstance(bc_type, str)):
         ends = "not-a-knot" if bc_type is None else bc_type

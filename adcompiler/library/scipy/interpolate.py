@@ -114,7 +114,7 @@ def chords_of(x: Array, y: Array) -> tuple[Array, Array]:
 def _hermite(x: Array, y: Array, slopes: Array, extrapolate: Any, axis: int) -> Piecewise:
     h, chords = chords_of(x, y)
     start, end = slopes[:-1] - chords, slopes[1:] - chords
-    c = np.stack(((start + end) / h**2, -(2.0 * start + end) / h, slopes[:-1], y[:-1]))
+    c = np.stack(((start + end) / h / h, -(2.0 * start + end) / h, slopes[:-1], y[:-1]))
     return Piecewise(c, x, _setting(extrapolate), axis)
 
 
@@ -224,6 +224,7 @@ def pchip(x: Array, y: Array, axis: int = 0, extrapolate: Any = None) -> Piecewi
     mixed = (2.0 * h[1:] + h[:-1]) / before + (h[1:] + 2.0 * h[:-1]) / after
     inner = np.where(alike, 3.0 * (h[1:] + h[:-1]) / mixed, 0.0)
     slopes = np.concatenate((_monotone_end(h, chords), inner, _monotone_end(h[::-1], chords[::-1])))
+    supported(np.all(np.isfinite(slopes)), "the slopes overflow")
     return _hermite(x, y, slopes, extrapolate, axis)
 
 

@@ -219,6 +219,7 @@ def solve_banded(
 @defines(la.solveh_banded)
 def solveh_banded(ab: Array, b: Array, *, lower: bool = False, check_finite: bool = True) -> Array:
     half = one_matrix(ab, check_finite)
+    supported(len(half) != 2 or half.shape[1] > 1, "a tridiagonal matrix needs two rows or more")
     la.cholesky_banded(constant(half), lower=lower)  # raises unless it is positive definite
     other = mirrored_bands(half, 0 if lower else len(half) - 1)
     bands = np.concatenate((other[:-1], half) if lower else (half, other[1:]))

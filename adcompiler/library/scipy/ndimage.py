@@ -160,7 +160,8 @@ def gaussian_filter(
 
 def _smoothed_along_each(a: Array, sigma: Any, order: int, mode: str, cval: Any) -> Array:
     """The derivative of one order along each axis in turn, stacked."""
-    ndim = np.ndim(a)
+    a = _floats(a)
+    ndim = a.ndim
     orders = [tuple(order * (k == axis) for k in range(ndim)) for axis in range(ndim)]
     return np.stack([gaussian_filter(a, sigma, each, mode=mode, cval=cval) for each in orders])
 

@@ -204,6 +204,12 @@ def from_rotvec(rotvec: Array, degrees: bool = False) -> Rotations:
     return Rotations(np.concatenate((sinc * half, cosine), axis=-1))
 
 
+def _about(axis: str, half: Array) -> Array:
+    """The entries of the other two axes are zero, even if the angle is NaN."""
+    parts = [np.sin(half) if other == axis.lower() else np.zeros_like(half) for other in "xyz"]
+    return np.concatenate((*parts, np.cos(half)), axis=-1)
+
+
 @defines(Rotation.from_euler)
 def from_euler(seq: str, angles: Array, degrees: bool = False) -> Rotations:
     require(0 < len(seq) <= 3 and (seq.isupper() or seq.islower()), "there must be 1 to 3 axes")
@@ -214,11 +220,9 @@ def from_euler(seq: str, angles: Array, degrees: bool = False) -> Rotations:
         angles = angles[..., None]  # older versions take a vector for a stack
     angles = _vectors(angles, len(seq))
     halves = 0.5 * (np.deg2rad(angles) if degrees else angles)
-    basis = np.eye(4)
-    quat = basis[3]
-    for k, axis in enumerate(seq.lower()):
-        half = halves[..., k : k + 1]
-        turn = np.sin(half) * basis["xyz".index(axis)] + np.cos(half) * basis[3]
+    quat = _about(seq[0], halves[..., :1])
+    for k in range(1, len(seq)):
+        turn = _about(seq[k], halves[..., k : k + 1])
         quat = _product(quat, turn) if seq.isupper() else _product(turn, quat)
     return Rotations(quat)
 

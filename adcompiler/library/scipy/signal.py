@@ -54,7 +54,7 @@ def _cropped(full: Array, like: Array, other: Array, late: int) -> Array:
     return full[tuple(slice(starts[k], starts[k] + like.shape[k]) for k in range(like.ndim))]
 
 
-# `method` says how to compute a convolution, and does not change it.
+# `method` says how to compute a convolution, and changes only its rounding.
 @defines(signal.convolve)
 def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
     a, b = np.asarray(in1), np.asarray(in2)
@@ -63,6 +63,7 @@ def convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -
     supported(
         a.size > 0 and b.size > 0 and np.result_type(a, b).kind != "b", "both must hold numbers"
     )
+    supported(method != "fft" or np.result_type(a, b).kind in "fc", "an FFT rounds large integers")
     return _cropped(convolved(a, b, "full"), a, b, 0) if mode == "same" else convolved(a, b, mode)
 
 
@@ -179,6 +180,7 @@ def sosfilt(sos: Array, x: Array, axis: int = -1, zi: Array = None) -> Any:
     if sos.shape[1] != 6 or np.any(sos[:, 3] != 1):
         raise ValueError("each section needs six coefficients, of which the fourth is 1")
     supported(len(sos) > 0 and np.size(x) > 0, "there must be sections and samples")
+    require(zi is None or len(zi) == len(sos), "zi must have one state for each section")
     y, states = inexact(x) * np.ones((), sos.dtype), []
     for k in range(len(sos)):
         a = np.concatenate((np.ones(1, sos.dtype), sos[k, 4:]))

@@ -125,7 +125,8 @@ def lpmv(m: Array, v: Array, x: Array) -> Array:
     supported(np.all(is_natural), "the order and the degree must be natural numbers, below 150")
     supported(not np.any(np.abs(x) > 1), "the argument must lie between -1 and 1")
     scale = np.where(m <= v, (-2.0) ** m * sp.poch(0.5, m), 0.0)
-    return scale * (1.0 - x * x) ** (0.5 * m) * sp.eval_gegenbauer(np.maximum(v - m, 0), m + 0.5, x)
+    m = np.minimum(m, v)  # past the degree the scale is zero, and the polynomial may overflow
+    return scale * (1.0 - x * x) ** (0.5 * m) * sp.eval_gegenbauer(v - m, m + 0.5, x)
 
 
 @defines(type(sp.legendre(0)).__call__)

@@ -143,7 +143,7 @@ def polar(a: Array, side: str = "right") -> tuple[Array, Array]:
 def pinv(a: Array, *, rtol: Any = None, check_finite: bool = True) -> Array:
     a = checked(a, check_finite)
     supported(np.all(np.isfinite(a)), "the entries must be finite")
-    require(rtol is None or rtol >= 0, "`rtol` may not be negative")
+    supported(rtol is None or rtol >= 0, "`rtol` must be zero or more")
     return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
 
 

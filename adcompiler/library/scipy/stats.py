@@ -80,8 +80,9 @@ class MultivariateNormal(Twinned, of=(_FROZEN_NORMAL,)):
     """Stands in for a frozen `multivariate_normal` whose parameters are varied."""
 
     def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
-        # SciPy factors the covariance now, and keeps the very array of the mean.
+        # SciPy factors the covariance now, and keeps the very array of a mean in doubles.
         _factor(mean, cov)
+        mean = None if mean is None else double(mean)
         self._parameters = mean, np.array(1.0 if cov is None else cov), allow_singular
 
     def logpdf(self, x: Array) -> Array:

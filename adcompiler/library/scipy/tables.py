@@ -94,10 +94,8 @@ def interp1d(
         order = np.argsort(x, kind="mergesort")
         x, rows = x[order], rows[order]
     extrapolates = isinstance(fill_value, str)
-    require(
-        not extrapolates or (fill_value == "extrapolate" and not bounds_error),
-        "the fill value does not suit",
-    )
+    supported(not extrapolates or fill_value == "extrapolate", "the fill value is unknown")
+    require(not extrapolates or not bounds_error, "it cannot both extrapolate and raise")
     is_strict = not extrapolates if bounds_error is None else bounds_error
     fills = np.nan if extrapolates else fill_value
     low, high = fills if isinstance(fills, tuple) else (fills, fills)
@@ -105,6 +103,9 @@ def interp1d(
     k, curve = DEGREES.get(kind, kind), None
     if not isinstance(k, str):
         supported(np.all(x[1:] > x[:-1]) and k >= 0, "this `interp1d` needs an x that increases")
+        supported(
+            k == 0 or np.all(np.isfinite(x)) and np.all(np.isfinite(rows)), "x and y must be finite"
+        )
         kind, curve = "spline", interpolating_spline(x, rows, k) if k > 0 else None
         rows = rows.astype(np.result_type(rows, np.float64))
     elif kind == "linear":
