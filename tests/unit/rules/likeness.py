@@ -180,7 +180,8 @@ class Comparison:
             gap = np.where(~np.isfinite(theirs), 0, gap)
         elif self.is_scipys:
             # Where SciPy's own formula gives out or rounds to one, ours may keep more digits.
-            has_limit = any(not np.isfinite(a).all() for a in floats[2:])
+            lists = [v for v in self.their_args if type(v) is list]
+            has_limit = any(not np.isfinite(a).all() for a in [*floats[2:], *lists])
             gap = np.where(
                 np.isinf(theirs) & np.isfinite(ours) | np.isnan(theirs) & has_limit, 0, gap
             )

@@ -35,10 +35,14 @@ KNOWN = (
     # Products of such numbers leave the range of doubles, at another step than in the real one.
     r"(cov|gradient|polar|tridiagonal|lyapunov|cosine|correlation|cdist|simpson|convolve|pchip\w*"
     r"|grid2d|Spline|insert|truncnorm\.\w+) .*e[+-]200",
+    # The shape times the point overflows in both.
+    r"genextreme\.\w+ not finite nan for -inf .*1e\+200",
     # Whether zero times an infinite entry is met depends on the factorisation.
     r"(multivariate\S*|inv) value .*one -?inf",
     # So high a derivative, or so nearly singular a matrix, leaves no digits in either.
-    r"order=30|(cholesky in loops|lyapunov) raises LinAlgError.*constant",
+    r"order=30|lyapunov raises LinAlgError.*constant",
+    # NaN has become the least integer, beside which the other points leave no digits in either.
+    r"polyfit value .*one nan; all: large int64",
     # LAPACK takes the diagonal to be real, and may spoil an argument if it is told that it may.
     r"solveh_banded value .*complex|scipy\.linalg\S* writes",
     # Before NumPy 2.4, integers are rounded by giving the same array back.
