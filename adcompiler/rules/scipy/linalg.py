@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from adcompiler.rules.axes import Array, adjoint, conjugated, padded
-from adcompiler.rules.elementwise import constant
+from adcompiler.rules.axes import Array, adjoint, conjugated, padded, transposed
+from adcompiler.rules.elementwise import constant, unseen
 from adcompiler.rules.limits import supported
 from adcompiler.rules.linalg import substitute
 from adcompiler.rules.registry import primitive
@@ -72,23 +72,43 @@ def _lu_tangent(tangents: Any, out: Any, a: Array, *, check_finite: bool = True)
 primitive(scipy.linalg.lu_factor, _lu_tangent)
 
 
+def _has_smooth_log(a: Array) -> np.bool_:
+    """Whether no eigenvalue is zero, or so near the cut that rounding picks its side."""
+    values = np.linalg.eigvals(a)
+    is_on_cut = np.abs(values.imag) <= -np.sqrt(np.finfo(values.dtype).eps) * values.real
+    return np.all(np.linalg.matrix_rank(a) == a.shape[-1]) & ~np.any(is_on_cut)
+
+
 def _along(function: Any, a: Array, direction: Array) -> Array:
     """The derivative of a function of a matrix is a block of its value at a larger matrix."""
-    n = a.shape[-1]
-    size = constant(np.max(np.abs(direction))) / (constant(np.max(np.abs(a))) + 1.0)
+    if function is scipy.linalg.sqrtm and np.iscomplexobj(direction) and not np.iscomplexobj(a):
+        # In complex arithmetic, rounding would move a negative eigenvalue across the cut.
+        return _along(function, a, direction.real) + 1j * _along(function, a, direction.imag)
+    n, unit = a.shape[-1], constant(np.max(np.abs(a)))
+    if function is scipy.linalg.logm:
+        is_smooth = unseen(_has_smooth_log, constant(a))
+        supported(is_smooth, "`logm` needs a regular matrix with no negative eigenvalue")
+    else:
+        unit = unit + 1.0
+    # SciPy raises on NaN, and may never return from an infinite entry.
+    is_finite = np.all(np.isfinite(direction), axis=(-2, -1), keepdims=True)
+    direction = np.where(is_finite, direction, 0.0)
+    size = constant(np.max(np.abs(direction))) / unit
     size = size if 0 < size < np.inf else 1.0  # a large block would cost the function digits
     upper = np.concatenate((a, direction / size), axis=-1)
     lower = np.concatenate((np.zeros_like(a), a), axis=-1)
-    return size * function(np.concatenate((upper, lower), axis=-2))[..., :n, n:]
+    block = function(np.concatenate((upper, lower), axis=-2))[..., :n, n:]
+    return np.where(is_finite, size * block, np.nan)
 
 
 def _declare_matrix_function(function: Any) -> None:
     def tangent(tangents: Any, out: Array, a: Array) -> Array:
-        d_out = _along(function, np.asarray(a), np.asarray(tangents[0]))
+        d_out = _along(function, np.atleast_2d(a), np.atleast_2d(tangents[0]))
         return d_out if np.iscomplexobj(out) else np.real(d_out)
 
     def pullback(d_out: Array, out: Array, a: Array) -> Any:
-        d_a = conjugated(_along(function, np.swapaxes(a, -1, -2), conjugated(d_out)))
+        d_a = conjugated(_along(function, transposed(np.atleast_2d(a)), conjugated(d_out)))
+        d_a = d_a if np.ndim(a) > 1 else d_a.reshape(np.shape(a))[()]
         return (d_a if np.iscomplexobj(a) else np.real(d_a),)
 
     primitive(function, tangent, pullback)
@@ -120,24 +140,39 @@ def _sylvester_pullback(d_out: Array, out: Array, a: Array, b: Array, q: Array) 
 primitive(scipy.linalg.solve_sylvester, _sylvester_tangent, _sylvester_pullback)
 
 
+def _is_regular(a: Array) -> np.bool_:
+    return np.all(np.linalg.slogdet(a).sign != 0)
+
+
+def _is_stable(closed: Array, discrete: bool) -> np.bool_:
+    """At the edge of stability two solutions meet, so neither has a derivative."""
+    poles = np.linalg.eigvals(closed)
+    margins = 1.0 - np.abs(poles) if discrete else -poles.real
+    return np.all(margins > 1e-12 * np.max(np.abs(poles), axis=-1, keepdims=True))
+
+
 def _declare_riccati(solver: Any, discrete: bool) -> None:
     def tangent(tangents: Any, x: Array, a: Array, b: Array, q: Array, r: Array) -> Array:
         """The gain is optimal, so its own change does not count."""
         d_a, d_b, d_q, d_r = (None if d is None else np.atleast_2d(d) for d in padded(tangents, 4))
         a, b, r = np.atleast_2d(a, b, r)
-        if discrete:
-            gain = np.linalg.solve(r + adjoint(b) @ x @ b, adjoint(b) @ x @ a)
-        else:
-            gain = np.linalg.solve(r, adjoint(b) @ x)
+        supported(x.ndim == 2 or not discrete, "the discrete equations must come one at a time")
+        cost = r + adjoint(b) @ x @ b if discrete else r
+        supported(unseen(_is_regular, constant(cost)), "the optimal gain must be unique")
+        gain = np.linalg.solve(cost, adjoint(b) @ x @ a if discrete else adjoint(b) @ x)
         closed = a - b @ gain
+        supported(unseen(_is_stable, constant(closed), discrete), "the closed loop must be stable")
         before = adjoint(closed) @ x if discrete else x
         half = 0.0 if d_q is None else 0.5 * d_q
         half = half if d_r is None else half + 0.5 * adjoint(gain) @ d_r @ gain
         half = half if d_a is None else half + before @ d_a
         half = half if d_b is None else half - before @ d_b @ gain
-        if discrete:
-            return scipy.linalg.solve_discrete_lyapunov(adjoint(closed), half + adjoint(half))
-        return _sylvester(adjoint(closed), closed, -half - adjoint(half))
+        if not discrete:
+            return _sylvester(adjoint(closed), closed, -half - adjoint(half))
+        is_finite = np.all(np.isfinite(half))  # SciPy raises otherwise
+        source = np.where(is_finite, half + adjoint(half), 0.0)
+        d_x = scipy.linalg.solve_discrete_lyapunov(adjoint(closed), source)
+        return np.where(is_finite, d_x, np.nan)
 
     primitive(solver, tangent)
 

@@ -1,5 +1,6 @@
 """Where finite differences cannot tell: kinks, singular points, refusals, and the docs."""
 
+import inspect
 import math
 import re
 
@@ -157,3 +158,85 @@ def test_integers_are_rounded_as_in_numpy():
 def test_the_order_of_a_bessel_function_has_no_derivative():
     with pytest.raises(ad.ADError, match="with respect to its order"):
         ad.gradient(lambda v: special.jv(v, 2.0), backend="numpy")(0.4)
+
+
+WEIGHTS = np.array([[1.0, 2.0], [-0.7, 0.4]])
+ONE, INPUT, COST = np.eye(2), np.array([[0.0], [1.0]]), np.eye(1)
+PLANT = np.array([[0.5, 0.3], [0.1, 0.7]])
+NILPOTENT = np.array([[0.0, 1.0], [0.0, 0.0]])
+
+
+def log_of(a):
+    return np.sum(WEIGHTS * np.real(scipy.linalg.logm(a)))
+
+
+def riccati(a, b=INPUT, q=ONE, r=COST, **options):
+    return np.sum(WEIGHTS * scipy.linalg.solve_discrete_are(a, b, q, r, **options))
+
+
+def root_of(a):
+    return np.sum(np.arange(a.size).reshape(a.shape) * np.real((1 + 2j) * scipy.linalg.sqrtm(a)))
+
+
+SMOOTH = {
+    "logm of a defective matrix": (log_of, [2 * ONE + NILPOTENT]),
+    "logm of nearly half a turn": (log_of, [np.array([[-1.0, -0.01], [0.01, -1.0]])]),
+    "logm of small entries": (log_of, [1e-30 * PLANT]),
+    "sqrtm with negative eigenvalues": (root_of, np.random.default_rng(0).normal(size=(24, 5, 5))),
+    "expm of a number": (lambda a: np.sum(scipy.linalg.expm(a[0, 0])), [PLANT]),
+    "a singular or defective plant": (riccati, [NILPOTENT, 2 * ONE + NILPOTENT]),
+    "control at no cost": (lambda a: riccati(a, r=0 * COST), [PLANT]),
+}
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_a_function_of_an_unusual_matrix(name):
+    function, matrices = SMOOTH[name]
+    gradient = ad.gradient(function, backend="numpy")
+    for a in matrices:
+        step = 1e-7 * np.max(np.abs(a)) * np.cos(np.arange(a.size)).reshape(a.shape)
+        expected = (function(a + step) - function(a - step)) / 2
+        assert np.sum(gradient(a) * step) == pytest.approx(expected, rel=1e-5)
+
+
+REFUSED_BY_A_RULE = {
+    "singular": (log_of, np.array([[1.0, 2.0], [2.0, 4.0]]), "regular matrix"),
+    "nilpotent": (log_of, np.array([[1.0, 1.0], [-1.0, -1.0]]), "regular matrix"),
+    "negative": (log_of, np.diag([-1.0, 2.0]), "negative eigenvalue"),
+    "negative and defective": (log_of, NILPOTENT - ONE, "negative eigenvalue"),
+    "any gain": (lambda a: riccati(a, 0 * INPUT, r=0 * COST), NILPOTENT, "unique"),
+    "a pole at one": (lambda a: riccati(a, q=0 * ONE), ONE, "stable"),
+    "a pole at minus one": (lambda a: riccati(a, q=0 * ONE), -ONE, "stable"),
+    "a pole at zero": (
+        lambda a: scipy.linalg.solve_continuous_are(a, INPUT, 0 * ONE, COST)[1, 1],
+        NILPOTENT,
+        "stable",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED_BY_A_RULE)
+def test_a_rule_says_why_it_refuses(name):
+    function, a, cause = REFUSED_BY_A_RULE[name]
+    with pytest.raises(ad.ADError, match=cause):
+        ad.gradient(function, backend="numpy")(a)
+
+
+@pytest.mark.parametrize("option", [{"e": 2 * ONE}, {"s": 0.1 * INPUT}, {"balanced": False}])
+def test_a_keyword_of_the_riccati_equation_is_refused(option):
+    with pytest.raises(ad.ADError, match=rf"(?s)test_rules_at_edges\.py:\d+.*`{[*option][0]}=`"):
+        ad.gradient(lambda a: riccati(a, **option), backend="numpy")(PLANT)
+
+
+@pytest.mark.skipif("disp" not in inspect.signature(scipy.linalg.logm).parameters, reason="removed")
+def test_the_error_estimate_of_logm_is_refused():
+    with pytest.raises(ad.ADError, match=r"(?s)test_rules_at_edges\.py:\d+.*`disp=`"):
+        ad.gradient(lambda a: scipy.linalg.logm(a, disp=False)[0][0, 0], backend="numpy")(PLANT)
+
+
+@pytest.mark.parametrize("function", [log_of, riccati])
+@pytest.mark.parametrize("size", [np.inf, np.nan])
+def test_a_direction_that_is_not_finite_gives_nan(function, size):
+    gradient = ad.gradient(lambda a: size * function(a), backend="numpy")(PLANT)
+    _, tangent = ad.value_and_pushforward(function, backend="numpy")(PLANT, tangent=size * PLANT)
+    assert np.isnan(gradient).all() and np.isnan(tangent)
