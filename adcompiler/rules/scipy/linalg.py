@@ -75,7 +75,7 @@ primitive(scipy.linalg.lu_factor, _lu_tangent)
 def _has_smooth_log(a: Array) -> np.bool_:
     """Whether no eigenvalue is zero, or so near the cut that rounding picks its side."""
     values = np.linalg.eigvals(a)
-    is_on_cut = np.abs(values.imag) <= -np.sqrt(np.finfo(values.dtype).eps) * values.real
+    is_on_cut = np.abs(values.imag) <= -np.sqrt(np.finfo(values.real.dtype).eps) * values.real
     return np.all(np.linalg.matrix_rank(a) == a.shape[-1]) & ~np.any(is_on_cut)
 
 
