@@ -73,8 +73,11 @@ def is_labelled_class(cls: type) -> bool:
 def relabelled(like: Any, values: Any) -> Any:
     """An array under the labels of a Series or DataFrame, sharing its memory."""
     if like.ndim == 1:
-        return type(like)(values, index=like.index, name=like.name, copy=False)
-    return type(like)(values, index=like.index, columns=like.columns, copy=False)
+        table = type(like)(values, index=like.index, name=like.name, copy=False)
+    else:
+        table = type(like)(values, index=like.index, columns=like.columns, copy=False)
+    table.attrs = like.attrs
+    return table
 
 
 def is_float(value: Any) -> bool:

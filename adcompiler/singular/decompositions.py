@@ -97,6 +97,8 @@ def _noise(matrix: Any, name: str) -> Any:
 def _is_degenerate(fn: Any, result: Any) -> bool:
     name, parts = fn.__name__, result if isinstance(result, tuple | list) else (result,)
     if name == "qr":
+        if np.ndim(parts[-1]) < np.ndim(parts[0]):  # mode="raw", which has no derivative
+            return False
         sizes = gaps = np.abs(np.diagonal(parts[min(1, len(parts) - 1)], 0, -2, -1))
     else:
         values = np.sort(parts[len(parts) > 1 and name == "svd"], axis=-1)

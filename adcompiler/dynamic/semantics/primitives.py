@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +20,13 @@ from adcompiler.dynamic.semantics import calls, library, opaque, values
 from adcompiler.rules.registry import Primitive
 from adcompiler.runtime import trees, versions
 from adcompiler.runtime.arithmetic import has_nan
-from adcompiler.runtime.errors import ArgumentError, NonDifferentiableError, Obstacle, RuleError
+from adcompiler.runtime.errors import (
+    ArgumentError,
+    NonDifferentiableError,
+    Obstacle,
+    RuleError,
+    UnsupportedError,
+)
 
 all_as_is(trees.leaves, trees.mirror, trees.substituted, trees.aligned, trees.is_float)
 
@@ -59,11 +66,12 @@ class Ruled:
         seeds = list(map(_like, trees.leaves(self.out), adjoints))
         wanted = [shadows.wants(ref) for ref in self.ins]
         step = self.without_gaps(seeds) if shadows.careful else self
-        if self.rule.pullback is not None:
-            results = step.pulled(seeds)
-        else:
-            leaves = [leaf for arg in step.args for leaf in trees.leaves(arg)]
-            results = _transposed(step.pushed, leaves, wanted, seeds)
+        with self.locating():
+            if self.rule.pullback is not None:
+                results = step.pulled(seeds)
+            else:
+                leaves = [leaf for arg in step.args for leaf in trees.leaves(arg)]
+                results = _transposed(step.pushed, leaves, wanted, seeds)
         for ref, d, is_wanted in zip(self.ins, results, wanted, strict=True):
             if is_wanted and d is not None:
                 shadows.add(ref, d)
@@ -75,14 +83,27 @@ class Ruled:
         self.require("forward")
         leaves = [leaf for arg in self.args for leaf in trees.leaves(arg)]
         tangents = [None if d is ZERO else _like(v, d) for v, d in zip(leaves, given, strict=True)]
-        if self.rule.tangent is not None:
-            results = self.pushed(tangents)
-        else:
-            outs = list(trees.leaves(self.out))
-            results = _transposed(self.pulled, outs, [True] * len(outs), tangents)
+        with self.locating():
+            if self.rule.tangent is not None:
+                results = self.pushed(tangents)
+            else:
+                outs = list(trees.leaves(self.out))
+                results = _transposed(self.pulled, outs, [True] * len(outs), tangents)
         for ref, d in zip(self.outs, results, strict=True):
             if ref is not None and d is not None:
                 shadows.put(ref, d)
+
+    @as_is
+    @contextlib.contextmanager
+    def locating(self) -> Iterator[None]:
+        """A library rule refuses during a sweep, when the user's line is no longer running."""
+        try:
+            yield
+        except UnsupportedError as error:
+            if self.fn is None or isinstance(error.args[0], Obstacle):
+                raise
+            what = f"cannot differentiate this call to `{opaque.name_of(self.fn)}`"
+            raise UnsupportedError(Obstacle(what, located(self.site), f"{error}.")) from None
 
     @as_is
     def without_gaps(self, seeds: list[Any]) -> Ruled:
@@ -240,7 +261,8 @@ def by_library_rule(fn: Any, rule: Primitive, args: tuple[Any, ...], kwargs: dic
     out = fn(*operands, **kwargs)
     if type(out) is np.ndarray and out.dtype.hasobject:  # as with `dtype=object`
         return opaque.run(fn, args, kwargs, only_reads=True, instead=lambda: out)
-    return _record(tape, Ruled(rule, [], refs, out, kept, _saved(tape, kwargs), fn=fn), operands)
+    step = Ruled(rule, [], refs, out, kept, _saved(tape, kwargs), site=here(), fn=fn)
+    return _record(tape, step, operands)
 
 
 def _as_rule_operand(tape: Tape, arg: Any) -> Any:

@@ -204,6 +204,7 @@ REFUSED_BY_A_RULE = {
     "nilpotent": (log_of, np.array([[1.0, 1.0], [-1.0, -1.0]]), "regular matrix"),
     "negative": (log_of, np.diag([-1.0, 2.0]), "negative eigenvalue"),
     "negative and defective": (log_of, NILPOTENT - ONE, "negative eigenvalue"),
+    "reflectors": (lambda a: np.linalg.qr(a, mode="raw")[0][0, 0], PLANT, "mode='raw'"),
     "any gain": (lambda a: riccati(a, 0 * INPUT, r=0 * COST), NILPOTENT, "unique"),
     "a pole at one": (lambda a: riccati(a, q=0 * ONE), ONE, "stable"),
     "a pole at minus one": (lambda a: riccati(a, q=0 * ONE), -ONE, "stable"),
@@ -218,7 +219,7 @@ REFUSED_BY_A_RULE = {
 @pytest.mark.parametrize("name", REFUSED_BY_A_RULE)
 def test_a_rule_says_why_it_refuses(name):
     function, a, cause = REFUSED_BY_A_RULE[name]
-    with pytest.raises(ad.ADError, match=cause):
+    with pytest.raises(ad.ADError, match=rf"(?s)test_rules_at_edges\.py:\d+.*{cause}"):
         ad.gradient(function, backend="numpy")(a)
 
 
