@@ -310,7 +310,7 @@ def transpose(m: Machine, a: Value, axes: Value = None) -> Value:
     rank = len(a.type.shape)
     order = range(rank)[::-1] if axes is None else _axes(m, axes, rank)
     m.check(sorted(order) == list(range(rank)), ValueError, "the axes do not match the array")
-    return m.b.transpose(a, order)
+    return m.new_view(a) if (result := m.b.transpose(a, order)) is a else result
 
 
 @intrinsic(np.reshape)
@@ -341,7 +341,7 @@ def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: 
 def ravel(m: Machine, a: Value, order: Value = "C", must_alias: bool = True) -> Var:
     a = as_array(m, a)
     if len(a.type.shape) == 1 and (a.type.layout == "contiguous" or not must_alias):
-        return contiguous(m, a) if must_alias else a
+        return m.new_view(contiguous(m, a)) if must_alias else a
     return reshape(m, a, size(m, a), order, must_alias)
 
 

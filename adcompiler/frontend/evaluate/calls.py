@@ -20,6 +20,7 @@ from adcompiler.frontend.evaluate import (
     delegating,
     handlers,
     helpers,
+    identity,
     iteration,
     jitted,
     primitives,
@@ -286,14 +287,14 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
             m.refuse(f"this call to `{fn.__name__}`, whose source cannot be found")
         node, parent, function = source.tree, None, fn
         in_library = is_library(fn.__globals__.get("__name__"))
-    identity, depth = fn if parent is None else node, len(m.nested_since)
+    callee, depth = fn if parent is None else node, len(m.nested_since)
     values = _bind(m, fn, node, args, kwargs)
     names, _, is_generator = scopes.facts(node)
     caller, context = m.where, (*m.context, id(m.node), id(node))
 
     def run(on_yield: Callable[[Value], Any] | None = None, may_stop: bool = False) -> Value:
         frame = m.new(object, {LEAVING: RUNNING, RETURNED: Missing.UNREAD})
-        m.calls.append((identity, depth))
+        m.calls.append((callee, depth))
         try:
             with m.restoring():
                 first = next(iter(values.values()), None)
@@ -342,7 +343,7 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
             m.refuse("a named tuple with its own `__new__`")
         for name, value in (fields := _generated(m, cls.__new__, args, kwargs)).items():
             m.name(value, name)
-        return tuple.__new__(cls, fields.values())
+        return identity.new_tuple(m, tuple.__new__(cls, fields.values()))
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         if cls is not types.SimpleNamespace or args:
             m.refuse("a class with its own `__new__` or metaclass")

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from adcompiler.frontend.evaluate import attributes, calls, iteration, subscripts
+from adcompiler.frontend.evaluate import attributes, calls, identity, iteration, subscripts
 from adcompiler.frontend.inlined import mappings, prelude, sequences
 from adcompiler.frontend.python import lasting
 from adcompiler.frontend.state import forms, pools
@@ -138,7 +138,7 @@ def item(m: Machine, sequence: Value, index: Value) -> Value:
         m.prefer_constant(index)
         table = forms.table_for(forms.form_of(Items(content)))
         if isinstance(table, forms.Table) and not forms.originals(table.element):
-            return _picked(m, content, table.element, index)
+            return identity.picked(m, _picked(m, content, table.element, index), content, index)
         if index not in m.inputs.samples and (
             cures := forms.pools_for(forms.form_of(Items(content)))
         ):
@@ -264,7 +264,7 @@ def _remove(m: Machine, sequence: Ref, wanted: Value) -> None:
 def _replace(m: Machine, record: Any, **changes: Value) -> Value:
     m.check(set(changes) <= set(record._fields), ValueError, "no such field")
     fields = dict(zip(record._fields, record, strict=True)) | changes
-    return tuple.__new__(type(record), fields.values())
+    return identity.new_tuple(m, tuple.__new__(type(record), fields.values()))
 
 
 @intrinsic(list)

@@ -12,6 +12,7 @@ from adcompiler.frontend.evaluate import (
     attributes,
     calls,
     containers,
+    identity,
     iteration,
     operators,
     statements,
@@ -29,6 +30,7 @@ from adcompiler.frontend.state.values import (
     Rows,
     Stream,
     Value,
+    is_constant,
     is_dict,
     is_record,
 )
@@ -182,7 +184,8 @@ def _entries(m: Machine, mapping: Value) -> dict[Any, Value]:
 
 @handles(EXPRESSIONS, gast.Tuple)
 def _tuple(m: Machine, node: Any) -> Value:
-    return tuple(_elements(m, node.elts))
+    made = tuple(_elements(m, node.elts))
+    return made if is_constant(made) else identity.new_tuple(m, made)  # Python shares literals
 
 
 @handles(EXPRESSIONS, gast.List)

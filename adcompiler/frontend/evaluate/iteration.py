@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from adcompiler.analysis.assumptions import GROWN
-from adcompiler.frontend.evaluate import attributes, calls, containers, subscripts
+from adcompiler.frontend.evaluate import attributes, calls, containers, identity, subscripts
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns
 from adcompiler.frontend.state import forms
@@ -131,7 +131,9 @@ def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted
     def item(i: Atom) -> Value:
         if is_list(sequence) and m.read(sequence) is not items:
             m.refuse("a list that changes while a loop runs over it")
-        return containers.row(m, rows, i) if rows and isinstance(i, Var) else items[i]
+        if rows and isinstance(i, Var):
+            return identity.picked(m, containers.row(m, rows, i), items, i)
+        return items[i]
 
     last = len(items) - 1
     counted = Counted(0, len(items), 1, item, unroll=rows is None)

@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from adcompiler.frontend.evaluate import arrays, calls, operators, subscripts
+from adcompiler.frontend.evaluate import arrays, calls, identity, operators, subscripts
 from adcompiler.frontend.inputs.gathering import Global
 from adcompiler.frontend.inputs.gathering import Path as Route
 from adcompiler.frontend.jitted import frozen, functions, internals, rewriting
 from adcompiler.frontend.jitted.calls import Body, call_compiled, common_kind
-from adcompiler.frontend.jitted.path import Kind, Path, Step
+from adcompiler.frontend.jitted.path import Kind, Path, Step, is_same_view
 from adcompiler.frontend.python import callbacks, routes, samples
 from adcompiler.frontend.python.natures import Nature
 from adcompiler.frontend.state.machine import Machine
@@ -252,6 +252,20 @@ class Typed(Path):
         if not m.target.native:  # where a loop over the entries would be slow
             m.b.effect("distinct", [target, operand])
         return m.target.native
+
+    def is_same_view(self, a: Value, b: Value) -> bool:
+        m, inputs = self.m, self.m.inputs
+        if (a := m.definite(a)) is (b := m.definite(b)):
+            return True
+        if all(names := [identity.local_of(m, x) for x in (a, b)]):
+            test = f"{inputs.named(is_same_view)}({names[0]}, {names[1]})"
+            inputs.guard(f"{test} == {inputs.now(test)}")
+            return inputs.now(test)
+        roots = self._root(a), self._root(b)
+        is_new = any(inputs.root_of(root) is None for root in roots)
+        if roots[0] is roots[1] or not is_new or not all(map(self._is_its_own, roots)):
+            m.refuse("this test of identity")
+        return False
 
     def _is_newest(self, array: Var) -> bool:
         """Whether no merge of paths has followed, that could have handed it on."""

@@ -14,6 +14,7 @@ from adcompiler.frontend.evaluate import (
     attributes,
     calls,
     containers,
+    identity,
     iteration,
     subscripts,
 )
@@ -27,7 +28,6 @@ from adcompiler.frontend.state.values import (
     Counted,
     Maybe,
     Opaque,
-    Ref,
     Value,
     is_array,
     is_constant,
@@ -204,7 +204,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         positive = gast.Is if symbol is gast.IsNot else gast.In
         return negation(m, compare(m, positive, left, right))
     if symbol is gast.Is:
-        return _identical(m, left, right)
+        return identity.identical(m, left, right)
     if symbol in (gast.Eq, gast.NotEq) and isinstance(left, Maybe) != isinstance(right, Maybe):
         maybe, other = (left, right) if isinstance(left, Maybe) else (right, left)
         sides = [functools.partial(compare, m, symbol, v, other) for v in (maybe.value, None)]
@@ -249,39 +249,6 @@ def _are_unlike(left: Value, right: Value) -> bool:
     """Whether one is a tuple or list and the other a number of Python's."""
     pairs = (left, right), (right, left)
     return any(_is_sequence(a) and is_scalar(b) and type_of(b).origin == "python" for a, b in pairs)
-
-
-def _identical(m: Machine, left: Value, right: Value) -> Atom:
-    if left is None:
-        left, right = right, left
-    if isinstance(left, Opaque) and left.cls is not object and isinstance(right, bool | None):
-        return False
-    if isinstance(left, Maybe) and right is None:
-        return negation(m, left.flag)
-    left, right = m.definite(left), m.definite(right)
-    if left is right:
-        return True
-    if isinstance(left, Ref) and isinstance(right, Ref) and left.pool is right.pool is not None:
-        return m.b.map(operator.eq, left.index, right.index)
-    for value, other in ((left, right), (right, left)):
-        if isinstance(value, Var) and isinstance(other, bool):
-            if is_array(value) or value.type.dtype.kind != "b" or value.type.origin == "numpy":
-                return False
-            if value.type == BOOL:
-                return m.b.map(operator.eq, value, other)
-    singletons = sum(
-        is_constant(v) and not isinstance(v, tuple | float | str) for v in (left, right)
-    )
-    if singletons == 2 or singletons == 1 and not is_numeric(left) & is_numeric(right):
-        return False
-    if (
-        isinstance(left, Ref)
-        and isinstance(right, Ref)
-        and not (left.frozen or right.frozen)
-        and (left.age >= 0 or right.age >= 0)
-    ):
-        return False
-    return m.refuse("this test of identity")
 
 
 def _contains(m: Machine, container: Value, item: Value) -> Atom:

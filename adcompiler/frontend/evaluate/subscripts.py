@@ -193,7 +193,7 @@ def _load_from_array(m: Machine, base: Value, index: Value) -> Value:
     result = _read(m, base, entries)
     if is_scalar(result) and Ellipsis in (index if isinstance(index, tuple) else (index,)):
         if not entries:
-            return base
+            return m.new_view(base)
         arrays.assume_unwritten(m, base, result := arrays.as_array(m, result))
     return result
 

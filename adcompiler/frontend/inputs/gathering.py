@@ -94,6 +94,7 @@ class Gathering:
         self.leaves: list[Input] = []
         self.samples: dict[Var, Any] = {}  # the numbers; keeping arrays would keep them alive
         self.objects: dict[Ref, tuple[Path, str]] = {}
+        self.tuples: dict[int, tuple[Value, str]] = {}  # by `id`, each with its local
         self.entangled: set[Any] = set()  # roots that share an object, or hide floats in one
         self.long_lists: dict[Var, Path] = {}
         self.prologue = Builder(derived=False)  # runs first, whenever it is built
@@ -121,8 +122,12 @@ class Gathering:
     def gatherer(self) -> Callable[..., Any]:
         """`gather(fn, args, kwargs)`, which returns the leaves and then the mutable objects."""
         objects = [local for _, local in self.objects.values()]
-        if len(apart := [*objects, *self.appended_to]) > 1:
-            self.guard(f"len({{{', '.join(f'id({o})' for o in apart)}}}) == {len(apart)}")
+        self._guard_apart(apart := [*objects, *self.appended_to])
+        twins: dict[int, list[str]] = {}  # closures, whose other guards hold for each of them
+        for fn in self.functions():
+            twins.setdefault(id(fn.__code__), []).append(self._seen[id(fn)][1])
+        for group in twins.values():
+            self._guard_apart(group)
         for table in dict.fromkeys(self.ragged.values()):
             self.guard(
                 f"set(map(id, {table})).isdisjoint([{', '.join(f'id({o})' for o in apart)}])"
@@ -138,6 +143,10 @@ class Gathering:
         self._seen.clear()
         self._values.clear()
         return scope.pop("gather")
+
+    def _guard_apart(self, names: list[str]) -> None:
+        if len(names) > 1:
+            self.guard(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
 
     def functions(self) -> list[types.FunctionType]:
         """Those that were reached from outside, and whose captured values are read separately."""

@@ -274,7 +274,9 @@ class Loading(Gathering):
         cls, items = type(value), trees.children(value) or []
         self.guard(f"type({local}) is {self.named(cls)}")
         if isinstance(value, tuple):
-            return self._items(local, items, path, cls)
+            loaded = self._items(local, items, path, cls)
+            self.tuples[id(loaded)] = loaded, local
+            return loaded
         ref = Ref(cls, {}, age=-1)
         self._seen[id(value)] = value, local, ref
         self.objects[ref] = path, local

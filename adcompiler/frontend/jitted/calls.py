@@ -43,6 +43,14 @@ class Body(Step):
     def in_place(self, path: Path, name: str, target: Value, operand: Value) -> Value:
         return arithmetic.in_place(path, getattr(operator, name), self.raises, target, operand)
 
+    def identical(self, path: Path, a: Value, b: Value) -> Value:
+        """Numba's numbers and arrays are not objects, so it compares what they are made of."""
+        if (kind := path.kind(a)) is None or kind != path.kind(b):
+            return path.call(operator.is_, a, b)
+        if kind.ndim is None:
+            return self.operate(path, "eq", False, a, b)
+        return path.is_same_view(a, b)
+
     def widened(self, path: Path, value: Value) -> Value:
         return arithmetic.widened(path, value)
 

@@ -25,6 +25,10 @@ class Kind(NamedTuple):
     ndim: int | None = None  # None for a number
 
 
+def is_same_view(a: Any, b: Any) -> bool:
+    return (a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides)
+
+
 class Step:
     """A callable whose work either path does itself, as `run(path, *args, **kwargs)`."""
 
@@ -97,6 +101,9 @@ class Path(abc.ABC):
 
     @abc.abstractmethod
     def may_overlap(self, target: Value, operand: Value) -> bool: ...
+
+    def is_same_view(self, a: Value, b: Value) -> bool:
+        return is_same_view(a, b)
 
     @abc.abstractmethod
     def may_be_transposed(self, array: Value) -> bool: ...

@@ -209,6 +209,12 @@ class _Rewriter(ast.NodeTransformer):
         return self.operation(node, node.op, node.operand)
 
     def visit_Compare(self, node: Node) -> Node:
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            sides = node.left, node.comparators[0]
+            if not any(isinstance(side, ast.Constant) for side in sides):
+                test = _helper(node, "identical", *map(self.visit, sides))
+                is_plain = isinstance(node.ops[0], ast.Is)
+                return test if is_plain else _at(node, ast.UnaryOp(ast.Not(), test))
         if any(type(op).__name__ not in _OPERATORS for op in node.ops):
             return self.generic_visit(node)
         if len(node.ops) == 1:

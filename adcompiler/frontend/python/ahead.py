@@ -17,7 +17,7 @@ import numpy as np
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.inputs.gathering import LONG_LIST, Global, Path
 from adcompiler.frontend.python import columns, natures
-from adcompiler.frontend.state.machine import Machine, Restart
+from adcompiler.frontend.state.machine import IDENTITY, Machine, Restart
 from adcompiler.frontend.state.values import (
     Counted,
     Items,
@@ -108,6 +108,8 @@ class Recipe:
             raise Unknown
         if fn is effects.item and not hasattr(class_at_run_time(args[0]), "default_factory"):
             return f"{self._protected(args[0])}[{self.of(args[1])}]"
+        if fn is getattr:  # it writes nothing, and a view has another `base` and other `flags`
+            return self.call(fn, *map(self.of, args))
         named = (f"**{{{self.of(key)}: {self._protected(x)}}}" for key, x in kwargs.items())
         return self.call(fn, *map(self._protected, args), *named)
 
@@ -310,6 +312,8 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         inputs.guard(f"type({local}) is {inputs.named(Listed)}")
         return columns.iterator_over(m, local)
     result = inputs.computed(local, path)
+    if IDENTITY in m.hints and is_array(result) and inputs.now(text) is not outcome:
+        result = m.new_view(result)  # one input serves each such call
     is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr
     return _as_new(m, result, site if is_shared else None)
 

@@ -14,7 +14,15 @@ from adcompiler.frontend.python import ahead, callbacks, columns, natures, quiet
 from adcompiler.frontend.python.natures import Method, Nature
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine, NeedsCases, Unobserved
-from adcompiler.frontend.state.values import Choice, Missing, Opaque, Value, class_at_run_time
+from adcompiler.frontend.state.values import (
+    Choice,
+    Missing,
+    Opaque,
+    Value,
+    class_at_run_time,
+    is_array,
+    is_whole,
+)
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.runtime import trees
 
@@ -102,6 +110,8 @@ def nature_of(fn: Any, args: Sequence[Value], kwargs: Keywords) -> Nature | None
         return None
     if fn is getattr:
         return Nature.PURE if natures.is_data(class_at_run_time(args[0])) else None
+    if fn is operator.is_ or fn is operator.is_not:
+        return Nature.PURE if all(map(is_whole, args)) else None
     if fn is operator.mod or fn is operator.add:
         if class_at_run_time(args[0]) is str:
             return Nature.TEXT
@@ -115,8 +125,7 @@ def nature_of(fn: Any, args: Sequence[Value], kwargs: Keywords) -> Nature | None
         return None
     if isinstance(fn, np.ufunc) and len(args) > fn.nin:
         return None
-    only_looks = fn is operator.is_ or fn is isinstance
-    return nature if only_looks or all(map(_is_inert, (*args, *kwargs.values()))) else None
+    return nature if fn is isinstance or all(map(_is_inert, (*args, *kwargs.values()))) else None
 
 
 def _is_inert(value: Value) -> bool:
@@ -137,6 +146,9 @@ def interpreted(
         fn, args = natures.method(fn.__name__), [owner, *args]
     if m.is_building_a_rule:
         return Missing.UNBOUND
+    if fn is getattr and is_array(args[0]) and args[1] == "base":
+        if not early_only or m.inputs.root_of(args[0]) is None:  # ours may own other memory
+            return Missing.UNBOUND
     if (nature := nature_of(fn, args, kwargs)) is None:
         return quiet.called(m, fn, args, kwargs) if early_only else Missing.UNBOUND
     mark = m.mark()

@@ -13,6 +13,7 @@ import dis
 import enum
 import functools
 import io
+import itertools
 import pickle
 import sys
 import types
@@ -25,13 +26,14 @@ from adcompiler.frontend.python import ahead, natures
 from adcompiler.frontend.source import nested_codes
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import Machine, Raises
-from adcompiler.frontend.state.values import Missing, Value, is_constant
+from adcompiler.frontend.state.values import Missing, Value, is_array, is_constant
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
 from adcompiler.runtime import trees
 
 _REACHES_OUT = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "LOAD_BUILD_CLASS"})
 _READS_AN_ATTRIBUTE = frozenset({"LOAD_ATTR", "LOAD_METHOD"})
+_IS = "is"  # ends a chain of attributes whose identity is tested
 
 
 class NotQuiet(Exception):
@@ -44,10 +46,15 @@ def _names_read(code: types.CodeType) -> list[list[str]] | None:
     found: list[list[str]] = []
     for part in nested_codes(code):
         chain: list[str] | None = None
-        for step in dis.get_instructions(part):
+        for last, step in itertools.pairwise(dis.get_instructions(part)):
             if step.opname in _REACHES_OUT:
                 return None
-            if step.opname == "LOAD_GLOBAL":
+            if step.opname == "IS_OP" and last.opname != "LOAD_CONST":
+                if chain is None:  # copies do not show which objects were one
+                    return None
+                chain.append(_IS)
+                chain = None
+            elif step.opname == "LOAD_GLOBAL":
                 found.append(chain := [step.argval])
             elif step.opname in _READS_AN_ATTRIBUTE and chain is not None:
                 chain.append(step.argval)
@@ -98,6 +105,7 @@ class Isolated:
         self.functions: dict[Any, int] = {}
         self.places: list[tuple[int, str]] = []  # of the data
         self.data: list[Value] = []
+        self.words: set[str] = set()  # the globals and attributes that the code names
         self._last: tuple[bytes, Any] | None = None
 
     def add(self, code: types.CodeType, read: Callable[[str], Value], *defaults: Any) -> None:
@@ -106,8 +114,11 @@ class Isolated:
         k, scope = len(self.codes), dict[str, Any]()
         self.codes.append((code, *(defaults or (None, None))))  # type: ignore[arg-type]
         self.scopes.append(scope)
+        self.words.update(word for part in nested_codes(code) for word in part.co_names)
         for name, *attributes in chains:
             value = read(name)
+            if attributes[-1:] == [_IS] and not isinstance(value, type | enum.Enum):
+                raise NotQuiet
             if is_constant(value) and (callable(value) or isinstance(value, types.ModuleType)):
                 scope[name] = self._code(value, attributes)
             elif any(map(natures.reaches_out, attributes)) or value is Missing.UNBOUND:
@@ -184,6 +195,8 @@ def _evaluated(m: Machine, name: str, survey: Callable[[Isolated], Any], *call: 
     try:
         survey(code)
         args, code.m, code.data = (*code.data, *call[0]), None, []
+        if "base" in code.words and any(map(is_array, (*args, *call[1].values()))):
+            raise NotQuiet  # that of a copy is another
         # Each pass over a loop comes here again, and one evaluation serves them all.
         named = tuple(x if type(x) is _Function else id(x) for s in code.scopes for x in s.values())
         key = code.codes[0][0], tuple(code.places), tuple(code.functions), named

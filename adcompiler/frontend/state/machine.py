@@ -34,6 +34,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_STEPS = 60_000  # statements evaluated; beyond this, inlining would not pay
 WRITTEN_OUT = "no object is stored in another way"  # a hint, for the last trace
+IDENTITY = "the identity of arrays, tuples or numbers is tested"  # a hint
 MOST_NESTING = 40  # Python allows 100 levels of indentation, and the adjoint adds some
 
 
@@ -195,6 +196,9 @@ class Machine:
         self.pools: dict[Any, Any] = {}  # by site
         self.curable: list[Curable] = []  # the refusals behind exits
         self.read_from_outside: set[tuple[Ref, Any]] = set()
+        # By `id`, where identity is tested: the tuples that were made, and copies of items.
+        self.new_tuples: dict[int, Value] = {}
+        self.picked: dict[int, tuple[Value, Sequence[Value], Atom]] = {}
         self.seeds_globally = False
         self.has_handlers = False
         self.catching = 0  # open `catch_warnings`
@@ -403,6 +407,10 @@ class Machine:
         for key, value in entries.items():
             self.name(value, key)
         return made
+
+    def new_view(self, array: Var) -> Var:
+        """Another object for the same entries. Only `is` can tell the two apart."""
+        return self.b.emit("view", [array], array.type) if IDENTITY in self.hints else array
 
     def read(self, ref: Ref, key: Any = "items") -> Value:
         if ref.pool is not None:

@@ -198,6 +198,11 @@ def is_constant(value: Value) -> bool:
     return not isinstance(value, ABSTRACT)
 
 
+def is_whole(value: Value) -> bool:
+    """Whether Python would be handed the very object, and not a copy."""
+    return isinstance(value, Opaque) or is_constant(value) and not isinstance(value, tuple)
+
+
 def class_at_run_time(value: Value) -> type:
     """Its class, or one that stands for those of a number. `object` if that is not known."""
     if isinstance(value, Opaque | Ref):
