@@ -166,6 +166,10 @@ class Gathering:
         self.constants[name] = constant
         return name
 
+    def local_of(self, owner: Any) -> str:
+        """Where it is found at each call. A closure, for one, may be another object by then."""
+        return self._seen[id(owner)][1] if id(owner) in self._seen else self.named(owner)
+
     def specialised(self, var: Var) -> int | None:
         """The value of an integer input, which from now on is part of the signature."""
         if var not in self.samples or var.type.dtype.kind not in "iub":
@@ -240,7 +244,7 @@ class Gathering:
         name = name if isinstance(name, str) else type(value).__name__.lower()
         path = Path(Global(None, "constant"), name=name)
         local = self.once(
-            ("constant", id(value)), lambda: self._row(self.named(value), value, path)
+            ("constant", id(value)), lambda: self._row(self.local_of(value), value, path)
         )
         return self.object_leaf(local)
 

@@ -30,9 +30,6 @@ class Inputs(Loading):
         path = Path(Global(key, name), name=name)
         return self.once((key, name), lambda: self.load(self.named(value), value, path))
 
-    def local_of(self, owner: Any) -> str:
-        return self._seen[id(owner)][1] if id(owner) in self._seen else self.named(owner)
-
     def global_of(self, fn: types.FunctionType, name: str) -> Value:
         scope = fn.__globals__
         if is_library(scope.get("__name__")):

@@ -56,6 +56,10 @@ class Origin:
     end: Op
     part: str  # a subscript, if the call gave a tuple
 
+    @property
+    def is_pure(self) -> bool:
+        return natures.is_pure(self.fn) and natures.is_passive((*self.args, *self.kwargs.values()))
+
 
 def note_origin(
     m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value], new: int, result: Value
@@ -83,6 +87,7 @@ class Recipe:
         self.items: dict[str, str] = {}  # for each list that it runs over, the name of an item
         self.index: Atom = None  # at which generated code reads those lists
         self.whole: list[str] = []  # the objects that it looks into
+        self.copied: list[Ref] = []  # the lists and dicts that it writes out
         self.inputs, self.definitions = m.inputs, m.b.definitions
         self.names = {leaf.var: leaf.local for leaf in m.inputs.leaves if not leaf.is_list}
         self.origins = m.origins
@@ -153,7 +158,7 @@ class Recipe:
         if isinstance(value, Counted) and value.is_range and value.is_plain:
             return self.call(range, *map(self.of, (value.start, value.stop, value.step)))
         if is_constant(value) and not isinstance(value, Missing):
-            return self.inputs.named(value)
+            return self.inputs.local_of(value)
         raise Unknown
 
     def _of_object(self, ref: Ref) -> str:
@@ -162,6 +167,7 @@ class Recipe:
         is_small = isinstance(content, Items | dict) and len(content) <= MOST_SPELT
         if ref in self.inputs.objects and not is_small:
             return self._whole(self.inputs.objects[ref][1])
+        self.copied.append(ref)
         if is_list(ref) and isinstance(content, Items):
             return f"list({self.group(content)})"
         if is_dict(ref) and isinstance(content, dict):
@@ -177,7 +183,7 @@ class Recipe:
                 raise Unknown
             return self.names[var]
         origin, mark = self.origins.get(var), len(self.read)
-        if origin is None or not natures.is_pure(origin.fn):
+        if origin is None or not origin.is_pure:
             return self._of_definition(var)
         if not is_array(var):  # such as a length, which needs no entries
             with contextlib.suppress(Unknown):
@@ -263,17 +269,39 @@ class Failed:
 def attempted(compute: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
-            result = compute()
-            if not isinstance(result, Iterator):
-                return result
-            items = Listed(itertools.islice(result, MOST_LISTED + 1))
-            return items if len(items) <= MOST_LISTED else Failed(NotImplementedError)
+            return compute()
     except Exception as error:
         return Failed(type(error))
 
 
 class Listed(list[Any]):
     """All the items of an iterator."""
+
+
+def _listed(iterator: Iterator[Any]) -> Listed:
+    if len(items := Listed(itertools.islice(iterator, MOST_LISTED + 1))) > MOST_LISTED:
+        raise NotImplementedError("too many items")
+    return items
+
+
+def iterator_in(result: Any) -> Iterator[Any] | None:
+    return next(trees.leaves(result, lambda part: isinstance(part, Iterator)), None)
+
+
+def _worked_out(recipe: Recipe, text: str, path: Path) -> str | None:
+    """The local with the result. A new iterator is listed, as one result serves each such call.
+
+    One that was only fetched is the user's, and stays as it is. None if there are new ones inside.
+    """
+    inputs = recipe.inputs
+    local = inputs.local(way := recipe.call(attempted, f"lambda: {text}"), path)
+    found = iterator_in(inputs.now(local))
+    if found is None or found is iterator_in(inputs.now(way)):
+        return local
+    if found is not inputs.now(local):
+        return None
+    local = inputs.local(recipe.call(attempted, f"lambda: {recipe.call(_listed, local)}"), path)
+    return local if iterator_in(inputs.now(local)) is None else None
 
 
 def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -294,7 +322,8 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         rows = ", ".join(recipe.items)
         rows = f"zip({rows}, strict=True)" if len(recipe.items) > 1 else rows
         text = f"[{text} for {', '.join(recipe.items.values())} in {rows}]"
-    local = inputs.local(recipe.call(attempted, f"lambda: {text}"), path)
+    if (local := inputs.once(("ahead", text), lambda: _worked_out(recipe, text, path))) is None:
+        return Missing.UNBOUND
     if isinstance(outcome := inputs.now(local), Failed):
         inputs.guard(
             f"type({local}) is {inputs.named(Failed)} and {local} == {inputs.named(outcome)}"
@@ -307,11 +336,11 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     recipe.rely(site)
     if recipe.items:
         inputs.guard(f"type({local}) is list")
-        return columns.item_of(m, local, recipe.index)
+        return m.may_hold(columns.item_of(m, local, recipe.index), recipe.copied)
     if type(outcome) is Listed:
         inputs.guard(f"type({local}) is {inputs.named(Listed)}")
-        return columns.iterator_over(m, local)
-    result = inputs.computed(local, path)
+        return m.may_hold(columns.iterator_over(m, local), recipe.copied)
+    result = m.may_hold(inputs.computed(local, path), recipe.copied)
     if IDENTITY in m.hints and is_array(result) and inputs.now(text) is not outcome:
         result = m.new_view(result)  # one input serves each such call
     is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr

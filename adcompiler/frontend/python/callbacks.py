@@ -122,7 +122,7 @@ def _evaluated(m: Machine, fn: Any, args: Sequence[Value], kwargs: Keywords) -> 
     is_new = isinstance(fn, np.ufunc) or samples.is_new(guess, args, kwargs)
     if not is_new and (arrays := _arrays_in(result)):
         m.b.effect("unwritten", [*arrays, *filter(is_array, spelling.operands)])
-    return result
+    return m.may_hold(result, spelling.copied)
 
 
 def _arrays_in(value: Value) -> list[Value]:

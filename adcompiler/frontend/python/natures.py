@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.state.values import Opaque, Ref, Value
 from adcompiler.rules import registry
 from adcompiler.runtime import effects, trees, versions
 
@@ -144,6 +145,18 @@ def is_pure(fn: Any) -> bool:
     if module_of(fn) == "builtins":
         return fn.__name__ in _PURE_BUILTINS
     return fn is np.repeat or not _CHANGING_FUNCTIONS.match(fn.__name__)
+
+
+def is_passive(value: Value, inside: tuple[Ref, ...] = ()) -> bool:
+    """A function is pure only of arguments that it cannot use up, or call to some effect."""
+    if isinstance(value, Ref):
+        return value in inside or is_passive(value.fields.get("items"), (*inside, value))
+    if isinstance(value, tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return all(is_passive(part, inside) for part in parts)
+    if isinstance(value, Opaque):
+        return is_data(value.cls) or trees.is_record(value.cls)
+    return not callable(value) or isinstance(value, type) or is_pure(value)
 
 
 def is_pure_method(name: str) -> bool:

@@ -17,14 +17,12 @@ from adcompiler.frontend.state.machine import Machine, NeedsCases, Unobserved
 from adcompiler.frontend.state.values import (
     Choice,
     Missing,
-    Opaque,
     Value,
     class_at_run_time,
     is_array,
     is_whole,
 )
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.runtime import trees
 
 Keywords = dict[str, Value]
 Model = Callable[[Sequence[Value], Keywords], Value]
@@ -125,16 +123,7 @@ def nature_of(fn: Any, args: Sequence[Value], kwargs: Keywords) -> Nature | None
         return None
     if isinstance(fn, np.ufunc) and len(args) > fn.nin:
         return None
-    return nature if fn is isinstance or all(map(_is_inert, (*args, *kwargs.values()))) else None
-
-
-def _is_inert(value: Value) -> bool:
-    """A function is pure only of arguments that it cannot use up, or call to some effect."""
-    if isinstance(value, tuple):
-        return all(map(_is_inert, value))
-    if isinstance(value, Opaque):
-        return natures.is_data(value.cls) or trees.is_record(value.cls)
-    return not callable(value) or isinstance(value, type) or natures.is_pure(value)
+    return nature if fn is isinstance or natures.is_passive((*args, *kwargs.values())) else None
 
 
 def interpreted(

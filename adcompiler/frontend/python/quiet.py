@@ -17,7 +17,7 @@ import itertools
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
@@ -173,7 +173,7 @@ class Isolated:
             scopes[k][name] = value
         try:
             result = functions[0](*given[len(self.places) :], **kwargs)
-            if isinstance(result, Iterator) or callable(result):
+            if ahead.iterator_in(result) is not None or callable(result):
                 raise NotImplementedError("it may yet run the user's code")
         except Exception as error:
             raise NotImplementedError from error

@@ -22,6 +22,8 @@ from adcompiler.frontend.state.values import (
     Ref,
     Scope,
     Value,
+    is_constant,
+    is_numeric,
 )
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.builder import Builder
@@ -151,6 +153,15 @@ def intrinsic(*functions: Any) -> Callable[[F], F]:
     return handles(INTRINSICS, *functions)
 
 
+def _has_room(value: Value) -> bool:
+    """Whether it may hold a list or dict, or read one later."""
+    if isinstance(value, tuple):
+        return any(map(_has_room, value))
+    if isinstance(value, Opaque):
+        return value.cls is not str and not value.cls.__module__.startswith(("numpy", "pandas"))
+    return not is_numeric(value) and not is_constant(value)
+
+
 class Machine:
     def __init__(self, builder: Builder, target: Target, inputs: Any) -> None:
         self.b, self.target, self.inputs = builder, target, inputs
@@ -199,6 +210,7 @@ class Machine:
         # By `id`, where identity is tested: the tuples that were made, and copies of items.
         self.new_tuples: dict[int, Value] = {}
         self.picked: dict[int, tuple[Value, Sequence[Value], Atom]] = {}
+        self.lent: set[Ref] = set()  # whose copies an object of Python's may hold
         self.seeds_globally = False
         self.has_handlers = False
         self.catching = 0  # open `catch_warnings`
@@ -428,12 +440,20 @@ class Machine:
             return
         if ref.frozen or any(stand_in.was_read for stand_in in ref.stand_ins):
             self._refuse_sharing(ref)
+        if ref in self.lent:
+            self.refuse("a change to a list or dict that Python has put in another object")
         for stand_in in ref.stand_ins:
             stand_in.stale = True
         if ref.cls is not object:
             self.name(value, key)
         self.journal.append((ref, key, ref.fields.get(key, Missing.UNBOUND)))
         ref.fields[key] = value
+
+    def may_hold(self, result: Value, copied: Sequence[Ref]) -> Value:
+        """`result`, which Python has made from copies of these. They must now stay as they are."""
+        if _has_room(result):
+            self.lent.update(copied)
+        return result
 
     def _refuse_sharing(self, ref: Ref) -> NoReturn:
         sites = () if ref.cls is list else ref.sites

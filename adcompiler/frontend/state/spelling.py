@@ -16,6 +16,7 @@ from adcompiler.frontend.state.values import (
     Maybe,
     Missing,
     Opaque,
+    Ref,
     Value,
     is_array,
     is_constant,
@@ -38,6 +39,7 @@ class Spelling:
         self.m = m
         self.operands: list[Atom] = []
         self.has_copies = False  # of lists, dicts or arrays, so that a change to one would be lost
+        self.copied: list[Ref] = []  # those lists and dicts
 
     def place(self, atom: Atom) -> str:
         if not any(atom is operand for operand in self.operands):
@@ -78,6 +80,7 @@ class Spelling:
 
     def _of_container(self, container: Value) -> str:
         self.has_copies, content = True, self.m.read(container)
+        self.copied.append(container)
         if isinstance(content, Items):
             return f"[{self.listed(content)}]"
         if isinstance(content, dict):
