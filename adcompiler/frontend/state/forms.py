@@ -184,6 +184,8 @@ def general(form: Form, born: int) -> Form:
 def as_element(form: Form) -> Form:
     """The form that a list gives its items, wide enough for those that follow."""
     match form:
+        case Leaf(Scalar(dtype, _) as kind) if dtype.kind == "b":
+            return Leaf(kind)  # Python's add and invert as integers do, and NumPy's do not
         case Leaf(Scalar(dtype, _)):
             return Leaf(Scalar(dtype, "either" if dtype.itemsize >= 8 else "numpy"))
         case Leaf(Array(dtype, shape, _)):
@@ -261,7 +263,9 @@ def _is_text(form: Form) -> bool:
 
 
 def is_stored_alike(a: Form, b: Form) -> bool:
-    """Whether they differ at most in which constants a choice may be."""
+    """Whether they differ at most in which constants a choice may be, or whose a truth value is."""
+    if isinstance(a, Leaf) and isinstance(b, Leaf) and a.type.dtype.kind == "b":
+        return types.fits(a.type, b.type)
     if isinstance(a, Group) and isinstance(b, Group) and a.ref is None is b.ref:
         same_shape = (a.cls, a.keys, a.is_object) == (b.cls, b.keys, b.is_object)
         return same_shape and all(map(is_stored_alike, a.parts, b.parts))
