@@ -22,6 +22,7 @@ from adcompiler.frontend.python.ahead import Recipe, Unknown
 from adcompiler.frontend.state.machine import Machine, Restart, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
+    Label,
     Missing,
     Opaque,
     Ref,
@@ -47,7 +48,8 @@ def _reseeded(seed: Any) -> Any:
 
 
 def _seeded(m: Machine, make: Any, cls: type, seed: Value) -> Ref:
-    name, seed = f"generator{next(m.clock)}", m.definite(seed)
+    name, seed = Label(f"generator{(age := next(m.clock))}"), m.definite(seed)
+    name.age = age
     if not m.hints.get(ONE_BY_ONE):
         m.b.effect("seed", [], Seed(name, make, _frozen(m, seed)))
     elif make is _reseeded:

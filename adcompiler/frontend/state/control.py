@@ -219,7 +219,9 @@ def repeat(
             raise
         going = arm.values.pop(RESULT)
         widened = {
-            place: forms.join(joined.get(place) or _now(place), arm.seen[place], born)
+            place: forms.after_a_trip(
+                forms.join(joined.get(place) or _now(place), arm.seen[place], born), born
+            )
             for place in arm.values
         }
         if may_peel and any(_changes_rank(_now(place), arm.seen[place]) for place in widened):

@@ -17,6 +17,7 @@ from adcompiler.frontend.state.spelling import as_object, held
 from adcompiler.frontend.state.values import (
     Choice,
     Items,
+    Label,
     Maybe,
     Missing,
     Opaque,
@@ -125,6 +126,7 @@ class Held:
 Form = Leaf | Fixed | Group | Optional | Table | Clash | OneOf | Held | Row
 UNREAD = Fixed(Missing.UNREAD)
 _NO_ITEMS = Group(Items, (), ())
+_SEVERAL_GENERATORS = Clash("a random generator that is kept beyond the trip that made it")
 
 
 def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
@@ -181,6 +183,17 @@ def general(form: Form, born: int) -> Form:
     return form
 
 
+def after_a_trip(form: Form, born: int) -> Form:
+    """`form` without the generators that a loop has made, whose names the next trip takes over."""
+    match form:
+        case Group(ref=None):
+            return replace(form, parts=tuple(after_a_trip(part, born) for part in form.parts))
+        case Optional(flag, inner, absent):
+            return Optional(flag, after_a_trip(inner, born), absent)
+    is_new = (isinstance(x.value, Label) and x.value.age >= born for x in _options(form))
+    return _SEVERAL_GENERATORS if any(is_new) else form
+
+
 def as_element(form: Form) -> Form:
     """The form that a list gives its items, wide enough for those that follow."""
     match form:
@@ -198,6 +211,8 @@ def as_element(form: Form) -> Form:
             return Optional(Leaf(BOOL), as_element(inner), absent)
         case Fixed(None):
             return Optional(Leaf(BOOL), UNREAD, None)
+        case Fixed(Label()):
+            return _SEVERAL_GENERATORS
         case Fixed(str()):
             return OneOf((form,))
     return general(form, -1)

@@ -51,6 +51,12 @@ class Items(tuple[Value, ...]):
     """The content of a list whose length is known."""
 
 
+class Label(str):
+    """The name of a random generator that the function has made. It stands for the latest one."""
+
+    age: int
+
+
 @dataclass(eq=False)
 class Rows:
     """The content of a list whose length is not known: one IR list for each leaf of `element`."""
