@@ -154,6 +154,8 @@ def is_passive(value: Value, inside: tuple[Ref, ...] = ()) -> bool:
     if isinstance(value, tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
         return all(is_passive(part, inside) for part in parts)
+    if isinstance(value, Opaque) and inside:
+        return not issubclass(value.cls, Iterator)
     if isinstance(value, Opaque):
         return is_data(value.cls) or trees.is_record(value.cls)
     return not callable(value) or isinstance(value, type) or is_pure(value)

@@ -22,6 +22,7 @@ from typing import Any
 
 import gast
 
+from adcompiler.frontend.inputs.gathering import lookup
 from adcompiler.frontend.python import ahead, natures
 from adcompiler.frontend.source import nested_codes
 from adcompiler.frontend.state import scopes
@@ -79,19 +80,18 @@ def _has_only_fields(cls: type) -> bool:
 class _Packer(pickle.Pickler):
     """Takes data alone, so that no object brings code along."""
 
+    classes: list[type]  # the user's that it has met, which it takes by name
+
     def reducer_override(self, value: Any) -> Any:
         cls = type(value)
+        if isinstance(value, type) and not trees.is_foreign(value.__module__):
+            self.classes += [value] * (value not in self.classes)
         is_code = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
         if is_code and (trees.is_foreign(natures.module_of(value)) or isinstance(value, type)):
             return NotImplemented  # a part of the recipe for some other object
         if is_code or not (natures.is_data(cls) or _has_only_fields(cls)):
             raise NotImplementedError(cls.__name__)
         return NotImplemented
-
-
-def _packed(data: Any) -> bytes:
-    _Packer(stream := io.BytesIO()).dump(data)
-    return stream.getvalue()
 
 
 class Isolated:
@@ -105,6 +105,7 @@ class Isolated:
         self.functions: dict[Any, int] = {}
         self.places: list[tuple[int, str]] = []  # of the data
         self.data: list[Value] = []
+        self.classes: list[type] = []  # that the code names
         self.words: set[str] = set()  # the globals and attributes that the code names
         self._last: tuple[bytes, Any] | None = None
 
@@ -154,14 +155,27 @@ class Isolated:
         )
         if not is_fine or any(map(natures.reaches_out, rest)):
             raise NotQuiet
+        self.classes += [end] * (is_class and not trees.is_foreign(end.__module__))
         return value
 
+    def _packed(self, data: Any) -> bytes:
+        """The data, and after it what the code may read from the user's classes."""
+        packer = _Packer(stream := io.BytesIO())
+        packer.classes = list(self.classes)
+        packer.dump(data)
+        for cls in packer.classes:  # which grows meanwhile
+            members = (lookup(cls, name) for name in self.words)
+            packer.dump(
+                [None if x is Missing.UNBOUND or hasattr(x, "__get__") else x for x in members]
+            )
+        return stream.getvalue()
+
     def __call__(self, /, *given: Any, **kwargs: Any) -> Any:
-        before = _packed((given, kwargs))
+        before = self._packed((given, kwargs))
         if (last := self._last) is not None and last[0] == before:
             return last[1]
         copies = given, kwargs = pickle.loads(before)
-        untouched = _packed(copies)
+        untouched = self._packed(copies)
         scopes = [{"__builtins__": builtins} | scope for scope in self.scopes]
         functions = []
         for (code, defaults, keyword_defaults), scope in zip(self.codes, scopes, strict=True):
@@ -177,7 +191,7 @@ class Isolated:
                 raise NotImplementedError("it may yet run the user's code")
         except Exception as error:
             raise NotImplementedError from error
-        if _packed(copies) != untouched:
+        if self._packed(copies) != untouched:
             raise NotImplementedError("it changes its data")
         self._last = before, result
         return result
