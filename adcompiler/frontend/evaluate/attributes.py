@@ -199,6 +199,8 @@ def _from_class(m: Machine, record: Ref, name: str, member: Any) -> Value:
 
 def _of_container(m: Machine, owner: Value, name: str) -> Value:
     cls: Any = class_of(owner)
+    if _is_written_by_hand(lookup(cls, name)):
+        return _described(m, m.inputs.member_of(cls, name), owner, cls)
     if name in getattr(cls, "_fields", ()):
         return owner[cls._fields.index(name)]
     if method := containers.METHODS.get((tuple if isinstance(owner, tuple) else cls, name)):
@@ -208,6 +210,11 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
             return _method(m, owner, name)
         return Missing.UNBOUND
     return _described(m, m.inputs.member_of(cls, name), owner, cls)
+
+
+def _is_written_by_hand(member: Any) -> bool:
+    """Unlike the fields and methods that `namedtuple` gives a class."""
+    return isinstance(member, property) or not is_library(natures.module_of(member))
 
 
 def special(m: Machine, owner: Value, name: str) -> Value:

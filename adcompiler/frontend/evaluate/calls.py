@@ -350,12 +350,12 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
         return pools.made(m, m.new(cls, dict(kwargs)), cls)
     m.check(not inspect.isabstract(cls), TypeError, "this class is abstract")
     instance, init = m.new(cls, {}), m.inputs.member_of(cls, "__init__")
-    if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
-        _initialise(m, instance, _generated(m, init, args, kwargs))
-    elif isinstance(init, types.FunctionType):
-        call(m, init, [instance, *args], kwargs)
-    else:
+    if not isinstance(init, types.FunctionType):
         m.check(not args and not kwargs, TypeError, "this class takes no arguments")
+    elif dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+        _initialise(m, instance, init, _generated(m, init, args, kwargs))
+    else:
+        call(m, init, [instance, *args], kwargs)
     return pools.made(m, instance, cls)
 
 
@@ -371,18 +371,20 @@ def _generated(
     return {n: given[n] if n in given else m.inputs.default_of(method, n) for n in names}
 
 
-def _initialise(m: Machine, instance: Ref, given: dict[str, Value]) -> None:
-    """Do what a dataclass's `__init__` does."""
-    for field in dataclasses.fields(instance.cls):
+def _initialise(m: Machine, instance: Ref, init: Any, given: dict[str, Value]) -> None:
+    """Do what a dataclass's `__init__` does, which may have been written for a base class."""
+    owner: Any = next(base for base in instance.cls.__mro__ if "__init__" in vars(base))
+    store = attributes.store_plainly if owner.__dataclass_params__.frozen else attributes.store
+    for field in dataclasses.fields(owner):
         value = given.pop(field.name, Missing.UNBOUND)
         omitted = value is Missing.UNBOUND or "_HAS_DEFAULT_FACTORY" in getattr(value, "reason", "")
         if omitted and field.default_factory is not dataclasses.MISSING:
             value = call(m, m.inputs.attribute_of(field, "default_factory"), [])
         elif omitted and field.default is not dataclasses.MISSING:
+            if not trees.has_slots(owner):
+                continue  # it is read from the class
             value = m.inputs.attribute_of(field, "default")
-        member = lookup(instance.cls, field.name)
-        if hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
-            m.refuse("a dataclass whose field is a descriptor")
-        m.write(instance, field.name, value)
-    if (after := m.inputs.member_of(instance.cls, "__post_init__")) is not Missing.UNBOUND:
-        call(m, after, [instance, *given.values()])
+        if value is not Missing.UNBOUND:
+            store(m, instance, field.name, value)
+    if "__post_init__" in init.__code__.co_names:
+        call(m, m.inputs.member_of(instance.cls, "__post_init__"), [instance, *given.values()])

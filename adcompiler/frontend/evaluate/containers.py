@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from adcompiler.frontend.evaluate import attributes, calls, identity, iteration, subscripts
 from adcompiler.frontend.inlined import mappings, prelude, sequences
+from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.python import lasting
 from adcompiler.frontend.state import forms, pools
 from adcompiler.frontend.state.control import branch
@@ -408,8 +409,20 @@ def _update(m: Machine, mapping: Ref, source: Value = (), /, **more: Value) -> N
         and issubclass(getattr(source.cls, "original", int), dict)
     ):
         source = calls.call(m, attributes.load(m, source, "items"), [])
+    elif is_record(source) or isinstance(source, tuple):
+        source = _pairs_of(m, source)
     iteration.each(m, source, add)
     iteration.each(m, iteration.of_values(list(more.items())), add)
+
+
+def _pairs_of(m: Machine, source: Value) -> Value:
+    """To `update`, anything with `keys` is a mapping."""
+    cls = attributes.class_of(source)
+    if issubclass(cls, Model) or not calls.call(m, hasattr, [source, "keys"]):
+        return source
+    is_inherited = m.inputs.found(cls, "keys") is Mapping.keys
+    keys = source if is_inherited else calls.call(m, attributes.load(m, source, "keys"), [])
+    return calls.call(m, prelude.entries_of, [source, keys])
 
 
 @intrinsic(dict)

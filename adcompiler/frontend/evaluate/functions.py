@@ -100,6 +100,7 @@ def invoked(
     leaves: list[Atom] = []
     pattern = _with_leaves(tuple(values.values()), lambda atom: leaves.append(atom) or LEAF)  # type: ignore[func-returns-value]
     changed = [ref for ref, _, _ in m.journal if ref in m.inputs.objects]
+    changed += [ref for ref, _ in m.inputs.variables.values()]
     snapshot = list(_snapshot((fn, pattern, *dict.fromkeys(changed)), set()))
     kinds = list(map(type_of, leaves))
     signature = next((s for s in helper.signatures if _takes(m, s, snapshot, kinds)), None)

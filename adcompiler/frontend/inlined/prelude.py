@@ -38,9 +38,9 @@ def _extreme(sign: int, args: Any, key: Any, default: Any) -> Any:
     best = best_key = None
     for item in args[0] if len(args) == 1 else args:
         item_key = item if key is None else key(item)
-        if best is None or (item_key > best_key if sign > 0 else item_key < best_key):
+        if best_key is None or (item_key > best_key if sign > 0 else item_key < best_key):
             best, best_key = item, item_key
-    if best is None:
+    if best_key is None:
         if default is ...:
             raise ValueError("the sequence is empty")
         return default
@@ -74,12 +74,17 @@ def contains(items: Any, wanted: Any) -> bool:
 
 
 def reduced(function: Any, items: Any, *initial: Any) -> Any:
-    result = initial[0] if initial else None
+    if initial:
+        (result,) = initial
+        for item in items:
+            result = function(result, item)
+        return result
+    held = None  # the result in a tuple, as it may be None itself
     for item in items:
-        result = item if result is None else function(result, item)
-    if result is None:
+        held = (item if held is None else function(held[0], item),)
+    if held is None:
         raise TypeError("there is nothing to reduce")
-    return result
+    return held[0]
 
 
 def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
@@ -132,6 +137,10 @@ def paired(keys: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     return ((key, value) for key in keys)
 
 
+def entries_of(mapping: Any, keys: Any) -> Iterator[tuple[Any, Any]]:
+    return ((key, mapping[key]) for key in keys)
+
+
 def turned(items: list[Any]) -> tuple[list[Any], None]:
     return items[::-1], None
 
@@ -178,12 +187,12 @@ def concatenated(arrays: list[Any], axis: int) -> Any:
 
 
 def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    result = initial
+    held = None if initial is None else (initial,)
     if initial is not None:
         yield initial
     for item in items:
-        result = item if result is None else result + item if func is None else func(result, item)
-        yield result
+        held = (item if held is None else held[0] + item if func is None else func(held[0], item),)
+        yield held[0]
 
 
 def flattened(sources: Any, /) -> Iterator[Any]:
