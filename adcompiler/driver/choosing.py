@@ -211,7 +211,7 @@ class Compiler:
                     call.guards = [guard, *passed_over]
                 try:
                     if has_effects:
-                        check = functools.partial(guard, self.primal, args, self._own(kwargs))
+                        check = functools.partial(self._gather_again, guard, call, args, kwargs)
                         return (_with_effects(call, kwargs, action, refusals.made, check),), None
                     return (_carried_out(call, kwargs, action),), None
                 except NotTyped as refusal:
@@ -221,6 +221,13 @@ class Compiler:
                     return None, call
             passed_over.append(guard)
         return None, None
+
+    def _gather_again(self, gather: Callable[..., Any], call: Call, args: Any, kwargs: Any) -> Any:
+        arguments = bind(self.primal, self.wrt, tuple(args), self._own(kwargs))
+        try:
+            return gather(self.primal, *arguments.with_chosen(call.inputs))
+        except (LookupError, AttributeError, TypeError, ValueError):
+            return None  # something that it reads is gone
 
     def _own(self, kwargs: Any) -> Any:
         """Those of the function, without those of the transform."""
@@ -282,7 +289,7 @@ def _with_effects(call: Call, kwargs: Any, action: Any, made: list[Made], gather
         effects.abandon(made, error)
         raise
     if calls.acts and made and _has_changed(call, before, gather()):
-        what = "this call has changed a number or array that the function also reads"
+        what = "this call has changed a value that the function also reads"
         cause = "compiled code reads its inputs once, before it calls anything."
         help = "have the call return the new value, or make the change in the function itself."
         raise UnsupportedError(Obstacle(what, calls.acts[0], cause, help))
@@ -291,9 +298,11 @@ def _with_effects(call: Call, kwargs: Any, action: Any, made: list[Made], gather
 
 
 def _has_changed(call: Call, before: Any, gathered: Any) -> bool:
+    if gathered is None:  # a flag, a name or a length is not what it was
+        return True
     if call.program.written_back or call.program.calls.generators is not None:
         return False  # the program has changed them itself
-    return gathered is not None and fingerprint(gathered[0]) != before
+    return fingerprint(gathered[0]) != before
 
 
 def _does_not_pay(program: Program, repeats: int, gather: Callable[..., Any], *call: Any) -> bool:

@@ -33,7 +33,7 @@ from adcompiler.frontend.state.values import (
     is_numeric,
 )
 from adcompiler.ir.indexing import index_of
-from adcompiler.ir.nodes import Atom, Op, Var, defined, type_of
+from adcompiler.ir.nodes import Atom, NotTyped, Op, Var, defined, type_of
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import effects, trees
 
@@ -388,6 +388,11 @@ def require_unwritten(m: Machine) -> None:
             m.refuse("a change to an input, which Python may read by another way")
         if m.acts and inputs.variables:
             m.refuse("an assignment to a variable that Python may read by another way")
+        for path in inputs.paths.values() if m.acts else ():
+            if (name := (path.name, *path.keys)[-1]) in m.changed_outside and (
+                path.keys or not path.is_argument
+            ):
+                raise NotTyped(f"`{name}`, which a generator from outside changes", m.acts[0])
     calls = {
         call
         for var, call, since in inputs.unwritten

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import dis
 import io
+import itertools
 import logging
 import operator
 import types
@@ -47,6 +48,7 @@ _COPYABLE_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(it
 _INNERMOST = lambda fn, args, kwargs, inner: fn(*args, **kwargs)  # noqa: E731
 _OUTER = lambda fn, args, kwargs, inner: inner(fn, args, kwargs)  # noqa: E731
 _STORES = "STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF"
+_CHANGE_A_CONTAINER = "append", "extend", "insert", "pop", "remove", "clear", "update"
 READS_BACK = "the function reads a stream"
 REAL = Scalar(np.dtype(float), "either")
 
@@ -188,6 +190,22 @@ def _note_code_from_outside(
         is_sealed = issubclass(value.cls, (io.IOBase, *_COPYABLE_ITERATORS)) or is_display
         if value.ahead and not is_sealed and not natures.is_data(value.cls):
             m.acts.append(m.where)
+            if isinstance(value.sample, types.GeneratorType):
+                m.changed_outside |= _names_changed(value.sample.gi_code)
+
+
+def _names_changed(code: types.CodeType) -> set[Any]:
+    """The variables, fields and keys that some code plainly assigns, or whose lists it changes."""
+    names = set()
+    for last, step in itertools.pairwise(dis.get_instructions(code)):
+        is_method = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        if step.opname == "STORE_SUBSCR" and last.opname == "LOAD_CONST":
+            names.add(last.argval if isinstance(last.argval, str) else None)
+        elif is_method and step.argval in _CHANGE_A_CONTAINER and isinstance(last.argval, str):
+            names.add(last.argval)
+        elif step.opname in _STORES and step.argval not in code.co_cellvars:
+            names.add(step.argval)
+    return names - {None}
 
 
 def _beware_of_streams(m: Machine, objects: Sequence[Opaque]) -> None:

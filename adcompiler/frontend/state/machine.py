@@ -199,6 +199,7 @@ class Machine:
         self.sites: list[Any] = []  # by the number that generated code knows each by
         self.callbacks: dict[Op, Any] = {}  # the site of each
         self.acts: list[Location | None] = []  # the calls that may run the user's own code
+        self.changed_outside: set[str] = set()  # the names that such code is seen to change
         self.columns: dict[Var, tuple[str, Atom]] = {}  # numbers that are items of `gather`'s lists
         self.discarded: Any = None  # the last expression that was a statement
         self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
