@@ -21,11 +21,12 @@ from adcompiler.frontend.evaluate import (
 from adcompiler.frontend.inlined import prelude, sequences
 from adcompiler.frontend.python import operations
 from adcompiler.frontend.state.control import branch
-from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Choice,
     Counted,
+    Iterator,
     Maybe,
     Opaque,
     Value,
@@ -39,7 +40,7 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
-from adcompiler.ir.types import BOOL
+from adcompiler.ir.types import BOOL, is_inexact
 from adcompiler.runtime import trees
 
 REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -229,7 +230,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     if symbol is gast.Eq and isinstance(left, tuple) and isinstance(right, tuple):
         if len(left) != len(right):
             return False
-        tests = [truth(m, compared(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
+        tests = [_matches(m, *pair) for pair in zip(left, right, strict=True)]
         return functools.reduce(functools.partial(m.b.map, operator.and_), tests, True)
     if symbol is not gast.Eq and type(left) is type(right) is tuple:
         pair = (left, right) if symbol in (gast.Lt, gast.LtE) else (right, left)
@@ -243,6 +244,18 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     ):
         return False
     return m.refuse("this comparison")
+
+
+@intrinsic(sequences.matches)
+def _matches(m: Machine, item: Value, wanted: Value) -> Atom:
+    """In a container an object equals itself, even if it is NaN."""
+    if item is wanted:
+        return True
+    if all(is_scalar(x) and is_inexact(type_of(x)) for x in (item, wanted)):
+        if all(isinstance(x, Var) or x != x for x in (item, wanted)):
+            is_number = m.b.map(operator.or_, *(m.b.map(operator.eq, x, x) for x in (item, wanted)))
+            m.check(is_number, NotImplementedError, "a search among NaNs")
+    return truth(m, compared(m, gast.Eq, item, wanted))
 
 
 def _are_unlike(left: Value, right: Value) -> bool:
@@ -267,7 +280,9 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
             m.b.map(operator.lt, item, container.stop),
         )
         return m.b.cast(m.b.map(operator.and_, above, below), BOOL)
-    return call(m, prelude.contains, container, item)
+    return call(
+        m, prelude.reaches if isinstance(container, Iterator) else prelude.contains, container, item
+    )
 
 
 def truth(m: Machine, value: Value) -> Atom:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inlined.sequences import merge_sorted
+from adcompiler.frontend.inlined.sequences import matches, merge_sorted
 from adcompiler.rules.linalg import stacked_matmul
 
 
@@ -69,8 +69,25 @@ def every(items: Any, /) -> bool:
     return holds
 
 
+def until_true(items: Any, /) -> bool:
+    found = False
+    for item in items:
+        if found := bool(item):
+            break
+    return found
+
+
+def until_false(items: Any, /) -> bool:
+    return not until_true(not item for item in items)
+
+
 def contains(items: Any, wanted: Any) -> bool:
-    return some(item == wanted for item in items)
+    return some(matches(item, wanted) for item in items)
+
+
+def reaches(items: Any, wanted: Any) -> bool:
+    """The same, of an iterator, which may have no end."""
+    return any(matches(item, wanted) for item in items)
 
 
 def reduced(function: Any, items: Any, *initial: Any) -> Any:

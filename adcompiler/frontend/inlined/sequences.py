@@ -56,17 +56,20 @@ def first(items: Any, /, *default: Any) -> Any:
     return default[0]
 
 
+def matches(item: Any, wanted: Any) -> bool:
+    """How containers compare their items. See `operators`."""
+    return item is wanted or bool(item == wanted)
+
+
 def position(items: Any, wanted: Any) -> int:
     for k, item in enumerate(items):
-        if item == wanted:
+        if matches(item, wanted):
             return k
-        if item != item:
-            raise NotImplementedError("a search among NaNs, which Python compares by identity")
     raise ValueError("no such item")
 
 
 def occurrences(items: Any, wanted: Any) -> int:
-    return sum(1 for item in items if item == wanted)
+    return sum(1 for item in items if matches(item, wanted))
 
 
 def is_before(left: tuple[Any, ...], right: tuple[Any, ...], or_equal: bool) -> Any:

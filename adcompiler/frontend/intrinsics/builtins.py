@@ -42,6 +42,7 @@ from adcompiler.frontend.state.values import (
     Partial,
     Ref,
     Rows,
+    Stream,
     Super,
     Value,
     is_array,
@@ -51,7 +52,8 @@ from adcompiler.frontend.state.values import (
     is_record,
     is_scalar,
 )
-from adcompiler.ir.nodes import Block, Var, type_of
+from adcompiler.ir.nodes import Block, Var, type_of, walk
+from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
 from adcompiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Scalar
 from adcompiler.library.stand_ins import StandIn
@@ -108,18 +110,22 @@ INTRINSICS[max] = functools.partial(_extreme, max, prelude.largest)
 INTRINSICS[min] = functools.partial(_extreme, min, prelude.smallest)
 
 
-def _test_all(body: Any, m: Machine, iterable: Value) -> Value:
-    """Every item is made, where Python would stop early. That shows only through effects."""
-    born, writes, ops = next(m.clock), len(m.journal), len(m.b.block.ops)
+def _test_all(body: Any, stopping: Any, m: Machine, iterable: Value) -> Value:
+    """With no branches if it can. But Python stops early, which shows in effects and in time."""
+    mark, is_lazy = m.mark(), isinstance(getattr(iterable, "items", None), Stream)
+    born, writes = next(m.clock), len(m.journal)
     result = calls.call(m, body, [iterable])
-    stores = written_in(Block(ops=m.b.block.ops[ops:]))
-    if stores and isinstance(result, Var) or any(r.age < born for r, _, _ in m.journal[writes:]):
-        m.refuse("`any` or `all` of a generator that changes something")
+    block = Block(ops=m.evaluated_since(mark))
+    has_effects = bool(written_in(block)) and isinstance(result, Var)
+    has_effects |= any(ref.age < born for ref, _, _ in m.journal[writes:])
+    if has_effects or is_lazy and any(op.name in LOOPS for op in walk(block)):
+        m.undo(mark)
+        return calls.call(m, stopping, [iterable])
     return result
 
 
-INTRINSICS[any] = functools.partial(_test_all, prelude.some)
-INTRINSICS[all] = functools.partial(_test_all, prelude.every)
+INTRINSICS[any] = functools.partial(_test_all, prelude.some, prelude.until_true)
+INTRINSICS[all] = functools.partial(_test_all, prelude.every, prelude.until_false)
 
 
 @intrinsic(abs, operator.abs)

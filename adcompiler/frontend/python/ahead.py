@@ -6,6 +6,7 @@ That suits a pure function whose arguments follow from inputs that are neither v
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -315,7 +316,10 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         text = recipe.applied(fn, args, kwargs)
     except Unknown:
         return Missing.UNBOUND
-    name = args[1] if fn in (getattr, natures.field, effects.item) else None
+    is_fetch = fn in (getattr, natures.field, natures.has_field, effects.item)
+    if not is_fetch and (recipe.read or recipe.whole) and m.target.repeats:
+        _require_reached(m)
+    name = args[1] if is_fetch else None
     name = name if isinstance(name, str) else getattr(fn, "__name__", None) or fn.name
     path = Path(Global(fn, "result"), name=name)
     if recipe.items:
@@ -345,6 +349,22 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         result = m.new_view(result)  # one input serves each such call
     is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr
     return _as_new(m, result, site if is_shared else None)
+
+
+def _require_reached(m: Machine) -> None:
+    """A test such as `n < 20` may keep off a costly call, so its outcome joins the signature."""
+    for condition, side in m.conditions:
+        recipe = Recipe(m)
+        try:
+            test = f"bool({recipe.of(condition)})"
+        except Unknown:
+            continue
+        if recipe.reads_memory or any(is_inexact(var.type) for var in recipe.read):
+            continue  # data would ask for ever more programs
+        way = recipe.call(attempted, f"lambda: {test}")
+        if type(holds := m.inputs.now(way)) is bool:
+            m.inputs.once(way, functools.partial(m.inputs.guard, f"{way} is {holds}"))
+            m.check(holds == side, NotImplementedError, "a branch that these inputs do not take")
 
 
 def short_length(m: Machine, length: Var) -> int | None:

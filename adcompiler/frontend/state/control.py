@@ -102,7 +102,7 @@ def branch(
         return then() if condition else otherwise()
     born, site = next(m.clock), (m.site(), id(m.node), len(m.nested_since))
     try:
-        first = speculate(m, lambda: _or_exit(m, then, (site, True)), born)
+        first = speculate(m, lambda: _side(m, condition, True, then, site), born)
     except Raises as raised:
         _stop_if(m, condition, True, raised)
         try:
@@ -112,7 +112,7 @@ def branch(
                 raise raised.refusal from None  # no path is left
             raise
     try:
-        second = speculate(m, lambda: _or_exit(m, otherwise, (site, False)), born)
+        second = speculate(m, lambda: _side(m, condition, False, otherwise, site), born)
     except Raises as raised:
         _stop_if(m, condition, False, raised)
         m.b.block.ops += first.block.ops
@@ -142,6 +142,14 @@ def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
     elif ref is not None and ref.cls is list and form.element is not None:
         cures = [(("items", site), form.element) for site in ref.sites]
     return forms.Clash(form.reason, (*cures, *form.pools, *last))
+
+
+def _side(m: Machine, condition: Var, holds: bool, run: Callable[[], Value], site: Any) -> Value:
+    m.conditions.append((condition, holds))
+    try:
+        return _or_exit(m, run, (site, holds))
+    finally:
+        m.conditions.pop()
 
 
 def _or_exit(m: Machine, run: Callable[[], Value], side: Any) -> Value:

@@ -174,6 +174,7 @@ class Machine:
         self.journal: list[tuple[Ref, Any, Value]] = []
         self.clock = itertools.count()
         self.nested_since: list[int] = []  # when each open branch or loop began
+        self.conditions: list[tuple[Var, bool]] = []  # of the open branches, each with its side
         self.read_only: set[Var] = set()
         self.written_once: dict[Var, Ref] = {}  # by the frame that promised it, for its stores
         self.short_loops: set[Var] = set()
