@@ -22,9 +22,11 @@ PROPERTIES = {"shape": np.shape, "ndim": np.ndim, "size": np.size, "real": np.re
 
 def attribute(m: Machine, owner: Atom, name: str) -> Value:
     kind = type_of(owner)
-    in_python = is_scalar(owner) and kind.origin == "python"
-    if in_python and not hasattr(kind.dtype.type().item(), name):
-        return Missing.UNBOUND
+    if is_scalar(owner) and not hasattr(kind.dtype.type().item(), name):
+        if kind.origin == "python":
+            return Missing.UNBOUND
+        if kind.origin == "either" and m.probes and not m.scope_is_library:
+            m.refuse(f"`.{name}` of a number that may be Python's or NumPy's")
     if name == "dtype":
         return kind.dtype
     if name == "T":

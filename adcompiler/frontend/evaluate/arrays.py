@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.evaluate import attributes, calls, containers, iteration, subscripts
+from adcompiler.frontend.evaluate import (
+    attributes,
+    calls,
+    containers,
+    integers,
+    iteration,
+    subscripts,
+)
 from adcompiler.frontend.evaluate.ordering import order_is_unknown
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.inlined.models import Model, Vectorized
@@ -122,7 +129,8 @@ def _packed(m: Machine, leaves: list[Atom], shape: tuple[int, ...], dtype: Any) 
     found = np.result_type(*(type_of(leaf).dtype for leaf in leaves)) if leaves else F64
     if dtype is not None and found.kind == "c" != dtype.kind:
         m.refuse("a complex number stored in a real array")
-    return m.b.emit("pack", leaves, Array(found if dtype is None else dtype, shape))
+    result = m.b.emit("pack", leaves, Array(found if dtype is None else dtype, shape))
+    return integers.of_entries(m, result, leaves) if dtype is None else result
 
 
 def _store_row(m: Machine, result: Var, k: Atom, row: Atom) -> None:
@@ -251,12 +259,10 @@ def _checked(m: Machine, dims: list[Atom]) -> list[Atom]:
 def full(m: Machine, shape: Value, fill_value: Value, dtype: Value = None) -> Var:
     if not is_scalar(fill_value := m.definite(fill_value)):
         raise Unhandled
-    dtype = dtype_of(m, dtype, type_of(fill_value).dtype)
-    return m.b.full(
-        astype(m, fill_value, dtype) if isinstance(fill_value, Var) else fill_value,
-        _checked(m, lengths(m, shape)),
-        dtype,
-    )
+    found = dtype_of(m, dtype, type_of(fill_value).dtype)
+    entry = astype(m, fill_value, found) if isinstance(fill_value, Var) else fill_value
+    result = m.b.full(entry, _checked(m, lengths(m, shape)), found)
+    return integers.of_entries(m, result, [fill_value]) if dtype is None else result
 
 
 def _filled(fn: Any, like: Any, value: float | None) -> None:

@@ -50,6 +50,7 @@ def require_no_warnings(m: Machine, classes: tuple[type, ...]) -> None:
     m.has_handlers = True
     if not all(isinstance(cls, type) for cls in classes):
         m.refuse("a handler for something other than classes")
+    m.probes |= issubclass(AttributeError, classes)
     if any(issubclass(cls, Warning | FloatingPointError) for cls in classes):
         m.refuse("a handler for NumPy's warnings, which compiled code does not give")
     if issubclass(FloatingPointError, classes):

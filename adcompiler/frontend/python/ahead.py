@@ -408,11 +408,9 @@ def require_unwritten(m: Machine) -> None:
             m.refuse("a change to an input, which Python may read by another way")
         if m.acts and inputs.variables:
             m.refuse("an assignment to a variable that Python may read by another way")
-        for path in inputs.paths.values() if m.acts else ():
-            if (name := (path.name, *path.keys)[-1]) in m.changed_outside and (
-                path.keys or not path.is_argument
-            ):
-                raise NotTyped(f"`{name}`, which a generator from outside changes", m.acts[0])
+        named = (path for path in inputs.paths.values() if path.keys or not path.is_argument)
+        if m.acts and (names := m.changed_outside & {(p.name, *p.keys)[-1] for p in named}):
+            raise NotTyped(f"`{min(names)}`, which a generator from outside changes", m.acts[0])
     calls = {
         call
         for var, call, since in inputs.unwritten

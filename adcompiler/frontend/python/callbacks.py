@@ -115,6 +115,12 @@ def _evaluated(m: Machine, fn: Any, args: Sequence[Value], kwargs: Keywords) -> 
     guess = Missing.UNBOUND if natures.is_memoised(fn) else samples.trial(m, fn, args, kwargs)
     if guess is not Missing.UNBOUND and samples.would_write(m, fn, args, kwargs):
         return Missing.UNBOUND
+    if (
+        m.target.native
+        and guess is not Missing.UNBOUND
+        and samples.is_sensitive(m, fn, args, kwargs)
+    ):
+        return Missing.UNBOUND
     if not expression.inert and routes.is_varied(m, spelling.operands):
         if m.scope_is_library or guess is Missing.UNBOUND:
             return Missing.UNBOUND

@@ -6,6 +6,7 @@ import ast
 import copy
 import functools
 import linecache
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -74,6 +75,22 @@ def trial(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) 
             return fn(*(_of(m, arg) for arg in args), **{k: _of(m, v) for k, v in kwargs.items()})
     except Exception:
         return Missing.UNBOUND
+
+
+def is_sensitive(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> bool:
+    """Whether it matters that a number may be Python's or NumPy's, which native code forgets."""
+
+    def in_python(value: Value) -> Value:
+        is_open = isinstance(value, Var) and getattr(value.type, "origin", None) == "either"
+        return np.asarray(_of(m, value)).item() if is_open else value
+
+    others = list(map(in_python, args)), {key: in_python(x) for key, x in kwargs.items()}
+    if all(map(operator.is_, (*args, *kwargs.values()), (*others[0], *others[1].values()))):
+        return False
+    first, second = trial(m, fn, args, kwargs), trial(m, fn, *others)
+    if all(isinstance(x, int | float | np.ndarray | np.generic) for x in (first, second)):
+        return np.asarray(first).dtype != np.asarray(second).dtype
+    return type(first) is not type(second)
 
 
 def would_write(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> bool:

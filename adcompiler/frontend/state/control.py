@@ -129,7 +129,22 @@ def branch(
             arm.block.yields = _yields(m, arm.seen, joined)
     results = _variables(joined)
     m.b.structure("if", [condition], results, [first.block, second.block])
+    rest = iter(results)
+    for place, form in joined.items():
+        atoms = [next(rest) for _ in forms.leaf_types(form)]
+        if isinstance(form, Leaf) and atoms and form.type.dtype.kind == "f":
+            _note_wholes(m, atoms[0], [arm.form_at(place) for arm in (first, second)])
     return _enter(m, joined, results, born)
+
+
+def _note_wholes(m: Machine, result: Var, sides: list[Form]) -> None:
+    """`max(x, 0)` is held as a float, though it may be an integer."""
+    for side in sides:
+        atom = side.atom if isinstance(side, Leaf) else None
+        if isinstance(side, Leaf) and side.type.dtype.kind in "iu":
+            m.wholes.setdefault(result, set()).add(None if isinstance(atom, Var) else atom)
+        elif isinstance(atom, Var) and atom in m.wholes:
+            m.wholes.setdefault(result, set()).update(m.wholes[atom])
 
 
 def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:

@@ -194,6 +194,9 @@ class Machine:
         self.used_up: list[Any] = []  # iterators
         self.windows: dict[Var, tuple[Value, Value]] = {}  # sliding ones: the array, and their size
         self.nearest_floats: dict[Var, Callable[[], Value]] = {}  # of integers that may be huge
+        # Floats that are integers on some paths, and which ones. None is an integer not yet known.
+        self.wholes: dict[Var, set[int | None]] = {}
+        self.maybe_whole: dict[Op, Var] = {}  # arrays made of those, by the check that they are not
         self.exits: list[Obstacle] = []
         self.detours: list[Any] = []  # the places of exits, and of operations left to Python
         self.observed: dict[Any, list[Any]] = {}  # samples of what Python has given, by site
@@ -215,6 +218,7 @@ class Machine:
         self.lent: set[Ref] = set()  # whose copies an object of Python's may hold
         self.seeds_globally = False
         self.has_handlers = False
+        self.probes = False  # whether one of them catches `AttributeError`
         self.catching = 0  # open `catch_warnings`
         self.is_building_a_rule = False
         self.inner_derivatives = 0  # that are open
