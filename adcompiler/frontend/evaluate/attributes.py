@@ -106,6 +106,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         if found := scopes.assigned(m, (id(vars(owner)), name)):
             return found[0]
         return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, enum.Enum) and isinstance(lookup(type(owner), name), property):
+        return _described(m, m.inputs.member_of(type(owner), name), owner, type(owner))
     if isinstance(owner, enum.Enum) or isinstance(owner, type) and issubclass(owner, enum.Enum):
         return m.inputs.attribute_of(owner, name)
     if isinstance(owner, type) and name == "_make" and hasattr(owner, "_fields"):

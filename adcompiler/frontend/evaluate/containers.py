@@ -455,14 +455,16 @@ def _edits_dict(name: str, m: Machine, mapping: Ref, at: Value, *default: Value)
 
 def _view(name: str, m: Machine, mapping: Ref) -> Value:
     content = entries(m, mapping)
-    values = list(getattr(content, name)())
+
+    def require_same_keys() -> None:
+        if entries(m, mapping).keys() != content.keys():
+            m.refuse("a dict whose keys change while a loop or view reads it")
 
     def item(k: int) -> Value:
-        if entries(m, mapping).keys() != content.keys():
-            m.refuse("a dict whose keys change while a view of it is in use")
+        require_same_keys()
         return list(getattr(entries(m, mapping), name)())[k]
 
-    return iteration.Counted(0, len(values), 1, item, unroll=True)
+    return iteration.Counted(0, len(content), 1, item, unroll=True, after=require_same_keys)
 
 
 METHODS.update({(dict, n): functools.partial(_edits_dict, n) for n in ("pop", "setdefault")})

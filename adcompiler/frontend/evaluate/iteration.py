@@ -13,9 +13,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from adcompiler.analysis.assumptions import GROWN
 from adcompiler.frontend.evaluate import attributes, calls, containers, identity, subscripts
 from adcompiler.frontend.inlined import prelude
+from adcompiler.frontend.inputs.gathering import is_library
 from adcompiler.frontend.python import columns
 from adcompiler.frontend.state import forms
 from adcompiler.frontend.state.control import ChangesKind, branch, repeat, unless_entered
@@ -29,6 +32,7 @@ from adcompiler.frontend.state.values import (
     Builtin,
     Counted,
     Iterator,
+    Missing,
     Opaque,
     Rows,
     Stream,
@@ -37,16 +41,18 @@ from adcompiler.frontend.state.values import (
     is_constant,
     is_dict,
     is_list,
+    is_record,
     is_scalar,
 )
 from adcompiler.ir.attributes import Trips
 from adcompiler.ir.nodes import Atom, NotTyped, Var, type_of, variables
-from adcompiler.ir.types import INT
+from adcompiler.ir.types import INT, Scalar
 from adcompiler.runtime import trees
 
 SHORT = 8  # so many items are written out, where that keeps a container out of the run time
 FEWEST_RECORDS = 2
 MOST_UNROLLED = 256
+_NUMPYS_BOOL = Scalar(np.dtype(bool))
 
 
 def once(m: Machine, items: Counted | Stream) -> Iterator:
@@ -63,6 +69,7 @@ def advanced(m: Machine, iterator: Iterator, default: Sequence[Value]) -> Value:
     if taken is None or not isinstance(items, Counted):
         m.refuse("`next` of this kind of iterator")
     k = m.read(taken, "count")
+    items.after()
 
     def item() -> Value:
         m.write(taken, "count", m.b.plus(k, 1))
@@ -107,7 +114,7 @@ def items_of(m: Machine, value: Value) -> Counted | Stream:
             return _of_rows(m, content, value)
         return _of_sequence(m, value, m.definite(content))
     if is_dict(value):
-        return of_values(list(containers.entries(m, value)))
+        return containers.METHODS[dict, "keys"](m, value)
     if is_array(value):
         return Counted(0, length(m, value), 1, lambda i: subscripts.load(m, value, i))
     m.check(
@@ -128,17 +135,17 @@ def _of_sequence(m: Machine, sequence: Value, items: Sequence[Value]) -> Counted
     else:
         rows = None
 
-    def item(i: Atom) -> Value:
+    def require_unchanged() -> None:
         if is_list(sequence) and m.read(sequence) is not items:
             m.refuse("a list that changes while a loop runs over it")
+
+    def item(i: Atom) -> Value:
+        require_unchanged()
         if rows and isinstance(i, Var):
             return identity.picked(m, containers.row(m, rows, i), items, i)
         return items[i]
 
-    last = len(items) - 1
-    counted = Counted(0, len(items), 1, item, unroll=rows is None)
-    counted.after = lambda: item(last) if items else None
-    return counted
+    return Counted(0, len(items), 1, item, unroll=rows is None, after=require_unchanged)
 
 
 def _is_data(m: Machine, items: Sequence[Value]) -> bool:
@@ -174,6 +181,7 @@ def length(m: Machine, value: Value) -> Atom:
         content = m.definite(m.read(value))
         return containers.row_count(m, content) if isinstance(content, Rows) else len(content)
     if isinstance(value, Counted):
+        value.after()
         return _count(m, value)
     m.check(not is_scalar(value) and value is not None, TypeError, "it has no length", certain=True)
     if not isinstance(value, tuple | str | range):
@@ -316,6 +324,8 @@ def unpacked(m: Machine, value: Value, count: int | None = None) -> list[Value]:
         )
     else:
         items = found
+        if isinstance(value, Iterator | Counted):  # its source may have changed since
+            items.after()
     if count is None:
         count = m.constant(_count(m, items), "a number of items")
         if count > MOST_UNROLLED:
@@ -333,6 +343,9 @@ def integer(m: Machine, value: Value) -> Atom:
     )
     if not whole:
         m.refuse("a value that is not known to be an integer, where one is needed")
+    if type_of(value) == _NUMPYS_BOOL and not m.scope_is_library:
+        if not hasattr(np.bool_, "__index__"):
+            m.refuse("one of NumPy's truth values, where an integer is needed")
     return m.b.cast(value, INT)
 
 
@@ -401,8 +414,19 @@ def _zip_with_generator(m: Machine, found: list[Counted | Stream]) -> Value:
     sources = [items for items in found if isinstance(items, Counted)]
     count = functools.reduce(functools.partial(m.b.map, min), [_count(m, x) for x in sources])
 
+    # These are read before the generator runs, which may write to them.
+    early = [x for x in sources[: found.index(stream)] if not x.unroll]
+
     def run(take: Callable[[Value], Any], may_stop: bool) -> None:
-        state = m.new(object, {"place": 0})
+        state = m.new(object, {"place": 0, **{id(x): Missing.UNREAD for x in early}})
+
+        def read_early(k: Atom) -> None:
+            for items in early:
+                m.write(state, id(items), nth(m, items, k))
+
+        def start() -> None:
+            read_early(0)
+            stream.run(pair, True)
 
         def pair(made: Value) -> Atom:
             k = m.read(state, "place")
@@ -410,14 +434,18 @@ def _zip_with_generator(m: Machine, found: list[Counted | Stream]) -> Value:
 
             def give() -> Atom:
                 at = m.constant(k, "an index") if any(items.unroll for items in sources) else k
-                going = take(tuple(made if x is stream else nth(m, x, at) for x in found))  # type: ignore[arg-type]
+                given = {stream: made} | {x: m.read(state, id(x)) for x in early}
+                going = take(tuple(given[x] if x in given else nth(m, x, at) for x in found))  # type: ignore[arg-type, index]
                 more = found[0] is stream or m.b.map(operator.lt, m.b.plus(k, 1), count)
-                return m.b.map(operator.and_, going if may_stop else True, more)
+                going = m.b.map(operator.and_, going if may_stop else True, more)
+                if early:
+                    branch(m, going, lambda: read_early(m.b.plus(k, 1)), lambda: None)
+                return going
 
             return branch(m, m.b.map(operator.lt, k, count), give, lambda: False)
 
         starts = found[0] is stream or m.b.map(operator.gt, count, 0)
-        branch(m, starts, lambda: stream.run(pair, True), lambda: None)
+        branch(m, starts, start, lambda: None)
         for items in sources:
             items.after()
 
@@ -435,6 +463,14 @@ def _enumerate(m: Machine, iterable: Value, start: Value = 0) -> Value:
 @intrinsic(reversed)
 def _reversed(m: Machine, sequence: Value) -> Value:
     m.check(not isinstance(sequence, Iterator), TypeError, "an iterator cannot be reversed")
+    is_users = is_record(sequence) and not is_library(sequence.cls.__module__)
+    if is_users or isinstance(sequence, tuple):
+        hook = m.inputs.found(attributes.class_of(sequence), "__reversed__")
+        if hook is not Missing.UNBOUND and hook is not Sequence.__reversed__:
+            return calls.call(m, attributes.load(m, sequence, "__reversed__"), [])
+        if is_users:
+            last = m.b.minus(length(m, sequence), 1)
+            return once(m, Counted(last, -1, -1, functools.partial(subscripts.load, m, sequence)))
     items = items_of(m, sequence)
     if isinstance(items, Stream):
         m.refuse("`reversed` of this kind of value")
@@ -479,5 +515,22 @@ def _of_arrangements(fn: Any) -> None:
         return once(m, of_values(chosen))
 
 
-for _name in ("combinations", "combinations_with_replacement", "permutations", "pairwise"):
+for _name in ("combinations", "combinations_with_replacement", "permutations"):
     _of_arrangements(getattr(itertools, _name))
+
+
+@intrinsic(itertools.pairwise)
+def _pairwise(m: Machine, iterable: Value) -> Value:
+    """Each item is read once, when it is due."""
+    if isinstance(items := items_of(m, iterable), Stream):
+        return calls.call(m, prelude.neighbours, [items])
+    if (count := m.constant(_count(m, items), "a number of items")) > MOST_UNROLLED:
+        m.refuse(f"more than {MOST_UNROLLED} pairs")
+    state = m.new(object, {"last": Missing.UNREAD})
+
+    def pair(k: int) -> Value:
+        first = m.read(state, "last") if k else nth(m, items, 0)
+        m.write(state, "last", second := nth(m, items, k + 1))
+        return first, second
+
+    return once(m, Counted(0, max(count - 1, 0), 1, pair, unroll=True, after=items.after))

@@ -249,6 +249,12 @@ def store_field(record: Any, name: str, value: Any) -> None:
     raise NotImplementedError(record)
 
 
+class Field(Model):
+    """One of `dataclasses.fields`."""
+
+    name: str
+
+
 class Fields(_Wrapped):
     """The `__dict__` of a record."""
 

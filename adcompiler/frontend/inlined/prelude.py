@@ -114,6 +114,18 @@ def numbered(items: Any, k: int) -> Iterator[tuple[int, Any]]:
         k += 1
 
 
+def neighbours(items: Any) -> Iterator[tuple[Any, Any]]:
+    last = None
+    for item in items:
+        if last is not None:
+            yield last[0], item
+        last = (item,)
+
+
+def method_of(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
 def mapped(function: Any, items: Any) -> Iterator[Any]:
     return (function(item) for item in items)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inlined import models
+from adcompiler.frontend.inlined import models, prelude
 from adcompiler.frontend.inlined.mappings import Grown
 from adcompiler.frontend.inputs import foreign
 from adcompiler.frontend.inputs.gathering import (
@@ -115,6 +115,8 @@ class Loading(Gathering):
                 self.guard(f"type({local}) is {self.named(cls)} and rule_of({local}) is None")
             return value
         if cls in (types.MethodType, functools.partial) and not _is_declared(value):
+            return self._partial(local, value, path)
+        if cls is types.BuiltinMethodType and type(value.__self__) in (list, dict, np.ndarray):
             return self._partial(local, value, path)
         if cls in (list, dict) or _is_plain_tuple(value) or _is_plain_record(value):
             if self._is_taken_apart(value, path):
@@ -268,6 +270,8 @@ class Loading(Gathering):
 
         if isinstance(value, types.MethodType):
             return Partial(part("__func__"), (part("__self__"),))
+        if isinstance(value, types.BuiltinMethodType):
+            return Partial(prelude.method_of, (part("__self__"), part("__name__")))
         return Partial(part("func"), part("args"), part("keywords").fields["items"])
 
     def _container(self, local: str, value: Any, path: Path) -> Value:
@@ -292,6 +296,7 @@ class Loading(Gathering):
                 ref.fields["items"] = self._items(local, items, path, Items)
         elif cls is dict:
             self.guard(f"tuple({local}) == {self.named(keys)}")
+            self._guard_numbers_in_keys(local, keys)
             way = {key: f"{local}[{self.named(key)}]" for key in keys}
             ref.fields["items"] = {k: self.load(way[k], v, path.then(k)) for k, v in items}
         else:
@@ -303,6 +308,15 @@ class Loading(Gathering):
                     holder = f"getattr({local}, {self.named(key)})"
                 ref.fields[key] = self.load(holder, part, path.then(key))
         return ref
+
+    def _guard_numbers_in_keys(self, local: str, keys: tuple[Any, ...]) -> None:
+        """`1 == 1.0 == True`, but they make different arrays."""
+        if set(map(type, keys)) == {tuple}:
+            local = f"[x for key in {local} for x in key]"
+        classes = list(map(type, self.now(local)))
+        if not {int, float, bool}.isdisjoint(classes):
+            kind = set if len(set(classes)) == 1 else list
+            self.guard(f"{kind.__name__}(map(type, {local})) == {self.named(kind(classes))}")
 
     def _items(self, local: str, items: trees.Items, path: Path, cls: type) -> Value:
         self.guard(f"len({local}) == {len(items)}")

@@ -259,8 +259,11 @@ def _getattr(m: Machine, owner: Value, name: Value, *default: Value) -> Value:
     owner, name = m.present(owner), m.constant(name, "an attribute's name")
     if not default:
         return attributes.load(m, owner, name)
-    is_there = m.constant(_hasattr(m, owner, name), "an attribute's presence")
-    return attributes.load(m, owner, name) if is_there else default[0]
+    mark = m.mark()
+    if not m.constant(_hasattr(m, owner, name), "an attribute's presence"):
+        return default[0]
+    m.undo(mark)  # a property is run once
+    return attributes.load(m, owner, name)
 
 
 @intrinsic(hasattr)

@@ -10,7 +10,6 @@ import heapq
 import itertools
 import operator
 import statistics
-import types
 from typing import Any
 
 from adcompiler.frontend.evaluate import attributes, calls, containers, iteration
@@ -122,7 +121,7 @@ def _as_dict(m: Machine, record: Any) -> Ref:
 def _fields(m: Machine, record: Value) -> Value:
     cls = attributes.class_of(m.definite(record))
     m.check(dataclasses.is_dataclass(cls), TypeError, "this is not a dataclass")
-    return tuple(m.new(types.SimpleNamespace, {"name": f.name}) for f in dataclasses.fields(cls))
+    return tuple(m.new(mappings.Field, {"name": f.name}) for f in dataclasses.fields(cls))
 
 
 def _flat_fields(m: Machine, record: Value) -> dict[str, Value]:
