@@ -48,14 +48,15 @@ def _reseeded(seed: Any) -> Any:
 
 
 def _seeded(m: Machine, make: Any, cls: type, seed: Value) -> Ref:
-    name, seed = Label(f"generator{(age := next(m.clock))}"), m.definite(seed)
-    name.age = age
+    name: Value
     if not m.hints.get(ONE_BY_ONE):
-        m.b.effect("seed", [], Seed(name, make, _frozen(m, seed)))
+        name = Label(f"generator{(age := next(m.clock))}")
+        name.age = age
+        m.b.effect("seed", [], Seed(name, make, _frozen(m, m.definite(seed))))
     elif make is _reseeded:
         m.refuse("`np.random.seed`, before draws whose number or law shows only at run time")
     else:
-        m.generators[name] = callbacks.drawn(m, make, [seed], {})
+        name = callbacks.drawn(m, make, [m.definite(seed)], {})  # the generator itself
     m.note_effect()
     return m.new(cls, {"_name": name})
 
@@ -101,8 +102,9 @@ def _one_by_one(m: Machine) -> None:
 
 
 def _real(m: Machine, name: Value) -> Opaque:
-    if (name := m.constant(name, "a generator")) in m.generators:
-        return m.generators[name]
+    if isinstance(name, Opaque):
+        return name
+    name = m.constant(name, "a generator")
     return m.inputs.once(("generator", name), lambda: m.inputs.opaque(name, m.inputs.now(name)))
 
 

@@ -206,7 +206,6 @@ class Machine:
         self.changed_outside: set[str] = set()  # the names that such code is seen to change
         self.columns: dict[Var, tuple[str, Atom]] = {}  # numbers that are items of `gather`'s lists
         self.discarded: Any = None  # the last expression that was a statement
-        self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
         self.doubtful: list[Any] = []  # the sites where Python is handed a varied value
         self.sides = 0  # of branches that are open, and that may become exits
         self.pools: dict[Any, Any] = {}  # by site

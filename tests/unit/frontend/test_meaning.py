@@ -431,6 +431,11 @@ def rng_list_of_any_length():
 
 
 @typed
+def rng_of_a_branch():
+    return lambda x: x * (np.random.default_rng(1) if x > 0 else np.random.default_rng(2)).random()
+
+
+@typed
 def rng_for_each_trip():
     def f(x, n):
         t = 0.0
@@ -544,6 +549,19 @@ def buckets_by_date():
         by_day = dict(zip(days, [first, second]))
         first.append(x * x)
         return x + sum(by_day[days[0]])
+
+    return f
+
+
+@typed
+def sorted_then_changed():
+    first, last = datetime.date(2020, 1, 1), datetime.date(2020, 1, 5)
+
+    def f(x):
+        days = [last, first]
+        ordered = sorted(days)
+        days.append(last)
+        return x * ordered[0].day + len(days)
 
     return f
 
@@ -971,7 +989,7 @@ RAISING = {
     dict_changes_in_loop: RuntimeError,
     npbool_index: TypeError,
 }
-NATIVELY = [is_in_list, is_in_local_list, njit_is, flags_add, flags_invert, uint8_list]
+NATIVELY = [is_in_list, njit_is, flags_add, flags_invert, uint8_list]
 
 
 @pytest.mark.parametrize("make", [make for make in CASES if make not in RAISING])
@@ -982,6 +1000,11 @@ def test_on_numpy(make):
 @pytest.mark.parametrize("make", NATIVELY)
 def test_by_default(make):
     check(make, "auto")
+
+
+def test_is_in_a_list_of_any_length_by_default(monkeypatch):
+    monkeypatch.setitem(CASES, is_in_local_list, False)
+    check(is_in_local_list, "auto")
 
 
 @pytest.mark.parametrize("make", RAISING)
