@@ -26,8 +26,8 @@ def _may_be_whole(m: Machine, atoms: Sequence[Atom], depth: int = 0) -> Atom:
     for atom in (atom for atom in atoms if type_of(atom).dtype.kind not in "iub"):
         op = m.b.definitions.get(atom) if isinstance(atom, Var) else None
         if op and atom in m.wholes:
-            options = m.wholes[atom]
-            options = [m.b.map(np.floor, atom)] if None in options else sorted(options)
+            known = sorted(k for k in m.wholes[atom] if k is not None)
+            options = [m.b.map(np.floor, atom)] if None in m.wholes[atom] else known
             tests = (m.b.map(operator.eq, atom, option) for option in options)
             test = functools.reduce(functools.partial(m.b.map, operator.or_), tests)
         elif op and op.name == "map" and op.attr in _KEEP_INTEGERS and depth < DEEPEST:

@@ -338,7 +338,9 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         # Arrays were handed over read-only, so a `ValueError` may be our doing.
         m.fail(outcome.error, f"`{name}` fails", certain=outcome.error is not ValueError)
     recipe.rely(site)
-    if fn in (sorted, list, dict, set):  # these take the items out, and keep no more
+    if getattr(fn, "keeps_arguments", None) is False:  # see `quiet`
+        recipe.copied = []
+    elif fn in (sorted, list, dict, set):  # these take the items out, and keep no more
         recipe.copied = [ref for ref in recipe.copied if not args or ref is not args[0]]
     if recipe.items:
         inputs.guard(f"type({local}) is list")

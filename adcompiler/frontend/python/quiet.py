@@ -94,6 +94,20 @@ class _Packer(pickle.Pickler):
         return NotImplemented
 
 
+def _containers(data: Any) -> dict[int, Any]:
+    """The lists and dicts inside it, by `id`."""
+    (pickler := pickle.Pickler(io.BytesIO())).dump(data)
+    memo: Any = pickler.memo
+    return {key: x for key, (_, x) in memo.copy().items() if type(x) in (list, dict)}
+
+
+def _shares(result: Any, given: Any) -> bool:
+    try:
+        return bool(held := _containers(given)) and not held.keys().isdisjoint(_containers(result))
+    except Exception:  # it cannot be looked into
+        return True
+
+
 class Isolated:
     """Some code, with all that it names. `gather` calls this with its data, then its arguments."""
 
@@ -107,6 +121,7 @@ class Isolated:
         self.data: list[Value] = []
         self.classes: list[type] = []  # that the code names
         self.words: set[str] = set()  # the globals and attributes that the code names
+        self.keeps_arguments: bool | None = None  # whether the result holds their lists or dicts
         self._last: tuple[bytes, Any] | None = None
 
     def add(self, code: types.CodeType, read: Callable[[str], Value], *defaults: Any) -> None:
@@ -193,6 +208,10 @@ class Isolated:
             raise NotImplementedError from error
         if self._packed(copies) != untouched:
             raise NotImplementedError("it changes its data")
+        if self.keeps_arguments is None:
+            self.keeps_arguments = _shares(result, (given, kwargs))
+        elif not self.keeps_arguments and _shares(result, (given, kwargs)):
+            raise NotImplementedError("its result holds an argument")
         self._last = before, result
         return result
 

@@ -127,8 +127,7 @@ def is_in_list():
                     t += x * x / (1 + np.sum((a - b) ** 2))
         return t
 
-    mk = lambda n: lambda: ([np.arange(3.0) * k for k in range(n)],)
-    return f, [mk(3), mk(12), mk(300)]
+    return f, [lambda n=n: ([np.arange(3.0) * k for k in range(n)],) for n in (3, 12, 300)]
 
 
 class P(NamedTuple):
@@ -147,8 +146,7 @@ def is_namedtuples():
                 t += x * a.m * b.r
         return t
 
-    mk = lambda n: lambda: ([P(1.0 + k, 2.0) for k in range(n)],)
-    return f, [mk(3), mk(12)]
+    return f, [lambda n=n: ([P(1.0 + k, 2.0) for k in range(n)],) for n in (3, 12)]
 
 
 DEFAULT = P(1.0, 2.0)
@@ -262,7 +260,7 @@ def writeable_flag():
 def groupby():
     def f(x, labels):
         total = 0.0
-        for key, run in itertools.groupby(labels):
+        for _, run in itertools.groupby(labels):
             total += x ** len(list(run))
         return total
 
@@ -273,7 +271,7 @@ def groupby():
 def groupby_str():
     def f(x, seq):
         e = 0.0
-        for base, run in itertools.groupby(seq):
+        for _, run in itertools.groupby(seq):
             e += x ** sum(1 for _ in run)
         return e
 
@@ -284,7 +282,7 @@ def groupby_str():
 def groupby_long():
     def f(x, labels):
         total = 0.0
-        for key, run in itertools.groupby(labels):
+        for _, run in itertools.groupby(labels):
             for v in run:
                 total += x * v
         return total
@@ -546,7 +544,7 @@ def buckets_by_date():
 
     def f(x):
         first, second = [], []
-        by_day = dict(zip(days, [first, second]))
+        by_day = dict(zip(days, [first, second], strict=True))
         first.append(x * x)
         return x + sum(by_day[days[0]])
 
@@ -562,6 +560,20 @@ def sorted_then_changed():
         ordered = sorted(days)
         days.append(last)
         return x * ordered[0].day + len(days)
+
+    return f
+
+
+def by_day(first):
+    return dict(zip([datetime.date(2020, 1, 1)], [first], strict=True))
+
+
+@may_decline
+def held_by_a_helper():
+    def f(x):
+        table = by_day(first := [])
+        first.append(x * x)
+        return x + sum(table[datetime.date(2020, 1, 1)])
 
     return f
 
@@ -883,7 +895,7 @@ def sweep(u):
 def zip_order():
     def f(x):
         u = x * np.arange(1.0, 4.0)
-        return sum(new - old for old, new in zip(u, sweep(u)))
+        return sum(new - old for old, new in zip(u, sweep(u), strict=False))
 
     return f
 
@@ -914,7 +926,8 @@ def zip_before_fill():
 def pairwise_of_arrays():
     def f(x, t):
         y, total = x * t, 0.0
-        for i, ((a, b), (s, u)) in enumerate(zip(itertools.pairwise(y), itertools.pairwise(t))):
+        steps = zip(itertools.pairwise(y), itertools.pairwise(t), strict=True)
+        for i, ((a, b), (s, u)) in enumerate(steps):
             total += a * b * (u - s)
             y[i + 1 :] *= x
         return total
