@@ -106,6 +106,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         if found := scopes.assigned(m, (id(vars(owner)), name)):
             return found[0]
         return m.inputs.attribute_of(owner, name)
+    if isinstance(owner, enum.Enum) and isinstance(lookup(type(owner), name), property):
+        return _described(m, m.inputs.member_of(type(owner), name), owner, type(owner))
     if isinstance(owner, enum.Enum) or isinstance(owner, type) and issubclass(owner, enum.Enum):
         return m.inputs.attribute_of(owner, name)
     if isinstance(owner, type) and name == "_make" and hasattr(owner, "_fields"):
@@ -199,6 +201,8 @@ def _from_class(m: Machine, record: Ref, name: str, member: Any) -> Value:
 
 def _of_container(m: Machine, owner: Value, name: str) -> Value:
     cls: Any = class_of(owner)
+    if _is_written_by_hand(lookup(cls, name)):
+        return _described(m, m.inputs.member_of(cls, name), owner, cls)
     if name in getattr(cls, "_fields", ()):
         return owner[cls._fields.index(name)]
     if method := containers.METHODS.get((tuple if isinstance(owner, tuple) else cls, name)):
@@ -208,6 +212,11 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
             return _method(m, owner, name)
         return Missing.UNBOUND
     return _described(m, m.inputs.member_of(cls, name), owner, cls)
+
+
+def _is_written_by_hand(member: Any) -> bool:
+    """Unlike the fields and methods that `namedtuple` gives a class."""
+    return isinstance(member, property) or not is_library(natures.module_of(member))
 
 
 def special(m: Machine, owner: Value, name: str) -> Value:

@@ -20,6 +20,7 @@ from adcompiler.frontend.evaluate import (
     delegating,
     handlers,
     helpers,
+    identity,
     iteration,
     jitted,
     primitives,
@@ -286,14 +287,14 @@ def _inline(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]
             m.refuse(f"this call to `{fn.__name__}`, whose source cannot be found")
         node, parent, function = source.tree, None, fn
         in_library = is_library(fn.__globals__.get("__name__"))
-    identity, depth = fn if parent is None else node, len(m.nested_since)
+    callee, depth = fn if parent is None else node, len(m.nested_since)
     values = _bind(m, fn, node, args, kwargs)
     names, _, is_generator = scopes.facts(node)
     caller, context = m.where, (*m.context, id(m.node), id(node))
 
     def run(on_yield: Callable[[Value], Any] | None = None, may_stop: bool = False) -> Value:
         frame = m.new(object, {LEAVING: RUNNING, RETURNED: Missing.UNREAD})
-        m.calls.append((identity, depth))
+        m.calls.append((callee, depth))
         try:
             with m.restoring():
                 first = next(iter(values.values()), None)
@@ -342,19 +343,19 @@ def _construct(m: Machine, cls: Any, args: Sequence[Value], kwargs: dict[str, Va
             m.refuse("a named tuple with its own `__new__`")
         for name, value in (fields := _generated(m, cls.__new__, args, kwargs)).items():
             m.name(value, name)
-        return tuple.__new__(cls, fields.values())
+        return identity.new_tuple(m, tuple.__new__(cls, fields.values()))
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         if cls is not types.SimpleNamespace or args:
             m.refuse("a class with its own `__new__` or metaclass")
         return pools.made(m, m.new(cls, dict(kwargs)), cls)
     m.check(not inspect.isabstract(cls), TypeError, "this class is abstract")
     instance, init = m.new(cls, {}), m.inputs.member_of(cls, "__init__")
-    if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
-        _initialise(m, instance, _generated(m, init, args, kwargs))
-    elif isinstance(init, types.FunctionType):
-        call(m, init, [instance, *args], kwargs)
-    else:
+    if not isinstance(init, types.FunctionType):
         m.check(not args and not kwargs, TypeError, "this class takes no arguments")
+    elif dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+        _initialise(m, instance, init, _generated(m, init, args, kwargs))
+    else:
+        call(m, init, [instance, *args], kwargs)
     return pools.made(m, instance, cls)
 
 
@@ -370,18 +371,20 @@ def _generated(
     return {n: given[n] if n in given else m.inputs.default_of(method, n) for n in names}
 
 
-def _initialise(m: Machine, instance: Ref, given: dict[str, Value]) -> None:
-    """Do what a dataclass's `__init__` does."""
-    for field in dataclasses.fields(instance.cls):
+def _initialise(m: Machine, instance: Ref, init: Any, given: dict[str, Value]) -> None:
+    """Do what a dataclass's `__init__` does, which may have been written for a base class."""
+    owner: Any = next(base for base in instance.cls.__mro__ if "__init__" in vars(base))
+    store = attributes.store_plainly if owner.__dataclass_params__.frozen else attributes.store
+    for field in dataclasses.fields(owner):
         value = given.pop(field.name, Missing.UNBOUND)
         omitted = value is Missing.UNBOUND or "_HAS_DEFAULT_FACTORY" in getattr(value, "reason", "")
         if omitted and field.default_factory is not dataclasses.MISSING:
             value = call(m, m.inputs.attribute_of(field, "default_factory"), [])
         elif omitted and field.default is not dataclasses.MISSING:
+            if not trees.has_slots(owner):
+                continue  # it is read from the class
             value = m.inputs.attribute_of(field, "default")
-        member = lookup(instance.cls, field.name)
-        if hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
-            m.refuse("a dataclass whose field is a descriptor")
-        m.write(instance, field.name, value)
-    if (after := m.inputs.member_of(instance.cls, "__post_init__")) is not Missing.UNBOUND:
-        call(m, after, [instance, *given.values()])
+        if value is not Missing.UNBOUND:
+            store(m, instance, field.name, value)
+    if "__post_init__" in init.__code__.co_names:
+        call(m, m.inputs.member_of(instance.cls, "__post_init__"), [instance, *given.values()])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from adcompiler.frontend.evaluate import attributes, calls, iteration, subscripts
+from adcompiler.frontend.evaluate import attributes, calls, identity, iteration, subscripts
 from adcompiler.frontend.inlined import mappings, prelude, sequences
+from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.python import lasting
 from adcompiler.frontend.state import forms, pools
 from adcompiler.frontend.state.control import branch
@@ -138,7 +139,7 @@ def item(m: Machine, sequence: Value, index: Value) -> Value:
         m.prefer_constant(index)
         table = forms.table_for(forms.form_of(Items(content)))
         if isinstance(table, forms.Table) and not forms.originals(table.element):
-            return _picked(m, content, table.element, index)
+            return identity.picked(m, _picked(m, content, table.element, index), content, index)
         if index not in m.inputs.samples and (
             cures := forms.pools_for(forms.form_of(Items(content)))
         ):
@@ -264,7 +265,7 @@ def _remove(m: Machine, sequence: Ref, wanted: Value) -> None:
 def _replace(m: Machine, record: Any, **changes: Value) -> Value:
     m.check(set(changes) <= set(record._fields), ValueError, "no such field")
     fields = dict(zip(record._fields, record, strict=True)) | changes
-    return tuple.__new__(type(record), fields.values())
+    return identity.new_tuple(m, tuple.__new__(type(record), fields.values()))
 
 
 @intrinsic(list)
@@ -408,8 +409,20 @@ def _update(m: Machine, mapping: Ref, source: Value = (), /, **more: Value) -> N
         and issubclass(getattr(source.cls, "original", int), dict)
     ):
         source = calls.call(m, attributes.load(m, source, "items"), [])
+    elif is_record(source) or isinstance(source, tuple):
+        source = _pairs_of(m, source)
     iteration.each(m, source, add)
     iteration.each(m, iteration.of_values(list(more.items())), add)
+
+
+def _pairs_of(m: Machine, source: Value) -> Value:
+    """To `update`, anything with `keys` is a mapping."""
+    cls = attributes.class_of(source)
+    if issubclass(cls, Model) or not calls.call(m, hasattr, [source, "keys"]):
+        return source
+    is_inherited = m.inputs.found(cls, "keys") is Mapping.keys
+    keys = source if is_inherited else calls.call(m, attributes.load(m, source, "keys"), [])
+    return calls.call(m, prelude.entries_of, [source, keys])
 
 
 @intrinsic(dict)
@@ -442,14 +455,16 @@ def _edits_dict(name: str, m: Machine, mapping: Ref, at: Value, *default: Value)
 
 def _view(name: str, m: Machine, mapping: Ref) -> Value:
     content = entries(m, mapping)
-    values = list(getattr(content, name)())
+
+    def require_same_keys() -> None:
+        if entries(m, mapping).keys() != content.keys():
+            m.refuse("a dict whose keys change while a loop or view reads it")
 
     def item(k: int) -> Value:
-        if entries(m, mapping).keys() != content.keys():
-            m.refuse("a dict whose keys change while a view of it is in use")
+        require_same_keys()
         return list(getattr(entries(m, mapping), name)())[k]
 
-    return iteration.Counted(0, len(values), 1, item, unroll=True)
+    return iteration.Counted(0, len(content), 1, item, unroll=True, after=require_same_keys)
 
 
 METHODS.update({(dict, n): functools.partial(_edits_dict, n) for n in ("pop", "setdefault")})

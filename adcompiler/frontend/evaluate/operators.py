@@ -14,20 +14,21 @@ from adcompiler.frontend.evaluate import (
     attributes,
     calls,
     containers,
+    identity,
     iteration,
     subscripts,
 )
 from adcompiler.frontend.inlined import prelude, sequences
 from adcompiler.frontend.python import operations
 from adcompiler.frontend.state.control import branch
-from adcompiler.frontend.state.machine import Machine
+from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
     Choice,
     Counted,
+    Iterator,
     Maybe,
     Opaque,
-    Ref,
     Value,
     is_array,
     is_constant,
@@ -39,7 +40,7 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir.nodes import Atom, Var, type_of
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
-from adcompiler.ir.types import BOOL
+from adcompiler.ir.types import BOOL, is_inexact
 from adcompiler.runtime import trees
 
 REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -204,7 +205,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
         positive = gast.Is if symbol is gast.IsNot else gast.In
         return negation(m, compare(m, positive, left, right))
     if symbol is gast.Is:
-        return _identical(m, left, right)
+        return identity.identical(m, left, right)
     if symbol in (gast.Eq, gast.NotEq) and isinstance(left, Maybe) != isinstance(right, Maybe):
         maybe, other = (left, right) if isinstance(left, Maybe) else (right, left)
         sides = [functools.partial(compare, m, symbol, v, other) for v in (maybe.value, None)]
@@ -229,7 +230,7 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     if symbol is gast.Eq and isinstance(left, tuple) and isinstance(right, tuple):
         if len(left) != len(right):
             return False
-        tests = [truth(m, compared(m, gast.Eq, *pair)) for pair in zip(left, right, strict=True)]
+        tests = [_matches(m, *pair) for pair in zip(left, right, strict=True)]
         return functools.reduce(functools.partial(m.b.map, operator.and_), tests, True)
     if symbol is not gast.Eq and type(left) is type(right) is tuple:
         pair = (left, right) if symbol in (gast.Lt, gast.LtE) else (right, left)
@@ -245,43 +246,22 @@ def compare(m: Machine, symbol: type, left: Value, right: Value) -> Value:
     return m.refuse("this comparison")
 
 
+@intrinsic(sequences.matches)
+def _matches(m: Machine, item: Value, wanted: Value) -> Atom:
+    """In a container an object equals itself, even if it is NaN."""
+    if item is wanted:
+        return True
+    if all(is_scalar(x) and is_inexact(type_of(x)) for x in (item, wanted)):
+        if all(isinstance(x, Var) or x != x for x in (item, wanted)):
+            is_number = m.b.map(operator.or_, *(m.b.map(operator.eq, x, x) for x in (item, wanted)))
+            m.check(is_number, NotImplementedError, "a search among NaNs")
+    return truth(m, compared(m, gast.Eq, item, wanted))
+
+
 def _are_unlike(left: Value, right: Value) -> bool:
     """Whether one is a tuple or list and the other a number of Python's."""
     pairs = (left, right), (right, left)
     return any(_is_sequence(a) and is_scalar(b) and type_of(b).origin == "python" for a, b in pairs)
-
-
-def _identical(m: Machine, left: Value, right: Value) -> Atom:
-    if left is None:
-        left, right = right, left
-    if isinstance(left, Opaque) and left.cls is not object and isinstance(right, bool | None):
-        return False
-    if isinstance(left, Maybe) and right is None:
-        return negation(m, left.flag)
-    left, right = m.definite(left), m.definite(right)
-    if left is right:
-        return True
-    if isinstance(left, Ref) and isinstance(right, Ref) and left.pool is right.pool is not None:
-        return m.b.map(operator.eq, left.index, right.index)
-    for value, other in ((left, right), (right, left)):
-        if isinstance(value, Var) and isinstance(other, bool):
-            if is_array(value) or value.type.dtype.kind != "b" or value.type.origin == "numpy":
-                return False
-            if value.type == BOOL:
-                return m.b.map(operator.eq, value, other)
-    singletons = sum(
-        is_constant(v) and not isinstance(v, tuple | float | str) for v in (left, right)
-    )
-    if singletons == 2 or singletons == 1 and not is_numeric(left) & is_numeric(right):
-        return False
-    if (
-        isinstance(left, Ref)
-        and isinstance(right, Ref)
-        and not (left.frozen or right.frozen)
-        and (left.age >= 0 or right.age >= 0)
-    ):
-        return False
-    return m.refuse("this test of identity")
 
 
 def _contains(m: Machine, container: Value, item: Value) -> Atom:
@@ -300,7 +280,9 @@ def _contains(m: Machine, container: Value, item: Value) -> Atom:
             m.b.map(operator.lt, item, container.stop),
         )
         return m.b.cast(m.b.map(operator.and_, above, below), BOOL)
-    return call(m, prelude.contains, container, item)
+    return call(
+        m, prelude.reaches if isinstance(container, Iterator) else prelude.contains, container, item
+    )
 
 
 def truth(m: Machine, value: Value) -> Atom:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inlined.sequences import merge_sorted
+from adcompiler.frontend.inlined.sequences import matches, merge_sorted
 from adcompiler.rules.linalg import stacked_matmul
 
 
@@ -38,9 +38,9 @@ def _extreme(sign: int, args: Any, key: Any, default: Any) -> Any:
     best = best_key = None
     for item in args[0] if len(args) == 1 else args:
         item_key = item if key is None else key(item)
-        if best is None or (item_key > best_key if sign > 0 else item_key < best_key):
+        if best_key is None or (item_key > best_key if sign > 0 else item_key < best_key):
             best, best_key = item, item_key
-    if best is None:
+    if best_key is None:
         if default is ...:
             raise ValueError("the sequence is empty")
         return default
@@ -69,17 +69,39 @@ def every(items: Any, /) -> bool:
     return holds
 
 
+def until_true(items: Any, /) -> bool:
+    found = False
+    for item in items:
+        if found := bool(item):
+            break
+    return found
+
+
+def until_false(items: Any, /) -> bool:
+    return not until_true(not item for item in items)
+
+
 def contains(items: Any, wanted: Any) -> bool:
-    return some(item == wanted for item in items)
+    return some(matches(item, wanted) for item in items)
+
+
+def reaches(items: Any, wanted: Any) -> bool:
+    """The same, of an iterator, which may have no end."""
+    return any(matches(item, wanted) for item in items)
 
 
 def reduced(function: Any, items: Any, *initial: Any) -> Any:
-    result = initial[0] if initial else None
+    if initial:
+        (result,) = initial
+        for item in items:
+            result = function(result, item)
+        return result
+    held = None  # the result in a tuple, as it may be None itself
     for item in items:
-        result = item if result is None else function(result, item)
-    if result is None:
+        held = (item if held is None else function(held[0], item),)
+    if held is None:
         raise TypeError("there is nothing to reduce")
-    return result
+    return held[0]
 
 
 def quotient_and_remainder(a: Any, b: Any, /) -> tuple[Any, Any]:
@@ -90,6 +112,18 @@ def numbered(items: Any, k: int) -> Iterator[tuple[int, Any]]:
     for item in items:
         yield k, item
         k += 1
+
+
+def neighbours(items: Any) -> Iterator[tuple[Any, Any]]:
+    last = None
+    for item in items:
+        if last is not None:
+            yield last[0], item
+        last = (item,)
+
+
+def method_of(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
 
 
 def mapped(function: Any, items: Any) -> Iterator[Any]:
@@ -130,6 +164,10 @@ def repeated(items: Any, times: int) -> Iterator[Any]:
 
 def paired(keys: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     return ((key, value) for key in keys)
+
+
+def entries_of(mapping: Any, keys: Any) -> Iterator[tuple[Any, Any]]:
+    return ((key, mapping[key]) for key in keys)
 
 
 def turned(items: list[Any]) -> tuple[list[Any], None]:
@@ -178,12 +216,12 @@ def concatenated(arrays: list[Any], axis: int) -> Any:
 
 
 def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    result = initial
+    held = None if initial is None else (initial,)
     if initial is not None:
         yield initial
     for item in items:
-        result = item if result is None else result + item if func is None else func(result, item)
-        yield result
+        held = (item if held is None else held[0] + item if func is None else func(held[0], item),)
+        yield held[0]
 
 
 def flattened(sources: Any, /) -> Iterator[Any]:

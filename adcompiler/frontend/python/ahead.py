@@ -6,6 +6,7 @@ That suits a pure function whose arguments follow from inputs that are neither v
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +18,7 @@ import numpy as np
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.inputs.gathering import LONG_LIST, Global, Path
 from adcompiler.frontend.python import columns, natures
-from adcompiler.frontend.state.machine import Machine, Restart
+from adcompiler.frontend.state.machine import IDENTITY, Machine, Restart
 from adcompiler.frontend.state.values import (
     Counted,
     Items,
@@ -33,7 +34,7 @@ from adcompiler.frontend.state.values import (
     is_numeric,
 )
 from adcompiler.ir.indexing import index_of
-from adcompiler.ir.nodes import Atom, Op, Var, defined, type_of
+from adcompiler.ir.nodes import Atom, NotTyped, Op, Var, defined, type_of
 from adcompiler.ir.types import is_inexact
 from adcompiler.runtime import effects, trees
 
@@ -55,6 +56,10 @@ class Origin:
     kwargs: dict[str, Value]
     end: Op
     part: str  # a subscript, if the call gave a tuple
+
+    @property
+    def is_pure(self) -> bool:
+        return natures.is_pure(self.fn) and natures.is_passive((*self.args, *self.kwargs.values()))
 
 
 def note_origin(
@@ -83,6 +88,7 @@ class Recipe:
         self.items: dict[str, str] = {}  # for each list that it runs over, the name of an item
         self.index: Atom = None  # at which generated code reads those lists
         self.whole: list[str] = []  # the objects that it looks into
+        self.copied: list[Ref] = []  # the lists and dicts that it writes out
         self.inputs, self.definitions = m.inputs, m.b.definitions
         self.names = {leaf.var: leaf.local for leaf in m.inputs.leaves if not leaf.is_list}
         self.origins = m.origins
@@ -108,6 +114,8 @@ class Recipe:
             raise Unknown
         if fn is effects.item and not hasattr(class_at_run_time(args[0]), "default_factory"):
             return f"{self._protected(args[0])}[{self.of(args[1])}]"
+        if fn is getattr:  # it writes nothing, and a view has another `base` and other `flags`
+            return self.call(fn, *map(self.of, args))
         named = (f"**{{{self.of(key)}: {self._protected(x)}}}" for key, x in kwargs.items())
         return self.call(fn, *map(self._protected, args), *named)
 
@@ -151,7 +159,7 @@ class Recipe:
         if isinstance(value, Counted) and value.is_range and value.is_plain:
             return self.call(range, *map(self.of, (value.start, value.stop, value.step)))
         if is_constant(value) and not isinstance(value, Missing):
-            return self.inputs.named(value)
+            return self.inputs.local_of(value)
         raise Unknown
 
     def _of_object(self, ref: Ref) -> str:
@@ -160,6 +168,7 @@ class Recipe:
         is_small = isinstance(content, Items | dict) and len(content) <= MOST_SPELT
         if ref in self.inputs.objects and not is_small:
             return self._whole(self.inputs.objects[ref][1])
+        self.copied.append(ref)
         if is_list(ref) and isinstance(content, Items):
             return f"list({self.group(content)})"
         if is_dict(ref) and isinstance(content, dict):
@@ -175,7 +184,7 @@ class Recipe:
                 raise Unknown
             return self.names[var]
         origin, mark = self.origins.get(var), len(self.read)
-        if origin is None or not natures.is_pure(origin.fn):
+        if origin is None or not origin.is_pure:
             return self._of_definition(var)
         if not is_array(var):  # such as a length, which needs no entries
             with contextlib.suppress(Unknown):
@@ -261,17 +270,39 @@ class Failed:
 def attempted(compute: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
-            result = compute()
-            if not isinstance(result, Iterator):
-                return result
-            items = Listed(itertools.islice(result, MOST_LISTED + 1))
-            return items if len(items) <= MOST_LISTED else Failed(NotImplementedError)
+            return compute()
     except Exception as error:
         return Failed(type(error))
 
 
 class Listed(list[Any]):
     """All the items of an iterator."""
+
+
+def _listed(iterator: Iterator[Any]) -> Listed:
+    if len(items := Listed(itertools.islice(iterator, MOST_LISTED + 1))) > MOST_LISTED:
+        raise NotImplementedError("too many items")
+    return items
+
+
+def iterator_in(result: Any) -> Iterator[Any] | None:
+    return next(trees.leaves(result, lambda part: isinstance(part, Iterator)), None)
+
+
+def _worked_out(recipe: Recipe, text: str, path: Path) -> str | None:
+    """The local with the result. A new iterator is listed, as one result serves each such call.
+
+    One that was only fetched is the user's, and stays as it is. None if there are new ones inside.
+    """
+    inputs = recipe.inputs
+    local = inputs.local(way := recipe.call(attempted, f"lambda: {text}"), path)
+    found = iterator_in(inputs.now(local))
+    if found is None or found is iterator_in(inputs.now(way)):
+        return local
+    if found is not inputs.now(local):
+        return None
+    local = inputs.local(recipe.call(attempted, f"lambda: {recipe.call(_listed, local)}"), path)
+    return local if iterator_in(inputs.now(local)) is None else None
 
 
 def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -285,14 +316,18 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         text = recipe.applied(fn, args, kwargs)
     except Unknown:
         return Missing.UNBOUND
-    name = args[1] if fn in (getattr, natures.field, effects.item) else None
+    is_fetch = fn in (getattr, natures.field, natures.has_field, effects.item)
+    if not is_fetch and (recipe.read or recipe.whole) and m.target.repeats:
+        _require_reached(m)
+    name = args[1] if is_fetch else None
     name = name if isinstance(name, str) else getattr(fn, "__name__", None) or fn.name
     path = Path(Global(fn, "result"), name=name)
     if recipe.items:
         rows = ", ".join(recipe.items)
         rows = f"zip({rows}, strict=True)" if len(recipe.items) > 1 else rows
         text = f"[{text} for {', '.join(recipe.items.values())} in {rows}]"
-    local = inputs.local(recipe.call(attempted, f"lambda: {text}"), path)
+    if (local := inputs.once(("ahead", text), lambda: _worked_out(recipe, text, path))) is None:
+        return Missing.UNBOUND
     if isinstance(outcome := inputs.now(local), Failed):
         inputs.guard(
             f"type({local}) is {inputs.named(Failed)} and {local} == {inputs.named(outcome)}"
@@ -303,15 +338,37 @@ def called(m: Machine, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         # Arrays were handed over read-only, so a `ValueError` may be our doing.
         m.fail(outcome.error, f"`{name}` fails", certain=outcome.error is not ValueError)
     recipe.rely(site)
+    if getattr(fn, "keeps_arguments", None) is False:  # see `quiet`
+        recipe.copied = []
+    elif fn in (sorted, list, dict, set):  # these take the items out, and keep no more
+        recipe.copied = [ref for ref in recipe.copied if not args or ref is not args[0]]
     if recipe.items:
         inputs.guard(f"type({local}) is list")
-        return columns.item_of(m, local, recipe.index)
+        return m.may_hold(columns.item_of(m, local, recipe.index), recipe.copied)
     if type(outcome) is Listed:
         inputs.guard(f"type({local}) is {inputs.named(Listed)}")
-        return columns.iterator_over(m, local)
-    result = inputs.computed(local, path)
+        return m.may_hold(columns.iterator_over(m, local), recipe.copied)
+    result = m.may_hold(inputs.computed(local, path), recipe.copied)
+    if IDENTITY in m.hints and is_array(result) and inputs.now(text) is not outcome:
+        result = m.new_view(result)  # one input serves each such call
     is_shared = recipe.reads_memory or natures.is_memoised(fn) or fn is getattr
     return _as_new(m, result, site if is_shared else None)
+
+
+def _require_reached(m: Machine) -> None:
+    """A test such as `n < 20` may keep off a costly call, so its outcome joins the signature."""
+    for condition, side in m.conditions:
+        recipe = Recipe(m)
+        try:
+            test = f"bool({recipe.of(condition)})"
+        except Unknown:
+            continue
+        if recipe.reads_memory or any(is_inexact(var.type) for var in recipe.read):
+            continue  # data would ask for ever more programs
+        way = recipe.call(attempted, f"lambda: {test}")
+        if type(holds := m.inputs.now(way)) is bool:
+            m.inputs.once(way, functools.partial(m.inputs.guard, f"{way} is {holds}"))
+            m.check(holds == side, NotImplementedError, "a branch that these inputs do not take")
 
 
 def short_length(m: Machine, length: Var) -> int | None:
@@ -355,6 +412,9 @@ def require_unwritten(m: Machine) -> None:
             m.refuse("a change to an input, which Python may read by another way")
         if m.acts and inputs.variables:
             m.refuse("an assignment to a variable that Python may read by another way")
+        named = (path for path in inputs.paths.values() if path.keys or not path.is_argument)
+        if m.acts and (names := m.changed_outside & {(p.name, *p.keys)[-1] for p in named}):
+            raise NotTyped(f"`{min(names)}`, which a generator from outside changes", m.acts[0])
     calls = {
         call
         for var, call, since in inputs.unwritten

@@ -14,9 +14,15 @@ from adcompiler.frontend.python import ahead, callbacks, columns, natures, quiet
 from adcompiler.frontend.python.natures import Method, Nature
 from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine, NeedsCases, Unobserved
-from adcompiler.frontend.state.values import Choice, Missing, Opaque, Value, class_at_run_time
+from adcompiler.frontend.state.values import (
+    Choice,
+    Missing,
+    Value,
+    class_at_run_time,
+    is_array,
+    is_whole,
+)
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.runtime import trees
 
 Keywords = dict[str, Value]
 Model = Callable[[Sequence[Value], Keywords], Value]
@@ -102,6 +108,8 @@ def nature_of(fn: Any, args: Sequence[Value], kwargs: Keywords) -> Nature | None
         return None
     if fn is getattr:
         return Nature.PURE if natures.is_data(class_at_run_time(args[0])) else None
+    if fn is operator.is_ or fn is operator.is_not:
+        return Nature.PURE if all(map(is_whole, args)) else None
     if fn is operator.mod or fn is operator.add:
         if class_at_run_time(args[0]) is str:
             return Nature.TEXT
@@ -115,17 +123,7 @@ def nature_of(fn: Any, args: Sequence[Value], kwargs: Keywords) -> Nature | None
         return None
     if isinstance(fn, np.ufunc) and len(args) > fn.nin:
         return None
-    only_looks = fn is operator.is_ or fn is isinstance
-    return nature if only_looks or all(map(_is_inert, (*args, *kwargs.values()))) else None
-
-
-def _is_inert(value: Value) -> bool:
-    """A function is pure only of arguments that it cannot use up, or call to some effect."""
-    if isinstance(value, tuple):
-        return all(map(_is_inert, value))
-    if isinstance(value, Opaque):
-        return natures.is_data(value.cls) or trees.is_record(value.cls)
-    return not callable(value) or isinstance(value, type) or natures.is_pure(value)
+    return nature if fn is isinstance or natures.is_passive((*args, *kwargs.values())) else None
 
 
 def interpreted(
@@ -137,6 +135,9 @@ def interpreted(
         fn, args = natures.method(fn.__name__), [owner, *args]
     if m.is_building_a_rule:
         return Missing.UNBOUND
+    if fn is getattr and is_array(args[0]) and args[1] == "base":
+        if not early_only or m.inputs.root_of(args[0]) is None:  # ours may own other memory
+            return Missing.UNBOUND
     if (nature := nature_of(fn, args, kwargs)) is None:
         return quiet.called(m, fn, args, kwargs) if early_only else Missing.UNBOUND
     mark = m.mark()

@@ -13,25 +13,28 @@ import dis
 import enum
 import functools
 import io
+import itertools
 import pickle
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
 
+from adcompiler.frontend.inputs.gathering import lookup
 from adcompiler.frontend.python import ahead, natures
 from adcompiler.frontend.source import nested_codes
 from adcompiler.frontend.state import scopes
 from adcompiler.frontend.state.machine import Machine, Raises
-from adcompiler.frontend.state.values import Missing, Value, is_constant
+from adcompiler.frontend.state.values import Missing, Value, is_array, is_constant
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.rules import registry
 from adcompiler.runtime import trees
 
 _REACHES_OUT = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "LOAD_BUILD_CLASS"})
 _READS_AN_ATTRIBUTE = frozenset({"LOAD_ATTR", "LOAD_METHOD"})
+_IS = "is"  # ends a chain of attributes whose identity is tested
 
 
 class NotQuiet(Exception):
@@ -44,10 +47,15 @@ def _names_read(code: types.CodeType) -> list[list[str]] | None:
     found: list[list[str]] = []
     for part in nested_codes(code):
         chain: list[str] | None = None
-        for step in dis.get_instructions(part):
+        for last, step in itertools.pairwise(dis.get_instructions(part)):
             if step.opname in _REACHES_OUT:
                 return None
-            if step.opname == "LOAD_GLOBAL":
+            if step.opname == "IS_OP" and last.opname != "LOAD_CONST":
+                if chain is None:  # copies do not show which objects were one
+                    return None
+                chain.append(_IS)
+                chain = None
+            elif step.opname == "LOAD_GLOBAL":
                 found.append(chain := [step.argval])
             elif step.opname in _READS_AN_ATTRIBUTE and chain is not None:
                 chain.append(step.argval)
@@ -72,8 +80,12 @@ def _has_only_fields(cls: type) -> bool:
 class _Packer(pickle.Pickler):
     """Takes data alone, so that no object brings code along."""
 
+    classes: list[type]  # the user's that it has met, which it takes by name
+
     def reducer_override(self, value: Any) -> Any:
         cls = type(value)
+        if isinstance(value, type) and not trees.is_foreign(value.__module__):
+            self.classes += [value] * (value not in self.classes)
         is_code = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
         if is_code and (trees.is_foreign(natures.module_of(value)) or isinstance(value, type)):
             return NotImplemented  # a part of the recipe for some other object
@@ -82,9 +94,18 @@ class _Packer(pickle.Pickler):
         return NotImplemented
 
 
-def _packed(data: Any) -> bytes:
-    _Packer(stream := io.BytesIO()).dump(data)
-    return stream.getvalue()
+def _containers(data: Any) -> dict[int, Any]:
+    """The lists and dicts inside it, by `id`."""
+    (pickler := pickle.Pickler(io.BytesIO())).dump(data)
+    memo: Any = pickler.memo
+    return {key: x for key, (_, x) in memo.copy().items() if type(x) in (list, dict)}
+
+
+def _shares(result: Any, given: Any) -> bool:
+    try:
+        return bool(held := _containers(given)) and not held.keys().isdisjoint(_containers(result))
+    except Exception:  # it cannot be looked into
+        return True
 
 
 class Isolated:
@@ -98,6 +119,9 @@ class Isolated:
         self.functions: dict[Any, int] = {}
         self.places: list[tuple[int, str]] = []  # of the data
         self.data: list[Value] = []
+        self.classes: list[type] = []  # that the code names
+        self.words: set[str] = set()  # the globals and attributes that the code names
+        self.keeps_arguments: bool | None = None  # whether the result holds their lists or dicts
         self._last: tuple[bytes, Any] | None = None
 
     def add(self, code: types.CodeType, read: Callable[[str], Value], *defaults: Any) -> None:
@@ -106,8 +130,11 @@ class Isolated:
         k, scope = len(self.codes), dict[str, Any]()
         self.codes.append((code, *(defaults or (None, None))))  # type: ignore[arg-type]
         self.scopes.append(scope)
+        self.words.update(word for part in nested_codes(code) for word in part.co_names)
         for name, *attributes in chains:
             value = read(name)
+            if attributes[-1:] == [_IS] and not isinstance(value, type | enum.Enum):
+                raise NotQuiet
             if is_constant(value) and (callable(value) or isinstance(value, types.ModuleType)):
                 scope[name] = self._code(value, attributes)
             elif any(map(natures.reaches_out, attributes)) or value is Missing.UNBOUND:
@@ -143,14 +170,27 @@ class Isolated:
         )
         if not is_fine or any(map(natures.reaches_out, rest)):
             raise NotQuiet
+        self.classes += [end] * (is_class and not trees.is_foreign(end.__module__))
         return value
 
+    def _packed(self, data: Any) -> bytes:
+        """The data, and after it what the code may read from the user's classes."""
+        packer = _Packer(stream := io.BytesIO())
+        packer.classes = list(self.classes)
+        packer.dump(data)
+        for cls in packer.classes:  # which grows meanwhile
+            members = (lookup(cls, name) for name in self.words)
+            packer.dump(
+                [None if x is Missing.UNBOUND or hasattr(x, "__get__") else x for x in members]
+            )
+        return stream.getvalue()
+
     def __call__(self, /, *given: Any, **kwargs: Any) -> Any:
-        before = _packed((given, kwargs))
+        before = self._packed((given, kwargs))
         if (last := self._last) is not None and last[0] == before:
             return last[1]
         copies = given, kwargs = pickle.loads(before)
-        untouched = _packed(copies)
+        untouched = self._packed(copies)
         scopes = [{"__builtins__": builtins} | scope for scope in self.scopes]
         functions = []
         for (code, defaults, keyword_defaults), scope in zip(self.codes, scopes, strict=True):
@@ -162,12 +202,16 @@ class Isolated:
             scopes[k][name] = value
         try:
             result = functions[0](*given[len(self.places) :], **kwargs)
-            if isinstance(result, Iterator) or callable(result):
+            if ahead.iterator_in(result) is not None or callable(result):
                 raise NotImplementedError("it may yet run the user's code")
         except Exception as error:
             raise NotImplementedError from error
-        if _packed(copies) != untouched:
+        if self._packed(copies) != untouched:
             raise NotImplementedError("it changes its data")
+        if self.keeps_arguments is None:
+            self.keeps_arguments = _shares(result, (given, kwargs))
+        elif not self.keeps_arguments and _shares(result, (given, kwargs)):
+            raise NotImplementedError("its result holds an argument")
         self._last = before, result
         return result
 
@@ -184,6 +228,8 @@ def _evaluated(m: Machine, name: str, survey: Callable[[Isolated], Any], *call: 
     try:
         survey(code)
         args, code.m, code.data = (*code.data, *call[0]), None, []
+        if "base" in code.words and any(map(is_array, (*args, *call[1].values()))):
+            raise NotQuiet  # that of a copy is another
         # Each pass over a loop comes here again, and one evaluation serves them all.
         named = tuple(x if type(x) is _Function else id(x) for s in code.scopes for x in s.values())
         key = code.codes[0][0], tuple(code.places), tuple(code.functions), named

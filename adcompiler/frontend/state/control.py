@@ -102,7 +102,7 @@ def branch(
         return then() if condition else otherwise()
     born, site = next(m.clock), (m.site(), id(m.node), len(m.nested_since))
     try:
-        first = speculate(m, lambda: _or_exit(m, then, (site, True)), born)
+        first = speculate(m, lambda: _side(m, condition, True, then, site), born)
     except Raises as raised:
         _stop_if(m, condition, True, raised)
         try:
@@ -112,7 +112,7 @@ def branch(
                 raise raised.refusal from None  # no path is left
             raise
     try:
-        second = speculate(m, lambda: _or_exit(m, otherwise, (site, False)), born)
+        second = speculate(m, lambda: _side(m, condition, False, otherwise, site), born)
     except Raises as raised:
         _stop_if(m, condition, False, raised)
         m.b.block.ops += first.block.ops
@@ -129,7 +129,22 @@ def branch(
             arm.block.yields = _yields(m, arm.seen, joined)
     results = _variables(joined)
     m.b.structure("if", [condition], results, [first.block, second.block])
+    rest = iter(results)
+    for place, form in joined.items():
+        atoms = [next(rest) for _ in forms.leaf_types(form)]
+        if isinstance(form, Leaf) and atoms and form.type.dtype.kind == "f":
+            _note_wholes(m, atoms[0], [arm.form_at(place) for arm in (first, second)])
     return _enter(m, joined, results, born)
+
+
+def _note_wholes(m: Machine, result: Var, sides: list[Form]) -> None:
+    """`max(x, 0)` is held as a float, though it may be an integer."""
+    for side in sides:
+        atom = side.atom if isinstance(side, Leaf) else None
+        if isinstance(side, Leaf) and side.type.dtype.kind in "iu":
+            m.wholes.setdefault(result, set()).add(None if isinstance(atom, Var) else atom)
+        elif isinstance(atom, Var) and atom in m.wholes:
+            m.wholes.setdefault(result, set()).update(m.wholes[atom])
 
 
 def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
@@ -142,6 +157,14 @@ def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
     elif ref is not None and ref.cls is list and form.element is not None:
         cures = [(("items", site), form.element) for site in ref.sites]
     return forms.Clash(form.reason, (*cures, *form.pools, *last))
+
+
+def _side(m: Machine, condition: Var, holds: bool, run: Callable[[], Value], site: Any) -> Value:
+    m.conditions.append((condition, holds))
+    try:
+        return _or_exit(m, run, (site, holds))
+    finally:
+        m.conditions.pop()
 
 
 def _or_exit(m: Machine, run: Callable[[], Value], side: Any) -> Value:
@@ -219,7 +242,9 @@ def repeat(
             raise
         going = arm.values.pop(RESULT)
         widened = {
-            place: forms.join(joined.get(place) or _now(place), arm.seen[place], born)
+            place: forms.after_a_trip(
+                forms.join(joined.get(place) or _now(place), arm.seen[place], born), born
+            )
             for place in arm.values
         }
         if may_peel and any(_changes_rank(_now(place), arm.seen[place]) for place in widened):

@@ -17,6 +17,7 @@ from adcompiler.frontend.state.spelling import as_object, held
 from adcompiler.frontend.state.values import (
     Choice,
     Items,
+    Label,
     Maybe,
     Missing,
     Opaque,
@@ -125,6 +126,7 @@ class Held:
 Form = Leaf | Fixed | Group | Optional | Table | Clash | OneOf | Held | Row
 UNREAD = Fixed(Missing.UNREAD)
 _NO_ITEMS = Group(Items, (), ())
+_SEVERAL_GENERATORS = Clash("a random generator that is kept beyond the trip that made it")
 
 
 def form_of(value: Value, inside: tuple[Ref, ...] = ()) -> Form:
@@ -181,9 +183,22 @@ def general(form: Form, born: int) -> Form:
     return form
 
 
+def after_a_trip(form: Form, born: int) -> Form:
+    """`form` without the generators that a loop has made, whose names the next trip takes over."""
+    match form:
+        case Group(ref=None):
+            return replace(form, parts=tuple(after_a_trip(part, born) for part in form.parts))
+        case Optional(flag, inner, absent):
+            return Optional(flag, after_a_trip(inner, born), absent)
+    is_new = (isinstance(x.value, Label) and x.value.age >= born for x in _options(form))
+    return _SEVERAL_GENERATORS if any(is_new) else form
+
+
 def as_element(form: Form) -> Form:
     """The form that a list gives its items, wide enough for those that follow."""
     match form:
+        case Leaf(Scalar(dtype, _) as kind) if dtype.kind == "b":
+            return Leaf(kind)  # Python's add and invert as integers do, and NumPy's do not
         case Leaf(Scalar(dtype, _)):
             return Leaf(Scalar(dtype, "either" if dtype.itemsize >= 8 else "numpy"))
         case Leaf(Array(dtype, shape, _)):
@@ -196,6 +211,8 @@ def as_element(form: Form) -> Form:
             return Optional(Leaf(BOOL), as_element(inner), absent)
         case Fixed(None):
             return Optional(Leaf(BOOL), UNREAD, None)
+        case Fixed(Label()):
+            return _SEVERAL_GENERATORS
         case Fixed(str()):
             return OneOf((form,))
     return general(form, -1)
@@ -261,7 +278,9 @@ def _is_text(form: Form) -> bool:
 
 
 def is_stored_alike(a: Form, b: Form) -> bool:
-    """Whether they differ at most in which constants a choice may be."""
+    """Whether they differ at most in which constants a choice may be, or whose a truth value is."""
+    if isinstance(a, Leaf) and isinstance(b, Leaf) and a.type.dtype.kind == "b":
+        return types.fits(a.type, b.type)
     if isinstance(a, Group) and isinstance(b, Group) and a.ref is None is b.ref:
         same_shape = (a.cls, a.keys, a.is_object) == (b.cls, b.keys, b.is_object)
         return same_shape and all(map(is_stored_alike, a.parts, b.parts))

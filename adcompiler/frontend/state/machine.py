@@ -22,6 +22,8 @@ from adcompiler.frontend.state.values import (
     Ref,
     Scope,
     Value,
+    is_constant,
+    is_numeric,
 )
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.builder import Builder
@@ -34,6 +36,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_STEPS = 60_000  # statements evaluated; beyond this, inlining would not pay
 WRITTEN_OUT = "no object is stored in another way"  # a hint, for the last trace
+IDENTITY = "the identity of arrays, tuples or numbers is tested"  # a hint
 MOST_NESTING = 40  # Python allows 100 levels of indentation, and the adjoint adds some
 
 
@@ -150,6 +153,15 @@ def intrinsic(*functions: Any) -> Callable[[F], F]:
     return handles(INTRINSICS, *functions)
 
 
+def _has_room(value: Value) -> bool:
+    """Whether it may hold a list or dict, or read one later."""
+    if isinstance(value, tuple):
+        return any(map(_has_room, value))
+    if isinstance(value, Opaque):
+        return value.cls is not str and not value.cls.__module__.startswith(("numpy", "pandas"))
+    return not is_numeric(value) and not is_constant(value)
+
+
 class Machine:
     def __init__(self, builder: Builder, target: Target, inputs: Any) -> None:
         self.b, self.target, self.inputs = builder, target, inputs
@@ -162,6 +174,7 @@ class Machine:
         self.journal: list[tuple[Ref, Any, Value]] = []
         self.clock = itertools.count()
         self.nested_since: list[int] = []  # when each open branch or loop began
+        self.conditions: list[tuple[Var, bool]] = []  # of the open branches, each with its side
         self.read_only: set[Var] = set()
         self.written_once: dict[Var, Ref] = {}  # by the frame that promised it, for its stores
         self.short_loops: set[Var] = set()
@@ -181,22 +194,30 @@ class Machine:
         self.used_up: list[Any] = []  # iterators
         self.windows: dict[Var, tuple[Value, Value]] = {}  # sliding ones: the array, and their size
         self.nearest_floats: dict[Var, Callable[[], Value]] = {}  # of integers that may be huge
+        # Floats that are integers on some paths, and which ones. None is an integer not yet known.
+        self.wholes: dict[Var, set[int | None]] = {}
+        self.maybe_whole: dict[Op, Var] = {}  # arrays made of those, by the check that they are not
         self.exits: list[Obstacle] = []
         self.detours: list[Any] = []  # the places of exits, and of operations left to Python
         self.observed: dict[Any, list[Any]] = {}  # samples of what Python has given, by site
         self.sites: list[Any] = []  # by the number that generated code knows each by
         self.callbacks: dict[Op, Any] = {}  # the site of each
         self.acts: list[Location | None] = []  # the calls that may run the user's own code
+        self.changed_outside: set[str] = set()  # the names that such code is seen to change
         self.columns: dict[Var, tuple[str, Atom]] = {}  # numbers that are items of `gather`'s lists
         self.discarded: Any = None  # the last expression that was a statement
-        self.generators: dict[str, Value] = {}  # by name, where Python makes each draw
         self.doubtful: list[Any] = []  # the sites where Python is handed a varied value
         self.sides = 0  # of branches that are open, and that may become exits
         self.pools: dict[Any, Any] = {}  # by site
         self.curable: list[Curable] = []  # the refusals behind exits
         self.read_from_outside: set[tuple[Ref, Any]] = set()
+        # By `id`, where identity is tested: the tuples that were made, and copies of items.
+        self.new_tuples: dict[int, Value] = {}
+        self.picked: dict[int, tuple[Value, Sequence[Value], Atom]] = {}
+        self.lent: set[Ref] = set()  # whose copies an object of Python's may hold
         self.seeds_globally = False
         self.has_handlers = False
+        self.probes = False  # whether one of them catches `AttributeError`
         self.catching = 0  # open `catch_warnings`
         self.is_building_a_rule = False
         self.inner_derivatives = 0  # that are open
@@ -404,6 +425,10 @@ class Machine:
             self.name(value, key)
         return made
 
+    def new_view(self, array: Var) -> Var:
+        """Another object for the same entries. Only `is` can tell the two apart."""
+        return self.b.emit("view", [array], array.type) if IDENTITY in self.hints else array
+
     def read(self, ref: Ref, key: Any = "items") -> Value:
         if ref.pool is not None:
             return ref.pool.read(self, ref, key)
@@ -420,12 +445,20 @@ class Machine:
             return
         if ref.frozen or any(stand_in.was_read for stand_in in ref.stand_ins):
             self._refuse_sharing(ref)
+        if ref in self.lent:
+            self.refuse("a change to a list or dict that Python has put in another object")
         for stand_in in ref.stand_ins:
             stand_in.stale = True
         if ref.cls is not object:
             self.name(value, key)
         self.journal.append((ref, key, ref.fields.get(key, Missing.UNBOUND)))
         ref.fields[key] = value
+
+    def may_hold(self, result: Value, copied: Sequence[Ref]) -> Value:
+        """`result`, which Python has made from copies of these. They must now stay as they are."""
+        if _has_room(result):
+            self.lent.update(copied)
+        return result
 
     def _refuse_sharing(self, ref: Ref) -> NoReturn:
         sites = () if ref.cls is list else ref.sites

@@ -51,6 +51,12 @@ class Items(tuple[Value, ...]):
     """The content of a list whose length is known."""
 
 
+class Label(str):
+    """The name of a random generator that the function has made. It stands for the latest one."""
+
+    age: int
+
+
 @dataclass(eq=False)
 class Rows:
     """The content of a list whose length is not known: one IR list for each leaf of `element`."""
@@ -196,6 +202,11 @@ def is_constant(value: Value) -> bool:
     if isinstance(value, slice):
         return is_constant((value.start, value.stop, value.step))
     return not isinstance(value, ABSTRACT)
+
+
+def is_whole(value: Value) -> bool:
+    """Whether Python would be handed the very object, and not a copy."""
+    return isinstance(value, Opaque) or is_constant(value) and not isinstance(value, tuple)
 
 
 def class_at_run_time(value: Value) -> type:
