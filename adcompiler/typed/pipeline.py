@@ -149,6 +149,8 @@ def _with_functions(function: Block, helpers: set[Call], native: bool) -> None:
     for body in bodies(function):
         fold_named_constants(body)
         inlining.keep_calls_in_one_thread(body)
+    for callee in callees(function):  # what was found of them no longer holds
+        callee.facts.clear()
 
 
 def _finished(function: Block, variant: Variant) -> Block:

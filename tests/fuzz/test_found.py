@@ -168,3 +168,22 @@ def replaces_a_row_after_stacking(x):
 
 def test_an_array_of_a_list_keeps_the_rows_that_it_had():
     ad.check_gradient(replaces_a_row_after_stacking, np.linspace(0.1, 0.9, 6), backend="numpy")
+
+
+def _every_other(A, y, t):
+    n, _ = A.shape
+    pair = (t if y[n::2] > 0.17 else 0.0), y
+    return 0.5, pair[1][::2]
+
+
+def _recurs(x, A, t, depth):
+    _, _unused = _every_other(A, A.T[:, 1], t)
+    if depth > 0:
+        t *= _recurs(x, A, np.mean(A), depth - 1)[0]
+    return t, x
+
+
+def test_a_helper_of_a_recursive_function_that_returns_a_view():
+    A = np.arange(1.0, 7.0).reshape(2, 3)
+    d = ad.gradient(lambda A, x, depth: _recurs(x, A, 0.3, depth)[0], backend="numpy")
+    np.testing.assert_allclose(d(A, A[0].copy(), 2), np.full(A.shape, 0.6 * A.mean() / 6))

@@ -46,7 +46,7 @@ def dtype_of(m: Machine, given: Value, default: Any = None) -> Any:
         return default
     try:
         dtype = np.dtype(m.constant(given, "a dtype"))
-    except TypeError:
+    except (TypeError, ValueError):
         m.refuse("this dtype")
     if not is_supported(dtype):
         m.refuse(f"an array of {dtype}")
