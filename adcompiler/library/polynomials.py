@@ -205,7 +205,7 @@ class Poly1d(Twinned, of=(np.poly1d,)):
         return other + self.coeffs if _is_numpys(other) else self + other
 
     def __rsub__(self, other: Any) -> Any:
-        return other - self.coeffs if _is_numpys(other) else _lifted(other) - self
+        return other - self.coeffs if _is_numpys(other) else _lifted(other).__sub__(self)
 
     def __rmul__(self, other: Any) -> Any:
         return other * self.coeffs if _is_numpys(other) else self * other

@@ -39,11 +39,15 @@ def _tan(z: Pair) -> Pair:
 def _over(z: Pair, w: Pair) -> Pair:
     """Smith's formula, as in NumPy, in which no square can overflow."""
     is_flat = np.abs(w[0]) >= np.abs(w[1])
-    long, short = np.where(is_flat, w[0], w[1]), np.where(is_flat, w[1], w[0])
-    x, y = np.where(is_flat, z[0], z[1]), np.where(is_flat, z[1], z[0])
+    (long, short), (x, y) = _either(is_flat, w, w[::-1]), _either(is_flat, z, z[::-1])
     ratio = short / long
     scale = 1.0 / (long + short * ratio)
-    return (x + y * ratio) * scale, np.where(is_flat, y - x * ratio, x * ratio - y) * scale
+    im: Any = np.where(is_flat, y - x * ratio, x * ratio - y)
+    return (x + y * ratio) * scale, im * scale
+
+
+def _either(test: Any, z: Pair, w: Pair) -> Any:
+    return np.where(test, z[0], w[0]), np.where(test, z[1], w[1])
 
 
 def _scaled(z: Pair, w: Pair) -> Pair:
