@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import collections
 import copy
+import itertools
 import re
 import types
 from collections.abc import Collection
@@ -149,7 +150,7 @@ def _is_folded(node: Node) -> bool:
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, reads: dict[Node, int], declared: Collection[str]) -> None:
-        self.reads, self.declared = reads, declared
+        self.reads, self.declared, self.count = reads, declared, itertools.count()
 
     def block(self, statements: list[Node]) -> list[Node]:
         found = map(self.visit, statements)
@@ -261,7 +262,18 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(target, ast.Subscript):
             place = self.visit(target.value), self.index(target.slice)
             return [_at(at, ast.Expr(_helper(target, "store", value, *place)))]
+        if any(isinstance(part, ast.Subscript) for part in ast.walk(target)):
+            if isinstance(target, ast.Tuple | ast.List):
+                return self.unpacked(at, target, value)
         return [_at(at, ast.Assign([self.visit(target)], value)), *self.casts(target)]
+
+    def unpacked(self, at: Node, target: Node, value: Node) -> list[Node]:
+        """Through variables, so that each item is converted as if it were stored alone."""
+        names = [_at(p, ast.Name(f"_numba_{next(self.count)}_", ast.Store())) for p in target.elts]
+        found = [_at(at, ast.Assign([_at(target, ast.Tuple(names, ast.Store()))], value))]
+        for part, name in zip(target.elts, names, strict=True):
+            found += self.assigned(at, part, _load(name))
+        return found
 
     def visit_Assign(self, node: Node) -> Node:
         value = self.visit(node.value)
