@@ -194,7 +194,7 @@ def is_plain_update(path: Path, fn: Any, target: Value, operand: Value) -> bool:
     if kind.ndim is None:
         return kind.dtype == F64 and other.dtype in ORDINARY and fn in (o.add, o.sub, o.mul)
     is_alike = kind.dtype == other.dtype or (kind.dtype in (F64, C128) and other.dtype in ORDINARY)
-    return is_alike and not _overlaps(path, target, [operand])
+    return is_alike and not overlaps(path, target, [operand])
 
 
 def in_place(path: Path, fn: Any, raises: bool, target: Value, operand: Value) -> Value:
@@ -206,7 +206,7 @@ def in_place(path: Path, fn: Any, raises: bool, target: Value, operand: Value) -
     return into(path, UFUNCS[fn], target, [target, operand])
 
 
-def _overlaps(path: Path, out: Value, operands: Sequence[Value]) -> bool:
+def overlaps(path: Path, out: Value, operands: Sequence[Value]) -> bool:
     arrays = [x for x in operands if x is not out and (kind := path.kind(x)) and kind.ndim]
     return any(path.may_overlap(out, x) for x in arrays)
 
@@ -218,11 +218,16 @@ def into(path: Path, fn: np.ufunc, out: Value, operands: Sequence[Value]) -> Val
     def entry(path: Path, *values: Value) -> Value:
         return converted(path, _ufunc(path, fn, values, list(map(path.kind, values))), dtype)  # type: ignore[arg-type]
 
-    if not _overlaps(path, out, operands):
-        path.store(out, ..., entry(path, *operands))
-    elif path.may_be_transposed(out):
+    if overlaps(path, out, operands):
+        return in_order(path, Step(entry), out, operands)
+    path.store(out, ..., entry(path, *operands))
+    return out
+
+
+def in_order(path: Path, entry: Step, out: Value, operands: Sequence[Value]) -> Value:
+    """Fill an array that overlaps an operand, in Numba's order."""
+    if path.may_be_transposed(out):
         cause = "it overlaps an operand, and Numba's order of writing follows its layout."
         path.refuse("this update of a transposed array", cause, "copy the operand first.")
-    else:
-        path.call(loops.entry_by_entry, Step(entry), out, tuple(operands))
+    path.call(loops.entry_by_entry, entry, out, tuple(operands))
     return out

@@ -239,7 +239,7 @@ def call_compiled(
         def result_of(given: Types) -> Any:
             return _body(function, given, None, None, False).inferred(path)[None]
 
-        return ufuncs.called(path, fn, kernel, result_of, args, kwargs)
+        return ufuncs.called(path, fn, kernel, result_of, args, kwargs, caller is None)
     result = evaluated(path, function, args, kwargs, caller)
     return result if caller else _for_python(path, result)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend.jitted import internals, loops
-from adcompiler.frontend.jitted.arithmetic import converted
+from adcompiler.frontend.jitted.arithmetic import converted, in_order, overlaps
 from adcompiler.frontend.jitted.path import Kind, Path, Step, Value
 
 Kernel = Callable[..., Value]  # `kernel(path, compilation, *entries)`
@@ -22,8 +22,12 @@ def called(
     result_of: Callable[[tuple[Any, ...]], Kind],
     args: Sequence[Value],
     kwargs: dict[str, Value],
+    is_from_python: bool,
 ) -> Value:
-    """`result_of` gives the kernel's result for types that it has not been compiled for."""
+    """`result_of` gives the kernel's result for types that it has not been compiled for.
+
+    Called from Python, NumPy copies what overlaps an output. Called from Numba, nothing does.
+    """
     if kwargs.keys() - {"out"}:
         cause = f"Numba's ufunc has a derivative only with no keyword but `out`: {[*kwargs]}."
         path.refuse(f"this call to `{fn.__name__}`", cause, "leave the keywords out.")
@@ -32,7 +36,7 @@ def called(
         cause = "one of its arguments is not an array of numbers."
         path.refuse(f"this call to `{fn.__name__}`", cause, "pass plain arrays.")
     if internals.is_gufunc(fn):
-        return _generalized(path, fn, kernel, given)
+        return _generalized(path, fn, kernel, given, is_from_python)
     count = internals.dispatcher_of(fn).py_func.__code__.co_argcount
     inputs, outs = given[:count], given[count:]
     if len(inputs) < count or len(outs) > 1:
@@ -43,6 +47,8 @@ def called(
     else:
         dtype = internals.kind_from(compilation.signature.return_type).dtype
     entry = Step(lambda path, *x: converted(path, kernel(path, compilation, *x), dtype))
+    if outs and not is_from_python and overlaps(path, outs[0], inputs):
+        return in_order(path, entry, outs[0], inputs)
     if not any(kind.ndim for kind in kinds):
         numbers = [x if k.ndim is None else _entry(path, x, ()) for x, k in zip(inputs, kinds)]  # noqa: B905
         result = path.call(dtype.type, entry.run(path, *numbers))
@@ -75,7 +81,12 @@ def _loop_for(path: Path, fn: Any, inputs: Sequence[Value]) -> Any:
     return None
 
 
-def _generalized(path: Path, fn: Any, kernel: Kernel, given: list[Value]) -> Value:
+def _is_copied(path: Path, x: Value, outs: Sequence[Value], has_cores: bool) -> bool:
+    """An input that is itself the output is copied only if the kernel sees whole axes of it."""
+    return any(has_cores if x is out else overlaps(path, out, [x]) for out in outs)
+
+
+def _generalized(path: Path, fn: Any, kernel: Kernel, given: list[Value], copies: bool) -> Value:
     axes_in, axes_out = internals.core_axes(fn)
     inputs, outs = given[: len(axes_in)], given[len(axes_in) :]
     if len(inputs) < len(axes_in) or len(outs) not in (0, len(axes_out)):
@@ -107,6 +118,8 @@ def _generalized(path: Path, fn: Any, kernel: Kernel, given: list[Value]) -> Val
     operands = []
     for k, (x, shape, core, kind) in enumerate(zip(given + made, shapes, cores, kinds)):  # noqa: B905
         is_input = k < len(inputs)
+        if is_input and copies and _is_copied(path, x, outs, any(cores)):
+            x = path.call(np.copy, x)
         if is_input and outer:
             x = path.call(np.broadcast_to, x, shape)
         elif not is_input and path.kind(x).dtype != kind.dtype:  # type: ignore[union-attr]
