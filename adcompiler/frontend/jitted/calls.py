@@ -94,7 +94,11 @@ class Body(Step):
 
         Finding that out takes as long as half a compilation, so ordinary numbers do not ask.
         """
+        if isinstance(value, tuple) and not _is_ordinary(path, value):
+            return as_declared(path, value, self.inferred(path).get(number))
         kind = path.kind(value)
+        if kind == Kind(I64) and not path.is_typed and not -(2**31) < value < 2**31:
+            return self._if_inferred(path, number, value)  # as a float, it would not wrap
         if kind is None or kind.dtype in (F64, I64, C128):
             return value
         if kind.dtype == BOOL and not self._has_unsigned:
@@ -106,6 +110,20 @@ class Body(Step):
         if kind is None or kind.ndim is not None or kind.dtype in (F64, C128):
             return value
         return as_declared(path, value, self.inferred(path).get(number))
+
+    def unified(self, path: Path, value: Value) -> Value:
+        """A result, in the type that Numba gives all those of the function."""
+        is_ordinary = _is_ordinary(path, value)
+        if (is_ordinary and not _may_widen(path, value)) or not self.function.has_several_results:
+            return value
+        if is_ordinary:
+            return self._if_inferred(path, None, value)
+        return as_declared(path, value, self.inferred(path)[None])
+
+    def _if_inferred(self, path: Path, number: int | None, value: Value) -> Value:
+        """For an integer, whose type matters too seldom to refuse a call for."""
+        kinds = self._inferred = self._inferred or self._infer()
+        return value if isinstance(kinds, str) else as_declared(path, value, kinds.get(number))
 
     def inferred(self, path: Path) -> dict[int | None, Any]:
         """The kind of each numbered read, and under None that of the result."""
@@ -128,10 +146,11 @@ class Body(Step):
         found = internals.inferred(fn, self.given, function.locals)
         if isinstance(found, Exception):
             return f"Numba cannot type the function: {str(found).strip().splitlines()[-1].strip()}"
-        kinds: dict[int | None, Any] = {None: internals.kind_from(found[1])}
+        result = getattr(found[1], "yield_type", found[1])
+        kinds: dict[int | None, Any] = {None: internals.kind_from(result)}
         for name, given in found[0].items():
             if probe := rewriting.PROBE_NAME.search(name):
-                kinds[int(probe[1])] = internals.kind_from(given)
+                kinds[int(probe[1])] = internals.kind_from(internals.item_or_self(given))
         return kinds
 
     def call(
@@ -282,9 +301,7 @@ def evaluated(
     result = path.run(body, bound.args, bound.kwargs)
     if compilation is not None:
         return as_declared(path, result, internals.kind_from(compilation.signature.return_type))
-    if _is_ordinary(path, result) or not function.has_several_returns:
-        return result
-    return as_declared(path, result, body.inferred(path)[None])
+    return body.unified(path, result)
 
 
 def _is_callable_as_it_is(body: Body) -> bool:
@@ -303,6 +320,14 @@ def _is_ordinary(path: Path, value: Value) -> bool:
         return all(_is_ordinary(path, part) for part in value)
     kind = path.kind(value)
     return kind is None or kind.ndim is not None or kind.dtype in (F64, I64, C128, BOOL)
+
+
+def _may_widen(path: Path, value: Value) -> bool:
+    """Typed code merges its own branches, so there only a constant can have missed the others."""
+    if isinstance(value, tuple):
+        return any(_may_widen(path, part) for part in value)
+    is_whole = path.kind(value) in (Kind(I64), Kind(BOOL))
+    return is_whole and (not path.is_typed or path.known(value) is not None)
 
 
 def _bound(

@@ -55,8 +55,9 @@ class Function:
         return found
 
     @functools.cached_property
-    def has_several_returns(self) -> bool:
-        return sum(isinstance(node, gast.Return) for node in gast.walk(self.source.tree)) > 1
+    def has_several_results(self) -> bool:
+        results = gast.Return, gast.Yield
+        return sum(isinstance(node, results) for node in gast.walk(self.source.tree)) > 1
 
     @functools.cached_property
     def source(self) -> sources.Source:

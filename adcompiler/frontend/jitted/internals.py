@@ -111,6 +111,14 @@ def kind_from(given: Any) -> Any:
     return Kind(np.dtype(entry.name), None if entry is given else given.ndim)
 
 
+def item_or_self(given: Any) -> Any:
+    """The type of what a list or dict holds."""
+    types_ = _numba().types
+    if isinstance(given, types_.DictType):
+        return given.value_type
+    return given.dtype if isinstance(given, types_.List | types_.ListType) else given
+
+
 def plain(given: Any, keeps_layout: bool = False) -> Any:
     """A type without what is incidental to a call: literal values, defaults and layouts."""
     types_ = _numba().types

@@ -32,6 +32,7 @@ _OPERATORS = {
     **{"Invert": "invert", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq"},
     "NotEq": "ne",
 }
+_GROWING = "append", "extend", "insert"
 _UNPROBED = ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
 
@@ -49,14 +50,17 @@ def with_probes(source: Source) -> ast.FunctionDef:
     reads = _merged_reads(tree)
 
     def probed(node: Node) -> Node:
-        value = _load(node) if isinstance(node, ast.Name) else node
-        return _at(node, ast.NamedExpr(ast.Name(PROBE.format(reads[node]), ast.Store()), value))
+        probe = ast.Name(PROBE.format(reads[node]), ast.Store())
+        if isinstance(node, ast.Subscript):  # Numba loses the value of `(probe := a[k])`
+            node.value = _at(node, ast.NamedExpr(probe, node.value))
+            return node
+        return _at(node, ast.NamedExpr(probe, _load(node) if isinstance(node, ast.Name) else node))
 
     class Prober(ast.NodeTransformer):
         def visit_Name(self, node: Node) -> Node:
             return probed(node) if self.generic_visit(node) in reads else node
 
-        visit_IfExp = visit_BoolOp = visit_Name
+        visit_IfExp = visit_BoolOp = visit_Subscript = visit_Name
 
         def visit_AugAssign(self, node: Node) -> Node:
             node.value = self.visit(node.value)
@@ -105,6 +109,7 @@ def _merged_reads(tree: Node) -> dict[Node, int]:
     reads: list[Node] = []
     pending = [tree.args, *tree.body]
     tests: set[Node] = set()  # only their truth matters
+    containers = _containers(tree)
     while pending:
         node = pending.pop()
         if isinstance(node, ast.arg):
@@ -116,12 +121,32 @@ def _merged_reads(tree: Node) -> dict[Node, int]:
             reads.append(node.target)
         elif isinstance(node, ast.IfExp | ast.BoolOp) and node not in tests:
             reads.append(node)
+        elif isinstance(node, ast.Subscript) and getattr(node.value, "id", None) in containers:
+            reads += [node] * isinstance(node.ctx, ast.Load)
+        elif isinstance(node, ast.For) and containers.intersection(_names(node.iter)):
+            assignments.update(_names(node.target))
         if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
             tests.update(n for n in ast.walk(node.test) if isinstance(n, ast.BoolOp))
         if not isinstance(node, _UNPROBED) and not _is_python(node):
             pending += ast.iter_child_nodes(node)
     merged = (n for n in reads if not isinstance(n, ast.Name) or assignments[n.id] > 1)
     return {node: k for k, node in enumerate(merged)}
+
+
+def _containers(tree: Node) -> set[str]:
+    """The lists and dicts whose items have a type that a single store does not show."""
+    found: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr in _GROWING:
+            found.add(getattr(node.value, "id", ""))
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+            if {"List", "Dict"}.intersection(ast.unparse(node.value.func).split(".")):
+                found.update(_names(node.targets[0]))
+    return found
+
+
+def _names(node: Node) -> list[str]:
+    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
 
 
 def _is_python(node: Node) -> bool:
@@ -191,6 +216,8 @@ class _Rewriter(ast.NodeTransformer):
         given = list(map(self.operand, operands))
         if name == "pow" and not (isinstance(operands[1], ast.Constant) and operands[1].value):
             given = list(map(self.exactly, given))
+        elif name == "invert" and operands[0] in self.reads:  # a truth value may count as an integer
+            given[0].args[0] = ast.Constant("read_exactly")
         return _helper(node, "operate", name, False, *given)
 
     def exactly(self, node: Node) -> Node:
@@ -227,7 +254,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_IfExp(self, node: Node) -> Node:
         return self.merged(node, self.generic_visit(node))
 
-    visit_BoolOp = visit_IfExp
+    visit_BoolOp = visit_Subscript = visit_IfExp
+
+    def visit_Yield(self, node: Node) -> Node:
+        node.value = node.value and _helper(node, "unified", self.visit(node.value))
+        return node
 
     def visit_Call(self, node: Node) -> Node:
         name = getattr(node.func, "attr", getattr(node.func, "id", None))
