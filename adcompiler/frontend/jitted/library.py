@@ -14,7 +14,7 @@ import numpy as np
 
 from adcompiler.frontend.jitted import arithmetic, internals, loops
 from adcompiler.frontend.jitted.arithmetic import converted
-from adcompiler.frontend.jitted.path import F64, I64, Kind, Path, Value
+from adcompiler.frontend.jitted.path import F64, I64, U32, Kind, Path, Value
 
 # Numba's never raise, and keep float32, just as NumPy's do.
 _MATH: dict[Any, Any] = {
@@ -36,6 +36,10 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         fn = kind.dtype.type
     if _is_from(np.random, fn) or _is_from(random, fn):
         return _drawn(path, fn, args, kwargs)
+    if fn is isinstance and len(args) == 2 and kinds[0] and kinds[0].ndim is None:
+        return _is_instance(path, kinds[0].dtype, args[1])
+    if fn in (range, sys.modules["numba"].prange):
+        args = [converted(path, x, I64) if k and k.dtype.kind == "f" else x for x, k in zip(args, kinds)]  # noqa: B905
     if not kwargs and args and None not in kinds:
         if fn in _SCALAR_TYPES and len(args) == 1 and kinds[0].ndim is None:
             return converted(path, args[0], np.dtype(fn))
@@ -69,6 +73,18 @@ def _of_numbers(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind
     if plain is not fn:
         args = [converted(path, x, dtype) for x in args]
     return converted(path, path.call(plain, *args), dtype)
+
+
+def _is_instance(path: Path, dtype: np.dtype[Any], classes: Value) -> bool:
+    """Each class of numbers stands for one dtype, so an `int` is an int64 and the reverse."""
+    if isinstance(classes, tuple):
+        return any(_is_instance(path, dtype, cls) for cls in classes)
+    if path.is_typed and dtype == U32:  # which may stand in for a uint64
+        path.assume(False, "the class of an unsigned number")
+    if isinstance(kind := internals.kind_from(classes), Kind):
+        return kind == Kind(dtype)
+    is_number = isinstance(classes, np.dtype) or classes in (bool, int, float, complex, *_SCALAR_TYPES)
+    return is_number and np.dtype(classes) == dtype
 
 
 def unified(path: Path, values: Sequence[Value]) -> Sequence[Value]:

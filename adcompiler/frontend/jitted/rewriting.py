@@ -268,6 +268,8 @@ class _Rewriter(ast.NodeTransformer):
         args = list(map(self.operand, node.args))
         if name in ("full", "array", "asarray"):  # a hint only: it is right of any call
             args[-1:] = map(self.exactly, args[-1:])
+        elif name == "isinstance":
+            args = list(map(self.exactly, args))
         keywords = map(self.visit, node.keywords)
         return _helper(node, "call", self.visit(node.func), False, *args, keywords=keywords)
 
