@@ -26,7 +26,10 @@ ORDINARY = {F64, I64}
 
 class Fused(NamedTuple):
     """Part of an array expression. Numba computes the whole as it would on numbers, and only
-    then converts to the `dtype` that the arrays' types give."""
+    then converts to the `dtype` that the arrays' types give.
+
+    Or a number that counts as a uint64, unless it next meets a signed one and so wraps back.
+    """
 
     entries: Value
     dtype: np.dtype[Any]
@@ -62,6 +65,8 @@ def _signature(fn: Any, kinds: Sequence[Kind]) -> tuple[Sequence[Kind], Kind] | 
 
 def operate(path: Path, fn: Any, raises: bool, is_inner: bool, operands: Sequence[Value]) -> Value:
     """An operator or ufunc. With `raises`, dividing a number by zero does."""
+    if any(type(x) is Fused for x in operands):
+        operands = _with_unsigned_settled(path, fn, operands)
     values = [x.entries if type(x) is Fused else x for x in operands]
     kinds: Any = list(map(path.kind, values))
     if None in kinds or fn is o.matmul:
@@ -81,6 +86,15 @@ def operate(path: Path, fn: Any, raises: bool, is_inner: bool, operands: Sequenc
     if (kind := path.kind(result)) is None or kind.dtype == dtype:
         return result
     return Fused(result, dtype) if is_inner else converted(path, result, dtype)
+
+
+def _with_unsigned_settled(path: Path, fn: Any, operands: Sequence[Value]) -> Sequence[Value]:
+    if fn in WRAPPING and any(type(x) is not Fused and path.kind(x) == Kind(I64) for x in operands):
+        return operands
+    return [
+        settled(path, x) if type(x) is Fused and path.kind(x.entries) == Kind(I64) else x
+        for x in operands
+    ]
 
 
 def _array_result(path: Path, fn: Any, kinds: Sequence[Kind]) -> np.dtype[Any] | None:

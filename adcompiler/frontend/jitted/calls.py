@@ -14,7 +14,7 @@ from adcompiler.frontend import source as sources
 from adcompiler.frontend.jitted import arithmetic, internals, library, loops, rewriting, ufuncs
 from adcompiler.frontend.jitted.arithmetic import converted, settled
 from adcompiler.frontend.jitted.functions import Function, function_of
-from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, Kind, Path, Step, Value
+from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, U64, Kind, Path, Step, Value
 from adcompiler.rules.registry import Primitive, rule_of
 from adcompiler.runtime.recursion import deep_recursion
 
@@ -39,6 +39,12 @@ class Body(Step):
 
     def operate(self, path: Path, name: str, is_inner: bool, *operands: Value) -> Value:
         return arithmetic.operate(path, getattr(operator, name), self.raises, is_inner, operands)
+
+    def unsigned(self, path: Path, value: Value, is_inner: bool) -> Value:
+        """What is computed from the index of a `prange` alone, and may have gone below zero."""
+        if not self.function.options.get("parallel") or path.kind(value) != Kind(I64):
+            return value
+        return arithmetic.Fused(value, U64) if is_inner else converted(path, value, U64)
 
     def in_place(self, path: Path, name: str, target: Value, operand: Value) -> Value:
         return arithmetic.in_place(path, getattr(operator, name), self.raises, target, operand)
@@ -104,6 +110,12 @@ class Body(Step):
         if kind.dtype == BOOL and not self._has_unsigned:
             return value
         return self.read_exactly(path, number, value)
+
+    def read_growing(self, path: Path, number: int, value: Value) -> Value:
+        """A running product, which a branch that typed code has dropped may make a float."""
+        if path.is_typed and path.kind(value) == Kind(I64):
+            return self._if_inferred(path, number, value)
+        return self.read(path, number, value)
 
     def read_exactly(self, path: Path, number: int, value: Value) -> Value:
         kind = path.kind(value)

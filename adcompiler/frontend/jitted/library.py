@@ -39,7 +39,7 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     if fn is isinstance and len(args) == 2 and kinds[0] and kinds[0].ndim is None:
         return _is_instance(path, kinds[0].dtype, args[1])
     if fn in (range, sys.modules["numba"].prange):
-        args = [converted(path, x, I64) if k and k.dtype.kind == "f" else x for x, k in zip(args, kinds)]  # noqa: B905
+        return path.call(fn, *(_truncated(path, x) for x in args), **kwargs)
     if not kwargs and args and None not in kinds:
         if fn in _SCALAR_TYPES and len(args) == 1 and kinds[0].ndim is None:
             return converted(path, args[0], np.dtype(fn))
@@ -75,6 +75,11 @@ def _of_numbers(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind
     return converted(path, path.call(plain, *args), dtype)
 
 
+def _truncated(path: Path, value: Value) -> Value:
+    kind = path.kind(value)
+    return converted(path, value, I64) if kind and kind.dtype.kind == "f" else value
+
+
 def _is_instance(path: Path, dtype: np.dtype[Any], classes: Value) -> bool:
     """Each class of numbers stands for one dtype, so an `int` is an int64 and the reverse."""
     if isinstance(classes, tuple):
@@ -83,7 +88,13 @@ def _is_instance(path: Path, dtype: np.dtype[Any], classes: Value) -> bool:
         path.assume(False, "the class of an unsigned number")
     if isinstance(kind := internals.kind_from(classes), Kind):
         return kind == Kind(dtype)
-    is_number = isinstance(classes, np.dtype) or classes in (bool, int, float, complex, *_SCALAR_TYPES)
+    is_number = isinstance(classes, np.dtype) or classes in (
+        bool,
+        int,
+        float,
+        complex,
+        *_SCALAR_TYPES,
+    )
     return is_number and np.dtype(classes) == dtype
 
 

@@ -32,6 +32,7 @@ _OPERATORS = {
     **{"Invert": "invert", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq"},
     "NotEq": "ne",
 }
+_LOWERING = ast.Sub, ast.USub, ast.Invert
 _GROWING = "append", "extend", "insert"
 _UNPROBED = ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
@@ -39,7 +40,7 @@ _UNPROBED = ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp
 def rewritten(source: Source, declared: Collection[str]) -> ast.FunctionDef:
     """`declared` are the variables whose type the user has fixed."""
     tree = _own_copy(source)
-    rewriter = _Rewriter(_merged_reads(tree), declared)
+    rewriter = _Rewriter(_merged_reads(tree), declared, _running_products(tree))
     tree.body = rewriter.casts(tree.args) + rewriter.block(tree.body)
     return ast.fix_missing_locations(tree)
 
@@ -145,8 +146,43 @@ def _containers(tree: Node) -> set[str]:
     return found
 
 
+def _running_products(tree: Node) -> set[str]:
+    """The variables that are assigned a multiple of themselves."""
+    found: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Mult):
+            found.add(getattr(node.target, "id", ""))
+        elif isinstance(node, ast.Assign) and isinstance(name := node.targets[0], ast.Name):
+            for part in ast.walk(node.value):
+                if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Mult):
+                    factors = (getattr(side, "id", None) for side in (part.left, part.right))
+                    found.update({name.id}.intersection(factors))
+    return found
+
+
 def _names(node: Node) -> list[str]:
     return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
+
+
+def _called_name(node: Node) -> str | None:
+    fn = getattr(node, "func", None)
+    return getattr(fn, "attr", getattr(fn, "id", None))
+
+
+def _leaves_early(loop: Node) -> bool:
+    """Numba runs such a `prange` as a plain `range`."""
+    parts = [part for statement in loop.body for part in ast.walk(statement)]
+    inner = {p for part in parts if isinstance(part, ast.For | ast.While) for p in ast.walk(part)}
+    return any(
+        isinstance(part, ast.Return | ast.Raise | ast.Assert)
+        or (isinstance(part, ast.Break) and part not in inner)
+        for part in parts
+    )
+
+
+def _keeps_index(loop: Node) -> bool:
+    names = (n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    return isinstance(loop.target, ast.Name) and sum(n.id == loop.target.id for n in names) == 1
 
 
 def _is_python(node: Node) -> bool:
@@ -174,8 +210,13 @@ def _is_folded(node: Node) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, reads: dict[Node, int], declared: Collection[str]) -> None:
-        self.reads, self.declared, self.count = reads, declared, itertools.count()
+    def __init__(
+        self, reads: dict[Node, int], declared: Collection[str], products: set[str]
+    ) -> None:
+        self.reads, self.declared, self.products = reads, declared, products
+        self.count = itertools.count()
+        self.unsigned: set[str] = set()  # the loop indices that are uint64 under `parallel=True`
+        self.in_prange = False
 
     def block(self, statements: list[Node]) -> list[Node]:
         found = map(self.visit, statements)
@@ -201,7 +242,7 @@ class _Rewriter(ast.NodeTransformer):
         """Numba computes an array expression entry by entry, so this may not become an array."""
         new = self.visit(node)
         if new is not node and hasattr(new, "func"):
-            if new.args[0].value in ("operate", "call"):
+            if new.args[0].value in ("operate", "call", "unsigned"):
                 new.args[2].value = True
         return new
 
@@ -209,22 +250,34 @@ class _Rewriter(ast.NodeTransformer):
         return self.merged(node, _load(node)) if node in self.reads else node
 
     def merged(self, node: Node, new: Node) -> Node:
-        return _helper(node, "read", self.reads[node], new) if node in self.reads else new
+        method = "read_growing" if getattr(node, "id", None) in self.products else "read"
+        return _helper(node, method, self.reads[node], new) if node in self.reads else new
 
     def operation(self, node: Node, op: Node, *operands: Node) -> Node:
         name = _OPERATORS[type(op).__name__]
+        may_wrap = self.is_unsigned(node) and any(isinstance(p, _LOWERING) for p in ast.walk(node))
         given = list(map(self.operand, operands))
         if name == "pow" and not (isinstance(operands[1], ast.Constant) and operands[1].value):
             given = list(map(self.exactly, given))
-        elif name == "invert" and operands[0] in self.reads:  # a truth value may count as an integer
+        elif (
+            name == "invert" and operands[0] in self.reads
+        ):  # a truth value may count as an integer
             given[0].args[0] = ast.Constant("read_exactly")
-        return _helper(node, "operate", name, False, *given)
+        result = _helper(node, "operate", name, False, *given)
+        return _helper(node, "unsigned", result, False) if may_wrap else result
+
+    def is_unsigned(self, node: Node) -> bool:
+        if isinstance(node, ast.UnaryOp):
+            return not isinstance(node.op, ast.Not) and self.is_unsigned(node.operand)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
+            return self.is_unsigned(node.left) and self.is_unsigned(node.right)
+        return isinstance(node, ast.Name) and node.id in self.unsigned
 
     def exactly(self, node: Node) -> Node:
         """Here it also matters whether a variable that holds an integer counts as a float."""
         for part in ast.walk(node):
             if isinstance(part, ast.Call) and getattr(part.func, "id", None) == HELPER:
-                if part.args[0].value == "read":  # type: ignore[attr-defined]
+                if part.args[0].value in ("read", "read_growing"):  # type: ignore[attr-defined]
                     part.args[0] = ast.Constant("read_exactly")
         return node
 
@@ -261,7 +314,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: Node) -> Node:
-        name = getattr(node.func, "attr", getattr(node.func, "id", None))
+        name = _called_name(node)
         if isinstance(node.func, ast.Attribute) and name == "argsort":
             if not node.args and not node.keywords:
                 return _helper(node, "argsort", self.visit(node.func.value))
@@ -334,6 +387,14 @@ class _Rewriter(ast.NodeTransformer):
         return node if _is_python(node) else self.generic_visit(node)
 
     def visit_For(self, node: Node) -> Node:
+        outer = self.unsigned, self.in_prange
+        name, ends = _called_name(node.iter), getattr(node.iter, "args", [])
+        is_parallel = name == "prange" and not self.in_prange and not _leaves_early(node)
+        is_unsigned = name in ("range", "prange") and all(map(self.is_unsigned, ends))
+        if (is_unsigned or (is_parallel and len(ends) == 1)) and _keeps_index(node):
+            self.unsigned = self.unsigned | {node.target.id}
+        self.in_prange |= is_parallel
         self.generic_visit(node)
+        self.unsigned, self.in_prange = outer
         node.body[:0] = self.casts(node.target)
         return node

@@ -173,6 +173,69 @@ def recurses(x, depth):
     return math.sin(recurses(x, depth - 1)) * x[3]
 
 
+@njit
+def half_or_two(v):
+    if v > 5:
+        return 0.5
+    return 2
+
+
+@njit
+def two_then(v):
+    yield 2
+    yield v
+
+
+@njit
+def unifies(x, pixels):
+    product, flag, pair, items = 1, x[0] > 0, (pixels[2], pixels[0]), [0]
+    if x[0] > 5:
+        product, flag, pair = 0.5, 2, (0, 0)
+    for k in range(1, 26):
+        product *= k
+    for pixel in pixels:
+        items.append(pixel)
+    total = x[0] * product / 1e25 + x[1] * ~flag + x[2] * half_or_two(x[0]) ** -1
+    for value in two_then(x[0]):
+        total += x[3] * value**-1
+    return total + x[0] * (pair[0] - pair[1]) + x[1] * (items[3] - items[1])
+
+
+@njit
+def asks_classes(x, pixels):
+    counts = pixels.astype(np.int64)
+    total = x[0] * isinstance(counts[0], int) + x[1] * isinstance(len(x), np.int64)
+    total += x[2] * isinstance(x[0] > 0, (bool, float)) + x[3] * isinstance(pixels[0], int)
+    for k in range(len(x) / 2):
+        total += x[k] ** 2
+    return total
+
+
+@numba.vectorize(["float64(float64, float64)"])
+def mix(a, b):
+    return 0.5 * a + b * b
+
+
+@numba.guvectorize(["(float64[:], float64[:])"], "(n)->(n)")
+def smooth(row, out):
+    for i in range(len(row)):
+        out[i] = row[i] + row[max(i - 1, 0)]
+
+
+@njit
+def mixes_in_place(a):
+    mix(a[:-1], a[1:], a[1:])
+
+
+def ufuncs_overlap(x):
+    a = x.copy()
+    smooth(a, a)
+    smooth(a[:-1], a[1:])
+    mix(a[:-1], a[1:], a[1:])
+    mixes_in_place(a)
+    return a[3]
+
+
 CASES = [
     (widens, BYTES),
     (fuses, BYTES),
@@ -185,6 +248,9 @@ CASES = [
     (overloads, BYTES),
     (ufuncs, BYTES),
     (recurses, 5),
+    (unifies, BYTES),
+    (asks_classes, BYTES),
+    (ufuncs_overlap,),
 ]
 
 
@@ -223,6 +289,32 @@ def test_a_truth_value_that_shares_a_variable_with_bytes_is_unsigned():
         return total
 
     check(f, "either", 0.5, BYTES)
+
+
+@pytest.mark.parametrize("path", ["either", "dynamic"])
+def test_the_index_of_a_prange_is_unsigned(path):
+    @njit(parallel=True)
+    def f(x):
+        total = 0.0
+        for i in numba.prange(len(x)):
+            total += x[i] * (-i / 1e19 + (i - 2))
+            for j in range(i):
+                total += x[j] * (j - i) / 1e19
+        return total
+
+    check(f, path, X)
+
+
+def test_an_unsigned_index_that_wraps_back_stays_typed():
+    @njit(parallel=True)
+    def f(x):
+        total = 0.0
+        for i in numba.prange(len(x)):
+            for j in range(i):
+                total += x[j - i + 3] * x[i - j] * (i - j) * abs(i - j) * (-i + len(x))
+        return total
+
+    check(f, "typed", X)
 
 
 def test_unsigned_differences_wrap():
@@ -353,6 +445,17 @@ def test_a_float_stored_among_integers_is_refused():
         return items[0] * x
 
     with pytest.raises(ad.UnsupportedError, match=r"items\[0\] = x"):
+        ad.gradient(f, backend="numpy")(2.5)
+
+
+def test_so_is_one_that_is_stored_by_unpacking():
+    @njit
+    def f(x):
+        items = [0] * 2
+        items[0], items[1] = x, x
+        return items[0] * x
+
+    with pytest.raises(ad.UnsupportedError, match=r"items\[0\], items\[1\] = x"):
         ad.gradient(f, backend="numpy")(2.5)
 
 
