@@ -66,6 +66,9 @@ class Body(Step):
     def argsort(self, path: Path, array: Value) -> Value:
         return library.called(path, np.argsort, [array], {})
 
+    def sort(self, path: Path, items: Value, **kwargs: Value) -> None:
+        library.sort(path, items, **kwargs)
+
     def span(self, path: Path, *ends: Value) -> slice:
         return slice(*ends)
 

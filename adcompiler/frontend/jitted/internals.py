@@ -283,6 +283,22 @@ def compiled_afresh(dispatcher: Any, fn: types.FunctionType, compilation: Any) -
     return compilations(fresh)[0]
 
 
+def sorting_order(keys: list[Any], reverse: bool) -> list[int]:
+    """That in which Numba sorts items with these keys."""
+    from numba.typed import List
+
+    return _sorter()(List(keys), reverse)
+
+
+@functools.cache
+def _sorter() -> Any:
+    def order(keys: list[Any], reverse: bool) -> list[int]:
+        pairs = sorted(enumerate(keys), key=lambda pair: pair[1], reverse=reverse)
+        return [pair[0] for pair in pairs]
+
+    return _numba().njit(order)
+
+
 @functools.cache
 def caller_of(fn: Any, count: int, names: tuple[str, ...]) -> Any:
     """A Numba function that calls `fn`. Its last `len(names)` arguments are passed by keyword."""

@@ -36,6 +36,8 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         fn = kind.dtype.type
     if _is_from(np.random, fn) or _is_from(random, fn):
         return _drawn(path, fn, args, kwargs)
+    if fn is sorted and len(args) == 1 and kwargs.get("key") is not None:
+        return _sorted(path, args[0], **kwargs)
     if fn is isinstance and len(args) == 2 and kinds[0] and kinds[0].ndim is None:
         return _is_instance(path, kinds[0].dtype, args[1])
     if fn in (range, sys.modules["numba"].prange):
@@ -140,6 +142,30 @@ def _argsort(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) 
     elif not loops.is_only_order(args[0], order):
         order[:] = internals.caller_of(fn, 1, ())(args[0])
     return order
+
+
+def _sorted(path: Path, items: Value, key: Value, reverse: Value = False) -> Value:
+    """As for `argsort`, items with equal keys keep their order only in a short list."""
+    if path.is_typed:
+        result = path.call(sorted, items, key=key, reverse=reverse)
+        path.assume(path.call(loops.is_only_sorting, result, key), "a long list with ties")
+        return result
+    items = path.call(list, items)
+    keys = [path.call(key, item) for item in items]
+    order = path.call(sorted, range(len(keys)), key=keys.__getitem__, reverse=reverse)
+    if not loops.is_only_sorting(order, keys.__getitem__):
+        order = internals.sorting_order(keys, bool(reverse))
+    return [items[k] for k in order]
+
+
+def sort(path: Path, items: Value, **kwargs: Value) -> None:
+    """`items.sort(key=...)`."""
+    if not path.is_typed:
+        path.store(items, slice(None), called(path, sorted, [items], kwargs))
+        return
+    path.call(path.call(getattr, items, "sort"), **kwargs)
+    if (key := kwargs["key"]) is not None:
+        path.assume(path.call(loops.is_only_sorting, items, key), "a long list with ties")
 
 
 _SPECIAL: dict[Any, Callable[..., Value]] = {

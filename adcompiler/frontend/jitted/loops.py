@@ -50,6 +50,16 @@ def is_only_order(array: Any, order: Any) -> Any:
     return len(array) <= 15 or np.all(ascending[1:] > ascending[:-1])
 
 
+def is_only_sorting(items: Any, key: Any) -> Any:
+    """The same, of items that have been sorted by `key`."""
+    ties = 0
+    if len(items) > 15:
+        for k in range(1, len(items)):
+            if key(items[k - 1]) == key(items[k]):
+                ties += 1
+    return ties == 0
+
+
 def total(iterable: Any, start: Any = 0) -> Any:
     """`sum`, which is itself evaluated with Numba's meaning."""
     for item in iterable:

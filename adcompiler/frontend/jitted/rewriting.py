@@ -318,6 +318,10 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.func, ast.Attribute) and name == "argsort":
             if not node.args and not node.keywords:
                 return _helper(node, "argsort", self.visit(node.func.value))
+        if isinstance(node.func, ast.Attribute) and name == "sort" and not node.args:
+            if any(keyword.arg == "key" for keyword in node.keywords):
+                items = self.visit(node.func.value)
+                return _helper(node, "sort", items, keywords=map(self.visit, node.keywords))
         args = list(map(self.operand, node.args))
         if name in ("full", "array", "asarray"):  # a hint only: it is right of any call
             args[-1:] = map(self.exactly, args[-1:])

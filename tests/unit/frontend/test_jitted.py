@@ -437,6 +437,18 @@ def test_ties_are_sorted_as_numba_does():
     check(f, "either", X, np.arange(50) % 3)
 
 
+def test_so_are_items_with_equal_keys():
+    @njit
+    def f(x, keys):
+        pairs = [(keys[i], i) for i in range(len(keys))]
+        rising = sorted(pairs, key=lambda pair: pair[0])
+        pairs.sort(key=lambda pair: pair[0], reverse=True)
+        return x[0] * rising[1][1] + x[1] * pairs[1][1]
+
+    for count in 12, 40:
+        check(f, "either", X, np.arange(count) % 3)
+
+
 def test_a_float_stored_among_integers_is_refused():
     @njit
     def f(x):
