@@ -193,6 +193,8 @@ class Offload:
             )
         if holds(tape, [leaves[k] for k in region.whole]):
             raise Declined("Python would read an object that holds varied values")
+        if tape.observer is not None:
+            tape.observer.will_change([containers[k] for k, _ in region.changes])
         calls = region.program.calls
         if calls.log is not None and tape.files:
             raise Declined("its calls may read a file that holds varied values")

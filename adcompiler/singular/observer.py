@@ -231,6 +231,11 @@ class Observer:
             history.outcomes += 1
             self.note(Kind.SEARCH if history.outcomes > MOST_FAILURES else Kind.TIE, frame)
 
+    def will_change(self, objects: list[Any]) -> None:
+        """A compiled region may reach them through helpers that the record never calls."""
+        if self.lookout.rehearsal is not None:
+            self.lookout.rehearsal.saved.add(objects)
+
     def value_of(self, program: Program, wrt: tuple[int, ...], leaves: Any, limit: Any) -> Any:
         """The outputs of a compiled region."""
         return Watched(program, wrt, self.lookout).run(Request("value"), leaves, (), limit)[0]

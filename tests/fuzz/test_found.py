@@ -187,3 +187,22 @@ def test_a_helper_of_a_recursive_function_that_returns_a_view():
     A = np.arange(1.0, 7.0).reshape(2, 3)
     d = ad.gradient(lambda A, x, depth: _recurs(x, A, 0.3, depth)[0], backend="numpy")
     np.testing.assert_allclose(d(A, A[0].copy(), 2), np.full(A.shape, 0.6 * A.mean() / 6))
+
+
+TICKETS = []
+
+
+def _ticket():
+    TICKETS.append("ticket")
+    return 0.1 * len(TICKETS)
+
+
+def draws_a_ticket(x):
+    return _ticket() * min(x[0], x[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*even with checkpoints")
+def test_the_runs_that_confirm_a_tie_leave_no_trace_in_a_region():
+    TICKETS.clear()
+    ad.gradient(draws_a_ticket, backend="numpy", memory_limit=64)(np.ones(2))
+    assert TICKETS == ["ticket"]
