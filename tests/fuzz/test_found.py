@@ -194,15 +194,19 @@ TICKETS = []
 
 def _ticket():
     TICKETS.append("ticket")
-    return 0.1 * len(TICKETS)
+    return 0.1 * (len(TICKETS) % 3)
 
 
-def draws_a_ticket(x):
-    return _ticket() * min(x[0], x[1])
+def draws_a_ticket(y, x, A, s, k, idx):
+    s += _ticket()
+    A.T[-3][idx] = min(x[1], x[k])
+    x[4] *= s
+    return sum(y[idx[k]] for _ in y[::2])
 
 
 @pytest.mark.filterwarnings("ignore:.*even with checkpoints")
 def test_the_runs_that_confirm_a_tie_leave_no_trace_in_a_region():
     TICKETS.clear()
-    ad.gradient(draws_a_ticket, backend="numpy", memory_limit=64)(np.ones(2))
+    d = ad.gradient(draws_a_ticket, wrt=(0, 2, 3), backend="numpy", memory_limit=64)
+    d(np.ones(6), np.ones(6), np.ones((6, 3)), 0.5, 1, np.arange(6))
     assert TICKETS == ["ticket"]
