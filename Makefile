@@ -41,7 +41,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python examples/benchmarks/run.py $(FLAGS)
 	$(BIN)/python examples/benchmarks/extras.py $(EXTRAS)
 	$(BIN)/python examples/benchmarks/solvers.py $(JOBS)
-	$(BIN)/python examples/benchmarks/lines.py
+	$(BIN)/python examples/benchmarks/lines.py tests/programs
 	$(BIN)/python examples/benchmarks/sweep.py $(FUNCTIONS)
 
 lint: $(VENV)/.has-lint
