@@ -137,8 +137,8 @@ def _stacked(r: Reverse, op: Op, d: Atom) -> None:
             )
 
     def add(i: Var) -> None:
-        part = b.getitem(d, [i])
-        place = (b.getitem(shadow, [i]), []) if is_memory(part) else (shadow, [i])
+        part = b.getitem(d, [i])  # a number, if the items are arrays with no axes
+        place = (b.getitem(shadow, [i]), []) if len(op.args) > 1 else (shadow, [i])
         b.store(*place, part, "accumulate")
 
     b.loop(0, b.dim(d, 0), add)

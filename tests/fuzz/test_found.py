@@ -210,3 +210,16 @@ def test_the_runs_that_confirm_a_tie_leave_no_trace_in_a_region():
     d = ad.gradient(draws_a_ticket, wrt=(0, 2, 3), backend="numpy", memory_limit=64)
     d(np.ones(6), np.ones(6), np.ones((6, 3)), 0.5, 1, np.arange(6))
     assert TICKETS == ["ticket"]
+
+
+def _lists_arrays_with_no_axes(A):
+    sums = []
+    for row in A:
+        sums.append(np.asarray(row.sum()))
+    return np.sum(np.array(sums) ** 2)
+
+
+def test_an_array_of_a_list_of_arrays_with_no_axes():
+    A = np.arange(6.0).reshape(2, 3)
+    d = ad.gradient(_lists_arrays_with_no_axes, backend="numpy")
+    np.testing.assert_allclose(d(A), [[6.0] * 3, [24.0] * 3])
