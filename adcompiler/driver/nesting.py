@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.analysis.aliases import Aliases, written_in
 from adcompiler.analysis.assumptions import discharge
 from adcompiler.driver.arguments import bind
 from adcompiler.frontend.evaluate import arrays, calls
@@ -46,7 +47,7 @@ from adcompiler.ir.nodes import (
     type_of,
     walk,
 )
-from adcompiler.ir.types import fits, shape_of
+from adcompiler.ir.types import fits, may_vary, shape_of
 from adcompiler.optimize.simplify import simplify
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import ArgumentError
@@ -138,6 +139,16 @@ def _require_plain_data(m: Machine, point: list[Value]) -> None:
             m.refuse("an inner derivative by an object that derives parts from its floats")
 
 
+def _is_all_seen(inner: Block) -> bool:
+    """What a list from outside holds is not followed, so it may only be integers to read."""
+    lists = [p for p in inner.params if not is_scalar(p) and not is_array(p)]
+    if not lists:
+        return True
+    return not any(may_vary(p.type) for p in lists) and all(
+        map(Aliases(inner).sites, written_in(inner))
+    )
+
+
 def _pushed(m: Machine, function: Function, point: list[Value], tangents: Value) -> Value:
     value, derivatives = _spliced(m, function, point, floats(m, tangents))
     return value, derivatives[0] if derivatives else 0.0
@@ -171,7 +182,7 @@ def _spliced(
     if is_first_order_only(inner):
         m.refuse("an inner derivative through a solver")
     written = discharge(inner)
-    if not written <= set(wrt) or not all(is_scalar(p) or is_array(p) for p in inner.params):
+    if not written <= set(wrt) or not _is_all_seen(inner):
         m.refuse("an inner derivative that writes to memory from outside, or reads a list")
     atoms = [value, *inner.params, *(y for op in walk(inner) for y in op.results)]
     if any(type_of(atom).dtype.kind == "c" for atom in atoms):

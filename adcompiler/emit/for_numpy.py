@@ -68,6 +68,20 @@ def _drifts(op: Op) -> bool:
     return op.derived and op.args[0].type.dtype == np.float32
 
 
+def _axis(reduction: Op) -> dict[str, Node]:
+    axes = reduction.attr.axes
+    if len(axes) == len(reduction.args[0].type.shape):
+        return {}
+    return {"axis": constant(axes[0] if len(axes) == 1 else axes)}
+
+
+def _tests_an_array(op: Op | None) -> bool:
+    """Whether it is `x != 0` or `x == 0`, of an array with axes."""
+    if op is None or op.name != "map" or op.attr not in (operator.ne, operator.eq):
+        return False
+    return bool(shape_of(type_of(op.args[0]))) and same(op.args[1], 0)
+
+
 def _words(function: Block) -> set[str]:
     """The names that its operations need in scope."""
     ops = list(walk(function))
@@ -137,8 +151,7 @@ class NumpyWriter(Writer):
                 is_last = axes == (len(args[0].type.shape) - 1,)
                 if _drifts(op) and fn is np.sum and not every and not is_last:
                     return call(self.imported(sums.total), self.value(args[0]), constant(axes))
-                keywords = {} if every else {"axis": constant(axes[0] if len(axes) == 1 else axes)}
-                return call(attribute(self.value(args[0]), fn.__name__), **keywords)
+                return call(attribute(self.value(args[0]), fn.__name__), **_axis(op))
             case "matmul" if op.attr:
                 return call(self.imported(times_matrix), *self.values(args))
             case "matmul":
@@ -242,6 +255,8 @@ class NumpyWriter(Writer):
         return subscript(node, constant(0)) if is_wrapped else node
 
     def _applied(self, op: Op) -> Node:
+        if shorter := self._of_truths(op):
+            return shorter
         fn, operands = operator.add if op.attr is unordered_add else op.attr, self.values(op.args)
         if fn in AS_OPERATORS and any(
             getattr(type_of(x), "origin", "numpy") == "numpy" for x in op.args
@@ -275,6 +290,22 @@ class NumpyWriter(Writer):
         return (
             subscript(node, constant(())) if fn is np.where and not is_memory(op.result) else node
         )
+
+    def _of_truths(self, op: Op) -> Node | None:
+        """The IR compares a mask with zero, and counts where NumPy has `any` and `all`."""
+        inlined, tests = self.names.inlined, (operator.ne, operator.eq)
+        first = inlined.get(op.args[0]) if isinstance(op.args[0], Var) else None
+        if first is None:
+            return None
+        if op.attr is np.where and _tests_an_array(first) and first.args[0].type.dtype == bool:
+            sides = op.args[1:] if first.attr is operator.ne else op.args[:0:-1]
+            return call("np.where", *self.values([first.args[0], *sides]))
+        if op.attr in (np.not_equal, np.equal) and same(op.args[1], 0) and first.name == "reduce":
+            hits, is_all = inlined.get(first.args[0]), op.attr is np.equal
+            if first.attr.fn is np.sum and _tests_an_array(hits) and hits.attr is tests[is_all]:
+                method = attribute(self.value(hits.args[0]), "all" if is_all else "any")
+                return call(method, **_axis(first))
+        return None
 
     def _spelling(self, fn: Any, op: Op) -> str:
         text = fn.__name__

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view, stored_references
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, merges, with_carried
 from adcompiler.ir.operations import LOOPS, WRITES, Effect
-from adcompiler.ir.types import ListOf, Scalar
+from adcompiler.ir.types import INT, ListOf, Scalar
+
+NEVER_RAISE = operator.add, operator.sub, operator.mul, min, max  # of Python's integers
 
 
 def must_run(op: Op) -> bool:
@@ -17,10 +20,11 @@ def must_run(op: Op) -> bool:
         return True
     if op.derived or effect is Effect.NONE:
         return False
-    is_flag = (
-        op.name == "map" and isinstance(op.result.type, Scalar) and op.result.type.dtype.kind == "b"
-    )
-    return not (is_flag or op.name == "cast" and op.result.type.dtype.kind in "fb")
+    if op.name == "map" and isinstance(kind := op.result.type, Scalar):
+        return kind.dtype.kind != "b" and not (kind == INT and op.attr in NEVER_RAISE)
+    if op.name == "getitem":
+        return bool(op.attr)  # with no index, it reads an array that has no axes
+    return not (op.name == "cast" and op.result.type.dtype.kind in "fb")
 
 
 def drop_dead(function: Block) -> Block:

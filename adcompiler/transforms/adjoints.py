@@ -228,8 +228,8 @@ def _may_repeat(r: Reverse, index: list[Any]) -> bool:
     """An entry is named once if a mask or a range picks it, with nothing to broadcast against."""
     arrays = list(dict.fromkeys(filter(indexing.is_array, index)))
     made = r.aliases.definitions.get(arrays[0])
-    is_distinct = arrays[0].type.dtype == bool or made and made.name in ("nonzero", "iota")
-    return len(arrays) > 1 or not is_distinct or r.aliases.is_written(arrays[0])
+    is_range = made and made.name in ("nonzero", "iota") and not r.aliases.is_written(arrays[0])
+    return len(arrays) > 1 or not (is_range or arrays[0].type.dtype == bool)
 
 
 def _survivors(r: Reverse, op: Op, index: list[Any], d: Var) -> Var:

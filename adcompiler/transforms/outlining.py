@@ -102,7 +102,7 @@ def _by_helper(sizes: Counter[Call | None]) -> list[list[Call]]:
 def _worth_a_name(sizes: Counter[Call | None]) -> set[Call]:
     def is_worth_it(call: Call, is_repeated: bool) -> bool:
         if call.is_library:
-            return sizes[call] >= FEWEST_IN_LIBRARY
+            return sizes[call] >= FEWEST_IN_LIBRARY // (1 + is_repeated)
         if is_repeated:
             return sizes[call] >= FEWEST_REPEATED
         is_wrapped = sizes[call.parent] - sizes[call] < 2

@@ -26,13 +26,14 @@ from adcompiler.ir.types import OBJECT, Array, Type
 from adcompiler.library.layouts import is_in_c_order
 
 LONGEST_FORMULA = 5  # operations
+PASS_CALLS_ON = prelude.joined, prelude.reduced
 
 
 def is_wanted(m: Machine, fn: Any) -> bool:
     """Not inside a definition, which is judged whole, or where a derivative is spliced in."""
     if not m.target.delegates or not m.scope or m.inner_derivatives:
         return False
-    is_users = not m.scope.is_library or m.scope.function is prelude.joined
+    is_users = not m.scope.is_library or m.scope.function in PASS_CALLS_ON
     owner = fn.__self__ if isinstance(getattr(fn, "__self__", None), np.ufunc) else fn
     return is_users and natures.module_of(owner).partition(".")[0] in PACKAGES
 

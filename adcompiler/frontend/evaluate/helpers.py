@@ -15,6 +15,7 @@ from typing import Any
 import gast
 
 from adcompiler.frontend.evaluate import functions
+from adcompiler.frontend.inlined.models import APART
 from adcompiler.frontend.inputs.reading import is_library
 from adcompiler.frontend.state.machine import Machine, Restart
 from adcompiler.frontend.state.values import Closure, Items, Maybe, Ref, Rows, Value, is_constant
@@ -40,7 +41,8 @@ def called(
     if in_library:
         refuse_recursion(m, fn, in_library)
         is_one_step = not m.scope_is_library and all(map(_is_data, values.values()))
-        return _inlined(m, node, values, run, fn) if is_one_step else run()
+        stays = is_one_step or not isinstance(fn, Closure) and fn in APART
+        return _inlined(m, node, values, run, fn) if stays else run()
     helper = m.helpers.setdefault(node, functions.Helper())
     site, since = f"function {id(node)}", _open_calls(m, fn)
     recurses = any(depth < len(m.nested_since) for depth in since)
@@ -91,6 +93,7 @@ def _inlined(
     name, first = getattr(node, "name", "function"), next(iter(values.values()), None)
     if name in ("__call__", "__init__") and isinstance(first, Ref):
         name = first.cls.__name__.lower() + "_init" * (name == "__init__")
+    name = name.lstrip("_") if in_library else name
     module = getattr(library_function, "__module__", "")
     shows_ties = module.startswith("adcompiler.frontend.inlined") or name == "place_of_extreme"
     call = Call(name, node, statement, in_library, in_library and shows_ties)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.inlined.models import Model, refuse
+from adcompiler.frontend.inlined.models import Model, apart, refuse
 
 FIRST_SLOTS = 16
 
@@ -37,10 +37,12 @@ class _Index(Model):
             slot = (slot + 1) & last
         return slot
 
+    @apart
     def _place(self, key: Any) -> int:
         """-1 if it is absent."""
         return int(self._slots[self._slot(*as_key(key))])
 
+    @apart
     def _add(self, key: Any) -> None:
         key, code = as_key(key)
         self._slots[self._slot(key, code)] = len(self._keys)
@@ -49,6 +51,7 @@ class _Index(Model):
         if 2 * len(self._keys) > len(self._slots):
             self._spread(4 * len(self._slots))
 
+    @apart
     def _spread(self, count: int) -> None:
         slots = np.full(count, -1)
         for place, code in enumerate(self._codes):

@@ -6,7 +6,7 @@ A model does what its original does, or refuses. None is ever seen outside compi
 from __future__ import annotations
 
 import collections
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,15 @@ from adcompiler.rules.limits import certainly_typed
 from adcompiler.runtime import memory
 
 LARGEST_BUFFER = 2**30  # entries
+APART: set[Any] = set()
+
+F = TypeVar("F")
+
+
+def apart(fn: F) -> F:
+    """Marks a function that is long and often called, so that generated code may keep it one."""
+    APART.add(fn)
+    return fn
 
 
 def refuse(what: str) -> Any:
