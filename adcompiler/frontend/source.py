@@ -86,7 +86,7 @@ def _find(fn: types.FunctionType) -> Source:
     has_text = False
     for file, lines in _texts(fn):
         has_text |= bool(lines) and file == code.co_filename
-        for candidate in _functions(lines, flags).get((code.co_name, code.co_firstlineno), ()):
+        for candidate in _candidates(lines, flags, code):
             if _is_compiled_from(code, candidate):
                 return Source(gast.ast_to_gast(candidate.node), file, lines, candidate.class_name)
     file = code.co_filename
@@ -116,13 +116,30 @@ def _texts(fn: types.FunctionType) -> Iterator[tuple[str, Lines]]:
     yield file, tuple(versions.lines_typed_at_prompt(fn.__code__))
 
 
+def _candidates(lines: Lines, flags: int, code: types.CodeType) -> Iterator[_Candidate]:
+    line = code.co_firstlineno
+    for statement in _statements(lines):
+        if _first(statement).lineno <= line <= statement.end_lineno:
+            yield from _functions(lines, statement, flags).get((code.co_name, line), ())
+
+
 @functools.lru_cache(maxsize=64)
-def _functions(lines: Lines, flags: int) -> dict[tuple[str, int], list[_Candidate]]:
-    """Each function of a file, freshly compiled, under its name and first line."""
+def _statements(lines: Lines) -> list[Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            module = ast.parse("".join(lines))
-            nodes = list(_definitions(module))
+            return ast.parse("".join(lines)).body
+    except (SyntaxError, ValueError):
+        return []
+
+
+@functools.lru_cache(maxsize=512)
+def _functions(lines: Lines, statement: Any, flags: int) -> dict[tuple[str, int], list[_Candidate]]:
+    """Each function in a statement of a file, freshly compiled, under its name and first line."""
+    imports = [s for s in _statements(lines) if isinstance(s, ast.Import | ast.ImportFrom)]
+    module = ast.Module([*imports, statement], [])  # they change how a call is compiled
+    nodes = list(_definitions(ast.Module([statement], [])))
+    try:
+        with warnings.catch_warnings(action="ignore"):
             codes = _compiled(module, [node for node, _ in nodes], flags)
     except (SyntaxError, ValueError):
         return {}
