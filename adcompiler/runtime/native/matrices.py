@@ -24,6 +24,7 @@ from adcompiler.runtime.native.words import (
 
 FEWEST_FOR_BLAS = 1000  # multiplications
 FEWEST_FOR_LAPACK = 20  # rows
+FEWEST_ROWS = 8  # for which a product of matrices beats one for each row
 BLOCK = 1 << 18  # bytes
 SHORT = 4
 
@@ -161,7 +162,7 @@ def _multiply(
     c_lead: int, a_lead: int, b_lead: int, adds: bool,
 ) -> None:
     """BLAS is column-major, so it computes the transpose of c as b' a'."""
-    if m == 1 or (m <= 32 // width_of(c) and 8 * n * k >= BLOCK and k > 1):
+    if m == 1 or (m < FEWEST_ROWS and 8 * n * k >= BLOCK and k > 1):
         _row_by_row(c, a, b, m, n, k, c_lead, a_lead, b_lead, adds)
     elif k == 1 and adds:
         fortran("?ger", n, m, 1.0, b, max(-b_lead, 1), a, max(a_lead, 1), c, c_lead)
