@@ -52,11 +52,12 @@ class Tracer:
         machine: type[Machine] = Machine,
         varied: Collection[Any] = (0,),
         observed: dict[Any, list[Any]] | None = None,
+        reader: Callable[[Target, Collection[Any]], Inputs] = Inputs,
     ) -> None:
         """`varied` is a guess at the positions and keywords of `wrt`, which may be wrong."""
         self.observed = observed or {}
-        self.target, self.varied, self.inputs = target, varied, Inputs(target, varied)
-        self.machine = machine
+        self.target, self.varied, self.inputs = target, varied, reader(target, varied)
+        self.machine, self.reader = machine, reader
 
     def run(
         self,
@@ -90,18 +91,18 @@ class Tracer:
                     _settle(m, value)
                     return finish(m, value)
             except Restart:
-                self.inputs = Inputs(self.target, self.varied)
+                self.inputs = self.reader(self.target, self.varied)
             except Exit as stop:
                 raise stop.refusal from None
             except Raises as raised:
                 if _has_another_way(m, None):
-                    self.inputs = Inputs(self.target, self.varied)
+                    self.inputs = self.reader(self.target, self.varied)
                     continue
                 what = f"code that raises {raised.failure.error.__name__}: {raised.failure.message}"
                 raise AlwaysRaises(what, raised.where) from None
             except NotTyped as refusal:
                 if _has_another_way(m, refusal):
-                    self.inputs = Inputs(self.target, self.varied)
+                    self.inputs = self.reader(self.target, self.varied)
                     continue
                 if refusal.obstacle.where is None:
                     m.refuse(refusal.obstacle.what)
