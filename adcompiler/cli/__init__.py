@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import contextlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 from adcompiler import cache
 from adcompiler.cli import commands, samples, targets
@@ -15,18 +17,23 @@ from adcompiler.inspection import display
 from adcompiler.runtime.errors import ADError, Obstacle
 
 
+def _as_python_reads(name: str) -> str:
+    """In source, a micro sign is a Greek mu."""
+    return unicodedata.normalize("NFKC", name)
+
+
 def _target(text: str) -> str:
     place, _, function = text.rpartition(":")
     if not place or not all(map(str.isidentifier, function.split("."))):
         raise argparse.ArgumentTypeError(f"write file.py:function or module:function, not {text!r}")
-    return text
+    return f"{place}:{_as_python_reads(function)}"
 
 
 def _wrt(text: str) -> int | str | tuple[int | str, ...]:
     words = [word.strip() for word in text.strip().removesuffix(",").split(",")]
     if not all(word.isidentifier() or word.isdecimal() for word in words):
         raise argparse.ArgumentTypeError(f"write names or positions, such as x,y, not {text!r}")
-    parts = tuple(int(word) if word.isdecimal() else word for word in words)
+    parts = tuple(int(word) if word.isdecimal() else _as_python_reads(word) for word in words)
     return parts if "," in text else parts[0]
 
 
@@ -72,13 +79,28 @@ def _cache(action: str) -> str:
     return text + unused * info.is_shared
 
 
+@contextlib.contextmanager
+def _output_diverted() -> Iterator[None]:
+    """What the user's code prints must not end up in a saved module, even from C or a child."""
+    with contextlib.ExitStack() as stack:
+        stream = sys.stdout
+        with contextlib.suppress(OSError):  # one of the two is closed
+            stream.flush()
+            stack.callback(os.close, kept := os.dup(1))
+            stack.callback(os.dup2, kept, 1)
+            os.dup2(2, 1)
+            stack.callback(stream.flush)
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+
+
 def _output(options: argparse.Namespace) -> str:
     if options.command == "cache":
         return _cache(options.action)
     run = {"print": commands.printed, "activity": commands.activity, "check": commands.checked}
-    # What the user's code prints must not end up in a saved module.
-    with contextlib.redirect_stdout(sys.stderr), targets.loaded(options.target) as target:
-        sample = samples.chosen(target, options.args)
+    with _output_diverted(), targets.loaded(options.target) as target:
+        with targets.users_errors(f"cannot make up arguments for `{target.name}`", "pass --args."):
+            sample = samples.chosen(target, options.args)
         help = "its arguments were made up; pass real ones with --args." * sample.is_invented
         with targets.users_errors(f"`{target.name}` failed", help):
             return run[options.command](target, sample, options)
@@ -105,6 +127,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
         print(display.for_stream(text, sys.stdout), end="", flush=True)
-    except BrokenPipeError:  # as under `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or it fails again at exit
+        if not isinstance(error, BrokenPipeError):  # as under `| head`
+            print(f"error: cannot write the output: {error}", file=sys.stderr)
+            return 1
+    if argv is None:  # it runs before the user's own handlers, and before C flushes its buffers
+        atexit.register(os.dup2, 2, 1)
     return 0

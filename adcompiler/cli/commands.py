@@ -16,11 +16,11 @@ from adcompiler.cli.targets import Target
 from adcompiler.driver.arguments import Parameter
 from adcompiler.driver.choosing import may_be_an_error
 from adcompiler.driver.recorded import definition_site
-from adcompiler.export import module, searches, signature, standalone
+from adcompiler.export import module, searches, signature, spelling, standalone
 from adcompiler.inspection import obstacles, watching
 from adcompiler.inspection.display import Code
 from adcompiler.ir.nodes import NotTyped
-from adcompiler.runtime.errors import ADError, Obstacle, UnsupportedError
+from adcompiler.runtime.errors import ADError, ArgumentError, Obstacle, UnsupportedError
 from adcompiler.runtime.saved import described
 
 MOST_ROWS = 20
@@ -71,12 +71,18 @@ def printed(target: Target, sample: Sample, options: Namespace) -> Code:
 def _typed(target: Target, derivative: Derivative, sample: Sample, options: Namespace) -> str:
     def written(delegates: bool) -> str:
         found = signature.traced(derivative, sample.args, sample.kwargs, native, delegates)
-        if not sample.is_invented:  # on which a loop might never end
-            searches.require_slope(derivative, found, sample.args, sample.kwargs)
-            if not native and not options.standalone:  # there is the dynamic path to print
-                module.require_answer(found)
+        # A loop might never end on invented arguments. Some options have no dynamic form.
+        if not sample.is_invented and not native and not options.standalone:
+            module.require_answer(found)
         home = target.module.__name__
-        return module.text(derivative, found, home, target.path, target.name, options.standalone)
+        text = module.text(derivative, found, home, target.path, target.name, options.standalone)
+        if not sample.is_invented:  # last, as the call may change the globals
+            searches.require_slope(derivative, found, sample.args, sample.kwargs)
+        elif suspects := searches.suspects(found):
+            what = "this test may steer a bracketing search, whose steps have no slope"
+            help = "pass --args, so that one call can tell."
+            raise ArgumentError(Obstacle(what, suspects[0].where, help=help))
+        return text
 
     if not (native := options.backend == "numba") and not options.standalone:
         with contextlib.suppress(NotTyped):  # such as an inner derivative through a library call
@@ -101,6 +107,7 @@ def _untyped(
         what = f"a standalone module cannot hold {refusal.obstacle.what}"
         help = "leave out --standalone, or try --backend numba, which can hold more."
         raise UnsupportedError(Obstacle(what, where, help=help))
+    spelling.require_importable(home)
     return text
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import re
 import types
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from adcompiler.runtime import versions
 from adcompiler.runtime.errors import ArgumentError, SourceError
 
 LENGTH, COUNT = 8, 3  # of an assumed array's axes, and an assumed integer
+MOST_ENTRIES = 2**24
 _MAKERS = {"range", "prange", "zeros", "ones", "empty", "eye", "malloc", "calloc"}
 _WALKERS = {"len", "enumerate", "zip", "reversed"}
 _OF_ARRAYS = {"shape", "size", "T", "copy", "sum", "mean", "dot", "reshape", "ravel"}
@@ -94,6 +96,8 @@ def _invented(target: Target, p: Parameter) -> tuple[Any, str]:
 
 def _array(use: Use, dtype: Any = float) -> np.ndarray:
     shape = (use.exact or use.longest, *[use.longest] * (use.rank - 1))
+    if math.prod(shape) > MOST_ENTRIES:
+        raise ValueError(f"an array of shape {shape} is too large")
     return np.linspace(0.25, 0.75, np.prod(shape)).reshape(shape).astype(dtype)
 
 

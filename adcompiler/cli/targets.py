@@ -20,6 +20,8 @@ from adcompiler.api.derivative import Derivative
 from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.runtime.errors import ADError, ArgumentError, Location, Obstacle
 
+_MISSING = object()
+
 
 @dataclass(frozen=True)
 class Target:
@@ -73,7 +75,7 @@ def _searching(folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def module_at(file: Path) -> Iterator[ModuleType]:
     """The module in `file`, under the name by which its neighbours would import it."""
-    if not file.is_file():
+    if not os.path.isfile(file):
         raise ArgumentError(f"there is no file {file}")
     path = Path(os.path.abspath(file))
     root, names = path.parent, [] if path.stem == "__init__" else [path.stem]
@@ -117,14 +119,16 @@ def _module_named(name: str) -> Iterator[ModuleType]:
 def loaded(text: str) -> Iterator[Target]:
     place, _, path = text.rpartition(":")
     is_name = all(map(str.isidentifier, place.split("."))) and not place.lower().endswith(".py")
-    with _module_named(place) if is_name else module_at(Path(place).expanduser()) as module:
+    with _module_named(place) if is_name else module_at(Path(os.path.expanduser(place))) as module:
         found: Any = module
         for name in path.split("."):
-            if not hasattr(found, name):
+            with users_errors(f"cannot read `{path}`"):
+                member = getattr(found, name, _MISSING)
+            if member is _MISSING:
                 near = difflib.get_close_matches(name, dir(found), 1)
                 hint = f"; did you mean `{near[0]}`?" if near else ""
                 raise ArgumentError(f"{place} has no `{path}`{hint}")
-            found = getattr(found, name)
+            found = member
         if isinstance(found, Derivative) and found.has_taken_the_name():
             found, path = found.primal, f"{path}.primal"
         if not callable(found):

@@ -55,6 +55,8 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
     try:
         signature = traced(derivative, args, kwargs, native=True)
         signature.require_no_python()
+        if signature.program.written_back:
+            raise refusal("write to a global array", "pass that array as an argument.")
         searches.require_slope(derivative, signature, args, kwargs)
         request = Request(MODES[derivative.transform], signature.wrt_leaves)
         flat = signature.program.compiled(request, exported(native=True))
@@ -62,8 +64,6 @@ def jitted(derivative: Derivative, args: Any, kwargs: Any) -> Any:
         if isinstance(error, AlwaysRaises):
             derivative.record(args, kwargs)
         raise obstacles.unsupported(derivative, error, args, kwargs) from None
-    if signature.program.written_back:
-        raise refusal("write to a global array", "pass that array as an argument.")
     if not _can_return(signature.program.form):
         raise refusal("return this structure", "return numbers, arrays, or tuples of them.")
     is_matrix = derivative.transform in ("jacobian", "hessian")
@@ -214,15 +214,18 @@ class _Wrapper:
         (k,), (j, matrix, size) = self.signature.wrt_leaves, self.names("m", 3)
         x, kind = self.leaves[k], self.program.inputs[k].var.type
         if not shape_of(kind):
-            return [f"{unit} = {x} * 0 + 1", call, f"return {column}"]
-        shaped = shape_of(kind if mode == "hvp" else self.program.output_types[0])
-        dtype = f"np.{kind.dtype.name}"
+            sample = self.signature.leaves[k].value
+            one = np.ones_like(sample) if isinstance(sample, np.ndarray) else type(sample)(1)
+            return [f"{unit} = {self.named(one)}", call, f"return {column}"]
+        result = kind if mode == "hvp" else self.program.output_types[0]
+        shaped, dtype = shape_of(result), f"np.{kind.dtype.name}"
+        wide = f"np.{np.result_type(kind.dtype, 1j).name}" if result.dtype.kind == "c" else dtype
         return [
             f"{unit} = np.zeros({x}.shape, {dtype})",
             f"{size} = {x}.size",
             f"{unit}.ravel()[:1] = 1",
             call,
-            f"{matrix} = np.empty(({f'{column}.size' if shaped else 1}, {size}), {dtype})",
+            f"{matrix} = np.empty(({f'{column}.size' if shaped else 1}, {size}), {wide})",
             f"for {j} in range({size}):",
             f"    if {j}:",
             f"        {unit}.ravel()[{j} - 1], {unit}.ravel()[{j}] = 0, 1",

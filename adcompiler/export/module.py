@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gast
@@ -44,11 +45,12 @@ def text(
 
     The function is at the attributes `path` of `module`; a closure or object has no other name.
     """
+    if standalone:
+        _require_globals_apart(signature)
+        signature = signature.without_unused_globals()
     program, is_forward = signature.program, "tangent" in derivative.keywords
     request = Request("jvp" if is_forward else "grad", signature.wrt_leaves)
     title, native = f"{name}_{request.mode}", program.target.native
-    if standalone:
-        _require_globals_apart(signature)
     with faults_as_refusals():
         imports, body = pipeline.definitions(
             program.function, name, request, pipeline.exported(native), native
@@ -61,9 +63,13 @@ def text(
     speller.places[id(derivative.primal)] = module, path
     wrapper = _Wrapper(signature, speller, isinstance(derivative.wrt, tuple), is_forward)
     tail = []
+    inner = speller.fresh(f"{title}_renamed") if wrapper.is_renamed else title
+    flat.name = inner
     if wrapper.is_needed(names):
         flat.name = speller.fresh(f"{title}_flat")
-        tail = [wrapper.definition(title, flat.name, names)]
+        tail.append(wrapper.definition(inner, flat.name, names))
+    if wrapper.is_renamed:
+        tail.append(wrapper.under_own_names(title, inner))
     flat.decorator_list.append(gast.parse(_accepts(signature, names, is_forward)).body[0].value)
     head = with_format(head).rstrip() + "".join(f"\n{row}" for row in speller.imports())
     parts = [head, "\n".join(wrapper.way.frozen), unparse(gast.Module(body, [])), *tail]
@@ -149,6 +155,27 @@ class _Wrapper:
                 kind = self.program.inputs[k].var.type
                 if isinstance(kind, Scalar) and kind.dtype == float:  # an int has no gradient
                     self.way.add_condition(f"isinstance({self.leaves[k]}, float)")
+
+    @property
+    def is_renamed(self) -> bool:
+        return self._own_names() != [p.name for p in self.signature.parameters]
+
+    def _own_names(self) -> list[str]:
+        """As far as they can be kept: a parameter may be called `max`, but not `tangent` too."""
+        is_taken = {"tangent"} if self.is_forward else set()
+        names = [p.name if p.keyword in is_taken else p.keyword for p in self.signature.parameters]
+        return (
+            names if len(set(names)) == len(names) else [p.name for p in self.signature.parameters]
+        )
+
+    def under_own_names(self, title: str, inner: str) -> str:
+        """A function that takes the user's keywords, which would hide names that `inner` needs."""
+        pairs = list(zip(self.signature.parameters, self._own_names(), strict=True))
+        passed = [own if isinstance(p.key, int) else f"{p.name}={own}" for p, own in pairs]
+        own, extra = [replace(p, name=name) for p, name in pairs], ("tangent",) * self.is_forward
+        declared = expressions.parameter_list(own, self.speller.text, extra)
+        rows = _call(f"return {inner}(", passed + [f"{x}={x}" for x in extra])
+        return "\n    ".join([f"def {title}({declared}):", *rows])
 
     def is_needed(self, names: list[str]) -> bool:
         signature = self.signature

@@ -11,22 +11,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adcompiler.export.signature import Signature
-from adcompiler.ir.nodes import walk
 from adcompiler.runtime.errors import ADError
 from adcompiler.transforms import signs
+from adcompiler.transforms.conditions import Sign
 from adcompiler.typed.program import faults_as_refusals
 
 if TYPE_CHECKING:
     from adcompiler.api.derivative import Derivative
 
 
-def require_slope(derivative: Derivative, signature: Signature, args: Any, kwargs: Any) -> None:
-    """Raises what the derivative would, if the function may hold a search and has no effects."""
-    program = signature.program
+def suspects(signature: Signature) -> list[Sign]:
+    """The tests that may steer a search."""
     with faults_as_refusals():
-        found = signs.survey(program.function, signature.wrt_leaves, "grad").bits
-    has_effects = program.written_back or any(op.name == "call" for op in walk(program.function))
-    if has_effects or not any(sign.kind is signs.Kind.SEARCH for sign in found):
+        found = signs.survey(signature.program.function, signature.wrt_leaves, "grad").bits
+    return [sign for sign in found if sign.kind is signs.Kind.SEARCH]
+
+
+def require_slope(derivative: Derivative, signature: Signature, args: Any, kwargs: Any) -> None:
+    """Raises what the derivative would, if the function may hold a search. That calls it."""
+    if not suspects(signature):
         return
     if derivative.keywords:  # the point itself serves as a direction
         kwargs = {**kwargs, "tangent": derivative.per_wrt(tuple(p.value for p in signature.wrt))}

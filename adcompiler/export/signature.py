@@ -7,25 +7,28 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
 import io
 import re
 import types
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from adcompiler.driver.arguments import bind
+from adcompiler.export import unread
 from adcompiler.export.spelling import is_literal, is_name
+from adcompiler.frontend.inputs.gathering import Path
 from adcompiler.frontend.inputs.reading import Inputs
 from adcompiler.frontend.python.ahead import attempted
 from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.trace import Tracer
-from adcompiler.ir.nodes import NotTyped
+from adcompiler.ir.nodes import Block, NotTyped, reads
 from adcompiler.ir.types import OBJECT, is_inexact
-from adcompiler.runtime import versions
+from adcompiler.runtime import trees, versions
 from adcompiler.typed import program
 from adcompiler.typed.program import Program, faults_as_refusals
 
@@ -46,6 +49,7 @@ class Parameter:
     name: str
     value: Any
     default: Any  # `inspect.Parameter.empty`, unless it can be written as a literal
+    keyword: str  # the name that the user gave it, which may be reserved here
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Local:
     origin: Literal["argument", "global", "library"]
     is_computed: bool  # by a call, and not just fetched
     name: str  # that the user might give it
+    is_setting: bool  # a function or class that the user chose, as in `activation = np.tanh`
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class Signature:
             if all(isinstance(x.value, io.IOBase) for x in about):
                 continue  # a stream is often replaced by one of another class
             if all(type(x.value) is types.FunctionType for x in about) and len(about) == 1:
-                matters = about[0].origin == "argument" and "__code__" in text
+                matters = _can_change(about[0], frozen) and "__code__" in text
             else:
                 matters = any(_can_change(local, frozen) for local in about)
             if matters:
@@ -104,6 +109,32 @@ class Signature:
         for rows in (x for x in self.ragged if ids and _can_change(self.locals[x], frozen)):
             text = f"set(map(id, {rows})).isdisjoint([{', '.join(ids)}])"
             yield ast.parse(text, mode="eval").body
+
+    def is_about_settings(self, guard: ast.expr) -> bool:
+        return all(self.locals[name].is_setting for name in _names(guard) & self.locals.keys())
+
+    def without_unused_globals(self) -> Signature:
+        """A dict or object is loaded whole, but only what is used of it should be frozen."""
+        old, function = self.program, self.program.function
+        used = set(reads(function))
+        kept = [
+            k
+            for k, local in enumerate(self.leaves)
+            if local.origin == "argument" or function.params[k] in used or k in old.written
+        ]
+
+        def moved(positions: list[int]) -> list[int]:
+            return [kept.index(k) for k in positions if k in kept]
+
+        new = replace(
+            old,
+            function=Block([function.params[k] for k in kept], function.ops, function.yields),
+            inputs=[old.inputs[k] for k in kept],
+            written_back=moved(old.written_back),
+            written=moved(old.written),
+            alone=moved(old.alone),
+        )
+        return replace(self, program=new, wrt={p: moved(leaves) for p, leaves in self.wrt.items()})
 
     def require_no_python(self) -> None:
         """Some inputs and conditions come from calls that Python makes on the arguments."""
@@ -119,8 +150,24 @@ class Signature:
 def _can_change(local: Local, frozen: bool) -> bool:
     if local.origin != "global":
         return local.origin == "argument"
-    is_code = callable(local.value) or hasattr(local.value, "__get__")
-    return not (frozen or is_code or isinstance(local.value, types.ModuleType))
+    return not frozen and (local.is_setting or not _is_code(local.value))
+
+
+def _is_code(value: Any) -> bool:
+    if hasattr(value, "__get__") or isinstance(value, types.ModuleType):
+        return True
+    return callable(value) and trees.children(value) is None
+
+
+def _is_setting(value: Any, path: Path) -> bool:
+    """Under its own name, or as a default or in a closure, a function is part of the code."""
+    if path.is_argument or not callable(value) or not _is_code(value):
+        return False
+    if path.keys:
+        return True
+    is_named = isinstance(path.root.owner, dict | type | types.ModuleType)
+    is_own = getattr(value, "__name__", path.name) == path.name or vars(np).get(path.name) is value
+    return is_named and not is_own
 
 
 def _names(node: ast.AST) -> set[str]:
@@ -146,12 +193,12 @@ def parameters_of(
     found: dict[int | str, Parameter] = {}
     for key, value in (dict(enumerate(args)) | kwargs).items():
         given = declared.get(key) if isinstance(key, str) else dict(enumerate(positional)).get(key)
-        name = given.name if given else key if is_name(key) else f"arg{len(found)}"
+        name = own = given.name if given else key if is_name(key) else f"arg{len(found)}"
         while name in RESERVED or any(name == other.name for other in found.values()):
             name = f"{name}_"
         has_default = given is not None and is_literal(given.default)
         default = given.default if given and has_default else inspect.Parameter.empty
-        found[key] = Parameter(key, str(name), value, default)
+        found[key] = Parameter(key, str(name), value, default, str(own))
     keys = bind(fn, derivative.wrt, tuple(args), kwargs).keys
     return list(found.values()), [found[key] for key in keys]
 
@@ -164,25 +211,38 @@ def traced(
     args = [p.value for p in parameters if isinstance(p.key, int)]
     kwargs = {p.key: p.value for p in parameters if isinstance(p.key, str)}
     target = Target(native=native, tiny=0, repeats=False, delegates=delegates)
-    tracer = Tracer(target, varied=[p.key for p in wrt])
     name = derivative.compiler.name
-    with faults_as_refusals():
-        found = tracer.run(
-            derivative.primal,
-            args,
-            kwargs,
-            lambda m, value: program.finish(m, derivative.typed_result(m, value), name),
-        )
+
+    def trace(hidden: list[str]) -> tuple[Program, Any]:
+        reader = functools.partial(unread.Hiding, hidden)
+        tracer = Tracer(target, varied=[p.key for p in wrt], reader=reader)
+        with faults_as_refusals():
+            return tracer.run(
+                derivative.primal,
+                args,
+                kwargs,
+                lambda m, y: (program.finish(m, derivative.typed_result(m, y), name), m.inputs),
+            )
+
+    def read_of(hidden: list[str]) -> set[str] | None:
+        with contextlib.suppress(NotTyped):
+            other, reader = trace(hidden)
+            return reader.read() if other.calls.exits == found.calls.exits else None
+        return None
+
+    found, inputs = trace([])
+    if hidden := unread.among(list(dict.fromkeys(inputs.strings.values())), read_of):
+        found, inputs = trace(hidden)
     if not found.entangled.isdisjoint(p.key for p in wrt):
         raise NotTyped("an argument that is reached in two ways, or holds unusual objects")
-    if tracer.inputs.last_rows:
+    if inputs.last_rows:
         raise NotTyped("random numbers, or memory from outside the call")
     floats = {k: leaf.path for k, leaf in enumerate(found.inputs) if is_inexact(leaf.var.type)}
     leaves = {p: [k for k, path in floats.items() if path.root == p.key] for p in wrt}
-    objects = [local for _, local in tracer.inputs.objects.values()]
+    objects = [local for _, local in inputs.objects.values()]
     scope = {"fn": derivative.primal, "args": args, "kwargs": kwargs}
-    ragged = list(dict.fromkeys(tracer.inputs.ragged.values()))
-    parsed = _parsed(tracer.inputs, scope, parameters)
+    ragged = list(dict.fromkeys(inputs.ragged.values()))
+    parsed = _parsed(inputs, scope, parameters)
     return Signature(found, parameters, leaves, objects, ragged, *parsed)
 
 
@@ -210,10 +270,15 @@ def _parsed(
             constants[f"p{name}"] = parameter
             expression, origins = ast.Name(f"p{name}"), {"argument"}
         elif is_computed:
-            expression, origins = expression.args[0].body, origins or {"library"}
+            expression = expression.args[0].body
+            # A library's constants stay as they are, but not a mapping such as `os.environ`.
+            if any(isinstance(constants.get(x), MutableMapping) for x in names):
+                origins.add("global")
+            origins = origins or {"library"}
         elif isinstance(expression, ast.Name) and expression.id not in {"fn", *found}:
             origins = {"library"}
         origin: Any = min(origins, default="global")
-        stem = inputs.paths[name].name
-        found[name] = Local(expression, scope[name], origin, is_computed, stem)
+        value, path = scope[name], inputs.paths[name]
+        is_setting = origin == "global" and _is_setting(value, path)
+        found[name] = Local(expression, value, origin, is_computed, path.name, is_setting)
     return found, constants, guards

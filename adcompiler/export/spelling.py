@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import functools
+import importlib.machinery
 import keyword
 import logging
 import math
+import os
 import sys
 import types
 import unicodedata
@@ -15,7 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.dynamic.record.obstacles import is_users
 from adcompiler.ir.nodes import NotTyped
+from adcompiler.runtime.errors import ArgumentError
 from adcompiler.runtime.trees import is_foreign
 
 ALWAYS_THERE = {"numpy", "scipy", "numba", *sys.stdlib_module_names}
@@ -39,6 +43,18 @@ def tuple_of(parts: Iterable[str]) -> str:
     return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
 
 
+def require_importable(name: str) -> None:
+    """The command line loads a file of any name, but `import` does not."""
+    loader = getattr(sys.modules.get(name), "__loader__", None)
+    if is_users(name) and isinstance(loader, importlib.machinery.SourceFileLoader):
+        file = os.path.basename(loader.path)
+        if file.partition(".")[2] != "py":
+            raise ArgumentError(
+                f"the printed module would import {file}, which Python cannot find by that name. "
+                "Rename it to end in `.py`, with no other dot, or try --standalone"
+            )
+
+
 class Speller:
     """Keeps track of the modules that its text needs. With `standalone`, none may be the user's."""
 
@@ -60,6 +76,7 @@ class Speller:
     def imports(self) -> list[str]:
         rows = []
         for name, alias in sorted(self.modules.items()):
+            require_importable(name)
             if all(map(is_name, name.split("."))):
                 rows.append(f"import {name}" if name == alias else f"import {name} as {alias}")
             else:
@@ -122,6 +139,10 @@ class Speller:
                 steps = way.split(".")
                 if functools.reduce(_attribute, steps, sys.modules[home]) is value:
                     return way if home == "builtins" else f"{self.module(home)}.{way}"
+        if is_foreign(home := type(value).__module__) and home in sys.modules:
+            for name, member in vars(sys.modules[home]).items():  # such as `os.environ`
+                if member is value and not name.startswith("_"):
+                    return f"{self.module(home)}.{name}"
         raise NotTyped(f"a {type(value).__name__} that no module names")
 
 

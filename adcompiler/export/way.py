@@ -34,6 +34,8 @@ class Way:
         try:
             text = self._written(guard)
         except NotTyped:
+            if self.signature.is_about_settings(guard):
+                return  # such as a lambda, which has no other name and so counts as code
             if not re.fullmatch(r"type\(\w+\) is \w+", ast.unparse(guard)):
                 raise
             cls = self.signature.constants[guard.comparators[0].id]  # which cannot be imported

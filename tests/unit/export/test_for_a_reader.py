@@ -140,13 +140,13 @@ def test_a_row_may_not_be_another_of_its_lists(model, printed):
     [
         lambda model: model.STEPS.pop(),
         lambda model: model.STEPS.reverse() or model.STEPS.sort(key=lambda step: step[1]),
-        lambda model: model.SETTINGS.update(label="b"),
+        lambda model: model.SETTINGS.update(label=1.0),
         lambda model: model.SETTINGS.update(offsets=[0.1, 0.2]),
     ],
 )
 def test_the_layout_of_data_is_checked(model, printed, change):
     text, kept = printed("over_records")
-    assert text.count("saved.require") == 4 and text.count("= np.sin(y * level)") == 2
+    assert text.count("saved.require") == 5 and text.count("= np.sin(y * level)") == 2
     model.STEPS[0], model.SETTINGS["gain"] = (model.Mode.SLOW, 0.7), 1.5
     want = differences(model.over_records, [model.X])
     assert_allclose(kept.over_records_grad(model.X)[1], want, rtol=1e-6)

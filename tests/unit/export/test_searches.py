@@ -16,6 +16,10 @@ MODEL = """
                 low = middle
         return middle
 
+    def reported(a):
+        print(x := root(a))
+        return x
+
     def polished(a):
         x = root(a)
         return x - (x * x - a) / (2 * x)
@@ -26,6 +30,13 @@ MODEL = """
 def test_print_refuses(module_from, capsys, mode):
     module_from(MODEL)
     assert cli.main(["print", "model:root", "--args", "2.0", "--mode", mode]) == 1
+    assert "model.py:6" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", [["model:root"], ["model:reported", "--args", "2.0"]])
+def test_print_refuses_with_no_arguments_and_with_effects(module_from, capsys, words):
+    module_from(MODEL)
+    assert cli.main(["print", *words]) == 1
     assert "model.py:6" in capsys.readouterr().err
 
 
