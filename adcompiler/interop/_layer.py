@@ -15,6 +15,7 @@ from adcompiler.driver.choosing import Call
 from adcompiler.driver.snapshot import Snapshot
 from adcompiler.export.pickling import Wrapper
 from adcompiler.runtime import trees
+from adcompiler.runtime.errors import ArgumentError
 
 
 class Value(Derivative):
@@ -42,7 +43,17 @@ def _copied(leaf: Any) -> Any:
 
 
 def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.number | np.bool_ | int | float | complex)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype.kind in "biufc"
+    return isinstance(leaf, int | float | complex)
+
+
+def require_unmasked(leaf: Any, name: str) -> None:
+    if np.ma.is_masked(leaf):
+        raise ArgumentError(
+            f"`{name}` returned an array with masked entries, which a tensor cannot hold. "
+            "Return `.filled(value)` of it"
+        )
 
 
 def unboxed(array: np.ndarray) -> Any:

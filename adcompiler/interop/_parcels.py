@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
 import io
 import os
 import pickle
@@ -10,15 +12,20 @@ import site
 import sys
 import sysconfig
 import types
+from collections import deque
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from distributed import Future
 
 from adcompiler.dynamic.record.obstacles import is_users
-from adcompiler.runtime import forking
+from adcompiler.runtime import forking, trees
+from adcompiler.runtime.errors import ArgumentError
 
 _registering = forking.Lock()
+
+Home = tuple[Any, ...]  # the name of a module, and the keys that lead from its globals to a value
 
 
 def local_modules() -> list[types.ModuleType]:
@@ -70,30 +77,66 @@ def packed(value: Any, modules: list[types.ModuleType]) -> Parcel:
         for module in ours:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return _pickled(value)
-        except (TypeError, pickle.PicklingError):
-            pass  # a global such as a lock or an open file, which only an import can make again
+            with contextlib.suppress(Exception):
+                return _pickled(value, None)
+            return _pickled(value, _Immovables(modules))
+        except (TypeError, ValueError, RuntimeError, pickle.PicklingError) as error:
+            raise ArgumentError(
+                f"the function, a shard or the parameters cannot be sent to the workers: {error}. "
+                "Make that object inside the function, or a global of a module that they can import"
+            ) from None
         finally:
             for module in ours:
                 cloudpickle.unregister_pickle_by_value(module)
-        return _pickled(value)
 
 
-def _pickled(value: Any) -> Parcel:
+class _Immovables:
+    """The globals, such as a lock or an open file, that only an import can make again.
+
+    All around them still goes by value, since the user may have changed it after the import.
+    """
+
+    def __init__(self, modules: list[types.ModuleType]) -> None:
+        self.untried: dict[int, Home] = {}
+        self.failed: dict[int, Home] = {}
+        waiting: deque[tuple[Home, Any]]
+        waiting = deque(((m.__name__,), vars(m)) for m in modules if m.__name__ != "__main__")
+        seen = set()
+        while waiting:
+            home, value = waiting.popleft()
+            if id(value) not in seen and not isinstance(value, int | float | str | np.ndarray):
+                seen.add(id(value))
+                if (items := trees.children(value)) is None:
+                    self.untried[id(value)] = home
+                waiting += [((*home, k), x) for k, x in items or () if type(k) in (int, str)]
+
+    def home_of(self, value: Any) -> Home | None:
+        if (home := self.untried.pop(id(value), None)) is not None:
+            try:
+                _pickled(value, self)
+            except Exception:
+                self.failed[id(value)] = home
+        return self.failed.get(id(value))
+
+
+def _pickled(value: Any, immovables: _Immovables | None) -> Parcel:
     buffers: list[pickle.PickleBuffer] = []
-    pickler = _Pickler(header := io.BytesIO(), buffers)
+    pickler = _Pickler(header := io.BytesIO(), buffers, immovables)
     pickler.dump(value)
     return Parcel(header.getvalue(), [bytearray(b.raw()) for b in buffers], pickler.futures)
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, buffers: list[pickle.PickleBuffer]) -> None:
+    def __init__(
+        self, file: io.BytesIO, buffers: list[pickle.PickleBuffer], immovables: _Immovables | None
+    ) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffers.append)
         self.futures: list[Future] = []
+        self.immovables = immovables
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: Any) -> int | Home | None:
         if not isinstance(value, Future):
-            return None
+            return self.immovables.home_of(value) if self.immovables else None
         self.futures.append(value)
         return len(self.futures) - 1
 
@@ -103,5 +146,10 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(parcel.header), buffers=parcel.buffers)
         self.results = results
 
-    def persistent_load(self, position: int) -> Any:
-        return self.results[position]
+    def persistent_load(self, place: int | Home) -> Any:
+        if isinstance(place, int):
+            return self.results[place]
+        found: Any = vars(importlib.import_module(place[0]))
+        for key in place[1:]:
+            found = dict(trees.children(found) or ())[key]
+        return found

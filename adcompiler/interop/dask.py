@@ -12,7 +12,7 @@ from adcompiler.driver.arguments import as_floats
 from adcompiler.driver.recorded import bare_leaves, shaped_like
 from adcompiler.export import pickling
 from adcompiler.interop._extras import needing
-from adcompiler.runtime import forking
+from adcompiler.runtime import forking, trees
 from adcompiler.runtime.errors import ArgumentError
 
 with needing("dask", "dask", "distributed", "cloudpickle"):
@@ -24,7 +24,7 @@ __all__ = ["sum_over"]
 
 MOST_FAILED_ROUNDS = 4  # in a row, with no shard finished
 
-Term = tuple[Any, list[Any]]  # a value, and the leaves of its gradient
+Term = tuple[Any, dict[trees.Path, Any]]  # a value, and the leaves of its gradient by their places
 
 
 def sum_over(
@@ -73,7 +73,13 @@ class _Sum:
     def __call__(self, params: Any) -> tuple[Any, Any]:
         params = as_floats(params, 0)
         value, leaves = functools.reduce(_added, self._terms(params))
-        return value, shaped_like(params, iter(leaves))
+        places = _places(params)
+        if lost := [place for place in places if place not in leaves]:
+            raise ArgumentError(
+                f"the floats at {list(lost[0])} in the parameters did not reach the workers, as "
+                "their class leaves them out when it is pickled. Remove them, or pickle them too"
+            )
+        return value, shaped_like(params, (leaves[place] for place in places))
 
     def _terms(self, params: Any) -> list[Term]:
         """One for each shard, in order. Each round runs those that no worker has yet delivered."""
@@ -113,7 +119,24 @@ class _Sum:
 
 
 def _added(total: Term, term: Term) -> Term:
-    return total[0] + term[0], [a + b for a, b in zip(total[1], term[1], strict=True)]
+    return total[0] + term[0], {place: a + term[1][place] for place, a in total[1].items()}
+
+
+def _places(value: Any) -> list[trees.Path]:
+    """Where each float leaf is. Counting would not do: pickling may add, drop or reorder some."""
+    waiting: list[tuple[trees.Path, Any]] = [((), value)]
+    found, seen = [], set()
+    while waiting:
+        place, part = waiting.pop()
+        if trees.is_float(part):
+            found.append(place)
+        elif isinstance(part, tuple) or id(part) not in seen:
+            seen.add(id(part))
+            items = enumerate(trees.children(part) or ())
+            waiting += [((*place, key if type(key) is str else k), x) for k, (key, x) in items][
+                ::-1
+            ]
+    return found
 
 
 # The rest runs on the workers.
@@ -133,4 +156,4 @@ def _term(*parts: Any) -> Term:
     """The derivative, the parameters and a shard: each a parcel, then its futures' results."""
     derivative, params, shard = map(_opened, parts[::2], parts[1::2])
     value, gradient = derivative(params, shard)
-    return value, bare_leaves(gradient)
+    return value, dict(zip(_places(gradient), bare_leaves(gradient), strict=True))

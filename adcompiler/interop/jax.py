@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from adcompiler.interop._extras import needing
-from adcompiler.interop._layer import Layer, unboxed
+from adcompiler.interop._layer import Layer, is_numeric, require_unmasked, unboxed
+from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError, NonDifferentiableError
 
 with needing("jax", "jax", "jaxlib"):
@@ -21,6 +23,7 @@ with needing("jax", "jax", "jaxlib"):
 __all__ = ["function"]
 
 MOST_SIGNATURES = 64
+_WIDE = "float64", "complex128", "int64", "uint64"
 
 
 def function(
@@ -37,6 +40,34 @@ def function(
     of any callback, `fn` must be pure.
     """
     return _JaxLayer(fn, result_shape=result_shape, backend=backend, memory_limit=memory_limit)
+
+
+@jax.tree_util.register_pytree_node_class
+class _InOrder:
+    """Stands for a dict while it is flattened. JAX would sort it, which the function may notice."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def tree_flatten(self) -> tuple[list[Any], Any]:
+        given = self.original
+        maker = (given.default_factory,) if type(given) is defaultdict else ()
+        return list(map(_in_order, given.values())), (tuple(given), *maker)
+
+    @classmethod
+    def tree_unflatten(cls, outline: Any, parts: Any) -> Any:
+        keys, *maker = outline
+        pairs = zip(keys, parts, strict=True)
+        return defaultdict(maker[0], pairs) if maker else dict(pairs)
+
+
+def _in_order(tree: Any) -> Any:
+    def is_dict(node: Any) -> bool:
+        return type(node) in (dict, defaultdict)
+
+    if is_dict(tree):
+        return _InOrder(tree)
+    return jax.tree.map(lambda v: _InOrder(v) if is_dict(v) else v, tree, is_leaf=is_dict)
 
 
 @dataclass(frozen=True)
@@ -61,13 +92,14 @@ class _JaxLayer(Layer):
         self._operation = functools.lru_cache(MOST_SIGNATURES)(functools.partial(_Operation, self))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = jax.tree.flatten((args, kwargs))
-        outline = tuple(_shape_of(leaf) if _is_array(leaf) else leaf for leaf in leaves)
+        leaves, structure = jax.tree.flatten(_in_order((args, kwargs)))
+        outline = tuple(map(_outline_of, leaves))
         spelling = str(structure), *((type(v), repr(v)) for v in outline if not _is_shape(v))
         signature = _Signature(structure, outline, spelling, _has_x64())
         make = self._operation if _is_hashable(signature) else self._operation.__wrapped__
         operation = make(signature)
-        return operation.structure.unflatten(operation.apply(*filter(_is_array, leaves)))
+        arrays = [_as_words(x) if _is_too_wide(x) else x for x in leaves if _is_array(x)]
+        return operation.structure.unflatten(operation.apply(*arrays))
 
     def __reduce__(self) -> Any:
         return self._shipped(self.primal, self._options | {"result_shape": self._result_shape})
@@ -82,14 +114,23 @@ class _Operation:
         self.writes_arguments = False
         self.structure: Any
         leaves, self.structure = jax.tree.flatten(self._example_result())
+        for leaf in leaves:
+            if not (
+                is_numeric(leaf) or hasattr(leaf, "dtype") and not isinstance(leaf, np.ndarray)
+            ):
+                raise ArgumentError(
+                    f"`{layer._value.name}` returned a {type(leaf).__name__}, but JAX takes only "
+                    "numbers and arrays, in tuples, lists, dicts and registered classes"
+                )
         self.outputs = list(map(_shape_of, leaves))
         self.apply: Any = jax.custom_vjp(self._primal)
         self.apply.defvjp(self._forward, self._backward, symbolic_zeros=True)
 
     def _example_result(self) -> Any:
         given = self.layer._result_shape
-        if isinstance(given, tuple) and all(isinstance(size, int) for size in given):
-            return jax.ShapeDtypeStruct(given, jnp.result_type(float))
+        sizes = given if isinstance(given, tuple | list) else [given]
+        if all(isinstance(size, int | np.integer) for size in sizes):
+            return jax.ShapeDtypeStruct(tuple(map(int, sizes)), jnp.result_type(float))
         if given is not None:
             return given
         args, kwargs = self.signature.arguments(
@@ -159,9 +200,12 @@ class _Operation:
 
     def _on_numpy(self, run: Callable[[list[Any]], Any], arrays: Sequence[Any]) -> Any:
         """JAX's memory is read-only. It is copied only for a function that then fails on it."""
+        wide = () if self.signature.has_x64 else _WIDE
+        pairs = zip(map(np.asarray, arrays), self.inputs, strict=True)
+        arrays = [_from_words(a, x) if x.dtype.name in wide else a for a, x in pairs]
         if not self.writes_arguments:
             try:
-                return run([unboxed(np.asarray(a).view()) for a in arrays])
+                return run([unboxed(a.view()) for a in arrays])
             except Exception:  # NumPy, Numba and Cython each refuse the write in their own way
                 pass
         result = run([unboxed(np.array(a)) for a in arrays])
@@ -184,6 +228,7 @@ class _Operation:
 
     def _converted(self, leaf: Any, dtype: np.dtype) -> np.ndarray:
         """A copy: JAX may adopt the memory, and the function may reuse it."""
+        require_unmasked(leaf, self.layer._value.name)
         array = np.asarray(leaf)
         if np.can_cast(array.dtype, dtype, "same_kind") and dtype.kind in "fc":
             return array.astype(dtype)
@@ -199,6 +244,42 @@ class _Operation:
 def _is_array(leaf: Any) -> bool:
     is_numpy = isinstance(leaf, np.ndarray | np.number) and leaf.dtype.kind not in "OSUmM"
     return is_numpy or isinstance(leaf, jax.Array)
+
+
+def _outline_of(leaf: Any) -> Any:
+    if _is_array(leaf):
+        return (
+            jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if _is_too_wide(leaf) else _shape_of(leaf)
+        )
+    if _holds_a_tracer(leaf, set()):
+        raise ArgumentError(
+            f"JAX cannot see the traced arrays in a {type(leaf).__name__}. Register the class, as "
+            "with `jax.tree_util.register_dataclass`, or pass a dict or a named tuple"
+        )
+    return leaf
+
+
+def _holds_a_tracer(value: Any, seen: set[int]) -> bool:
+    if isinstance(value, jax.Array):
+        return isinstance(value, jax.core.Tracer)
+    if id(value) in seen or not (items := trees.children(value)):
+        return False
+    seen.add(id(value))
+    return any(_holds_a_tracer(part, seen) for _, part in items)
+
+
+def _is_too_wide(leaf: Any) -> bool:
+    """Whether it is NumPy data that JAX would round, or wrap around, to 32 bits."""
+    is_plain = type(leaf) is np.ndarray or isinstance(leaf, np.number)
+    return is_plain and leaf.dtype.name in _WIDE and not _has_x64()
+
+
+def _as_words(array: Any) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint32)
+
+
+def _from_words(words: np.ndarray, like: Any) -> np.ndarray:
+    return np.ascontiguousarray(words).view(like.dtype).reshape(like.shape)
 
 
 def _is_shape(leaf: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.interop._extras import needing
-from adcompiler.interop._layer import Layer, is_numeric, unboxed
+from adcompiler.interop._layer import Layer, is_numeric, require_unmasked, unboxed
 from adcompiler.runtime import trees
 from adcompiler.runtime.errors import ArgumentError, UnsupportedError
 
@@ -87,8 +87,11 @@ class _Operation(torch.autograd.Function):
             value, adjoints = call.layer._value_and_pullback(args, kwargs, chosen)
         else:
             value = call.layer._value(*args, **kwargs)
-        call.value = _unshared(value)
+        value = _unshared(value)
+        call.value = _ordered_like(call.value, value) if call.runs else value
         leaves = list(trees.leaves(call.value, _is_output))
+        for leaf in leaves:
+            require_unmasked(leaf, call.layer._value.name)
         outline = trees.mapped(call.value, lambda leaf: 0.0 if trees.is_float(leaf) else None)
         call.runs.append(_Run(sorted(varied), adjoints, outline, list(map(trees.is_float, leaves))))
         # These are copies: the function may return an argument, or a work array that it reuses.
@@ -190,6 +193,26 @@ def _unshared(value: Any) -> Any:
     return trees.rebuild(value, [_unshared(part) for _, part in items])
 
 
+def _ordered_like(earlier: Any, value: Any) -> Any:
+    """The value for a row of a batch, with its parts where an earlier row has them."""
+    old, new = (None if _is_output(x) else trees.children(x) for x in (earlier, value))
+    if old is not None and new is not None:
+        parts = dict(new)
+        if type(earlier) is type(value) and parts.keys() == dict(old).keys():
+            return trees.rebuild(earlier, [_ordered_like(part, parts[key]) for key, part in old])
+    elif old is None and new is None and _is_output(earlier) == _is_output(value):
+        if np.shape(earlier) == np.shape(value) if _is_output(value) else _is_same(earlier, value):
+            return value
+    raise ArgumentError(
+        f"under `vmap`, one row gave {earlier!r:.60} where another gave {value!r:.60}. Their "
+        "results may differ only in the numbers: call the function in a loop instead"
+    )
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or bool(np.array_equal(a, b))
+
+
 def _as_array(tensor: torch.Tensor) -> Any:
     try:
         return unboxed(tensor.detach().resolve_conj().resolve_neg().numpy())
@@ -197,6 +220,11 @@ def _as_array(tensor: torch.Tensor) -> Any:
         raise ArgumentError(
             f"NumPy cannot read a {tensor.layout} tensor of {tensor.dtype} on {tensor.device}. "
             "Convert it first, with `.cpu()`, `.float()` or `.to_dense()`"
+        ) from error
+    except RuntimeError as error:
+        raise ArgumentError(
+            f"NumPy cannot read this tensor ({error}). In place of `vectorize=True` or "
+            "`is_grads_batched=True`, use `torch.func.jacrev` or `torch.func.vmap`"
         ) from error
 
 

@@ -116,3 +116,40 @@ def test_a_function_that_is_not_pure_is_refused(size):
     noisy = function(lambda x: size * np.sum(x * rng.normal(size=3)))
     with pytest.raises(Exception, match="must be pure"):
         jax.grad(noisy)(jnp.ones(3)).block_until_ready()
+
+
+def test_dicts_keep_their_order():
+    def weighted(x, weights, **more):
+        return np.sum(x * np.array([*weights["all"].values(), *more.values()]))
+
+    weights = {"all": {"b": 1.0, 7: jnp.array(2.0)}}
+    found = jax.grad(function(weighted))(jnp.ones(4), weights, z=3.0, a=4.0)
+    assert found.tolist() == [1.0, 2.0, 3.0, 4.0]
+
+
+def test_numpy_data_keeps_its_64_bits():
+    def elapsed(x, times, count):
+        return np.sum(x * (times[1, 0] - times[0, 0])) * (count // 2**33)
+
+    times, count = np.array([[1.7e9, 0.0], [1.7e9 + 1, 0.0]]).T.copy().T, np.int64(2**34)
+    d = jax.vmap(jax.value_and_grad(lambda x: function(elapsed)(x, times, count)))
+    value, gradient = jax.jit(d)(jnp.ones((2, 3)))
+    assert value.tolist() == [6.0] * 2 and gradient.tolist() == [[2.0] * 3] * 2
+
+
+@pytest.mark.parametrize("shape", [2, [2], (np.int64(2),)])
+def test_a_shape_in_any_spelling(shape):
+    assert function(lambda x: 2 * x, shape)(jnp.ones(2)).tolist() == [2.0, 2.0]
+
+
+def test_what_jax_cannot_carry_is_refused():
+    class Box:
+        def __init__(self, k):
+            self.k = k
+
+    with pytest.raises(ad.ArgumentError, match="Register the class"):
+        jax.grad(lambda k: function(lambda box: 2 * box.k)(Box(k)))(1.0)
+    with pytest.raises(ad.ArgumentError, match="returned a str"):
+        function(lambda x: (x, "done"))(jnp.ones(2))
+    with pytest.raises(Exception, match="masked entries"):
+        function(lambda x: np.ma.masked_less(x, 0.5))(jnp.zeros(2)).block_until_ready()

@@ -128,3 +128,29 @@ def test_a_layer_is_copied_and_pickled_with_its_model():
     expected = f(x, w)
     for twin in (copy.deepcopy(f), pickle.loads(pickle.dumps(f))):
         assert torch.equal(twin(x, w), expected)
+
+
+def test_rows_of_vmap_are_matched_by_key():
+    def both(x):
+        return {"a": x, "b": 3 * x} if x > 0 else {"b": 3 * x, "a": x}
+
+    found = torch.func.vmap(function(both))(x := tensor([1.0, -1.0]))
+    assert (found["a"].tolist(), found["b"].tolist()) == ([1.0, -1.0], [3.0, -3.0])
+    found["b"].sum().backward()
+    assert x.grad.tolist() == [3.0, 3.0]
+
+
+@pytest.mark.parametrize(
+    "fn", [lambda x: (x, None) if x[0] > 0 else (None, x), lambda x: x[x > 0]], ids=range(2)
+)
+def test_rows_of_vmap_must_be_alike(fn):
+    with pytest.raises(ad.ArgumentError, match="one row gave"):
+        torch.func.vmap(function(fn))(torch.tensor([[1.0], [-1.0]]))
+
+
+def test_what_a_tensor_cannot_hold():
+    assert function(lambda x: (x, np.array(["a"])))(tensor([1.0]))[1].tolist() == ["a"]
+    with pytest.raises(ad.ArgumentError, match="masked entries"):
+        function(lambda x: np.ma.masked_less(x, 0.5))(torch.zeros(2))
+    with pytest.raises(ad.ArgumentError, match="jacrev"):
+        torch.autograd.functional.jacobian(function(lambda x: 2 * x), tensor([1.0]), vectorize=True)
