@@ -84,7 +84,8 @@ class Sparse:
 
     def by_record(self, run: Run) -> Found:
         recording, ins, outs = run.recording, bare_leaves(run.inputs[0]), bare_leaves(run.value)
-        dtype = np.result_type(*ins, *outs) if ins else np.dtype(float)
+        # SciPy has no matrices of half precision.
+        dtype = np.result_type(np.float32, *map(np.result_type, (*ins, *outs)))
         push = _flat(recording.pushforward, ins, dtype)
         pull = _flat(recording.pullback, outs, dtype)
         can_push, can_pull = map(recording.has_rules_for, ("forward", "backward"))

@@ -21,6 +21,9 @@ ROUNDING = 1024  # units in the last place, that the product with the probe may 
 EPS = float(np.finfo(float).eps)
 KEPT_SEEDS = 1 << 22  # entries
 
+# The weights of a reading: ones, random ones, those in the opposite order, and other random ones.
+PLAIN, FIRST, OPPOSITE, OTHER = range(4)
+
 
 @dataclass
 class Batch:
@@ -30,15 +33,16 @@ class Batch:
     shape: tuple[int, int]  # of the seeds
     lanes: Vector  # the seed of each of `lines`
     lines: Vector  # the columns, or for a pull the rows
-    exponents: Vector  # of the weight of each of `lines`
+    exponents: Vector  # for each reading, of the weight of each of `lines`
     sources: Vector  # of each entry, in the flattened products
     places: Vector  # of each entry, in the matrix's data
     line_of: Vector  # of each entry, in `lines`
     probe: Vector | None  # the last seed, in the first batch
 
-    def weighted(self, exponents: Vector, dtype: Any) -> tuple[Vector, Vector]:
+    def weighted(self, reading: int, dtype: Any) -> tuple[Vector, Vector]:
         """The seeds, and what undoes the weight of each entry."""
-        seeds, weights = np.zeros(self.shape, dtype), np.ldexp(1.0, exponents).astype(dtype)
+        seeds, weights = np.zeros(self.shape, dtype), np.ldexp(1.0, self.exponents[reading])
+        weights = weights.astype(dtype)
         seeds[self.lines, self.lanes] = weights
         if self.probe is not None:
             seeds[:, -1] = self.probe
@@ -54,7 +58,7 @@ class Layout:
         self.shape, self.dtype = shape, products.dtype
         self.template = sparse.csr_array((np.ones(len(rows), self.dtype), (rows, columns)), shape)
         # With no spread, the seeds are ones and the test is only to rounding error.
-        self.spread = np.finfo(self.dtype).maxexp // 5
+        self.spread = min(np.finfo(self.dtype).maxexp, np.finfo(float).maxexp) // 5
         self.random = np.random.default_rng(0)
         self.probe = self.random.uniform(1.0, 2.0, shape[1]).astype(self.dtype)
         is_crowded = np.zeros(shape[0], bool)
@@ -79,43 +83,40 @@ class Layout:
             mine, is_mine = lines[is_inside[lines]], is_inside[along]
             probe = self.probe if is_pushed and not first else None
             count = int(lane_of[mine].max()) + 1 + (probe is not None)
+            one, other = self.random.integers(self.spread + 1, size=(2, len(mine)))
             yield Batch(
                 is_pushed,
                 (width, count),
                 lane_of[mine],
                 mine,
-                self.random.integers(self.spread, size=len(mine), endpoint=True),
+                np.array([0 * one, one, self.spread - one, other], np.int16),
                 across[is_mine] * count + lane_of[along[is_mine]],
                 places[is_mine],
                 np.searchsorted(mine, along[is_mine]),
                 probe,
             )
 
-    def _weighted(self, k: int, slant: int) -> tuple[Vector, Vector]:
-        if (found := self._seeds.get((k, slant))) is None:
-            batch = self.batches[k]
-            found = batch.weighted(slant * batch.exponents + self.spread * (slant < 0), self.dtype)
+    def _weighted(self, k: int, reading: int) -> tuple[Vector, Vector]:
+        if (found := self._seeds.get((k, reading))) is None:
+            found = self.batches[k].weighted(reading, self.dtype)
             if self._keeps_seeds:
-                self._seeds[k, slant] = found
+                self._seeds[k, reading] = found
         return found
 
-    def read(self, products: Products, slant: int) -> tuple[Vector, Vector] | None:
-        """The entries and the product with `probe`; or None, if there plainly are other entries.
-
-        The weights are ones for a `slant` of 0, and for -1 in the opposite order to those for 1.
-        """
+    def read(self, products: Products, reading: int) -> tuple[Vector, Vector] | None:
+        """The entries and the product with `probe`; or None, if there plainly are other entries."""
         parts = []
         for k, batch in enumerate(self.batches):
             sweep = products.push if batch.is_pushed else products.pull
             assert sweep is not None
-            if (found := self._unpacked(k, slant, sweep(self._weighted(k, slant)[0]))) is None:
+            if (found := self._unpacked(k, reading, sweep(self._weighted(k, reading)[0]))) is None:
                 return None
             parts.append(found)
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([entries for entries, _ in parts])[self._order], parts[0][1]
 
-    def _unpacked(self, k: int, slant: int, whole: Vector) -> tuple[Vector, Vector] | None:
+    def _unpacked(self, k: int, reading: int, whole: Vector) -> tuple[Vector, Vector] | None:
         """As `read`, from the products of one batch, which it overwrites."""
         batch, last = self.batches[k], whole[:, -1].copy()
         if batch.probe is not None:
@@ -125,9 +126,9 @@ class Layout:
         if batch.is_pushed and self.crowded.size:
             whole[self.crowded] = 0
         entries = whole.take(batch.sources)
-        if slant and np.count_nonzero(whole != 0) != np.count_nonzero(entries != 0):
+        if reading != PLAIN and np.count_nonzero(whole != 0) != np.count_nonzero(entries != 0):
             return None
-        entries *= self._weighted(k, slant)[1]
+        entries *= self._weighted(k, reading)[1]
         return entries, last
 
     @functools.cached_property
@@ -135,7 +136,7 @@ class Layout:
         """What each product counts in the test. Where nothing should land, anything is too much."""
         (batch,) = self.batches
         shares = np.full((self.shape[0], batch.shape[1]), np.finfo(self.dtype).max, self.dtype)
-        shares.flat[batch.sources] = self.probe[self.columns] * self._weighted(0, 1)[1]
+        shares.flat[batch.sources] = self.probe[self.columns] * self._weighted(0, FIRST)[1]
         shares[:, -1] = -1
         return shares
 
@@ -148,14 +149,14 @@ class Layout:
         gaps = np.abs(terms @ ones)
         if not (gaps - np.abs(terms, terms) @ (ones * ROUNDING * EPS)).max(initial=0.0) <= 0:
             return None
-        return self.matrix(whole.take(self.batches[0].sources) * self._weighted(0, 1)[1])
+        return self.matrix(whole.take(self.batches[0].sources) * self._weighted(0, FIRST)[1])
 
     def only_seeds(self) -> Vector | None:
         """Those of the first reading, if they are few and make one batch."""
         is_one = (
             len(self.batches) == 1 and self.spread and self._keeps_seeds and self.dtype == float
         )
-        return self._weighted(0, 1)[0] if is_one else None
+        return self._weighted(0, FIRST)[0] if is_one else None
 
     @functools.cached_property
     def _order(self) -> Vector:

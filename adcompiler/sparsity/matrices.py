@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.sparsity import probing
-from adcompiler.sparsity.layout import ROUNDING, Layout
+from adcompiler.sparsity.layout import EPS, FIRST, OPPOSITE, OTHER, PLAIN, ROUNDING, Layout
 from adcompiler.sparsity.products import Products, Vector
 
 MOST_LAYOUTS = 8
@@ -33,7 +33,7 @@ class Matrices:
                 return old.matrix(entries)
             self.latest = layout = _laid_out(products, old)
             self._layouts = dict([*self._layouts.items()][1 - MOST_LAYOUTS :]) | {key: layout}
-            found = layout.read(products, 0)
+            found = layout.read(products, PLAIN)
         assert found is not None
         return layout.matrix(found[0])
 
@@ -41,21 +41,23 @@ class Matrices:
 def _tested(layout: Layout, products: Products) -> Vector | None:
     """The entries, unless the matrix has others than those of this pattern."""
     eps = float(np.finfo(layout.dtype).eps)
-    if (found := layout.read(products, 1 if layout.spread else 0)) is None:
+    if (found := layout.read(products, FIRST if layout.spread else PLAIN)) is None:
         return None
     entries, probed = found
+    if not np.isfinite(entries).all():  # such an entry would hide any that is added to it
+        return None
     if not layout.spread:
         return entries if layout.explains(entries, probed, eps**0.75) else None
-    if not products.is_cheap_to_repeat and layout.explains(entries, probed, ROUNDING * eps):
+    is_close = layout.explains(entries, probed, ROUNDING * EPS)
+    if is_close and not products.is_cheap_to_repeat:
         return entries
     # Each entry that stands alone has the same bits under other weights, however noisy it is.
-    again = layout.read(products, -1)
-    if again is None or not np.array_equal(again[0], entries, equal_nan=True):
-        return None
-    is_finite = np.isfinite(entries).all()
-    if not is_finite and (plain := layout.read(products, 0)) is not None:  # did weights overflow?
-        return entries if np.array_equal(plain[0], entries, equal_nan=True) else None
-    return entries if layout.explains(entries, probed, eps**0.5) else None
+    # Two columns of equal weight are equal in the opposite order too, so noise takes a third.
+    for reading in (OPPOSITE,) if is_close else (OPPOSITE, OTHER):
+        again = layout.read(products, reading)
+        if again is None or not np.array_equal(again[0], entries):
+            return None
+    return entries if is_close or layout.explains(entries, probed, eps**0.5) else None
 
 
 def _laid_out(products: Products, old: Layout | None) -> Layout:
@@ -64,7 +66,7 @@ def _laid_out(products: Products, old: Layout | None) -> Layout:
         height = len(products.push(np.zeros((width, 1), products.dtype)))
     rows, columns = probing.pattern(products, height)
     layout = Layout(rows, columns, (height, width), products)
-    found = layout.read(products, 0)
+    found = layout.read(products, PLAIN)
     assert found is not None
     is_entry = found[0] != 0  # the zeros that probing leaves would take colours
     rows, columns = layout.rows[is_entry], layout.columns[is_entry]
@@ -72,8 +74,9 @@ def _laid_out(products: Products, old: Layout | None) -> Layout:
         known = old.rows * width + old.columns
         both = np.union1d(known, rows * width + columns)
         if len(both) == len(known):
-            # The test failed on a pattern that held: sweeps here do not scale exactly.
-            old.spread = 0
+            if np.isfinite(found[0]).all():
+                # The test failed on a pattern that held: sweeps here do not scale exactly.
+                old.spread = 0
             return old
         if len(both) <= (1 + MOST_ZEROS) * len(rows):  # the branches may well turn back
             rows, columns = np.divmod(both, width)

@@ -88,6 +88,32 @@ def test_one_new_entry_is_noticed(size, is_cheap):
         np.testing.assert_array_equal(matrices(products).toarray(), changed.toarray())
 
 
+def by_dense(dense):
+    return Products(dense.shape, dense.dtype, careful(dense), None, is_cheap_to_repeat=False)
+
+
+@pytest.mark.parametrize("old, new", [(np.inf, 3.0), (np.nan, 3.0), (1.0, np.inf), (1.0, np.nan)])
+def test_an_entry_that_is_not_finite_hides_no_other(old, new):
+    dense, matrices = np.diag([1.0, old, 1.0, 1.0]), Matrices()
+    matrices(by_dense(dense))
+    dense[1, 3] = new
+    np.testing.assert_array_equal(matrices(by_dense(dense)).toarray(), dense)
+
+
+def test_a_small_new_entry_is_noticed_in_single_precision():
+    for column in range(1, 40):
+        dense, matrices = np.diag(2 + X).astype(np.float32), Matrices()
+        matrices(by_dense(dense))
+        dense[0, column] = 3e-5
+        np.testing.assert_array_equal(matrices(by_dense(dense)).toarray(), dense)
+
+
+def test_half_precision_gives_singles():
+    d = ad.jacobian(lambda x: x * x, sparse=True)
+    for _ in range(2):
+        assert d(np.float16([1, 3])).toarray().tolist() == [[2, 0], [0, 6]]
+
+
 def careful(dense):
     return lambda seeds: np.where(seeds != 0, dense[:, :, None] * seeds, 0).sum(axis=1)
 
