@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import types
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from adcompiler.dynamic.record.reach import holds, varied_refs
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, fitted
 from adcompiler.dynamic.record.substitutes import all_as_is, as_is
 from adcompiler.dynamic.record.tape import Ref, Tape, current, is_live, root_of, slot_of, suspended
-from adcompiler.dynamic.semantics import calls, library, opaque, values
+from adcompiler.dynamic.semantics import calls, indexing, library, opaque, values
 from adcompiler.rules.registry import Primitive
 from adcompiler.runtime import trees, versions
 from adcompiler.runtime.arithmetic import has_nan
@@ -127,9 +128,7 @@ class Ruled:
     def pulled(self, seeds: list[Any]) -> list[Any]:
         """From one adjoint per leaf of the result, to one per leaf of the arguments."""
         assert self.rule.pullback is not None
-        answer = self.rule.pullback(
-            trees.mirror(self.out, seeds), self.out, *self.args, **self.kwargs
-        )
+        answer = self.asked(self.rule.pullback, trees.mirror(self.out, seeds))
         results = []
         for k, entry in enumerate(self.entries(answer)):
             if any(self.refs[k]):
@@ -153,9 +152,42 @@ class Ruled:
                     for v, d in zip(trees.leaves(arg), part, strict=True)
                 ]
                 by_argument.append(trees.mirror(arg, part))
-        answer = self.rule.tangent(tuple(by_argument), self.out, *self.args, **self.kwargs)
+        answer = self.asked(self.rule.tangent, tuple(by_argument))
         results = self.checked(self.out, answer, "the tangent")
         return [d if d is None or np.isscalar(d) else np.asarray(d) for d in results]
+
+    def asked(self, side: Any, given: Any) -> Any:
+        """What one side of the rule returns. A user's may write to all that it is handed."""
+        if not self.rule.from_user:
+            return side(given, self.out, *self.args, **self.kwargs)
+        if type(side) is Closing:
+            kept = side.kept()
+            answer = _fresh(self.users(side.pullback, [given], {}))
+            _put_back(kept)
+            return answer
+        args = [_fresh(value) for value in (given, self.out, *self.args)]
+        return self.users(side, args, {key: _fresh(v) for key, v in self.kwargs.items()})
+
+    def users(self, side: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return side(*args, **kwargs)
+        except TypeError:
+            self.require_parameters(side, args, kwargs)
+            raise
+
+    @as_is
+    def require_parameters(self, side: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+        try:
+            versions.signature(side, follow_wrapped=False).bind(*args, **kwargs)
+        except ValueError:  # it has no signature
+            return
+        except TypeError as error:
+            what = f"the rule of `{self.name}` has the wrong parameters"
+            help = (
+                "a rule takes the adjoint or tangents, the result, and then the call's arguments; "
+                "that of `custom_gradient` takes the adjoint alone."
+            )
+            raise RuleError(Obstacle(what, located(self.site), f"{error}.", help)) from None
 
     @as_is
     def entries(self, answer: Any) -> list[Any]:
@@ -198,6 +230,50 @@ class Ruled:
                 f"add one with `adcompiler.{decorator}_of`, or use the other mode.",
             )
             raise NonDifferentiableError(reason.at(self.site))
+
+
+@dataclass(slots=True)
+class Closing:
+    """The pullback that a `custom_gradient` function has returned. Each sweep calls it again."""
+
+    pullback: Any
+    body: Any
+
+    @as_is
+    def kept(self) -> list[tuple[Any, Any]]:
+        """Each array among the body's variables that it captures, with a copy."""
+        if type(self.pullback) is not types.FunctionType or not hasattr(self.body, "__code__"):
+            return []
+        found = []
+        cells = zip(
+            self.pullback.__code__.co_freevars, self.pullback.__closure__ or (), strict=True
+        )
+        for name, cell in cells:
+            if name in self.body.__code__.co_cellvars:
+                with contextlib.suppress(ValueError):  # it has no value
+                    found += trees.leaves(cell.cell_contents, _is_writable)
+        return [(array, values.copied(array)) for array in found]
+
+
+def _is_writable(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and leaf.flags.writeable and trees.is_float(leaf)
+
+
+@as_is
+def _put_back(kept: list[tuple[Any, Any]]) -> None:
+    for array, copy in kept:
+        if is_live() or not np.array_equal(array, copy):  # a write may change only a derivative
+            indexing.store(copy, array, ...)
+
+
+@as_is
+def _fresh(value: Any) -> Any:
+    """`value` with copies of its arrays."""
+    if type(value) is np.ndarray:
+        return values.copied(value)
+    if next(trees.leaves(value, lambda leaf: type(leaf) is np.ndarray), None) is None:
+        return value
+    return trees.mapped(value, _fresh)
 
 
 def _filled(leaf: Any) -> Any:
@@ -305,8 +381,8 @@ def _record(tape: Tape, step: Ruled, operands: list[Any], made: Any = ()) -> Any
 
 _ALIASED = Reason(
     "cannot differentiate this write",
-    "a function with a rule of its own has returned this memory, or was handed it, and the "
-    "array on the other side of that rule is read afterwards.",
+    "a function with a rule of its own has returned this memory, or was handed it, and "
+    "another of its arguments or results that shares it is read afterwards.",
     "have that function return a copy.",
     RuleError,
 )
@@ -386,26 +462,33 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     step = _start(tape, fn, Primitive(), given, options, most)
     # The rule may read its arguments long after the caller has overwritten them.
     private = [_saved(tape, arg) for arg in step.args]
+    lent = {key: v.copy("K") for key, v in options.items() if _is_writable(v)}
     first_slot = len(tape.values)
     if tape.depth:  # an outer derivative needs to know how what the rule captures was made
-        step.out, pullback = split(fn, calls.call(fn, *private, **options))
+        step.out, pullback = split(fn, calls.call(fn, *private, **options | lent))
     else:
         with suspended():
-            step.out, pullback = split(fn, fn(*private, **options))
+            step.out, pullback = split(fn, fn(*private, **options | lent))
     _require_unchanged(step, private)
-    step.rule = Primitive(tangent, _ignoring_the_call(pullback), from_user=True)
+    for key, copy in lent.items():
+        if not np.array_equal(copy, options[key]):  # such as a workspace
+            indexing.store(copy, options[key], ...)
+    step.rule = Primitive(tangent, Closing(pullback, fn), from_user=True)
     # Where the rule captures the result itself, its derivative is again by the rule.
     made = {id(v) for v in trees.leaves(step.out) if _is_made_since(tape, v, first_slot)}
     return _aliased(step.out, private, given, _saved_varied(_record(tape, step, list(given), made)))
 
 
 def _aliased(returned: Any, handed: Any, given: Any, result: Any) -> Any:
-    """`result`, a copy of what was `returned`. That may have been a view of an argument."""
+    """`result`, a copy of what was `returned`. That may view an argument, or another result."""
     tape = current()
-    for original, copy in zip(trees.leaves(returned), trees.leaves(result), strict=False):
-        for argument, own in zip(trees.leaves(handed), trees.leaves(given), strict=False):
+    results = list(zip(trees.leaves(returned), trees.leaves(result), strict=False))
+    arguments = list(zip(trees.leaves(handed), trees.leaves(given), strict=False))
+    for k, (original, copy) in enumerate(results):
+        earlier = results[:k] if type(original) is np.ndarray else []
+        for argument, own in (*arguments, *earlier):
             are_arrays = type(original) is type(argument) is np.ndarray
-            if are_arrays and np.may_share_memory(original, argument) and tape.ref(own):
+            if are_arrays and np.shares_memory(original, argument) and tape.ref(own):
                 ours, theirs = tape.ref(copy), tape.ref(own)
                 tape.aliases.setdefault(slot_of(ours), []).append((theirs, _ALIASED))
                 tape.aliases.setdefault(slot_of(theirs), []).append((ours, _ALIASED))
@@ -423,10 +506,6 @@ def _saved_varied(out: Any) -> Any:
     if not current().depth:
         return out
     return trees.substituted(out, map(values.copied, trees.leaves(out)))
-
-
-def _ignoring_the_call(pullback: Any) -> Any:
-    return lambda d_out, *_, **__: pullback(d_out)
 
 
 def split(fn: Any, answer: Any) -> tuple[Any, Any]:

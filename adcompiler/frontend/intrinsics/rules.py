@@ -112,8 +112,19 @@ def _with_rule(
     for part, result in zip(parts, final, strict=True):
         # The plain call hands back the argument itself, or a view of it, where we have a copy.
         shared = [x for x, own in zip(args, stopped, strict=True) if _may_be_part_of(m, part, own)]
+        shared += [
+            y
+            for y, other in zip(final, parts, strict=True)
+            if y is not result and _may_be_part_of(m, part, _root(m, other))
+        ]
         arrays.assume_unwritten(m, *shared, *[result] * bool(shared))
     return tuple(final) if isinstance(value, tuple) else final[0]
+
+
+def _root(m: Machine, array: Value) -> Value:
+    while is_array(array) and (op := m.b.definitions.get(array)) and is_view(op):
+        array = op.args[0]
+    return array
 
 
 def _may_be_part_of(m: Machine, result: Value, array: Value) -> bool:
