@@ -62,8 +62,8 @@ def _of_our_own(fn: Any) -> Builtin | None:
 def install() -> None:
     """Each hook gives what to call in place of some kind of object, or None."""
     HOOKS[:] = (
-        _of_our_own,
         rules.with_a_rule,
+        _of_our_own,
         iteration.parallel_range,
         jitted.step,
         draws.of_the_global_generator,

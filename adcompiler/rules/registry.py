@@ -70,6 +70,7 @@ _definitions: dict[Any, tuple[Any, Function]] = {}
 _loop_forms: dict[Any, tuple[Any, Function]] = {}
 _array_forms: dict[Any, tuple[Any, Function]] = {}
 _run_once: set[Any] = set()
+_owners: dict[type, dict[int, Any]] = {}
 
 # Rules for a package are loaded once the user has imported it: SciPy is slow to import whole.
 _waiting: dict[str, list[str]] = {"numpy": ["adcompiler.rules.elementwise", "adcompiler.library"]}
@@ -128,7 +129,15 @@ def array_form_of(fn: Any) -> Function | None:
 def declare(fn: Any, rule: Rule) -> None:
     global revision
     _rules[_key(fn)] = fn, rule
-    revision += isinstance(rule, Primitive) and rule.from_user
+    if isinstance(rule, Primitive) and rule.from_user:
+        owner = fn.__self__ if isinstance(_key(fn), tuple) else fn
+        _owners.setdefault(type(owner), {})[id(owner)] = owner
+        revision += 1
+
+
+def owners_of_rules(cls: type) -> dict[int, Any]:
+    """By id, the objects of this class that have a user's rule, or a bound method with one."""
+    return _owners.get(cls, {})
 
 
 def elementwise(

@@ -39,6 +39,7 @@ from adcompiler.frontend.state.values import (
 )
 from adcompiler.ir.nodes import NotTyped
 from adcompiler.library.stand_ins import StandIn
+from adcompiler.rules import registry
 from adcompiler.runtime import trees
 
 IMMUTABLE = (str, slice, range, np.dtype, np.finfo, np.iinfo, np.ufunc)
@@ -146,6 +147,8 @@ def class_of(value: Value) -> type:
 
 def _described(m: Machine, member: Value, instance: Value, cls: type) -> Value:
     """What a class's member gives when it is read from an instance, or with None from the class."""
+    if isinstance(member, classmethod) and registry.rule_of(bound := member.__get__(None, cls)):
+        return bound
     if isinstance(member, staticmethod | classmethod):
         function = m.inputs.attribute_of(member, "__func__")
         return Partial(function, (cls,)) if isinstance(member, classmethod) else function
@@ -153,6 +156,10 @@ def _described(m: Machine, member: Value, instance: Value, cls: type) -> Value:
         return member
     if isinstance(member, property):
         return calls.call(m, m.inputs.attribute_of(member, "fget"), [instance])
+    if isinstance(member, types.FunctionType) and isinstance(instance, Opaque):
+        owners = list(registry.owners_of_rules(cls).values())
+        if any(registry.rule_of(types.MethodType(member, owner)) for owner in owners):
+            m.refuse("a method that has a rule for one object alone")
     if isinstance(member, types.FunctionType | Closure):
         return Partial(member, (instance,))
     if is_constant(member) and hasattr(type(member), "__get__") or _is_descriptor(member):

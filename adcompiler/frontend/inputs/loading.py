@@ -69,15 +69,18 @@ class Loading(Gathering):
         return self.load("fn", fn, Path(Global(None, "fn"), name="self"))
 
     def load(self, expression: str, value: Any, path: Path) -> Value:
-        loaded = self._load(expression, value, path)
+        local = self._row(expression, value, path)
+        loaded = self._load(local, value, path)
+        if loaded is not value:  # the other guards would let a twin with a rule pass
+            for owner in list(registry.owners_of_rules(type(value)).values()):
+                self.guard(f"{local} {'is' if value is owner else 'is not'} {self.named(owner)}")
         if isinstance(loaded, Opaque) and (
             trees.is_float(value) or trees.children(value) is not None
         ):
             self.entangled.add(path.root)
         return loaded
 
-    def _load(self, expression: str, value: Any, path: Path) -> Value:
-        local = self._row(expression, value, path)
+    def _load(self, local: str, value: Any, path: Path) -> Value:
         if len(path.keys) > DEEPEST or len(self.leaves) > MOST_LEAVES:
             return self.opaque(local, value)
         if id(value) in self._seen:
@@ -99,7 +102,10 @@ class Loading(Gathering):
         if cls in GENERATORS and self.target.repeats:
             self._seen[id(value)] = value, local, (generator := self.generator(local))
             return generator
-        if (model := foreign.modelled(self, local, value, path)) is not None:
+        if (
+            not _owns_a_rule(value)
+            and (model := foreign.modelled(self, local, value, path)) is not None
+        ):
             return model
         if cls in (int, float, complex, np.ndarray) or isinstance(value, np.number | np.bool_):
             return self._leaf(local, value, path)
@@ -364,9 +370,13 @@ def _is_declared(fn: Any) -> bool:
     return bool(registry.rule_of(fn) or registry.definition_of(fn) or registry.loop_form_of(fn))
 
 
+def _owns_a_rule(value: Any) -> bool:
+    return id(value) in registry.owners_of_rules(type(value))
+
+
 def _is_plain_record(value: Any) -> bool:
     cls: Any = type(value)
-    if isinstance(value, list | dict) or _is_declared(value):
+    if isinstance(value, list | dict) or _is_declared(value) or _owns_a_rule(value):
         return False
     return cls is types.SimpleNamespace or (trees.is_record(cls) and not is_library(cls.__module__))
 

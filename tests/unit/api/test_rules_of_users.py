@@ -1,5 +1,7 @@
 """`custom_gradient`, `pullback_of`, `pushforward_of`, `stop_gradient` and `check_gradient`."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -107,3 +109,121 @@ def test_write_to_what_a_rule_has_passed_on_is_refused_if_the_other_name_is_read
     assert ad.gradient(f)(np.ones(2), False).tolist() == [6, 6]
     with pytest.raises(ad.RuleError, match=r"(?s)test_rules_of_users.py:\d+.*return a copy"):
         ad.gradient(f)(np.ones(2), True)
+
+
+X = np.array([0.3, 0.7, 1.1])
+
+
+@pytest.fixture(params=["typed", "recorded"])
+def either_path(request):
+    if request.param == "recorded":
+        request.getfixturevalue("dynamic_only")
+
+
+def test_rules_may_overwrite_what_they_are_handed(either_path):
+    def square(x):
+        return x * x
+
+    @ad.pullback_of(square)
+    def _(d_y, y, x):
+        x *= 2 * d_y
+        return x
+
+    @ad.pushforward_of(square)
+    def _(tangents, y, x):
+        (d_x,) = tangents
+        d_x *= 2 * y
+        y[...] = d_x / x
+        return y
+
+    def cube(x):
+        return square(x) * x
+
+    for mode in "forward", "reverse":
+        assert_allclose(ad.jacobian(cube, mode=mode, backend="numpy")(X), np.diag(3 * X**2))
+    assert_allclose(ad.hessian(lambda x: cube(x).sum(), backend="numpy")(X), np.diag(6 * X))
+
+
+def test_rule_may_overwrite_what_it_has_captured(either_path):
+    @ad.custom_gradient
+    def sine(x):
+        slope = np.cos(x)
+
+        def grad(d_y):
+            slope[...] = slope * d_y
+            return slope
+
+        return np.sin(x), grad
+
+    jacobian = ad.jacobian(sine, mode="reverse", backend="numpy")
+    assert_allclose(jacobian(X), np.diag(np.cos(X)))
+    assert_allclose(ad.gradient(lambda x: jacobian(x).sum(), backend="numpy")(X), -np.sin(X))
+
+
+def test_rule_sees_keyword_arguments_as_they_were(either_path):
+    @ad.custom_gradient
+    def scaled(x, *, by, calls):
+        calls += 1
+        return x * by, lambda d_y: d_y * by
+
+    def f(x):
+        by, calls = np.full(3, 2.0), np.zeros(1)
+        y = scaled(x, by=by, calls=calls)
+        by[:] = 5.0
+        return y.sum() * (1 + calls[0])
+
+    assert ad.gradient(f, backend="numpy")(X).tolist() == [4, 4, 4]
+
+
+def test_write_to_one_of_two_results_that_share_memory_is_refused(either_path):
+    @ad.custom_gradient
+    def both(x):
+        y = x * x
+        return (y, y[::-1]), lambda d: 2 * x * (d[0] + d[1][::-1])
+
+    def f(x):
+        u, v = both(x)
+        u[0] = 5.0
+        return v.sum()
+
+    with pytest.raises(ad.RuleError, match="return a copy"):
+        ad.gradient(f, backend="numpy")(X)
+
+
+def test_rule_with_the_wrong_parameters(either_path):
+    def product(a, b):
+        return a * b
+
+    ad.pullback_of(product)(lambda d_y, a, b: (b * d_y, a * d_y))
+    for fn in product, ad.custom_gradient(lambda a, b: (a * b, lambda: (b, a))):
+        with pytest.raises(ad.RuleError, match="wrong parameters"):
+            ad.gradient(fn, backend="numpy")(1.0, 2.0)
+
+
+class Plain:
+    def run(self, x):
+        return x * x
+
+
+class Callable:
+    def __call__(self, x):
+        return x * x
+
+
+@pytest.mark.parametrize(
+    "make, part",
+    [
+        (Plain, lambda model: model.run),
+        (lambda: Plain().run, lambda method: method),
+        (lambda: type("New", (), {"run": classmethod(Plain.run)}), lambda cls: cls.run),
+        (Callable, lambda model: model),
+        (lambda: functools.partial(Plain.run, None), lambda fn: fn),
+        (lambda: np.vectorize(lambda x: x * x), lambda fn: fn),
+        (lambda: ad.gradient(lambda x: x**3 / 3), lambda fn: fn),
+    ],
+)
+def test_rule_for_one_object_serves_it_and_not_its_twin(make, part):
+    ruled, twin = make(), make()
+    ad.pullback_of(part(ruled))(lambda d_y, y, x: 7 * d_y)
+    d = ad.gradient(lambda x, model: 1 * part(model)(x), backend="numpy")
+    assert [d(1.0, twin), d(1.0, ruled), d(1.0, twin)] == pytest.approx([2, 7, 2])
