@@ -11,7 +11,7 @@ from adcompiler.api.flattening import flatten, flattened
 from adcompiler.api.transforms import ValueAndPullback
 from adcompiler.driver.arguments import as_floats, bind
 from adcompiler.driver.options import Wrt
-from adcompiler.driver.snapshot import Snapshot
+from adcompiler.dynamic.snapshot import Snapshot
 from adcompiler.runtime import trees
 
 _MOST_ENTRIES = 200

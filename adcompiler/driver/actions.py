@@ -15,6 +15,7 @@ from adcompiler.driver.choosing import Call
 from adcompiler.dynamic import call as recorded
 from adcompiler.dynamic.record.linear import applied
 from adcompiler.dynamic.semantics import indexing, values
+from adcompiler.dynamic.snapshot import Snapshot, rewinder
 from adcompiler.frontend.evaluate import arrays, iteration
 from adcompiler.frontend.state.forms import Leaf
 from adcompiler.frontend.state.machine import AlwaysRaises, Machine
@@ -77,7 +78,7 @@ def _built(call: Call, outputs: Sequence[Any]) -> tuple[Any, list[Any], list[Any
 def pushforward(call: Call, along: list[Any]) -> tuple[Any, Any]:
     outputs, tangents = call.run("jvp", call.gathered(along))
     value, places, leaves = _built(call, outputs)
-    if isinstance(value, int | np.integer):
+    if values.kind_of(value) in "iu":
         return value, value * 0.0
     parts = [tangents[k] if row is None else tangents[k][row, ...] for k, row in places]
     return value, trees.mirror(value, map(like_leaf, leaves, parts))
@@ -100,7 +101,8 @@ def pullback(call: Call, where: Any) -> Found:
     program, outputs = call.program, call.run("value")[0]
     kept = [leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf for leaf in call.leaves]
     blanks = [blank(outputs[k]) for k in program.float_outputs]
-    sweeps = Sweeps(program, kept, call.wrt, blanks, call.limit, where)
+    then = [Snapshot(kept[k]) for k in program.consulted]
+    sweeps = Sweeps(program, kept, call.wrt, blanks, call.limit, where, rewinder(then))
     value, places, _ = _built(call, outputs)
     kinds = [list if program.inputs[k].is_list else type(kept[k]) for k in call.wrt]
     sweep = functools.partial(_swept, sweeps, places, kinds)

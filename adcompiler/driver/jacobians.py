@@ -20,7 +20,7 @@ def as_one_array(value: Any) -> Any:
     """A list of numbers as the array that it stands for, and integers as floats."""
     if is_array_in_lists(value):
         value = values.as_array(value)
-    return value * 1.0 if values.kind_of(value) in "iu" else value
+    return value * 1.0 if values.kind_of(value) in "biu" else value
 
 
 def require_room(rows: int, columns: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +12,13 @@ import numpy as np
 
 from adcompiler.driver.arguments import Arguments
 from adcompiler.driver.objects import as_input
-from adcompiler.driver.snapshot import Snapshot, share_memory, sharing
 from adcompiler.dynamic import Recording
 from adcompiler.dynamic.record import replay
 from adcompiler.dynamic.record.obstacles import here, is_users, locate, located
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.tape import Tape, current
 from adcompiler.dynamic.semantics import calls, pandas_objects, values
+from adcompiler.dynamic.snapshot import Snapshot, share_memory, sharing
 from adcompiler.frontend.source import source_of
 from adcompiler.rules.registry import rule_of
 from adcompiler.runtime import trees
@@ -46,12 +47,25 @@ class Run:
 
 def tangents_by_leaf(inputs: list[Any], tangents: Any, is_several: bool) -> list[Any]:
     if not is_several:
-        return leaves_beside(inputs[0], tangents, "tangent")
+        return _tangent_leaves(inputs[0], tangents, "tangent")
     if not isinstance(tangents, tuple | list) or len(tangents) != len(inputs):
         count = len(inputs)
         raise ArgumentError(f"tangent must be a tuple of {count}, one for each entry of wrt")
     pairs = enumerate(zip(inputs, tangents, strict=True))
-    return [d for k, (x, part) in pairs for d in leaves_beside(x, part, f"tangent[{k}]")]
+    return [d for k, (x, part) in pairs for d in _tangent_leaves(x, part, f"tangent[{k}]")]
+
+
+def _tangent_leaves(argument: Any, tangent: Any, name: str) -> list[Any]:
+    found = leaves_beside(argument, tangent, name)
+    # To a Jacobian, `[1, 0.5]` is a vector of two. Here a part of the direction would be dropped.
+    if type(argument) in (list, tuple) and tangent is not None:
+        for k, (x, d) in enumerate(zip(argument, tangent, strict=True)):
+            if type(x) is int and isinstance(d, numbers.Number) and d != 0:
+                raise ArgumentError(
+                    f"{name}[{k}] is {d}, but that entry of the argument is the integer {x}, which "
+                    f"has no derivative. Write it as {float(x)}, or give None as its tangent"
+                )
+    return found
 
 
 def bare(leaf: Any) -> Any:

@@ -25,6 +25,7 @@ from adcompiler.dynamic.record.tape import Place, Ref, Tape, current, overlaps, 
 from adcompiler.dynamic.recording import slots_of_step
 from adcompiler.dynamic.rewrite import functions
 from adcompiler.dynamic.semantics import values
+from adcompiler.dynamic.snapshot import Snapshot, rewinder
 from adcompiler.frontend.state.machine import Target
 from adcompiler.frontend.state.values import Missing
 from adcompiler.ir.nodes import NotTyped
@@ -138,6 +139,7 @@ class Offload:
         self._reported: set[Any] = set()
         self._tainted: set[int] = set()
         self._steps_seen = 0
+        self._snapshots: dict[int, Snapshot] = {}
         self._taken_exits = set(map(_line, _exits.get()))  # by the whole function, at some point
         self._usual_exits: set[tuple[str, int]] = set()  # by a region, the first time that it ran
 
@@ -248,6 +250,12 @@ class Offload:
         self._steps_seen = len(tape.steps)
         return any(slot_of(ref) in self._tainted for ref in refs if ref)
 
+    def _snapshot(self, value: Any) -> Snapshot:
+        """Runs that find an object unchanged share one. The tape keeps it alive, and so its id."""
+        if (known := self._snapshots.get(id(value))) is None or known.changed():
+            known = self._snapshots[id(value)] = Snapshot(value)
+        return known
+
     def _record(self, tape: Tape, region: Region, gathered: Any, where: Location) -> Any:
         (leaves, containers), program, limit = gathered, region.program, self.compiled.limit
         for k in region.lists.keys() & region.reads:
@@ -279,6 +287,7 @@ class Offload:
             return region.apply([arguments.get(k, y) for k, y in enumerate(outputs)], gathered)[0]
 
         kept = [values.saved(tape, x) if k in region.used else x for k, x in enumerate(leaves)]
+        then = [self._snapshot(leaves[k]) for k in program.consulted]
         results, floats = region.apply(
             [arguments.get(k, y) for k, y in enumerate(outputs)], gathered
         )
@@ -287,7 +296,7 @@ class Offload:
         for k, j in enumerate(program.written_back, len(outputs) - len(program.written_back)):
             made[k] = tape.target(leaves[j]) if varied[k] else None
         blanks = [blank(outputs[k]) for k in program.float_outputs]
-        sweeps = Sweeps(program, kept, wrt, blanks, limit, where)
+        sweeps = Sweeps(program, kept, wrt, blanks, limit, where, rewinder(then))
         sources, ends = [refs[k] for k in wrt], list(map(made.get, program.float_outputs))
         tape.steps += [Linear(sources, ends, sweeps.push, sweeps.pull, sweeps.nbytes), *splits]
         return results

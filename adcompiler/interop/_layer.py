@@ -12,7 +12,7 @@ from adcompiler.api.derivative import Derivative
 from adcompiler.api.transforms import Args, Kwargs, ValueAndPullback
 from adcompiler.driver.arguments import Arguments
 from adcompiler.driver.choosing import Call
-from adcompiler.driver.snapshot import Snapshot
+from adcompiler.dynamic.snapshot import Snapshot
 from adcompiler.export.pickling import Wrapper
 from adcompiler.runtime import trees
 

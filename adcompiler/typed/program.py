@@ -23,9 +23,9 @@ from adcompiler.frontend.state.machine import Machine, Target
 from adcompiler.frontend.state.values import Ref, Value
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.functions import bodies
-from adcompiler.ir.nodes import Block, NotTyped, type_of, walk
+from adcompiler.ir.nodes import Block, NotTyped, type_of, variables, walk
 from adcompiler.ir.scalars import may_turn_complex
-from adcompiler.ir.types import Array, Type, is_inexact
+from adcompiler.ir.types import OBJECT, Array, Type, is_inexact
 from adcompiler.optimize.simplify import simplify
 from adcompiler.runtime import budget, forking
 from adcompiler.runtime.arithmetic import has_nan
@@ -115,6 +115,16 @@ class Program:
     @functools.cached_property
     def output_types(self) -> list[Type]:
         return list(map(type_of, self.function.yields))
+
+    @functools.cached_property
+    def consulted(self) -> list[int]:
+        """The objects that Python reads afresh in each run, since only calls go through the log."""
+        ops = [op for body in bodies(self.function) for op in walk(body) if op.name != "call"]
+        read = {x for op in ops for x in variables(op.args)}
+        read.update(y for op in ops for block in op.blocks for y in variables(block.yields))
+        ours = {*self.calls.logs, self.calls.generators}
+        params = enumerate(self.function.params)
+        return [k for k, x in params if x.type == OBJECT and x in read and k not in ours]
 
     @functools.cached_property
     def size(self) -> int:

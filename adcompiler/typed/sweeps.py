@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,8 @@ class Sweeps:
     blanks: list[Any]  # one for each float output
     limit: int | None
     where: Location | None
+    # Shows the objects that the program consults as they were, if it has any.
+    rewound: Callable[[], AbstractContextManager[None]] | None = None
 
     @property
     def nbytes(self) -> int:
@@ -53,7 +56,8 @@ class Sweeps:
 
     def _run(self, mode: Mode, seeds: list[Any]) -> Sequence[Any]:
         try:
-            return self.program.run(Request(mode, self.wrt), self.leaves, seeds, self.limit)[1]
+            with self.rewound() if self.rewound else nullcontext():
+                return self.program.run(Request(mode, self.wrt), self.leaves, seeds, self.limit)[1]
         except (NotTyped, Declined) as failure:
             what = f"cannot finish the derivative of `{self.program.name}`"
             cause = f"its value has been computed, but this sweep over it meets: {failure}."

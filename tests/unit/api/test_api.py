@@ -206,3 +206,21 @@ def test_complex_argument_whose_only_uses_are_real(z, backend):
     np.testing.assert_allclose(ad.gradient(size, backend=backend)(z), 2.0 * z.real + 3.0j)
     tangent = ad.value_and_pushforward(size, backend=backend)(z, tangent=z)[1]
     np.testing.assert_allclose(tangent, np.sum(2.0 * z.real**2 + 3.0 * z.imag))
+
+
+@pytest.mark.parametrize("transform", [ad.value_and_pushforward, ad.hvp])
+def test_tangent_of_an_integer_entry_is_not_dropped(transform):
+    d = transform(lambda p: p[0] * p[1] ** 2, backend="numpy")
+    assert d([3, 1.0], tangent=[0, 1.0])[1] == 6.0
+    with pytest.raises(ad.ArgumentError, match=r"tangent\[0\].*Write it as 3.0"):
+        d([3, 1.0], tangent=np.ones(2))
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+def test_values_that_are_not_floats_are_flat(is_typed, request):
+    if not is_typed:
+        request.getfixturevalue("dynamic_only")
+    x = np.ones(2)
+    d = ad.value_and_pushforward(lambda x: np.arange(len(x)), backend="numpy")
+    assert d(x, tangent=x)[1].tolist() == [0, 0]
+    assert ad.jacobian(lambda x: x > 0, backend="numpy")(x).tolist() == [[0, 0], [0, 0]]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +62,23 @@ class Snapshot:
                 indexing.store(copy, array, ...)
         for key in keys & self.containers.keys():
             _put_back(*self.containers[key])
+
+
+def rewinder(snapshots: Sequence[Snapshot]) -> Any:
+    """For `Sweeps`: a `with` in which what has changed since these were taken is as it was."""
+    return functools.partial(_rewound, snapshots) if snapshots else None
+
+
+@contextlib.contextmanager
+def _rewound(snapshots: Sequence[Snapshot]) -> Iterator[None]:
+    changes = [snapshot.changed() for snapshot in snapshots]
+    now = Snapshot(changes)
+    try:
+        for snapshot, changed in zip(snapshots, changes, strict=True):
+            snapshot.restore(changed)
+        yield
+    finally:
+        now.restore(now.changed())
 
 
 def sharing(snapshots: dict[Any, Snapshot]) -> set[Any]:
