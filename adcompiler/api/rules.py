@@ -26,6 +26,8 @@ from adcompiler.runtime.memory import Buffer
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
+has_forward_rules = False  # whether `check_gradient` may have one to check
+
 
 def _call_with_rule(fn: CustomGradient, /, *args: Any, **kwargs: Any) -> Any:
     return primitives.by_custom_gradient(fn.forward_and_rule, fn.tangent_rule, *args, **kwargs)
@@ -81,6 +83,8 @@ def _checked(fn: F, decorator: str) -> F:
 
 @as_is
 def _register(fn: Any, side: str, rule: Any) -> Any:
+    global has_forward_rules
+    has_forward_rules |= side == "tangent"
     _checked(rule, f"a rule for {getattr(fn, '__name__', fn)}")
     if isinstance(fn, CustomGradient):
         fn.tangent_rule = rule
