@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.driver.arguments import Arguments
+from adcompiler.driver.arguments import Arguments, is_array_in_lists
 from adcompiler.driver.objects import as_input
 from adcompiler.dynamic import Recording
 from adcompiler.dynamic.record import replay
@@ -57,15 +56,23 @@ def tangents_by_leaf(inputs: list[Any], tangents: Any, is_several: bool) -> list
 
 def _tangent_leaves(argument: Any, tangent: Any, name: str) -> list[Any]:
     found = leaves_beside(argument, tangent, name)
-    # To a Jacobian, `[1, 0.5]` is a vector of two. Here a part of the direction would be dropped.
-    if type(argument) in (list, tuple) and tangent is not None:
-        for k, (x, d) in enumerate(zip(argument, tangent, strict=True)):
-            if type(x) is int and isinstance(d, numbers.Number) and d != 0:
-                raise ArgumentError(
-                    f"{name}[{k}] is {d}, but that entry of the argument is the integer {x}, which "
-                    f"has no derivative. Write it as {float(x)}, or give None as its tangent"
-                )
+    if is_array_in_lists(argument):
+        _require_still_integers(argument, tangent, name)
     return found
+
+
+def _require_still_integers(x: Any, d: Any, name: str) -> None:
+    """To a Jacobian, `[1, 0.5]` is a vector of two. Half of a direction must not be dropped."""
+    if d is None or trees.is_float(x):
+        return
+    if isinstance(x, list | tuple):
+        for k, pair in enumerate(zip(x, d, strict=True)):
+            _require_still_integers(*pair, f"{name}[{k}]")
+    elif np.any(d):
+        raise ArgumentError(
+            f"{name} is not zero, but that entry of the argument is an integer, which has no "
+            "derivative. Write it as a float, or give None as its tangent"
+        )
 
 
 def bare(leaf: Any) -> Any:

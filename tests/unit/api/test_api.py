@@ -212,8 +212,10 @@ def test_complex_argument_whose_only_uses_are_real(z, backend):
 def test_tangent_of_an_integer_entry_is_not_dropped(transform):
     d = transform(lambda p: p[0] * p[1] ** 2, backend="numpy")
     assert d([3, 1.0], tangent=[0, 1.0])[1] == 6.0
-    with pytest.raises(ad.ArgumentError, match=r"tangent\[0\].*Write it as 3.0"):
+    with pytest.raises(ad.ArgumentError, match=r"tangent\[0\].*as a float"):
         d([3, 1.0], tangent=np.ones(2))
+    with pytest.raises(ad.ArgumentError, match=r"tangent\[0\]\[1\]"):
+        transform(lambda p: p[0][0] * p[0][1], backend="numpy")([[1.0, 2]], tangent=[[1, 1]])
 
 
 @pytest.mark.parametrize("is_typed", [True, False])
