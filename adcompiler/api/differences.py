@@ -83,7 +83,7 @@ class Line:
         doubts = np.abs(_THIRD_AND_FOURTH @ sums).sum(0) + _ROUNDING * self.precision * sizes
         return Estimate(rule @ sums / step, doubts / abs(step), is_flat)
 
-    def _clearest(self, found: dict[float, Estimate], row: int) -> tuple[float, float]:
+    def _clearest(self, found: dict[float, Estimate], row: Any) -> tuple[float, float]:
         """The slope with the least doubt, which includes how far those of the next steps differ."""
         table = np.array([[step, *(part[row] for part in found[step])] for step in sorted(found)])
         steps, slopes, doubts, is_flat = table[np.isfinite(table).all(1)].T

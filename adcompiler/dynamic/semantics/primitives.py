@@ -244,7 +244,7 @@ class Closing:
         """Each array among the body's variables that it captures, with a copy."""
         if type(self.pullback) is not types.FunctionType or not hasattr(self.body, "__code__"):
             return []
-        found = []
+        found: list[Any] = []
         cells = zip(
             self.pullback.__code__.co_freevars, self.pullback.__closure__ or (), strict=True
         )
@@ -473,7 +473,8 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     for key, copy in lent.items():
         if not np.array_equal(copy, options[key]):  # such as a workspace
             indexing.store(copy, options[key], ...)
-    step.rule = Primitive(tangent, Closing(pullback, fn), from_user=True)
+    closing: Any = Closing(pullback, fn)
+    step.rule = Primitive(tangent, closing, from_user=True)
     # Where the rule captures the result itself, its derivative is again by the rule.
     made = {id(v) for v in trees.leaves(step.out) if _is_made_since(tape, v, first_slot)}
     return _aliased(step.out, private, given, _saved_varied(_record(tape, step, list(given), made)))
