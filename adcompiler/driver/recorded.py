@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.driver.arguments import Arguments
+from adcompiler.driver.arguments import Arguments, is_array_in_lists
 from adcompiler.driver.objects import as_input
-from adcompiler.driver.snapshot import Snapshot, share_memory, sharing
 from adcompiler.dynamic import Recording
 from adcompiler.dynamic.record import replay
 from adcompiler.dynamic.record.obstacles import here, is_users, locate, located
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.tape import Tape, current
 from adcompiler.dynamic.semantics import calls, pandas_objects, values
+from adcompiler.dynamic.snapshot import Snapshot, share_memory, sharing
 from adcompiler.frontend.source import source_of
 from adcompiler.rules.registry import rule_of
 from adcompiler.runtime import trees
@@ -46,12 +46,33 @@ class Run:
 
 def tangents_by_leaf(inputs: list[Any], tangents: Any, is_several: bool) -> list[Any]:
     if not is_several:
-        return leaves_beside(inputs[0], tangents, "tangent")
+        return _tangent_leaves(inputs[0], tangents, "tangent")
     if not isinstance(tangents, tuple | list) or len(tangents) != len(inputs):
         count = len(inputs)
         raise ArgumentError(f"tangent must be a tuple of {count}, one for each entry of wrt")
     pairs = enumerate(zip(inputs, tangents, strict=True))
-    return [d for k, (x, part) in pairs for d in leaves_beside(x, part, f"tangent[{k}]")]
+    return [d for k, (x, part) in pairs for d in _tangent_leaves(x, part, f"tangent[{k}]")]
+
+
+def _tangent_leaves(argument: Any, tangent: Any, name: str) -> list[Any]:
+    found = leaves_beside(argument, tangent, name)
+    if is_array_in_lists(argument):
+        _require_still_integers(argument, tangent, name)
+    return found
+
+
+def _require_still_integers(x: Any, d: Any, name: str) -> None:
+    """To a Jacobian, `[1, 0.5]` is a vector of two. Half of a direction must not be dropped."""
+    if d is None or trees.is_float(x):
+        return
+    if isinstance(x, list | tuple):
+        for k, pair in enumerate(zip(x, d, strict=True)):
+            _require_still_integers(*pair, f"{name}[{k}]")
+    elif np.any(d):
+        raise ArgumentError(
+            f"{name} is not zero, but that entry of the argument is an integer, which has no "
+            "derivative. Write it as a float, or give None as its tangent"
+        )
 
 
 def bare(leaf: Any) -> Any:
