@@ -34,11 +34,15 @@ ORDERS = frozenset(
     | {np.less, np.less_equal, np.greater, np.greater_equal}
 )
 SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign, np.heaviside})
+SUMS = frozenset({operator.add, np.add})
+PRODUCTS = frozenset({operator.mul, np.multiply})
 DIVISIONS = frozenset({operator.truediv, np.divide})
+ABSOLUTE = frozenset({abs, operator.abs, math.fabs, np.abs, np.fabs})
+POWERS = frozenset({operator.pow, np.power, math.pow, np.float_power})
 _LEVELLING = frozenset(
     {np.exp, np.expm1, np.tanh, np.arctan, np.reciprocal, math.exp, math.tanh, math.atan, math.erf}
 )
-_KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
+_KEEPING_ZERO = PRODUCTS | {np.square, np.sqrt, math.sqrt}
 
 Edges = dict[Var, list[Var]]
 

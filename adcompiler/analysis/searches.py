@@ -6,7 +6,6 @@ it has no derivative, or takes over points that were made from itself, or moves 
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from adcompiler.analysis.aliases import is_memory, written_by
 from adcompiler.analysis.decisions import (
     DIVISIONS,
     ORDERS,
+    PRODUCTS,
     SIGNS,
     Decisions,
     Edges,
@@ -29,7 +29,7 @@ from adcompiler.ir.operations import LOOPS
 from adcompiler.rules.elementwise import constant
 
 MOST_LOGIC = 32  # operations between a test and the choice that it makes
-_SCALING = DIVISIONS | {operator.mul, np.multiply}
+_SCALING = DIVISIONS | PRODUCTS
 
 
 class Choice(NamedTuple):

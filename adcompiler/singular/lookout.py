@@ -67,6 +67,9 @@ class Trusted:
 
 
 class Memory(dict[Any, Trusted]):
+    def __init__(self) -> None:
+        self.units: dict[Any, float] = {}  # of the sizes that recorded tests have compared
+
     def at(self, leaves: Sequence[Any]) -> Trusted:
         return self.get(place_of(leaves), _NOTHING) if self else _NOTHING
 

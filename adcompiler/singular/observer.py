@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.analysis.decisions import EQUALITIES, ORDERS, SIGNS, signed
+from adcompiler.analysis.decisions import EQUALITIES, ORDERS, POWERS, SIGNS, signed
 from adcompiler.api.rules import stop_gradient
 from adcompiler.dynamic.record.obstacles import Site, here, located
 from adcompiler.dynamic.record.reach import holds
@@ -22,6 +22,7 @@ from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import Tape
 from adcompiler.singular import decompositions
 from adcompiler.singular.lookout import Lookout, Watched
+from adcompiler.singular.units import unit_of
 from adcompiler.transforms import conditions
 from adcompiler.transforms.conditions import (
     CLOSED,
@@ -56,6 +57,8 @@ class _History:
     first: float = 0.0
     last: float = 0.0
     outcomes: int = 0  # since the first, as two bits
+    unit: float = 0.0  # see `unit_of`; or 0, until that is known
+    widest: float = 1.0  # the largest bound that may be a tolerance in that unit
 
 
 @contextlib.contextmanager
@@ -147,7 +150,20 @@ class Observer:
             self._against(abs(x), TINY if is_mutual else abs(y), history, frame)
             if not is_mutual:
                 return
+        elif TINY < y <= history.widest and x > 0:
+            self._against_scaled(x, float(x), float(y), history, frame)
         self._trial(abs(float(x) - float(y)), bool(result), history, frame)
+
+    def _against_scaled(
+        self, x: Any, size: float, bound: float, history: _History, frame: Any
+    ) -> None:
+        """The steps before a test are read only once, however often the derivative is called."""
+        if not history.unit:
+            units, key = self.lookout.memory.units, (id(frame.f_code), frame.f_lasti)
+            history.unit = units.get(key) or units.setdefault(key, unit_of(self.tape, x))
+            history.widest = min(1.0, TINY * history.unit)
+        if bound <= history.widest:
+            self._against(size / history.unit, bound / history.unit, history, frame)
 
     def _against(self, size: float, tolerance: float, history: _History, frame: Any) -> None:
         """An iteration is meant to meet its tolerance, but not at once."""
@@ -193,14 +209,19 @@ class Observer:
                 self.note(Kind.SMALL, frame)
         if is_one_bound and 0 < abs(y) <= TINY:
             self._against(float(np.abs(x).min()), float(abs(y)), history, frame)
-        else:
-            with np.errstate(all="ignore"):
-                gap = float(np.abs(x - y).sum())
-            self._trial(gap, np.count_nonzero(result) % 2 == 1, history, frame)
+            return
+        bound = y if is_one_bound else y.item(0).real  # each entry may have its own tolerance
+        if 0 < bound <= TINY:
+            self._against(float(np.abs(x).min()), bound, history, frame)
+        elif TINY < bound <= history.widest and (size := float(np.abs(x).max())) > 0:
+            self._against_scaled(x, size, float(bound), history, frame)
+        with np.errstate(all="ignore"):
+            gap = float(np.abs(x - y).sum())
+        self._trial(gap, np.count_nonzero(result) % 2 == 1, history, frame)
 
     def applied(self, fn: Any, operands: Sequence[Any], out: Any) -> None:
         x, y = operands[0], operands[-1]
-        if fn in conditions.POWERS and type(y) in _REALS and y % 1 == 0:
+        if fn in POWERS and type(y) in _REALS and y % 1 == 0:
             return
         if fn in conditions.AT_ZERO:
             shows = x == 0

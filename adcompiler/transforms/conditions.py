@@ -15,9 +15,11 @@ import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.decisions import (
+    ABSOLUTE,
     DIVISIONS,
     EQUALITIES,
     ORDERS,
+    POWERS,
     SIGNS,
     Decisions,
     is_in_library,
@@ -25,6 +27,7 @@ from adcompiler.analysis.decisions import (
     shows_ties,
     signed,
 )
+from adcompiler.analysis.tolerances import Scale, Tolerance, idle_trips
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
 from adcompiler.ir.types import FLOAT, shape_of
@@ -61,8 +64,6 @@ class Sign(NamedTuple):
     where: Location | None
 
 
-ABSOLUTE = frozenset({abs, operator.abs, math.fabs, np.abs, np.fabs})
-POWERS = frozenset({operator.pow, np.power, math.pow, np.float_power})
 AT_ZERO = ABSOLUTE | POWERS | {math.sqrt, np.sqrt, math.cbrt, np.cbrt}  # of the first operand
 TO_ZERO = frozenset({np.hypot, math.acos, np.arccos, math.acosh, np.arccosh})  # of the result
 AT_ONE = frozenset({math.asin, np.arcsin})
@@ -189,16 +190,12 @@ class Finder:
             return
         loop = decisions.exits.get(op.result)
 
-        def at_first(holds: Atom) -> Atom:
-            """An iteration is meant to meet its tolerance, but not at once."""
-            if loop is None:
-                return holds
-            return b.map(operator.and_, holds, b.map(operator.eq, loop.blocks[0].params[0], 0))
+        at_first = functools.partial(_at_first, b, loop)
 
-        def is_within(size: Callable[[Atom], Atom]) -> Atom:
+        def is_within(size: Callable[[Atom], Atom], idle: int = 0) -> Atom:
             is_tiny = b.map(operator.le, bound := b.map(abs, y), TINY)
             is_inside = b.map(operator.le, b.map(abs, x), TINY if is_mutual else size(bound))
-            return at_first(b.map(operator.and_, is_inside, is_tiny))
+            return at_first(b.map(operator.and_, is_inside, is_tiny), idle)
 
         is_converging = loop is not None or op.result in decisions.entries
         if isinstance(y, Var):  # data, or another state, is no tolerance
@@ -227,11 +224,46 @@ class Finder:
         if isinstance(y, Var):
             yield Kind.TIE, lambda: at_first(b.map(operator.eq, x, y))
         yield Kind.SMALL, lambda: is_within(lambda bound: bound)
-        if is_converging and not is_mutual:
+        if is_converging and ((idle := idle_trips(decisions, op)) or not is_mutual):
             yield (
                 Kind.NEAR,
-                lambda: is_within(lambda tol: b.map(min, b.product(tol, NEAR), MOST_NEAR)),
+                lambda: is_within(lambda tol: b.map(min, b.product(tol, NEAR), MOST_NEAR), idle),
             )
+
+
+def _at_first(b: Builder, loop: Op | None, holds: Atom, idle: int = 0) -> Atom:
+    """An iteration is meant to meet its tolerance, but not at once."""
+    if loop is None:
+        return holds
+    return b.map(operator.and_, holds, b.map(operator.le, loop.blocks[0].params[0], idle))
+
+
+def is_first_and_wide(b: Builder, test: Op, tolerance: Tolerance, decisions: Decisions) -> Atom:
+    """Whether to look at the share. A bound that is itself tiny gives its own signs."""
+    is_wide = b.map(operator.gt, _held(b, tolerance.bound), TINY)
+    return _at_first(b, decisions.exits.get(test.result), is_wide, idle_trips(decisions, test))
+
+
+def of_scaled(b: Builder, tolerance: Tolerance) -> Iterator[Found]:
+    share, bound = _emitted(b, tolerance.share), _held(b, tolerance.bound)
+    size, is_tiny = _held(b, tolerance.size), b.map(operator.le, share, TINY)
+
+    def is_within(reach: Atom) -> Atom:
+        return b.map(operator.and_, b.map(operator.le, size, b.product(bound, reach)), is_tiny)
+
+    yield Kind.SMALL, lambda: is_within(1)
+    yield Kind.NEAR, lambda: is_within(b.map(np.minimum, NEAR, b.map(np.divide, MOST_NEAR, share)))
+
+
+def _held(b: Builder, x: Atom) -> Atom:
+    """Its magnitude, as a value that has no derivative and shows no signs of its own."""
+    return b.map(abs, b.map(constant, x)) if isinstance(x, Var) else abs(x)
+
+
+def _emitted(b: Builder, scale: Scale) -> Atom:
+    if isinstance(scale, tuple):
+        return b.map(scale[0], *(_emitted(b, part) for part in scale[1:]))
+    return b.cast(_held(b, scale), FLOAT)
 
 
 def _may_tie(b: Builder, floats: list[Var]) -> Atom:

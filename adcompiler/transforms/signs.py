@@ -20,12 +20,13 @@ from adcompiler.analysis.aliases import is_memory
 from adcompiler.analysis.decisions import Decisions
 from adcompiler.analysis.overflow import levelled_by
 from adcompiler.analysis.searches import searches
+from adcompiler.analysis.tolerances import tolerances
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
 from adcompiler.ir.types import FLOAT, INT, is_inexact
 from adcompiler.transforms import conditions, inlining
-from adcompiler.transforms.conditions import Kind, Sign
+from adcompiler.transforms.conditions import TINY, Kind, Sign
 
 BITS = 62
 _KEEPING = "map matmul transpose reshape broadcast view pack full cast dim check".split()
@@ -67,6 +68,8 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
             signs += [_sign(Kind.SEARCH, test) for test in searches(decisions)]
             signs += [_sign(Kind.BASIS, op) for op in conditions.spectra(decisions, mode)]
             signs += [_sign(Kind.CHOICE, op) for op in conditions.choices(decisions, mode)]
+            for op in tolerances(decisions, TINY):
+                signs += [_sign(Kind.SMALL, op), _sign(Kind.NEAR, op)]
             for op in walk(body):
                 signs += [_sign(kind, op) for kind, _ in finder.found(op, decisions)]
     return Survey(
@@ -113,6 +116,11 @@ class Watch:
             op for decisions in found.values() for op in conditions.spectra(decisions, mode)
         }
         self._choices = {op for each in found.values() for op in conditions.choices(each, mode)}
+        self._scaled = {
+            op: (tolerance, decisions)
+            for decisions in found.values()
+            for op, tolerance in tolerances(decisions, TINY).items()
+        }
         for body in found:
             body.params.append(muted := Var(INT, "muted"))
             for call in calls_in(body):
@@ -166,6 +174,12 @@ class Watch:
             self._check(_sign(Kind.BASIS, op), lambda: conditions.is_degenerate(b, op))
         if op in self._choices:
             self._check(_sign(Kind.CHOICE, op), lambda: conditions.is_tied(b, op))
+        if op in self._scaled:
+            is_due = conditions.is_first_and_wide(b, op, *self._scaled[op])
+            with b.inside() as block:
+                for kind, condition in conditions.of_scaled(b, self._scaled[op][0]):
+                    self._check(_sign(kind, op), condition)
+            b.structure("if", [is_due], [], [block, Block()])
         if op in tests:  # one with no history always shows the sign
             closed = conditions.has_closed_in(b, op, self._histories[op]) if tests[op] else True
             self._check(_sign(Kind.SEARCH, op), lambda: closed)
