@@ -35,6 +35,8 @@ def unboxed(value: Any) -> Any:
 def tested(value: Any) -> Any:
     if type(value) is bool:
         return value
+    if isinstance(value, float):  # a varied zero is a tie, as in `x or 1e-20`
+        return operators.truth(value)
     methods = (protocols.lookup(type(value), name) for name in ("__bool__", "__len__"))
     return _Box(value) if any(map(protocols.is_seen, methods)) else value
 
