@@ -5,6 +5,7 @@ Activity stops at a comparison or a rounding, since no derivative passes there. 
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections import defaultdict
@@ -108,6 +109,12 @@ class Decisions:
     def is_influenced(self, atom: Atom) -> bool:
         """Whether it is computed from an input, be it through rounding."""
         return not self._influenced.isdisjoint(self.nodes(atom))
+
+    @functools.cached_property
+    def pooled(self) -> set[Var]:
+        """The arrays of truth values that are counted, as they are by `any` and `all`."""
+        sums = (op for op in walk(self.function) if op.name == "reduce")
+        return self._tests_behind(op.args[0] for op in sums if kind_of(op.args[0]) != "f")
 
     def _tests_behind(self, atoms: Iterable[Atom]) -> set[Var]:
         return reached(self.all_nodes(atoms), self._truths)

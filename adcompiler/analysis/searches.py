@@ -74,12 +74,17 @@ class _Finder:
     def __init__(self, decisions: Decisions) -> None:
         self.decisions, self.aliases = decisions, decisions.aliases
         self.ops = list(walk(decisions.function))
+        self._flat: set[Atom] = set()  # the signs of determinants, and what is made of just those
+        for op in self.ops:
+            if op.name == "primitive" and op.attr.fn is np.linalg.slogdet:
+                self._flat.update(y for y in op.results[:1] if kind_of(y) == "f")
+            elif self._flat and op.name == "map" and not any(map(self._is_varied, op.args)):
+                self._flat.add(op.result)
 
     def _is_test(self, op: Op) -> bool:
         if op.name != "map" or not (op.attr in ORDERS or op.attr in SIGNS) or is_in_library(op):
             return False
-        is_varied = self.decisions.activity.is_varied
-        return any(kind_of(x) == "f" and is_varied(x) for x in op.args)
+        return any(kind_of(x) == "f" and self._is_varied(x) for x in op.args)
 
     def _tests(self, conditions: list[Atom]) -> list[Op]:
         """Those that these conditions are made of."""
@@ -96,7 +101,7 @@ class _Finder:
         return found
 
     def _is_varied(self, atom: Atom) -> bool:
-        return self.decisions.activity.is_varied(atom)
+        return atom not in self._flat and self.decisions.activity.is_varied(atom)
 
     def in_recursion(self) -> Iterator[tuple[Op, None]]:
         def recurs(op: Op) -> bool:

@@ -85,7 +85,7 @@ def _counts(decisions: Decisions, loop: Op, tests: set[Var]) -> Iterator[int]:
         if op.name == "map" and op.attr in ORDERS | EQUALITIES and not is_in_library(op):
             counter, count = op.args
             if kind_of(counter) == "i" and type(count) is int and 0 <= count <= MOST_IDLE:
-                made = definitions.get(counter)  # type: ignore[arg-type]
+                made = definitions.get(counter)
                 if not (op.attr is operator.lt and made and made.args[:1] == (trip,)):  # a range
                     yield count
 

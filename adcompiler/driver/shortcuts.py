@@ -80,7 +80,10 @@ def shortcut(compiler: Compiler, call: Call, recipe: Recipe, harmless: Memory) -
             if needs_own_memory:
                 program.require_own_memory(leaves)
             if is_watched:
-                muted = harmless.at([leaves[k] for k in wrt]).mask(survey) if harmless else 0
+                muted = 0
+                if harmless:
+                    given = (*args, *kwargs.values())
+                    muted = harmless.at([leaves[k] for k in wrt], given).mask(survey)
                 outputs, derivatives = code(*leaves, muted, *seeds)
             else:
                 outputs, derivatives = code(*leaves, *seeds)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 def answer(derivative: Confirmed, args: Args, kwargs: Kwargs) -> Found:
     outer, memory = lookouts.current.get(), derivative.harmless
     lookout = Lookout(memory, outer.rehearsal if outer else None)
+    lookout.others = (*args, *kwargs.values())
     found = evaluated(derivative, args, kwargs, lookout)
     if lookout.recording is not None and lookout.recording.has_met_nan:
         lookout.signs[Sign(Kind.CORNER, None)] = None
@@ -54,7 +55,7 @@ def answer(derivative: Confirmed, args: Args, kwargs: Kwargs) -> Found:
     if verdict.outcome is Outcome.UNKNOWN and trial.obstacle and not is_nan:
         warnings.warn(refusals.warning(doubts, trial.obstacle, site), RuntimeWarning, stacklevel=4)
     if is_harmless or verdict.outcome is Outcome.UNKNOWN:
-        memory.trust(lookout.point, {s for s in doubts if s.kind is not Kind.NAN}, lookout.steps)
+        memory.trust(lookout, {sign for sign in doubts if sign.kind is not Kind.NAN})
     return found
 
 

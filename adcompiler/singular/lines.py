@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from adcompiler.singular.neighbours import Vector
 from adcompiler.transforms.conditions import TINY
 
 FARTHER = 8.0
+SLACK = 1e-5  # of a constraint that a point is taken to meet
 
 
 def scales(parts: Sequence[Vector], has_threshold: bool) -> Iterator[Vector]:
@@ -50,3 +52,40 @@ def directions(point: Vector, scale: Vector, tangent: Vector | None) -> list[Vec
     if tangent is not None:
         found.insert(0, tangent / np.max(np.abs(tangent) / scale))
     return found[: 3 if point.size > 1 else 1]
+
+
+def constraints(arrays: Sequence[Vector]) -> Iterator[Callable[[Vector], Vector]]:
+    """For each that the point meets, what turns a direction so that it goes on to meet it.
+
+    A function may insist on shares that sum to one, on a unit vector, or on a symmetric matrix.
+    """
+    if not any(np.ndim(x) for x in arrays):
+        arrays = [np.array(arrays)]
+    ends = np.cumsum([x.size for x in arrays])[:-1]
+    for keep in _keeping_sums, _keeping_lengths, _keeping_symmetry:
+        if any(keep(x, x) is not None for x in arrays):
+
+            def turned(direction: Vector, keep: Any = keep) -> Vector:
+                parts = zip(arrays, np.split(direction, ends), strict=True)
+                pairs = ((keep(x, d.reshape(x.shape)), d) for x, d in parts)
+                return np.concatenate([d if kept is None else kept.ravel() for kept, d in pairs])
+
+            yield turned
+
+
+def _keeping_sums(x: Vector, d: Vector) -> Vector | None:
+    """The entries give way in proportion, so that zeros still move up."""
+    for axis in (-1, 0, None) if x.size > 1 else ():
+        if np.allclose(x.sum(axis), 1.0, SLACK):
+            return d - x * d.sum(axis, keepdims=True)
+    return None
+
+
+def _keeping_lengths(x: Vector, d: Vector) -> Vector | None:
+    is_unit = x.size > 1 and np.allclose((x * x).sum(-1), 1.0, SLACK)
+    return d - x * (x * d).sum(-1, keepdims=True) if is_unit else None
+
+
+def _keeping_symmetry(x: Vector, d: Vector) -> Vector | None:
+    is_square = x.ndim > 1 and x.shape[-1] == x.shape[-2]
+    return np.triu(d) + np.triu(d, 1).mT if is_square and np.allclose(x, x.mT, SLACK) else None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,9 @@ MOST_STOPS = 4  # of one run; the signs after those wait for a later call
 MOST_PLACES = 64
 FEW_ENTRIES = 16
 
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
+_WHOLE = frozenset(range(-10, 11))
+
 _surveys: WeakKeyDictionary[Program, dict[Any, Survey]] = WeakKeyDictionary()
 
 
@@ -34,20 +38,27 @@ def survey_of(program: Program, wrt: tuple[int, ...], mode: str) -> Survey:
     return found
 
 
-def place_of(leaves: Sequence[Any]) -> tuple[Any, ...]:
-    """What is special about a point. A fit starts at zeros, and later comes to rest on bounds."""
+def place_of(leaves: Sequence[Any], others: Iterable[Any]) -> tuple[Any, ...]:
+    """What is special about a point, and about the other arguments of its call.
+
+    A fit starts at zeros, ones or equal values, and later comes to rest on bounds. A time or a
+    weight of zero hides any loss.
+    """
+    place: list[Any] = [x == 0 for x in others if type(x) in _NUMBERS]
     if len(leaves) > FEW_ENTRIES:
-        return (min(sum(not np.all(leaf) for leaf in leaves), 2),)
-    return tuple(map(_class_of, leaves))
-
-
-def _class_of(leaf: Any) -> Any:
-    if not isinstance(leaf, np.ndarray):
-        return leaf == 0, leaf.real % 1 == 0
-    is_zero = leaf == 0
-    if leaf.size <= FEW_ENTRIES:
-        return is_zero.tobytes()
-    return (zeros := np.count_nonzero(is_zero)) > 0, zeros == leaf.size
+        return (*place, min(sum(not np.all(leaf) for leaf in leaves), 2))
+    entries = []
+    for leaf in leaves:
+        if not isinstance(leaf, np.ndarray):
+            entries.append(leaf)
+            place.append(leaf.real % 1 == 0)
+        elif leaf.size <= FEW_ENTRIES:
+            entries += leaf.ravel().tolist()
+        else:
+            place += (filled := np.count_nonzero(leaf != 0)) == leaf.size, filled == 0
+    distinct = set(entries)
+    zeros = bytes(map(operator.not_, entries)) if 0 in distinct else b""
+    return (*place, zeros, len(entries) - len(distinct), len(distinct & _WHOLE))
 
 
 @dataclass
@@ -56,6 +67,10 @@ class Trusted:
 
     signs: frozenset[Sign] = frozenset()
     fewest_steps: float = np.inf  # of the calls that were confirmed
+    # A search whose result does not matter yet may do so at any later point. So it is trusted for
+    # only so many more calls, and each time for twice as many as before.
+    calls_left: float = np.inf
+    term: int = 0
     _masks: dict[Survey, int] = field(default_factory=dict)
 
     def mask(self, survey: Survey) -> int:
@@ -70,14 +85,23 @@ class Memory(dict[Any, Trusted]):
     def __init__(self) -> None:
         self.units: dict[Any, float] = {}  # of the sizes that recorded tests have compared
 
-    def at(self, leaves: Sequence[Any]) -> Trusted:
-        return self.get(place_of(leaves), _NOTHING) if self else _NOTHING
+    def at(self, leaves: Sequence[Any], others: Iterable[Any]) -> Trusted:
+        if not self or (found := self.get(place := place_of(leaves, others))) is None:
+            return _NOTHING
+        found.calls_left -= 1
+        if found.calls_left < 0:
+            lasting = frozenset(sign for sign in found.signs if sign.kind is not Kind.SEARCH)
+            found = self[place] = Trusted(lasting, found.fewest_steps, term=found.term)
+        return found
 
-    def trust(self, leaves: Sequence[Any], harmless: set[Sign], steps: float) -> None:
+    def trust(self, call: Lookout, harmless: set[Sign]) -> None:
         if len(self) >= MOST_PLACES:
             self.clear()
-        old = self.at(leaves)
-        self[place_of(leaves)] = Trusted(old.signs | harmless, min(old.fewest_steps, steps))
+        old = self.get(place := place_of(call.point, call.others), _NOTHING)
+        left, term = old.calls_left, old.term
+        if not call.has_overrides and any(sign.kind is Kind.SEARCH for sign in harmless):
+            left, term = term, max(2 * term, 2)
+        self[place] = Trusted(old.signs | harmless, min(old.fewest_steps, call.steps), left, term)
 
 
 _NOTHING = Trusted()
@@ -92,6 +116,7 @@ class Lookout:
     jitter: float | None = None  # how far to move each matrix that is decomposed
 
     point: Sequence[Any] = ()  # the leaves that are differentiated by
+    others: Sequence[Any] = ()  # the arguments, as they were given
     signs: dict[Sign, None] = field(default_factory=dict)
     steps: float = np.inf  # that were recorded
     recording: Any = None
@@ -105,7 +130,7 @@ class Lookout:
         """The signs to confirm. A call that does less than any before it may be reusing work."""
         if not self.signs:
             return []
-        trusted = self.memory.at(self.point)
+        trusted = self.memory.at(self.point, self.others)
         share = 1.0 if any(sign.kind is Kind.KEY for sign in self.signs) else 0.8
         if self.steps < share * trusted.fewest_steps:
             return list(self.signs)
@@ -114,7 +139,7 @@ class Lookout:
     def muted(self, survey: Survey, point: Sequence[Any]) -> int:
         if self.is_quiet:
             return ALL_MUTED & ~survey.mask(s for s in survey.bits if s.kind in self.hears)
-        return self.memory.at(point).mask(survey)
+        return self.memory.at(point, self.others).mask(survey)
 
     def run(self, program: Program, request: Request, muted: int, run: Callable[..., Any]) -> Any:
         """`run(request, muted)`, again after each sign that stops it."""

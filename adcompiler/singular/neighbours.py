@@ -56,6 +56,7 @@ class Verdict:
     terms: Sequence[tuple[float, Sample]] = ()  # whose weighted sum that is
     is_continuous: bool = True  # whether the value at the centre lies among its neighbours'
     is_too_coarse: bool = False  # the slope still changes much between the nearest neighbours
+    apart: Vector | None = None  # at a kink, the entries on which only the centre differs
 
 
 @dataclass
@@ -183,6 +184,14 @@ class Judge:
             return True
         return bool((gaps > 30 * spreads + 0.1 * np.abs(ahead) + floor).any())
 
+    def _entries_apart(self, pair: list[Sample], radius: float) -> Vector | None:
+        ahead, behind = (sample.derivative for sample in pair)
+        if ahead.shape != self.centre.derivative.shape:
+            return None
+        gaps = np.abs(self.centre.derivative - (ahead + behind) / 2)
+        floor = 100 * radius**2 * max(_norm(ahead), _norm(behind))
+        return ~(gaps <= 10 * np.abs(ahead - behind) + floor)
+
     def verdict(self) -> Verdict:
         line, has_tried = self.lines[0], False
         for radius in self.radii:
@@ -198,8 +207,10 @@ class Judge:
             if not has_tried and self._is_offset() and (found := self._by_limit(_two_sided)):
                 return found
         is_too_coarse = not any(map(self.is_plainly_right, self.radii)) and self._has_detail()
-        if any(line.at([radius, -radius]) for radius in self.radii):
-            return Verdict(Outcome.STANDS, is_too_coarse=is_too_coarse)
+        for radius in self.radii:
+            if pair := line.at([radius, -radius]):
+                apart = self._entries_apart(pair, radius)
+                return Verdict(Outcome.STANDS, is_too_coarse=is_too_coarse, apart=apart)
         if self.has_guard and line.at([NARROW]) and (found := self._by_limit(_one_sided)):
             return found
         outcome = Outcome.STANDS if any(line.samples.values()) else Outcome.UNKNOWN

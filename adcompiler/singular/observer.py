@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import contextlib
+import enum
 import functools
 import math
 import operator
@@ -17,7 +19,7 @@ import numpy as np
 from adcompiler.analysis.decisions import EQUALITIES, ORDERS, POWERS, SIGNS, signed
 from adcompiler.api.rules import stop_gradient
 from adcompiler.dynamic.record.obstacles import Site, here, located
-from adcompiler.dynamic.record.reach import holds
+from adcompiler.dynamic.record.reach import ATOMS, holds, is_soon_clear
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import Tape
 from adcompiler.singular import decompositions
@@ -41,10 +43,11 @@ from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
 
 APPROACH = 1e-2  # a residual that was below this at its last test has converged in good order
-MOST_ITERATORS, MOST_ITEMS, MOST_FAILURES = 64, 1024, 3
+MOST_ITERATORS, MOST_ITEMS, MOST_FAILURES, MOST_PARTS = 64, 1024, 3, 256
 
 _REALS = frozenset({float, int, np.float64, np.float32, np.int64})
-_KEYS = frozenset({tuple, list, dict, bytes, str})
+_COMPLEX = frozenset({complex, np.complex128, np.complex64})
+_NO_KEYS = frozenset({int, bool, type(None), type})
 _UNEQUAL = (operator.ne, np.not_equal)
 
 
@@ -59,6 +62,11 @@ class _History:
     outcomes: int = 0  # since the first, as two bits
     unit: float = 0.0  # see `unit_of`; or 0, until that is known
     widest: float = 1.0  # the largest bound that may be a tolerance in that unit
+    count: int = 0  # of the entries that passed the last test
+    nearest: _History | None = None  # of the entry that was nearest to passing or failing
+
+    def set_unit(self, unit: float) -> None:
+        self.unit, self.widest = unit, min(1.0, TINY * unit)
 
 
 @contextlib.contextmanager
@@ -85,6 +93,7 @@ class Observer:
         self.functions |= conditions.EXTREMES if order > 1 else frozenset()
         self.is_decomposing, self._order = False, order
         self._histories: dict[Any, _History | None] = {}
+        self._search: tuple[Any, Any, Any] = None, None, None  # the last, in a table
         self._members: dict[float, float] = {}
         self._sites: dict[Any, tuple[Kind, Site]] = {}
         if lookout.rehearsal is not None:
@@ -106,6 +115,8 @@ class Observer:
         key = id(frame.f_code), frame.f_lasti
         if (found := self._histories.get(key)) is None and key not in self._histories:
             found = self._histories[key] = None if _module(frame).startswith(_OURS) else _History()
+            if found and (unit := self.lookout.memory.units.get(key)):
+                found.set_unit(unit)
         return found
 
     def compared(self, op: Any, a: Any, b: Any, result: Any, depth: int = 2) -> None:
@@ -116,8 +127,8 @@ class Observer:
                 self._of_numbers(op, x, y, is_first and is_second, result, _caller(depth))
         elif type(result) is np.ndarray:
             self._of_arrays(op, a, b, result, _caller(depth))
-        elif op is operator.contains or (op in EQUALITIES and type(a) in _KEYS):
-            is_hit = (result is True) != (op in _UNEQUAL)
+        elif op is operator.contains or (op in EQUALITIES and _may_be_keys(a, b, result)):
+            is_hit = bool(result) != (op in _UNEQUAL)
             keys = (b,) if op is operator.contains else (a, b)
             if is_hit and any(map(self._is_varied_key, keys)):  # text holds only so many digits
                 self._tied(_caller(depth), Kind.KEY if type(b) is str else Kind.TIE)
@@ -127,7 +138,9 @@ class Observer:
     def _is_varied_key(self, value: Any) -> bool:
         if type(value) in (tuple, list, dict):
             return any(map(self._is_varied_key, value.values() if type(value) is dict else value))
-        return id(value) in self.table
+        if id(value) in self.table or type(value) in ATOMS:
+            return id(value) in self.table
+        return is_soon_clear(self.tape, (value,), MOST_PARTS) is False
 
     def _tied(self, frame: Any, kind: Kind = Kind.TIE) -> None:
         if self._history(frame) is not None:
@@ -159,9 +172,8 @@ class Observer:
     ) -> None:
         """The steps before a test are read only once, however often the derivative is called."""
         if not history.unit:
-            units, key = self.lookout.memory.units, (id(frame.f_code), frame.f_lasti)
-            history.unit = units.get(key) or units.setdefault(key, unit_of(self.tape, x))
-            history.widest = min(1.0, TINY * history.unit)
+            history.set_unit(unit_of(self.tape, x))
+            self.lookout.memory.units[id(frame.f_code), frame.f_lasti] = history.unit
         if bound <= history.widest:
             self._against(size / history.unit, bound / history.unit, history, frame)
 
@@ -202,10 +214,13 @@ class Observer:
             return
         if history is None:
             return
-        if _any(x == y):
+        with np.errstate(all="ignore"):
+            gaps = np.abs(x if is_one_bound and y == 0 else x - y)
+        if (least := float(np.fmin.reduce(gaps, None))) == 0:
             self.note(Kind.TIE, frame)
+            least = float(np.min(gaps, initial=math.inf, where=gaps > 0))
         if is_one_bound and (abs(y) >= HUGE or conditions.margin_of(y)):
-            if _is_at_a_limit(float(np.abs(x - y).min()), np.abs(x).max(), float(y)):
+            if _is_at_a_limit(least, np.abs(x).max(), float(y)):
                 self.note(Kind.SMALL, frame)
         if is_one_bound and 0 < abs(y) <= TINY:
             self._against(float(np.abs(x).min()), float(abs(y)), history, frame)
@@ -215,9 +230,11 @@ class Observer:
             self._against(float(np.abs(x).min()), bound, history, frame)
         elif TINY < bound <= history.widest and (size := float(np.abs(x).max())) > 0:
             self._against_scaled(x, size, float(bound), history, frame)
-        with np.errstate(all="ignore"):
-            gap = float(np.abs(x - y).sum())
-        self._trial(gap, np.count_nonzero(result) % 2 == 1, history, frame)
+        # All the entries may be searched for at once, or only the first to cross may count.
+        count, nearest = int(np.count_nonzero(result)), history.nearest or _History()
+        self._trial(float(np.add.reduce(gaps, None)), count % 2 == 1, history, frame)
+        self._trial(least, count != history.count, nearest, frame)
+        history.count, history.nearest = count, nearest
 
     def applied(self, fn: Any, operands: Sequence[Any], out: Any) -> None:
         x, y = operands[0], operands[-1]
@@ -333,11 +350,22 @@ class Observer:
             self._trial(math.exp(min(result[1], 700.0)), bool(result[0].real > 0), history, frame)
 
     def _place_in_a_grid(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        self._place_of_a_knot(fn, args, kwargs, result)
         frame = _caller(2)
         if holds(self.tape, args[:2]) and len(args[0]) and (history := self._history(frame)):
             history.outcomes = 3
             if isinstance(args[0][0], float):
                 self._trial(float(args[0][-1] - args[0][0]), True, history, frame)
+
+    def _place_of_a_knot(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
+        """Searches of one table from the left and from the right differ only on a knot."""
+        if len(args) < 2:
+            return
+        table, x = args[1::-1] if fn is np.digitize else args[:2]
+        (old_table, old_x, old_result), self._search = self._search, (table, x, result)
+        if table is old_table and np.shape(result) == np.shape(old_result):
+            if self._floats(x) is not None and _any((result != old_result) & np.equal(x, old_x)):
+                self._tied(_caller(2))
 
     def _truth(self, fn: Any, args: Any, kwargs: Any, result: Any) -> None:
         operands = map(self._floats, args[:2] if fn in conditions.LOGIC else args[:1])
@@ -416,7 +444,7 @@ _LOOKED_AT: dict[Any, Any] = {
     Observer._truth: [
         *(bool, np.any, np.all, np.count_nonzero, np.nonzero, np.flatnonzero, np.argwhere),
         *(np.ndarray.any, np.ndarray.all, np.ndarray.nonzero),
-        *(np.where, np.compress, np.extract, *conditions.LOGIC),
+        *(np.where, np.compress, np.extract, np.trim_zeros, *conditions.LOGIC),
     ],
     Observer._shared_extreme: [
         np.max,
@@ -429,7 +457,8 @@ _LOOKED_AT: dict[Any, Any] = {
     ],
     Observer._sign_of_determinant: [np.linalg.slogdet],
     Observer._rank: [np.linalg.matrix_rank],
-    Observer._place_in_a_grid: [np.searchsorted],
+    Observer._place_in_a_grid: [np.searchsorted, np.ndarray.searchsorted],
+    Observer._place_of_a_knot: [np.digitize, bisect.bisect_left, bisect.bisect_right],
     Observer._item: [list.count, list.index, tuple.count, tuple.index],
     Observer._conversion: [np.array, np.asarray],
     Observer._match: [np.isin, float.is_integer, np.float64.is_integer],
@@ -460,6 +489,13 @@ def _caller(depth: int) -> Any:
 
 def _module(frame: Any) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def _may_be_keys(a: Any, b: Any, result: Any) -> bool:
+    """Whether two values have been compared as wholes, by code that is not recorded."""
+    if type(a) in _COMPLEX or type(b) in _COMPLEX:
+        return type(result) in (bool, np.bool_)
+    return type(result) is bool and type(a) not in _NO_KEYS and not isinstance(a, enum.Enum)
 
 
 def _has_equal_ends(x: Any) -> bool:

@@ -64,6 +64,10 @@ class OfGradient:
         """What makes its entries comparable, given the scale of each entry of the point."""
         return units
 
+    def has_rows(self, found: Found) -> bool:
+        """Whether its vector is made of rows, each with one slope for each entry of the point."""
+        return True
+
     def limit(self, found: Found, verdict: Verdict, units: Vector) -> Any:
         assert verdict.derivative is not None
         leaves = list(trees.leaves(found.derivative))
@@ -95,8 +99,12 @@ class OfHessianProduct(OfTangent):
 
 class OfJacobian(OfGradient):
     def weights(self, found: Found, units: Vector) -> Any:
+        first = bare_leaves(found.derivative)[0]
+        return np.resize(units, np.size(first)) if self.has_rows(found) else 1.0
+
+    def has_rows(self, found: Found) -> bool:
         first, *others = bare_leaves(found.derivative)
-        return 1.0 if others or np.iscomplexobj(first) else np.resize(units, np.size(first))
+        return not others and not np.iscomplexobj(first)
 
     def slopes(self, found: Found, vector: Vector, values: Vector, line: Vector) -> tuple[Any, Any]:
         blocks = (block for block in bare_leaves(found.derivative) if np.size(block))
@@ -117,6 +125,9 @@ class OfSparseMatrix(OfGradient):
 
     def weights(self, found: Found, units: Vector) -> Any:
         return 1.0
+
+    def has_rows(self, found: Found) -> bool:
+        return False
 
     def vector(self, found: Found) -> Vector:
         return flat([found.derivative @ _noise(found.derivative.shape[1])])

@@ -77,11 +77,40 @@ class Trial:
         verdicts: list[Verdict] = []
         for scale in self._scales(verdicts):
             self.units = np.exp2(np.round(np.log2(scale)))  # which are undone exactly
-            along = self.reading.tangent if self.reading.follows_its_tangent else None
-            verdicts.append(self._judged(found, lines.directions(self.point, scale, along)))
+            verdicts.append(self._at_scale(found, scale))
             if verdicts[-1].outcome not in (Outcome.STANDS, Outcome.UNKNOWN):
                 return verdicts[-1]
         return verdicts[0]
+
+    def _at_scale(self, found: Found, scale: Vector) -> Verdict:
+        if self.reading.follows_its_tangent:
+            return self._judged(found, lines.directions(self.point, scale, self.reading.tangent))
+        verdict = self._judged(found, directions := lines.directions(self.point, scale, None))
+        arrays = [np.asarray(leaf) for leaf in bare_leaves(self.leaves)]
+        is_real = not any(map(np.iscomplexobj, arrays))
+        for turned in lines.constraints(arrays) if is_real and _has_failed(verdict) else ():
+            if not self.obstacle and _has_failed(verdict):
+                verdict = self._judged(found, list(map(turned, directions)))
+        return self._beside_a_kink(found, directions, verdict) or verdict
+
+    def _beside_a_kink(
+        self, found: Found, directions: list[Vector], verdict: Verdict
+    ) -> Verdict | None:
+        """A kink in some entries may hide a loss in others, which shows if only those are moved."""
+        if verdict.apart is None or not verdict.apart.any():
+            return None
+        if not self.reading.has_rows(found) or verdict.apart.size % self.point.size:
+            return None
+        moved = verdict.apart.reshape(-1, self.point.size).any(axis=0)
+        if moved.all():
+            return None
+        again = self._judged(found, [direction * moved for direction in directions])
+        if again.derivative is None:
+            return again if again.outcome is Outcome.INEXACT else None
+        # Where the others change too, as they do if a median moves to another entry, it is a kink.
+        before = self.reading.vector(found) * self.reading.weights(found, self.units)
+        held = np.resize(~moved, before.size)
+        return again if np.array_equal(again.derivative[held], before[held]) else None
 
     def _scales(self, verdicts: list[Verdict]) -> Iterator[Vector]:
         """Each is tried before the next is asked for."""
@@ -239,6 +268,10 @@ class Trial:
             [with_floats(x, _next(x, parts)) for x in self.inputs]
         )
         return evaluated(self.derivative, tuple(args), kwargs | self.options, lookout)
+
+
+def _has_failed(verdict: Verdict) -> bool:
+    return verdict.outcome is Outcome.UNKNOWN
 
 
 def _next(like: Any, parts: Iterator[Any]) -> list[Any]:

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from adcompiler.dynamic.record.steps import Entrywise
+from adcompiler.dynamic.record.linear import Linear
+from adcompiler.dynamic.record.steps import Entrywise, MatrixProduct
 from adcompiler.dynamic.record.tape import Tape, slot_of, suspended
 from adcompiler.dynamic.recording import slots_of_step
+from adcompiler.dynamic.semantics.primitives import Ruled
+from adcompiler.rules.registry import Elementwise, rule_of
 from adcompiler.runtime.errors import ADError
 
 MOST_STEPS = 64
@@ -62,8 +65,14 @@ def _signs(step: Any) -> list[float]:
 
 
 def _may_drop_the_sign(step: Any) -> bool:
-    """A scalar step does if it has one operand. Steps on arrays do not say what they were."""
-    return type(step) is not tuple or step[1] == step[3] or (step[3], step[4]) == (0, 0.0)
+    """As a magnitude, a square and a norm do."""
+    if type(step) is tuple:
+        return step[1] == step[3] or (abs(step[2]), step[3], step[4]) == (1.0, 0, 0.0)
+    if type(step) is Entrywise:
+        is_square = len(step.terms) > len(slots_of_step(step)[0])
+        even = [cast(Elementwise, rule_of(fn)).partials[0] for fn in (np.abs, np.square, np.power)]
+        return is_square or any(rule in even for _, rule in step.terms if callable(rule))
+    return isinstance(step, MatrixProduct | Ruled | Linear)
 
 
 def _magnitude(tape: Tape, slot: int) -> float:

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from adcompiler.analysis.decisions import (
     ORDERS,
     POWERS,
     SIGNS,
+    SUMS,
     Decisions,
     is_in_library,
     kind_of,
@@ -29,7 +30,7 @@ from adcompiler.analysis.decisions import (
 )
 from adcompiler.analysis.tolerances import Scale, Tolerance, idle_trips
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, walk
+from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, variables, walk
 from adcompiler.ir.types import FLOAT, shape_of
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import Location
@@ -37,6 +38,7 @@ from adcompiler.runtime.errors import Location
 TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
 FINE = 1e3  # rounding to a smaller share than one in this makes a key, not a step of the model
 HUGE = 1e8  # and one from this on stands for infinity
+PAD = 1e-8  # a constant up to this is added only to keep a value from zero
 HAIR = 1e-7  # a value that is within this share of a threshold is not there by chance
 NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances takes too few steps
 # A search has closed in once two gaps in a row are this share of the first, and all those between
@@ -70,6 +72,9 @@ AT_ONE = frozenset({math.asin, np.arcsin})
 EXTREMES = frozenset({np.maximum, np.minimum, np.fmax, np.fmin})  # whose ties are split evenly
 LOGIC = frozenset({np.logical_not, np.logical_and, np.logical_or, np.logical_xor, operator.not_})
 _POLES = frozenset({np.reciprocal, np.log})
+_VANISHING = frozenset(
+    [getattr(home, name) for home in (np, math) for name in "expm1 log1p sin tan sinh tanh".split()]
+)
 _TELLING = frozenset().union(
     *(EQUALITIES, ORDERS, SIGNS, AT_ZERO, TO_ZERO, AT_ONE, EXTREMES, DIVISIONS, _POLES),
     (np.isnan, math.isnan, np.isfinite, math.isfinite, np.ceil, np.floor, np.rint, np.trunc),
@@ -126,7 +131,8 @@ class Finder:
             return
         if op.name != "map" or not any(map(decisions.is_influenced, op.args)):
             return
-        if any(type_of(x).dtype.kind not in "fiub" for x in op.args):
+        kinds = "fiubc" if op.attr in EQUALITIES else "fiub"
+        if any(type_of(x).dtype.kind not in kinds for x in op.args):
             return
         b, fn, x = self.b, op.attr, op.args[0]
         if fn in EQUALITIES or fn in ORDERS:
@@ -143,6 +149,19 @@ class Finder:
             yield Kind.CORNER, lambda: b.map(operator.eq, signed(fn, op.args), 0.0)
         elif decisions.activity.is_active(op.result):
             yield from self._of_corner(op, decisions)
+
+    def of_wholes(self, decisions: Decisions) -> Iterator[tuple[Op, Kind, Callable[[], Atom]]]:
+        """The signs that only show before arrays are lowered to loops."""
+        b = self.b
+        for op in _spectra(decisions, self.mode):
+            yield op, Kind.BASIS, functools.partial(_is_degenerate, b, op)
+        for op in _choices(decisions, self.mode):
+            yield op, Kind.CHOICE, functools.partial(_is_tied, b, op)
+        for op, x in _padded(decisions).items():
+            yield op, Kind.CORNER, functools.partial(b.map, operator.eq, x, 0.0)
+        for op in walk(decisions.function):
+            if _compares_places(op, decisions):
+                yield op, Kind.TIE, functools.partial(b.map, operator.eq, *op.args)
 
     def _of_python(self, op: Op, decisions: Decisions) -> Iterator[Found]:
         """Of a test or a look-up that Python makes, only the operands can be seen."""
@@ -183,6 +202,10 @@ class Finder:
         is_passed_on = not is_mutual if op.attr in EQUALITIES else _is_size(x, decisions)
         is_passed_on |= shows_ties(op) and x is not y
         if is_in_library(op) and not is_passed_on:
+            return
+        if "c" in (type_of(x).dtype.kind, type_of(y).dtype.kind):
+            if not is_in_library(op):
+                yield Kind.TIE, lambda: b.map(operator.eq, x, y)
             return
         if type_of(x).dtype.kind != "f":  # it may be a key that an earlier call has kept
             if op.attr in EQUALITIES and (isinstance(y, Var) or abs(y) >= FINE) and not is_mutual:
@@ -266,6 +289,29 @@ def _emitted(b: Builder, scale: Scale) -> Atom:
     return b.cast(_held(b, scale), FLOAT)
 
 
+def _compares_places(op: Op, decisions: Decisions) -> bool:
+    """Whether it asks if two searches of a table have met, as they do on a knot."""
+
+    def is_a_place(x: Atom) -> bool:
+        made = decisions.aliases.definitions.get(x) if isinstance(x, Var) else None
+        if made is None or kind_of(x) != "i":
+            return False
+        if made.name == "primitive" and not decisions.is_influenced(x):
+            return False
+        is_moved = made.name == "cast" or (made.name == "map" and not _searches_a_table(made))
+        return any(map(is_a_place, made.args[:1])) if is_moved else _searches_a_table(made)
+
+    is_equality = op.name == "map" and op.attr in EQUALITIES and not is_in_library(op)
+    return is_equality and op.result in decisions.deciding and all(map(is_a_place, op.args))
+
+
+def _searches_a_table(op: Op) -> bool:
+    if op.name == "primitive":
+        return op.attr.fn in (np.searchsorted, np.digitize)
+    call = op.source.call if op.source else None  # native code has the library's loops
+    return bool(call and call.is_library and call.name in ("_searchsorted", "_digitize"))
+
+
 def _may_tie(b: Builder, floats: list[Var]) -> Atom:
     if len(floats) > MOST_COMPARED or any(map(is_memory, floats)):
         return True
@@ -315,10 +361,14 @@ def chosen(b: Builder, test: Atom, these: list[Atom], those: list[Atom]) -> list
     return results
 
 
-def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
+def has_closed_in(b: Builder, test: Op, history: Var, is_pooled: bool) -> Atom:
+    """Where the entries of a test are pooled, as by `any`, only the nearest of them closes in."""
     gap = b.map(abs, signed(test.attr, test.args) if test.attr in SIGNS else b.minus(*test.args))
     if is_memory(gap):
-        gap = b.reduce(np.sum, gap, range(len(gap.type.shape)))
+        if is_pooled:  # an entry on a boundary may tie at every trial
+            gap = b.map(constant, gap)
+            gap = b.map(np.where, b.map(operator.gt, gap, 0.0), gap, math.inf)
+        gap = b.reduce(np.min if is_pooled else np.sum, gap, range(len(gap.type.shape)))
     gap = b.cast(b.map(constant, gap), FLOAT)
     envelope, first, last = (b.getitem(history, [k]) for k in range(3))
     envelope = b.product(envelope, SHRINKING)
@@ -333,9 +383,9 @@ def has_closed_in(b: Builder, test: Op, history: Var) -> Atom:
 
 
 def may_tell(op: Op) -> bool:
-    is_telling = (
-        op.name == "evaluate" or op.name == "map" and op.attr in _TELLING and has_floats(op)
-    )
+    is_inexact = has_floats(op) or (op.name == "map" and "c" in map(kind_of, op.args))
+    is_telling = op.name == "evaluate" or op.name == "map" and op.attr in _TELLING and is_inexact
+    is_telling |= _searches_a_table(op) or _pad_of(op) is not None
     return is_telling or decomposes(op) or _may_be_tied(op, "hvp") or bool(_taken_as_truths(op))
 
 
@@ -373,7 +423,7 @@ def decomposes(op: Op) -> bool:
     return op.name == "primitive" and op.attr.fn in (*_SPECTRA, np.linalg.qr)
 
 
-def spectra(decisions: Decisions, mode: str) -> list[Op]:
+def _spectra(decisions: Decisions, mode: str) -> list[Op]:
     """The decompositions whose derivative divides by the gaps between their values."""
 
     def divides(op: Op) -> bool:
@@ -386,19 +436,49 @@ def spectra(decisions: Decisions, mode: str) -> list[Op]:
     return list(filter(divides, found))
 
 
+def _pad_of(op: Op) -> Atom | None:
+    """What it adds a tiny constant to."""
+    for x, pad in (op.args, op.args[::-1]) if op.name == "map" and op.attr in SUMS else ():
+        if kind_of(x) == "f" and type(pad) is float and 0 < abs(pad) <= PAD:
+            return x
+    return None
+
+
+def _padded(decisions: Decisions) -> dict[Op, Atom]:
+    """The sums that stand in for a guard, as in `expm1(x + 1e-20) / (x + 1e-20)`, with their `x`.
+
+    At zero, the two terms of that quotient's slope are so large that rounding is all that is left.
+    """
+    found: dict[Op, Atom] = {}
+    sums: dict[Atom, Op] = {}  # by each value that is computed from one
+    for op in (op for op in walk(decisions.function) if op.name == "map"):
+        if _pad_of(op) is not None and decisions.activity.is_active(op.result):
+            sums[op.result] = op
+        elif source := next((sums[x] for x in variables(op.args) if x in sums), None):
+            if op.attr in _VANISHING:
+                found[source] = cast(Atom, _pad_of(source))
+            elif (
+                op.attr in (operator.neg, operator.mul)
+                or op.args[0] in sums
+                and op.attr in DIVISIONS
+            ):
+                sums[op.result] = source
+    return found
+
+
 def _may_be_tied(op: Op, mode: str) -> bool:
     if op.name == "primitive":
         return op.attr.fn in (np.argmax, np.argmin, np.linalg.matrix_rank)
     return op.name == "reduce" and op.attr.fn is not np.sum and mode == "hvp"
 
 
-def choices(decisions: Decisions, mode: str) -> list[Op]:
+def _choices(decisions: Decisions, mode: str) -> list[Op]:
     """The operations on whole arrays that take one way out of a tie."""
     found = (op for op in walk(decisions.function) if _may_be_tied(op, mode) and has_floats(op))
     return [op for op in found if decisions.activity.is_varied(op.args[0])]
 
 
-def is_tied(b: Builder, op: Op) -> Atom:
+def _is_tied(b: Builder, op: Op) -> Atom:
     """Whether two entries share an extreme, or a rank is not full. Along an axis, it may be so."""
     x, axes = op.args[0], range(len(shape_of(op.args[0].type)))
     if not axes or is_memory(op.result):
@@ -413,7 +493,7 @@ def _values_of(op: Op) -> Var:
     return op.results[min(_SPECTRA[op.attr.fn], len(op.results) - 1)]
 
 
-def is_degenerate(b: Builder, op: Op) -> Atom:
+def _is_degenerate(b: Builder, op: Op) -> Atom:
     """Whether two values meet. For singular values, zero counts as one more."""
     values = _values_of(op)
     whole, rank = slice(None, None, 1), len(values.type.shape)

@@ -66,8 +66,7 @@ def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
         for body in bodies(function):
             decisions = _decisions(body, wrt if body is function else None)
             signs += [_sign(Kind.SEARCH, test) for test in searches(decisions)]
-            signs += [_sign(Kind.BASIS, op) for op in conditions.spectra(decisions, mode)]
-            signs += [_sign(Kind.CHOICE, op) for op in conditions.choices(decisions, mode)]
+            signs += [_sign(kind, op) for op, kind, _ in finder.of_wholes(decisions)]
             for op in tolerances(decisions, TINY):
                 signs += [_sign(Kind.SMALL, op), _sign(Kind.NEAR, op)]
             for op in walk(body):
@@ -112,10 +111,12 @@ class Watch:
             body: _decisions(body, wrt if body is function else None) for body in bodies(function)
         }
         steering = {body: searches(decisions) for body, decisions in found.items()}
-        self._spectra = {
-            op for decisions in found.values() for op in conditions.spectra(decisions, mode)
+        self._wholes = {
+            op: (kind, condition)
+            for decisions in found.values()
+            for op, kind, condition in conditions.Finder(self.b, mode).of_wholes(decisions)
         }
-        self._choices = {op for each in found.values() for op in conditions.choices(each, mode)}
+        self._pooled = {x for body, each in found.items() if steering[body] for x in each.pooled}
         self._scaled = {
             op: (tolerance, decisions)
             for decisions in found.values()
@@ -170,10 +171,9 @@ class Watch:
         for test in (test for test, loop in tests.items() if loop is op):
             self._histories[test] = b.alloc(FLOAT, 3, zeroed=True)
         b.add(op)
-        if op in self._spectra:
-            self._check(_sign(Kind.BASIS, op), lambda: conditions.is_degenerate(b, op))
-        if op in self._choices:
-            self._check(_sign(Kind.CHOICE, op), lambda: conditions.is_tied(b, op))
+        if op in self._wholes:
+            kind, condition = self._wholes[op]
+            self._check(_sign(kind, op), condition)
         if op in self._scaled:
             is_due = conditions.is_first_and_wide(b, op, *self._scaled[op])
             with b.inside() as block:
@@ -181,7 +181,10 @@ class Watch:
                     self._check(_sign(kind, op), condition)
             b.structure("if", [is_due], [], [block, Block()])
         if op in tests:  # one with no history always shows the sign
-            closed = conditions.has_closed_in(b, op, self._histories[op]) if tests[op] else True
+            is_pooled = op.result in self._pooled
+            closed = not tests[op] or conditions.has_closed_in(
+                b, op, self._histories[op], is_pooled
+            )
             self._check(_sign(Kind.SEARCH, op), lambda: closed)
 
     def _check(self, sign: Sign, condition: Callable[[], Atom]) -> None:

@@ -162,7 +162,31 @@ def thermostat_with_a_ripple(p):
     return p[0] + 1e-9 * np.sin(1e7 * p[0]) + 1e-12 * level
 
 
+def median_of_five_by_hand(x):
+    a = [x[k] for k in range(5)]
+    for i in range(5):
+        for j in range(4 - i):
+            if a[j] > a[j + 1]:
+                a[j], a[j + 1] = a[j + 1], a[j]
+    return a[2]
+
+
+def gate_beside_a_kink(x):
+    return x[0] * (1.0 if x[1] != 0.0 else 0.0) + abs(x[1])
+
+
+def thermostat_of_three_rooms(p):
+    rooms = np.array([15.0, 17.0, 19.0])
+    for _ in range(100):
+        is_on = 1.0 if np.any(rooms < 17.3 * p[0]) else 0.0
+        rooms = rooms + 0.1 * (4.0 * is_on - 0.2 * p[1] * (rooms - 5.0))
+    return np.sum(rooms)
+
+
 ALIKE = {
+    median_of_five_by_hand: ([1.0] * 5, [0.0, 0.0, 1.0, 0.0, 0.0]),
+    gate_beside_a_kink: ([0.0, 0.0], [0.0, 0.0]),
+    thermostat_of_three_rooms: ([1.2, 0.7], None),
     rectified_at_zero: ([0.0, 0.0, 1.0], [1.0, 1.0, 2.0]),
     largest_of_three_equal: ([1.0, 1.0, 1.0], [1.0, 0.0, 0.0]),
     median_by_hand: ([2.0, 2.0, 2.0], [0.0, 1.0, 0.0]),

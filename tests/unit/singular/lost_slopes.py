@@ -460,7 +460,136 @@ def halving_on_a_grid(p):
     return low
 
 
+def _warm(is_converged):
+    """Newton's method for `y**3 + y = 3 p`, from where the last call has left it."""
+    kept = np.ones(2)
+
+    def f(p):
+        y = kept.copy()
+        for _ in range(50):
+            if is_converged(y**3 + y - 3.0 * p, y):
+                break
+            y = y - (y**3 + y - 3.0 * p) / (3.0 * y * y + 1.0)
+        kept[:] = y
+        return weigh(y)
+
+    return f
+
+
+def make_weighted_norm():
+    def is_converged(error, y, atol=1e-12, rtol=1e-11):
+        return np.linalg.norm(error / (atol + rtol * np.abs(y))) < 1
+
+    return _warm(is_converged)
+
+
+def make_weighted_terms():
+    def is_converged(error, y):
+        total = 0.0
+        for k in range(len(y)):
+            total += (error[k] / (1e-12 + 1e-11 * abs(y[k]))) ** 2
+        return math.sqrt(total / len(y)) < 0.33
+
+    return _warm(is_converged)
+
+
+def make_residual_over_its_tolerance():
+    return _warm(lambda error, y: not np.any(np.abs(error) / 1e-11 > 1.0))
+
+
+def make_tolerance_for_each_entry():
+    return _warm(lambda error, y: np.all(np.abs(error) <= 1e-12 + 1e-11 * np.abs(y)))
+
+
+def make_tolerance_on_large_values():
+    kept = np.array([1e3])
+
+    def f(p):
+        y = kept[0]
+        while abs(y**3 - 1e9 * p[0]) > 1e-2:
+            y -= (y**3 - 1e9 * p[0]) / (3.0 * y * y)
+        kept[0] = y
+        return y
+
+    return f
+
+
+def _self_consistent(least):
+    kept = np.ones(1)
+
+    def f(p):
+        y, old = kept[0], math.inf
+        for k in range(200):
+            y = 0.5 * math.sin(y) + p[0]
+            if least(k) and abs(y * y - old) < 1e-12:
+                break
+            old = y * y
+        kept[0] = y
+        return y
+
+    return f
+
+
+def make_first_test_that_cannot_pass():
+    return _self_consistent(lambda k: True)
+
+
+def make_fewest_trips():
+    return _self_consistent(lambda k: k > 2)
+
+
+def halving_by_a_determinant(p):
+    return _bisected(lambda x: np.linalg.slogdet(np.array([[p[0] - x**3, 0.1], [0.1, 1.0]]))[0] > 0)
+
+
+def halving_until_any_entry_fails(p):
+    return _bisected(lambda x: not np.any(x**3 * np.array([0.2, 1.0, 1.0, 0.5]) > p[0]))
+
+
+KNOTS = np.arange(5.0)
+
+
+def knot_from_both_sides(p):
+    low, high = np.searchsorted(KNOTS, p[0], "right") - 1, np.searchsorted(KNOTS, p[0])
+    if low == high:
+        return 2.0 * KNOTS[low]
+    return 2.0 * (KNOTS[low] + (p[0] - KNOTS[low]))
+
+
+def knots_by_their_bins(p):
+    low, high = np.digitize(p, KNOTS) - 1, np.digitize(p, KNOTS, right=True)
+    return weigh(KNOTS[low] + np.where(low == high, 0.0, p - KNOTS[low]))
+
+
+def complex_guard(p):
+    z = p[0] * (1.0 + 1.0j)
+    return (1.0 if z == 0 else np.expm1(z) / z).real
+
+
+def zero_or_tiny(p):
+    x = p[0] or 1e-20
+    return math.expm1(x) / x
+
+
+def trimmed(p):
+    return np.sum(np.sin(np.trim_zeros(p)))
+
+
 LOST = {
+    make_weighted_norm: [2.0, 1.5],
+    make_weighted_terms: [2.0, 1.5],
+    make_residual_over_its_tolerance: [2.0, 1.5],
+    make_tolerance_for_each_entry: [2.0, 1.5],
+    make_tolerance_on_large_values: [2.0],
+    make_first_test_that_cannot_pass: [2.0],
+    make_fewest_trips: [2.0],
+    halving_by_a_determinant: [3.0],
+    halving_until_any_entry_fails: [3.0],
+    knot_from_both_sides: [2.0],
+    knots_by_their_bins: [2.0, 1.3],
+    complex_guard: [0.0],
+    zero_or_tiny: [0.0],
+    trimmed: [0.0, 1.0],
     box_cox: [0.0, 1.3],
     equal_rate_constants: [0.7312, 0.7312],
     masked_gating: [-65.0, -40.0, 10.0],

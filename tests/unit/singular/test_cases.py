@@ -72,6 +72,17 @@ def test_a_lookalike_is_left_alone(fn, mode, path):
         require_left_alone(fn, mode, "numpy")
 
 
+@pytest.mark.parametrize("fn", [lost_slopes.make_weighted_norm, lost_slopes.knots_by_their_bins])
+def test_signs_that_precede_lowering(fn):
+    require_true_or_refused(fn, by_reverse_mode, "numba")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_tiny_constant_in_place_of_a_guard(mode):
+    d = mode(lambda x: np.sum(np.expm1(x + 1e-20) / (x + 1e-20)), "numpy")
+    assert d(np.zeros(1)) == pytest.approx([0.5])
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_zero_whose_natural_scale_is_tiny(mode, path):
     assert mode(lost_slopes.rate_per_second, "numpy")(np.zeros(1)) == pytest.approx([-0.5])

@@ -7,6 +7,7 @@ import itertools
 import logging
 import math
 import random
+import types
 import warnings
 
 import numpy as np
@@ -146,6 +147,41 @@ def test_a_guard_at_the_edge_of_the_domain(path):
     close(ad.gradient(rise, backend="numpy")(0.0), 0.5)
 
 
+def on_a_simplex(x):
+    assert abs(np.sum(x) - 1.0) < 1e-9 and np.all(x >= 0.0)
+    return relative_rise(x[0]) + x @ x
+
+
+def on_a_sphere(x):
+    assert abs(np.linalg.norm(x) - 1.0) < 1e-8
+    return relative_rise(x[0]) + x @ x
+
+
+def of_a_symmetric_matrix(a):
+    assert np.abs(a - a.T).max() < 1e-14
+    return relative_rise(a[0, 0]) + np.sum(a * a)
+
+
+@pytest.mark.parametrize(
+    "fn, x",
+    [
+        (on_a_simplex, [0.0, 0.4, 0.6]),
+        (on_a_sphere, [0.0, 0.6, 0.8]),
+        (of_a_symmetric_matrix, [[0.0, 0.3], [0.3, 2.0]]),
+    ],
+)
+def test_neighbours_that_have_to_meet_a_constraint(fn, x, path):
+    want = 2.0 * np.array(x)
+    want.flat[0] = 0.5
+    close(ad.gradient(fn, backend="numpy")(np.array(x)), want, 1e-6)
+
+
+@pytest.mark.parametrize("transform", [ad.gradient, ad.jacobian])
+def test_a_kink_in_one_entry_does_not_hide_a_loss_in_another(transform, path):
+    d = transform(lambda x: relative_rise(x[0]) + abs(x[1]) + x[2] ** 2, backend="numpy")
+    close(d(np.array([0.0, 0.0, 1.5])), [0.5, 0.0, 3.0])
+
+
 def test_an_inner_derivative_that_loses_its_slope_is_refused(path):
     inner = ad.gradient(relative_rise, backend="numpy")
     with pytest.raises(ad.NonDifferentiableError, match=r"test_confirming.py:\d+"):
@@ -263,7 +299,15 @@ def _bytes(x):
     return x.tobytes()
 
 
+Pair = collections.namedtuple("Pair", "a b")
 KEYS = {
+    "memoryview": (lambda x: memoryview(x.copy()), lambda a, b: a == b),
+    "bytearray": (bytearray, lambda a, b: a == b),
+    "namedtuple": (lambda x: Pair(*x), lambda a, b: a == b),
+    "dataclass": (lambda x: Loan(x[0], [x[1]]), lambda a, b: a == b),
+    "namespace": (lambda x: types.SimpleNamespace(a=x[0], b=x[1]), lambda a, b: a == b),
+    "frozenset": (lambda x: frozenset(x.tolist()), lambda a, b: a == b),
+    "complex": (lambda x: complex(x[0], x[1]), lambda a, b: a == b),
     "array_equal": (np.copy, np.array_equal),
     "allclose": (np.copy, np.allclose),
     "all": (np.copy, lambda a, b: (a == b).all()),
@@ -479,6 +523,33 @@ def test_a_harmless_sign_does_not_excuse_a_start_at_zero(path):
     d = ad.gradient(loss, backend="numpy")
     d(np.array([0.3]))
     close(d(np.zeros(1)), [0.5])
+
+
+@pytest.mark.parametrize("x", [[0.37, 0.37], [1.37, 1.0]])
+def test_nor_equal_or_whole_entries(x, path):
+    def loss(p):
+        total = 0.0
+        for dose in np.array([0.0, 1.0]):
+            total += relative_rise(dose * (p[0] - p[1]) * (p[1] - 1.0))
+        return total
+
+    d = ad.gradient(loss, backend="numpy")
+    d(np.array([0.3, 0.6]))
+    close(d(np.array(x)), [0.5 * (x[1] - 1.0), 0.5 * (x[0] - 2.0 * x[1] + 1.0)])
+
+
+def test_a_time_of_zero_does_not_excuse_later_ones(path):
+    d = ad.gradient(lambda rate, time: time * relative_rise(rate * time), backend="numpy")
+    close([d(0.0, time) for time in (0.0, 0.0, 1.0, 2.0)], [0.0, 0.0, 0.5, 2.0])
+
+
+def test_a_search_that_did_not_matter_is_refused_once_it_does(path, reruns):
+    d = ad.gradient(lambda a: a + max(0.0, halved(a) - 1.5) ** 2, backend="numpy")
+    close([d(1.3 + 0.001 * k) for k in range(100)], 1.0)
+    assert len(reruns) <= 32
+    with pytest.raises(ad.NonDifferentiableError, match="search"):
+        for _ in range(100):
+            d(5.3)
 
 
 def test_the_runs_for_one_call_are_bounded(path, reruns):
