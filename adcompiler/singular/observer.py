@@ -10,8 +10,9 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import types
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ import numpy as np
 from adcompiler.analysis.decisions import EQUALITIES, ORDERS, POWERS, SIGNS, signed
 from adcompiler.api.rules import stop_gradient
 from adcompiler.dynamic.record.obstacles import Site, here, located
-from adcompiler.dynamic.record.reach import ATOMS, holds, is_soon_clear
+from adcompiler.dynamic.record.reach import ATOMS, CONTAINERS, holds
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.dynamic.record.tape import Tape
 from adcompiler.singular import decompositions
@@ -43,7 +44,7 @@ from adcompiler.typed.pipeline import Request
 from adcompiler.typed.program import Program
 
 APPROACH = 1e-2  # a residual that was below this at its last test has converged in good order
-MOST_ITERATORS, MOST_ITEMS, MOST_FAILURES, MOST_PARTS = 64, 1024, 3, 256
+MOST_ITERATORS, MOST_ITEMS, MOST_FAILURES, MOST_NESTED = 64, 1024, 3, 4
 
 _REALS = frozenset({float, int, np.float64, np.float32, np.int64})
 _COMPLEX = frozenset({complex, np.complex128, np.complex64})
@@ -135,12 +136,12 @@ class Observer:
         elif type(result) is np.bool_:  # of arrays with no axes
             self._of_arrays(op, a, b, result, _caller(depth))
 
-    def _is_varied_key(self, value: Any) -> bool:
-        if type(value) in (tuple, list, dict):
-            return any(map(self._is_varied_key, value.values() if type(value) is dict else value))
-        if id(value) in self.table or type(value) in ATOMS:
+    def _is_varied_key(self, value: Any, depth: int = 0) -> bool:
+        if type(value) is memoryview:
+            return self.tape.ref(value.obj) is not None or id(value) in self.table
+        if id(value) in self.table or type(value) in ATOMS or depth > MOST_NESTED:
             return id(value) in self.table
-        return is_soon_clear(self.tape, (value,), MOST_PARTS) is False
+        return any(self._is_varied_key(part, depth + 1) for part in _parts_of(value))
 
     def _tied(self, frame: Any, kind: Kind = Kind.TIE) -> None:
         if self._history(frame) is not None:
@@ -496,6 +497,16 @@ def _may_be_keys(a: Any, b: Any, result: Any) -> bool:
     if type(a) in _COMPLEX or type(b) in _COMPLEX:
         return type(result) in (bool, np.bool_)
     return type(result) is bool and type(a) not in _NO_KEYS and not isinstance(a, enum.Enum)
+
+
+def _parts_of(key: Any) -> Iterable[Any]:
+    """Those that its `==` compares. One that the user has written is recorded instead."""
+    cls = type(key)
+    if cls is types.SimpleNamespace or issubclass(cls, dict):
+        return dict.values(key if issubclass(cls, dict) else vars(key))
+    if getattr(getattr(cls, "__dataclass_params__", None), "eq", False):
+        return [getattr(key, field.name, None) for field in fields(key) if field.compare]
+    return next((base.__iter__(key) for base in CONTAINERS if issubclass(cls, base)), ())
 
 
 def _has_equal_ends(x: Any) -> bool:
