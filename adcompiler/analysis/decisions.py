@@ -5,6 +5,7 @@ Activity stops at a comparison or a rounding, since no derivative passes there. 
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections import defaultdict
@@ -34,11 +35,15 @@ ORDERS = frozenset(
     | {np.less, np.less_equal, np.greater, np.greater_equal}
 )
 SIGNS = frozenset({np.sign, np.signbit, np.copysign, math.copysign, np.heaviside})
+SUMS = frozenset({operator.add, np.add})
+PRODUCTS = frozenset({operator.mul, np.multiply})
 DIVISIONS = frozenset({operator.truediv, np.divide})
+ABSOLUTE = frozenset({abs, operator.abs, math.fabs, np.abs, np.fabs})
+POWERS = frozenset({operator.pow, np.power, math.pow, np.float_power})
 _LEVELLING = frozenset(
     {np.exp, np.expm1, np.tanh, np.arctan, np.reciprocal, math.exp, math.tanh, math.atan, math.erf}
 )
-_KEEPING_ZERO = frozenset({operator.mul, np.multiply, np.square, np.sqrt, math.sqrt})
+_KEEPING_ZERO = PRODUCTS | {np.square, np.sqrt, math.sqrt}
 
 Edges = dict[Var, list[Var]]
 
@@ -104,6 +109,12 @@ class Decisions:
     def is_influenced(self, atom: Atom) -> bool:
         """Whether it is computed from an input, be it through rounding."""
         return not self._influenced.isdisjoint(self.nodes(atom))
+
+    @functools.cached_property
+    def pooled(self) -> set[Var]:
+        """The arrays of truth values that are counted, as they are by `any` and `all`."""
+        sums = (op for op in walk(self.function) if op.name == "reduce")
+        return self._tests_behind(op.args[0] for op in sums if kind_of(op.args[0]) != "f")
 
     def _tests_behind(self, atoms: Iterable[Atom]) -> set[Var]:
         return reached(self.all_nodes(atoms), self._truths)
