@@ -118,12 +118,18 @@ def _by_origin(m: Machine, left: Value, right: Value) -> Atom | None:
         is_same = m.inputs.now(f"{first} is {second}")
         guard = f"{first} {'is' if is_same else 'is not'} {second}"
         m.inputs.once(("identity", guard), lambda: m.inputs.guard(guard))
+        if is_same and first != second and (_is_varied(m, first) or _is_varied(m, second)):
+            m.refuse("a test of identity that finds a varied argument under another name")
         return is_same
     if (first or _is_new(m, left)) and (second or _is_new(m, right)):
         return False
     if not m.target.repeats or None in (places := [_place(m, x) for x in (left, right)]):
         return None
     return m.b.map(operator.eq, *(_number(m, *place) for place in places))  # type: ignore[misc]
+
+
+def _is_varied(m: Machine, local: str) -> bool:
+    return local in m.inputs.paths and m.inputs.paths[local].root in m.inputs.varied
 
 
 def _place(m: Machine, value: Value) -> tuple[str, Atom] | None:

@@ -579,3 +579,25 @@ def test_other_ways_to_write_a_file_act_once(dynamic_only, tmp_path):
     close(ad.gradient(loss, backend="numpy")(0.0), 0.5)
     written = {file.name: file.read_text() for file in folder.iterdir()}
     assert written == {"text": "called\n", "1": ""}
+
+
+class KeepsByIdentity:
+    def __init__(self):
+        self.last, self.kept = None, 0.0
+
+    def __call__(self, x):
+        if x is not self.last:
+            self.last, self.kept = x, np.sin(x)
+        return np.sum(self.kept)
+
+
+@pytest.mark.parametrize("x", [X, 0.3])
+def test_a_result_that_is_kept_for_the_very_argument(x):
+    model = KeepsByIdentity()
+    model(x)
+    np.testing.assert_allclose(ad.gradient(model)(x), np.cos(x))
+
+
+def test_a_shortcut_for_one_array_given_twice():
+    d = ad.gradient(lambda a, b: np.sum(a * a) if a is b else np.sum(a * b), wrt=(0, 1))
+    np.testing.assert_allclose(d(X, X), [X, X])
