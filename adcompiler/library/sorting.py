@@ -127,7 +127,8 @@ def _define_quantile(function: Any, whole: float, skip_nan: bool) -> None:
         a: Array, q: Array, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
     ) -> Array:
         result = _quantiles(a, np.divide(q, whole), axis, method, keepdims, skip_nan)
-        return result.astype(np.result_type(result, q if np.isscalar(q) else np.asarray(q)))[()]
+        result = result.astype(np.result_type(result, q if np.isscalar(q) else np.asarray(q)))
+        return result if keepdims else result[()]
 
 
 _define_quantile(np.quantile, 1.0, skip_nan=False)
@@ -142,15 +143,16 @@ def median(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     n = ranked.shape[-1]
     middle = 0.5 * (ranked[..., (n - 1) // 2] + ranked[..., n // 2])
     middle = np.where(np.isnan(ranked[..., -1]), np.nan, middle)
-    return kept(middle, axis, np.ndim(a)) if keepdims else middle[()]
+    return np.asarray(kept(middle, axis, np.ndim(a))) if keepdims else middle[()]
 
 
 @defines(np.nanmedian)
 def nanmedian(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return _quantiles(a, 0.5, axis, "midpoint", keepdims, True)[()]
+    result = _quantiles(a, 0.5, axis, "midpoint", keepdims, True)
+    return result if keepdims else result[()]
 
 
-def _precedes(x: Any, y: Any) -> bool:
+def precedes(x: Any, y: Any) -> bool:
     """NumPy's order, in which NaN comes last."""
     return x < y or (y != y and x == x)
 
@@ -203,7 +205,7 @@ def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any =
                 i, j = start, middle
                 for k in range(start, end):
                     if i == middle or (
-                        j < end and _precedes(rows[r, before[j]], rows[r, before[i]])
+                        j < end and precedes(rows[r, before[j]], rows[r, before[i]])
                     ):
                         order[r, k], j = before[j], j + 1
                     else:
@@ -220,7 +222,7 @@ def place_in(a: Array, x: Any, right: bool) -> int:
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2
-        if not _precedes(x, a[middle]) if right else _precedes(a[middle], x):
+        if not precedes(x, a[middle]) if right else precedes(a[middle], x):
             low = middle + 1
         else:
             high = middle

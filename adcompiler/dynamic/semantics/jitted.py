@@ -41,8 +41,8 @@ def substitute(fn: Any) -> Any:
 
 def _helper(body: Body, method: str, /, *args: Any, **kwargs: Any) -> Any:
     if method == "operate" and args[0] in _PLAIN:
-        if type(args[2]) in _FLOATS and type(args[3]) in _FLOATS:  # by far the most frequent
-            return getattr(operators, args[0])(args[2], args[3])
+        if type(args[3]) in _FLOATS and type(args[4]) in _FLOATS:  # by far the most frequent
+            return getattr(operators, args[0])(args[3], args[4])
     return getattr(body, method)(RECORDED, *args, **kwargs)
 
 
@@ -141,8 +141,11 @@ class Recorded(Path):
     def assume(self, holds: Any, what: str) -> None:
         raise AssertionError("only typed code assumes")
 
-    def default(self, fn: types.FunctionType, name: str) -> Any:
-        return functions.Function(fn).parameters.parameters[name].default
+    def default(self, function: functions.Function, name: str) -> Any:
+        return function.parameters.parameters[name].default
+
+    def is_pythons_set(self, value: Any) -> bool:
+        return type(value) is set
 
     def rely_on_globals(self, body: Body) -> None:
         """They are looked at afresh at each call."""

@@ -29,6 +29,7 @@ from adcompiler.frontend.state.values import (
     Rows,
     Scope,
     Value,
+    class_at_run_time,
     is_array,
     is_constant,
     is_dict,
@@ -290,15 +291,26 @@ class Typed(Path):
             self.call(np.all, holds) if is_array(holds) else holds, NotImplementedError, what
         )
 
-    def default(self, fn: types.FunctionType, name: str) -> Value:
-        return self.m.inputs.default_of(fn, name)
+    def default(self, function: functions.Function, name: str) -> Value:
+        inputs, value = self.m.inputs, function.parameters.parameters[name].default
+        if function.dispatcher is None:
+            return inputs.default_of(function.fn, name)
+        if name not in function.outside.defaults:
+            return value
+        route = Route(Global(function, name), name=name)
+        return inputs.once(
+            (id(function), name), lambda: inputs.load(inputs.named(value), value, route)
+        )
+
+    def is_pythons_set(self, value: Value) -> bool:
+        return class_at_run_time(value) in (set, frozenset)
 
     def rely_on_globals(self, body: Body) -> None:
         inputs, function = self.m.inputs, body.function
         if not function.dispatcher or function in self.notes.guarded:
             return
         self.notes.guarded.add(function)
-        if (changes := function.changes()) or function.outside.data():
+        if (changes := function.changes()) or function.outside.data() or function.outside.defaults:
             inputs.guard(f"{inputs.named(function)}.changes() == {inputs.named(changes)}")
 
     def run(self, body: Body, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:

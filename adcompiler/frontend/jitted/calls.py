@@ -11,15 +11,26 @@ from typing import Any
 import numpy as np
 
 from adcompiler.frontend import source as sources
-from adcompiler.frontend.jitted import arithmetic, internals, library, loops, rewriting, ufuncs
+from adcompiler.frontend.jitted import (
+    arithmetic,
+    internals,
+    library,
+    loops,
+    merges,
+    rewriting,
+    sets,
+    ufuncs,
+)
 from adcompiler.frontend.jitted.arithmetic import converted, settled
 from adcompiler.frontend.jitted.functions import Function, function_of
-from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, U64, Kind, Path, Step, Value
+from adcompiler.frontend.jitted.path import BOOL, C128, F64, I64, U32, U64, Kind, Path, Step, Value
 from adcompiler.rules.registry import Primitive, rule_of
 from adcompiler.runtime.recursion import deep_recursion
 
 Types = tuple[Any, ...]  # Numba's, of the arguments; None for one that has none
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_WHOLE = Kind(I64), Kind(U64), Kind(U32)
+_VARIES = "it is in an inner function, and its type differs from one call of that to another."
 
 
 class Body(Step):
@@ -29,22 +40,58 @@ class Body(Step):
         self.function, self.given, self.raises = function, given, raises
         self.compiled = compiled  # the compilation and dispatcher that hold this code, if any
         self.frozen = compiled and function.frozen_in(*compiled)
-        kinds = map(internals.kind_from, given)  # beside these, a truth value may be unsigned
-        self._has_unsigned = any(isinstance(k, Kind) and k.dtype.kind == "u" for k in kinds)
         self._inferred: Any = None
         self._plain: dict[Any, Function] = {}
+        self._steps: dict[Any, Step] = {}
+
+    @functools.cached_property
+    def _has_unsigned(self) -> bool:
+        """Beside unsigned integers, a truth value may count as one."""
+        return "uint" in str(self.given) or self.function.may_make_unsigned
 
     def run(self, path: Path, method: str, /, *args: Value, **kwargs: Value) -> Value:  # type: ignore[override]
         return getattr(self, method)(path, *args, **kwargs)
 
-    def operate(self, path: Path, name: str, is_inner: bool, *operands: Value) -> Value:
-        return arithmetic.operate(path, getattr(operator, name), self.raises, is_inner, operands)
+    def operate(
+        self, path: Path, name: str, is_inner: bool, number: int | None, *operands: Value
+    ) -> Value:
+        """In a loop, a result that Numba has typed as both signed and unsigned is a float."""
+        result = arithmetic.operate(path, getattr(operator, name), self.raises, is_inner, operands)
+        if number is not None and isinstance(self._inferred, dict):
+            if self._inferred.get(number) == Kind(F64) and path.kind(result) in _WHOLE:
+                return converted(path, result, F64)
+        return result
 
     def unsigned(self, path: Path, value: Value, is_inner: bool) -> Value:
         """What is computed from the index of a `prange` alone, and may have gone below zero."""
-        if not self.function.options.get("parallel") or path.kind(value) != Kind(I64):
+        if type(value) is arithmetic.Fused:
+            return value if is_inner else settled(path, value)
+        if path.kind(value) != Kind(I64):
             return value
         return arithmetic.Fused(value, U64) if is_inner else converted(path, value, U64)
+
+    def taking_indices(self, path: Path, fn: Value, *places: int | str) -> Value:
+        """What to call for `fn`, when the arguments at these places come from such an index."""
+        if not internals.is_dispatcher(known := path.known(fn)) or has_users_rule(known):
+            return fn
+        if internals.has_fixed_signatures(known):
+            return fn
+        if (key := (known, places)) not in self._steps:
+            function = function_of(known)
+            named = enumerate(function.parameters.parameters)
+            names = frozenset(name for k, name in named if k in places or name in places)
+            variant = function.taking_indices(names)
+            self._steps[key] = Step(lambda path, /, *a, **k: evaluated(path, variant, a, k, self))
+        return self._steps[key]
+
+    def displayed(self, path: Path, is_constant: bool, is_run_through: bool, *keys: Value) -> Value:
+        """`{a, b, c}`."""
+        constants = self.function.frozen_sets if is_constant else []
+        return library.new_set(path, sets.written, keys, constants, is_run_through)
+
+    def collected(self, path: Path, keys: Value) -> Value:
+        """A set comprehension, given the list of its keys."""
+        return library.new_set(path, sets.made, keys, False)
 
     def in_place(self, path: Path, name: str, target: Value, operand: Value) -> Value:
         return arithmetic.in_place(path, getattr(operator, name), self.raises, target, operand)
@@ -54,7 +101,7 @@ class Body(Step):
         if (kind := path.kind(a)) is None or kind != path.kind(b):
             return path.call(operator.is_, a, b)
         if kind.ndim is None:
-            return self.operate(path, "eq", False, a, b)
+            return self.operate(path, "eq", False, None, a, b)
         return path.is_same_view(a, b)
 
     def widened(self, path: Path, value: Value) -> Value:
@@ -63,8 +110,13 @@ class Body(Step):
     def listed(self, path: Path, *items: Value) -> Value:
         return path.new_list(library.unified(path, items))
 
-    def argsort(self, path: Path, array: Value) -> Value:
-        return library.called(path, np.argsort, [array], {})
+    def method(
+        self, path: Path, owner: Value, name: str, /, *args: Value, **kwargs: Value
+    ) -> Value:
+        """That of an array is the function of the same name."""
+        if (kind := path.kind(owner)) is not None and kind.ndim is not None:
+            return self.call(path, getattr(np, name), False, owner, *args, **kwargs)
+        return self.call(path, path.call(getattr, owner, name), False, *args, **kwargs)
 
     def sort(self, path: Path, items: Value, **kwargs: Value) -> None:
         library.sort(path, items, **kwargs)
@@ -104,7 +156,7 @@ class Body(Step):
         Finding that out takes as long as half a compilation, so ordinary numbers do not ask.
         """
         if isinstance(value, tuple) and not _is_ordinary(path, value):
-            return as_declared(path, value, self.inferred(path).get(number))
+            return self._as_inferred(path, number, value)
         kind = path.kind(value)
         if kind == Kind(I64) and not path.is_typed and not -(2**31) < value < 2**31:
             return self._if_inferred(path, number, value)  # as a float, it would not wrap
@@ -124,7 +176,13 @@ class Body(Step):
         kind = path.kind(value)
         if kind is None or kind.ndim is not None or kind.dtype in (F64, C128):
             return value
-        return as_declared(path, value, self.inferred(path).get(number))
+        return self._as_inferred(path, number, value)
+
+    def _as_inferred(self, path: Path, number: int, value: Value) -> Value:
+        if (kind := self.inferred(path).get(number)) is _VARIES:
+            help = "give that function an `@njit` of its own."
+            path.refuse("this use of a number whose type Numba infers", _VARIES, help)
+        return as_declared(path, value, kind)
 
     def unified(self, path: Path, value: Value) -> Value:
         """A result, in the type that Numba gives all those of the function."""
@@ -157,15 +215,16 @@ class Body(Step):
             tree = rewriting.with_probes(written)
             module = rewriting.in_binder(tree, function.fn.__code__.co_freevars)
             code = rewriting.code_in(module, written.file)
-        fn = function.outside.with_values(self.frozen.replacements() if self.frozen else {}, code)
+        old = self.frozen.replacements() if self.frozen else {}
+        fn = function.outside.with_values(old | {merges.PROBE: internals.probe()}, code)
         found = internals.inferred(fn, self.given, function.locals)
         if isinstance(found, Exception):
             return f"Numba cannot type the function: {str(found).strip().splitlines()[-1].strip()}"
         result = getattr(found[1], "yield_type", found[1])
         kinds: dict[int | None, Any] = {None: internals.kind_from(result)}
-        for name, given in found[0].items():
-            if probe := rewriting.PROBE_NAME.search(name):
-                kinds[int(probe[1])] = internals.kind_from(internals.item_or_self(given))
+        for number, is_inner, given in found[0]:
+            kind = internals.kind_from(given)
+            kinds[number] = _VARIES if is_inner and kinds.get(number, kind) != kind else kind
         return kinds
 
     def call(
@@ -194,7 +253,9 @@ class Body(Step):
         if fn in library.OPERATORS and not kwargs and len(args) < 3:
             return arithmetic.operate(path, library.OPERATORS[fn], self.raises, False, args)
         if fn is divmod:
-            return tuple(self.operate(path, name, False, *args) for name in ("floordiv", "mod"))
+            return tuple(
+                self.operate(path, name, False, None, *args) for name in ("floordiv", "mod")
+            )
         if fn is sum:
             return self._call_plain(path, loops.total, args, kwargs)
         if internals.is_overloaded(fn):
@@ -251,9 +312,19 @@ def as_declared(path: Path, value: Value, kind: Any) -> Value:
     return value
 
 
-def _for_python(path: Path, value: Value) -> Value:
+def _from_python(path: Path, value: Value, handed: list[tuple[Value, Value]]) -> Value:
+    """Numba copies a set into a table of its own. `handed` gets each copy, with the original."""
+    if not path.is_pythons_set(value):
+        return value
+    handed.append((path.call(sets.filled, value), value))
+    return handed[-1][0]
+
+
+def _for_python(path: Path, value: Value, handed: list[tuple[Value, Value]]) -> Value:
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_for_python(path, part) for part in value])
+        return tuple.__new__(type(value), [_for_python(path, part, handed) for part in value])
+    if type(value) is sets.Set:
+        return next((old for new, old in handed if new is value), set(list(value)))  # noqa: C414
     kind = path.kind(value)
     return path.call(_PYTHON_TYPES[kind.dtype.kind], value) if kind and kind.ndim is None else value
 
@@ -274,8 +345,16 @@ def call_compiled(
             return _body(function, given, None, None, False).inferred(path)[None]
 
         return ufuncs.called(path, fn, kernel, result_of, args, kwargs, caller is None)
-    result = evaluated(path, function, args, kwargs, caller)
-    return result if caller else _for_python(path, result)
+    if caller:
+        return evaluated(path, function, args, kwargs, caller)
+    handed: list[tuple[Value, Value]] = []
+    if not path.is_typed:
+        args = [_from_python(path, x, handed) for x in args]
+        kwargs = {name: _from_python(path, x, handed) for name, x in kwargs.items()}
+    result = evaluated(path, function, args, kwargs)
+    for members, original in handed:
+        sets.reflect(members, original)
+    return _for_python(path, result, handed)
 
 
 def evaluated(
@@ -290,6 +369,13 @@ def evaluated(
     bound = _bound(path, function, args, kwargs)
     names = list(bound.arguments)
     given = tuple(path.numba_type(bound.arguments[name]) for name in names)
+    for name, value in bound.arguments.items():
+        if path.is_typed and path.is_pythons_set(value):
+            if not rewriting.only_searched(sources.source_of(function.fn), name):
+                path.assume(False, "the order of a set that is handed to Numba")
+    if function.indices:
+        unsigned = internals.type_from(Kind(U64))
+        given = tuple(unsigned if n in function.indices else t for n, t in zip(names, given))  # noqa: B905
     dispatcher = function.dispatcher
     is_declared = compilation is not None
     if internals.is_dispatcher(dispatcher) and internals.has_fixed_signatures(dispatcher):
@@ -310,6 +396,8 @@ def evaluated(
             "pass it as an argument, or call the function's `recompile()`.",
         )
     if caller and _is_callable_as_it_is(body) and path.is_constant(function, bound.args):
+        for name in function.indices:
+            bound.arguments[name] = as_declared(path, bound.arguments[name], Kind(U64))
         result = path.call(dispatcher, *bound.args)
         compilation = compilation or _compiled_for(path, function, given, is_exact=False)
         return as_declared(path, result, internals.kind_from(compilation.signature.return_type))
@@ -354,7 +442,7 @@ def _bound(
         path.fail(TypeError, str(error))
     for name, parameter in function.parameters.parameters.items():
         if name not in bound.arguments and parameter.default is not parameter.empty:
-            bound.arguments[name] = path.default(function.fn, name)
+            bound.arguments[name] = path.default(function, name)
     bound.apply_defaults()
     return bound
 

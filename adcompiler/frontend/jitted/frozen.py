@@ -19,6 +19,7 @@ from adcompiler.frontend.source import nested_codes
 from adcompiler.runtime.trees import is_foreign
 
 _MISSING = object()
+_DEFAULT = ("default",)  # in place of a chain of attributes
 _NUMBERS = int, float, complex, np.generic
 
 
@@ -92,8 +93,9 @@ def _is_same(a: Any, b: Any) -> bool:
 class Outside:
     """What one function reads from outside itself."""
 
-    def __init__(self, fn: types.FunctionType) -> None:
+    def __init__(self, fn: types.FunctionType, defaults: dict[str, Any] | None = None) -> None:
         self.fn, self.names = fn, names_read(fn)
+        self.defaults = {name: v for name, v in (defaults or {}).items() if arrays_in(v)}
 
     def values(self) -> Iterator[tuple[str, tuple[str, ...], Any]]:
         """Each name, chain of attributes of the user's modules, and what that now is."""
@@ -101,9 +103,13 @@ class Outside:
             value = current(self.fn, name)
             for chain in dict.fromkeys(chains) if _is_users(value) else [()]:
                 yield name, chain, _through_modules(value, chain)
+        for name, value in self.defaults.items():
+            yield name, _DEFAULT, value
 
     def data(self) -> dict[str, Any]:
-        return {".".join((n, *chain)): value for n, chain, value in self.values() if is_data(value)}
+        """Without the defaults."""
+        found = (entry for entry in self.values() if entry[0] in self.names)
+        return {".".join((n, *chain)): value for n, chain, value in found if is_data(value)}
 
     def with_values(self, values: dict[str, Any], code: Any = None) -> types.FunctionType:
         fn = self.fn
@@ -143,7 +149,10 @@ def recovered(dispatcher: Any, compilation: Any, outside: Outside) -> Frozen:
     read, file = internals.globals_in(compilation), outside.fn.__code__.co_filename
     frozen, doubts, objects = Frozen(outside), {}, {}
     for name, chain, value in outside.values():
-        if read is not None and (file, name) not in read:
+        if name in outside.defaults:
+            if not internals.has_default(compilation, value):
+                continue
+        elif read is not None and (file, name) not in read:
             continue  # it is in a branch that Numba has dropped
         if read is not None and not chain:
             value = objects[name] = read[file, name]

@@ -58,6 +58,17 @@ def compilations(dispatcher: Any) -> list[Any]:
     return list(dispatcher.overloads.values())
 
 
+def parameters(dispatcher: Any) -> Any:
+    """The function's signature, with the defaults that it had when it was decorated."""
+    return dispatcher._compiler.pysig
+
+
+def has_default(compilation: Any, value: Any) -> bool:
+    """Whether it serves calls that leave out an argument with this default."""
+    omitted = (t for t in compilation.signature.args if isinstance(t, _numba().types.Omitted))
+    return any(given.value is value for given in omitted)
+
+
 def core_axes(gufunc: Any) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
     """The names of the axes of each input, and of each output."""
     return gufunc.gufunc_builder.sin, gufunc.gufunc_builder.sout
@@ -111,14 +122,6 @@ def kind_from(given: Any) -> Any:
     return Kind(np.dtype(entry.name), None if entry is given else given.ndim)
 
 
-def item_or_self(given: Any) -> Any:
-    """The type of what a list or dict holds."""
-    types_ = _numba().types
-    if isinstance(given, types_.DictType):
-        return given.value_type
-    return given.dtype if isinstance(given, types_.List | types_.ListType) else given
-
-
 def plain(given: Any, keeps_layout: bool = False) -> Any:
     """A type without what is incidental to a call: literal values, defaults and layouts."""
     types_ = _numba().types
@@ -158,8 +161,28 @@ def closest(options: tuple[tuple[Any, ...], ...], given: tuple[Any, ...]) -> int
     return None if found is None else declared.index(found)
 
 
+@functools.cache
+def probe() -> Any:
+    """`probe(number, flag, value)` has the type of `value`. It is never run."""
+    from numba.extending import intrinsic
+
+    @intrinsic(prefer_literal=True)
+    def probe(context: Any, number: Any, flag: Any, value: Any) -> Any:
+        return value(number, flag, value), None
+
+    return probe
+
+
+def _probed(state: Any) -> Iterator[tuple[int, bool, Any]]:
+    ours = state.typingctx.resolve_value_type(probe())
+    for call in state.calltypes:
+        if getattr(call, "op", None) == "call" and state.typemap[call.func.name] == ours:
+            number, flag, value = (state.typemap[arg.name] for arg in call.args)
+            yield number.literal_value, flag.literal_value, value
+
+
 def inferred(fn: types.FunctionType, given: Sequence[Any], local_types: Any) -> Any:
-    """The type of each variable of `fn` and of its result, or Numba's error."""
+    """What each `probe` in `fn` is handed, and the type of the result; or Numba's error."""
     from numba.core import compiler, compiler_machinery, typed_passes
 
     class Typed(BaseException):  # Numba would take an `Exception` for a failure
@@ -173,7 +196,7 @@ def inferred(fn: types.FunctionType, given: Sequence[Any], local_types: Any) -> 
             typing.add_pass(typed_passes.NopythonTypeInference)
             typing.finalize()
             typing.run(self.state)
-            raise Typed(dict(self.state.typemap), self.state.return_type)
+            raise Typed(list(_probed(self.state)), self.state.return_type)
 
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import operator
 import random
@@ -12,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from adcompiler.frontend.jitted import arithmetic, internals, loops
+from adcompiler.frontend.jitted import arithmetic, internals, loops, sets
 from adcompiler.frontend.jitted.arithmetic import converted
 from adcompiler.frontend.jitted.path import F64, I64, U32, Kind, Path, Value
+from adcompiler.rules.elementwise import constant
+from adcompiler.runtime import versions
 
 # Numba's never raise, and keep float32, just as NumPy's do.
 _MATH: dict[Any, Any] = {
@@ -38,10 +41,15 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
         return _drawn(path, fn, args, kwargs)
     if fn is sorted and len(args) == 1 and kwargs.get("key") is not None:
         return _sorted(path, args[0], **kwargs)
+    if fn is set and not kwargs:
+        return new_set(path, sets.made, *args)
     if fn is isinstance and len(args) == 2 and kinds[0] and kinds[0].ndim is None:
         return _is_instance(path, kinds[0].dtype, args[1])
     if fn in (range, sys.modules["numba"].prange):
         return path.call(fn, *(_truncated(path, x) for x in args), **kwargs)
+    if fn in _OF_ARRAYS and args and kinds[0] and kinds[0].ndim:
+        if _takes(_OF_ARRAYS[fn], len(args) + 2, tuple(kwargs)):
+            return _OF_ARRAYS[fn](path, fn, *args, **kwargs)
     if not kwargs and args and None not in kinds:
         if fn in _SCALAR_TYPES and len(args) == 1 and kinds[0].ndim is None:
             return converted(path, args[0], np.dtype(fn))
@@ -52,6 +60,23 @@ def called(path: Path, fn: Any, args: Sequence[Value], kwargs: dict[str, Value])
     if (stand_in := _stand_ins().get(fn)) is not None:
         return stand_in(path, *args, **kwargs)
     return path.call(fn, *args, **kwargs)
+
+
+@functools.cache
+def _takes(handler: Any, count: int, keywords: tuple[str, ...]) -> bool:
+    try:
+        return bool(versions.signature(handler).bind(*range(count), **dict.fromkeys(keywords)))
+    except TypeError:
+        return False
+
+
+def new_set(path: Path, make: Any, *args: Value) -> Value:
+    """A set of the first of `args`. Typed code runs through its own only where any table agrees."""
+    if not path.is_typed:
+        return path.call(make, *args)
+    if path.is_pythons_set(members := path.call(set, *args[:1])):
+        path.assume(False, "a set of anything but integers")
+    return members
 
 
 def _of_numbers(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
@@ -122,26 +147,51 @@ def _where(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) ->
     return path.call(fn, args[0], *(converted(path, x, dtype) for x in args[1:]))
 
 
-def _clip(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+def _clip(
+    path: Path, fn: Any, a: Value, a_min: Value = None, a_max: Value = None, out: Value = None
+) -> Value:
     """The result has the type of the array, whatever the bounds."""
-    if len(args) != 3 or kinds[0].dtype == F64:
-        return None
+    kinds: Any = [path.kind(x) for x in (a, a_min, a_max) if x is not None]
+    if out is not None or None in kinds or kinds[0].dtype == F64:
+        return path.call(fn, a, a_min, a_max, *[out] * (out is not None))
     dtype = np.result_type(*(kind.dtype for kind in kinds))
-    return converted(
-        path, path.call(fn, *(converted(path, x, dtype) for x in args)), kinds[0].dtype
-    )
+    given = (converted(path, x, dtype) for x in (a, a_min, a_max))
+    return converted(path, path.call(fn, *given), kinds[0].dtype)
 
 
-def _argsort(path: Path, fn: Any, args: Sequence[Value], kinds: Sequence[Kind]) -> Value:
+def _diag(path: Path, fn: Any, v: Value, k: Value = 0) -> Value:
+    """A copy, where NumPy gives a view."""
+    result = path.call(fn, v, k)
+    return path.call(np.copy, result) if path.kind(v).ndim == 2 else result  # type: ignore[union-attr]
+
+
+def _repeated(path: Path, fn: Any, a: Value, n: Value = 1) -> Value:
+    """A copy, where NumPy has nothing to do and gives `a` itself."""
+    result = path.call(fn, a, n)
+    is_new = type(count := path.known(n)) is int and count != (fn is not np.diff)
+    return result if is_new else path.call(np.copy, result)
+
+
+def _lstsq(path: Path, fn: Any, a: Value, b: Value, rcond: Value = -1.0) -> Value:
+    return path.call(fn, a, b, rcond)
+
+
+def _argsort(path: Path, fn: Any, a: Value, kind: Value = "quicksort") -> Value:
     """Numba has its own order for equal entries. In a short array it leaves them as they are."""
-    if len(args) != 1 or kinds[0].ndim != 1:
-        return None
-    order = path.call(fn, *args, kind="stable")
+    order = path.call(fn, a, kind="stable")
+    if kind == "mergesort" or path.kind(a).ndim != 1:  # type: ignore[union-attr]
+        return order
     if path.is_typed:
-        path.assume(path.call(loops.is_only_order, args[0], order), "a long array with ties")
-    elif not loops.is_only_order(args[0], order):
-        order[:] = internals.caller_of(fn, 1, ())(args[0])
+        path.assume(path.call(loops.is_only_order, a, order), "a long array with ties")
+    elif not loops.is_only_order(a, order):
+        order[:] = internals.caller_of(fn, 1, ())(a)
     return order
+
+
+def _partitioned(path: Path, fn: Any, a: Value, kth: Value) -> Value:
+    """The entries on either side are in an order that Numba's search leaves them."""
+    order = path.call(loops.partitioning_order, path.call(constant, a), kth)
+    return order if fn is np.argpartition else path.call(np.take_along_axis, a, order, -1)
 
 
 def _sorted(path: Path, items: Value, key: Value, reverse: Value = False) -> Value:
@@ -172,8 +222,16 @@ _SPECIAL: dict[Any, Callable[..., Value]] = {
     builtins.max: _extreme,
     builtins.min: _extreme,
     np.where: _where,
+}
+_OF_ARRAYS: dict[Any, Callable[..., Value]] = {
     np.clip: _clip,
+    np.diag: _diag,
+    np.diff: _repeated,
+    np.linalg.matrix_power: _repeated,
+    np.linalg.lstsq: _lstsq,
     np.argsort: _argsort,
+    np.partition: _partitioned,
+    np.argpartition: _partitioned,
 }
 
 

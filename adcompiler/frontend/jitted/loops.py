@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.library.sorting import precedes
+
 
 def entry_by_entry(compute: Any, out: Any, operands: tuple[Any, ...]) -> None:
     """Fill `out` in C order, reading the operands, which broadcast, as late as can be."""
@@ -58,6 +60,46 @@ def is_only_sorting(items: Any, key: Any) -> Any:
             if key(items[k - 1]) == key(items[k]):
                 ties += 1
     return ties == 0
+
+
+def partitioning_order(array: Any, kth: Any) -> Any:
+    """Numba's `argpartition`: for each place in turn, a quickselect among what is left."""
+    length, places = array.shape[-1], np.atleast_1d(kth).astype(np.int64)
+    if np.any(np.abs(places) >= length):
+        raise ValueError("kth out of bounds")
+    places, rows = np.sort(places % length), array.flatten().reshape(-1, length)
+    orders = np.empty(rows.shape, np.int64)
+    for r in range(len(rows)):
+        orders[r] = np.arange(length)
+        for k in range(len(places)):
+            low, high = int(places[k - 1]) if k else 0, length - 1
+            found = low if k else -1
+            while found != places[k]:
+                found = _split(rows[r], orders[r], low, high)
+                low, high = (found + 1, high) if found < places[k] else (low, found - 1)
+    return orders.reshape(array.shape)
+
+
+def _split(row: Any, order: Any, low: int, high: int) -> int:
+    """Parts `order[low : high + 1]` about a median of three, and says where that lands."""
+    middle = (low + high) // 2
+    for turn in range(3):
+        i, j = (middle, high) if turn == 1 else (low, middle)
+        if precedes(row[order[j]], row[order[i]]):
+            order[i], order[j] = order[j], order[i]
+    order[middle], order[high] = order[high], order[middle]
+    pivot, i, j = row[order[high]], low, high - 1
+    while True:
+        while i < high and precedes(row[order[i]], pivot):
+            i += 1
+        while j >= low and precedes(pivot, row[order[j]]):
+            j -= 1
+        if i >= j:
+            break
+        order[i], order[j] = order[j], order[i]
+        i, j = i + 1, j - 1
+    order[i], order[high] = order[high], order[i]
+    return i
 
 
 def total(iterable: Any, start: Any = 0) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -117,7 +116,11 @@ class Path(abc.ABC):
         """Leave the call to the dynamic path if `holds` has a false entry."""
 
     @abc.abstractmethod
-    def default(self, fn: types.FunctionType, name: str) -> Value: ...
+    def default(self, function: Function, name: str) -> Value: ...
+
+    @abc.abstractmethod
+    def is_pythons_set(self, value: Value) -> bool:
+        """Whether it is a set whose order is that of Python's table."""
 
     @abc.abstractmethod
     def rely_on_globals(self, body: Body) -> None:

@@ -7,23 +7,21 @@
 from __future__ import annotations
 
 import ast
-import collections
 import copy
 import itertools
-import re
 import types
 from collections.abc import Collection
 from typing import Any
 
 import gast
 
+from adcompiler.frontend.jitted import indices, merges
+from adcompiler.frontend.jitted.merges import is_folded
 from adcompiler.frontend.source import Source, nested_codes
 
 Node = Any
 
 HELPER = "_numba_"
-PROBE = "_numba_read_{}_"
-PROBE_NAME = re.compile("^" + PROBE.format(r"(\d+)"))  # Numba adds to it
 
 _OPERATORS = {
     **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv"},
@@ -32,45 +30,36 @@ _OPERATORS = {
     **{"Invert": "invert", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq"},
     "NotEq": "ne",
 }
-_LOWERING = ast.Sub, ast.USub, ast.Invert
-_GROWING = "append", "extend", "insert"
-_UNPROBED = ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_SIGN_MATTERS = "floordiv", "mod", "rshift"
+_OWN_METHODS = "argsort", "clip", "conj", "conjugate"  # of arrays: they are not NumPy's
 
 
-def rewritten(source: Source, declared: Collection[str]) -> ast.FunctionDef:
-    """`declared` are the variables whose type the user has fixed."""
+def rewritten(
+    source: Source, declared: Collection[str], is_parallel: bool, unsigned: Collection[str]
+) -> ast.FunctionDef:
+    """The user has fixed the types of the `declared`. The `unsigned` are parameters."""
     tree = _own_copy(source)
-    rewriter = _Rewriter(_merged_reads(tree), declared, _running_products(tree))
+    wraps = indices.unsigned_in(tree, is_parallel, unsigned)
+    rewriter = _Rewriter(merges.merged_reads(tree), declared, _running_products(tree), wraps)
     tree.body = rewriter.casts(tree.args) + rewriter.block(tree.body)
     return ast.fix_missing_locations(tree)
 
 
 def with_probes(source: Source) -> ast.FunctionDef:
-    """The function as written, but each read that the helper hears of has a variable of its own."""
-    tree = _own_copy(source)
-    reads = _merged_reads(tree)
+    """The function as written, but with a probe at each read that the helper hears of."""
+    return merges.probed(_own_copy(source))
 
-    def probed(node: Node) -> Node:
-        probe = ast.Name(PROBE.format(reads[node]), ast.Store())
-        if isinstance(node, ast.Subscript):  # Numba loses the value of `(probe := a[k])`
-            node.value = _at(node, ast.NamedExpr(probe, node.value))
-            return node
-        return _at(node, ast.NamedExpr(probe, _load(node) if isinstance(node, ast.Name) else node))
 
-    class Prober(ast.NodeTransformer):
-        def visit_Name(self, node: Node) -> Node:
-            return probed(node) if self.generic_visit(node) in reads else node
-
-        visit_IfExp = visit_BoolOp = visit_Subscript = visit_Name
-
-        def visit_AugAssign(self, node: Node) -> Node:
-            node.value = self.visit(node.value)
-            if (target := node.target) in reads:
-                return [_at(node, ast.Expr(probed(target))), node]
-            node.target = self.visit(target)
-            return node
-
-    return ast.fix_missing_locations(Prober().visit(tree))
+def only_searched(source: Source, name: str) -> bool:
+    """Whether the function does nothing with this variable but `in` and `len`."""
+    nodes, searched = list(ast.walk(_own_copy(source))), set()
+    for node in nodes:
+        match node:
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[among]):
+                searched.add(among)
+            case ast.Call(func=ast.Name(id="len"), args=[among]):
+                searched.add(among)
+    return all(node in searched for node in nodes if getattr(node, "id", None) == name)
 
 
 def in_binder(tree: ast.FunctionDef, free_names: Collection[str]) -> ast.Module:
@@ -104,48 +93,6 @@ def _own_copy(source: Source) -> Node:
     return _at(tree, _define("lambda_" if is_lambda else tree.name, tree.args, body))
 
 
-def _merged_reads(tree: Node) -> dict[Node, int]:
-    """Number the reads at which Numba may have given several values one common type."""
-    assignments: collections.Counter[str] = collections.Counter()
-    reads: list[Node] = []
-    pending = [tree.args, *tree.body]
-    tests: set[Node] = set()  # only their truth matters
-    containers = _containers(tree)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.arg):
-            assignments[node.arg] += 1
-        elif isinstance(node, ast.Name):
-            assignments[node.id] += isinstance(node.ctx, ast.Store)
-            reads += [node] * isinstance(node.ctx, ast.Load)
-        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            reads.append(node.target)
-        elif isinstance(node, ast.IfExp | ast.BoolOp) and node not in tests:
-            reads.append(node)
-        elif isinstance(node, ast.Subscript) and getattr(node.value, "id", None) in containers:
-            reads += [node] * isinstance(node.ctx, ast.Load)
-        elif isinstance(node, ast.For) and containers.intersection(_names(node.iter)):
-            assignments.update(_names(node.target))
-        if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
-            tests.update(n for n in ast.walk(node.test) if isinstance(n, ast.BoolOp))
-        if not isinstance(node, _UNPROBED) and not _is_python(node):
-            pending += ast.iter_child_nodes(node)
-    merged = (n for n in reads if not isinstance(n, ast.Name) or assignments[n.id] > 1)
-    return {node: k for k, node in enumerate(merged)}
-
-
-def _containers(tree: Node) -> set[str]:
-    """The lists and dicts whose items have a type that a single store does not show."""
-    found: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and node.attr in _GROWING:
-            found.add(getattr(node.value, "id", ""))
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
-            if {"List", "Dict"}.intersection(ast.unparse(node.value.func).split(".")):
-                found.update(_names(node.targets[0]))
-    return found
-
-
 def _running_products(tree: Node) -> set[str]:
     """The variables that are assigned a multiple of themselves."""
     found: set[str] = set()
@@ -158,36 +105,6 @@ def _running_products(tree: Node) -> set[str]:
                     factors = (getattr(side, "id", None) for side in (part.left, part.right))
                     found.update({name.id}.intersection(factors))
     return found
-
-
-def _names(node: Node) -> list[str]:
-    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
-
-
-def _called_name(node: Node) -> str | None:
-    fn = getattr(node, "func", None)
-    return getattr(fn, "attr", getattr(fn, "id", None))
-
-
-def _leaves_early(loop: Node) -> bool:
-    """Numba runs such a `prange` as a plain `range`."""
-    parts = [part for statement in loop.body for part in ast.walk(statement)]
-    inner = {p for part in parts if isinstance(part, ast.For | ast.While) for p in ast.walk(part)}
-    return any(
-        isinstance(part, ast.Return | ast.Raise | ast.Assert)
-        or (isinstance(part, ast.Break) and part not in inner)
-        for part in parts
-    )
-
-
-def _keeps_index(loop: Node) -> bool:
-    names = (n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    return isinstance(loop.target, ast.Name) and sum(n.id == loop.target.id for n in names) == 1
-
-
-def _is_python(node: Node) -> bool:
-    """Whether it is a block that Numba leaves to the interpreter."""
-    return isinstance(node, ast.With) and "objmode" in ast.unparse(node.items[0])
 
 
 def _at(original: Node, node: Node) -> Node:
@@ -203,20 +120,17 @@ def _helper(at: Node, method: str, *args: Any, keywords: Any = ()) -> Node:
     return _at(at, ast.Call(ast.Name(HELPER, ast.Load()), given, list(keywords)))
 
 
-def _is_folded(node: Node) -> bool:
-    """Whether Python computes it before Numba sees it."""
-    kinds = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
-    return all(isinstance(part, kinds) for part in ast.walk(node))
-
-
 class _Rewriter(ast.NodeTransformer):
     def __init__(
-        self, reads: dict[Node, int], declared: Collection[str], products: set[str]
+        self,
+        reads: dict[Node, int],
+        declared: Collection[str],
+        products: set[str],
+        unsigned: dict[Node, bool],
     ) -> None:
         self.reads, self.declared, self.products = reads, declared, products
         self.count = itertools.count()
-        self.unsigned: set[str] = set()  # the loop indices that are uint64 under `parallel=True`
-        self.in_prange = False
+        self.unsigned = unsigned  # see `indices`
 
     def block(self, statements: list[Node]) -> list[Node]:
         found = map(self.visit, statements)
@@ -255,23 +169,17 @@ class _Rewriter(ast.NodeTransformer):
 
     def operation(self, node: Node, op: Node, *operands: Node) -> Node:
         name = _OPERATORS[type(op).__name__]
-        may_wrap = self.is_unsigned(node) and any(isinstance(p, _LOWERING) for p in ast.walk(node))
         given = list(map(self.operand, operands))
+        if self.unsigned.get(node) and name in _SIGN_MATTERS:
+            given = [_helper(node, "unsigned", x, False) for x in given]
         if name == "pow" and not (isinstance(operands[1], ast.Constant) and operands[1].value):
             given = list(map(self.exactly, given))
         elif (
             name == "invert" and operands[0] in self.reads
         ):  # a truth value may count as an integer
             given[0].args[0] = ast.Constant("read_exactly")
-        result = _helper(node, "operate", name, False, *given)
-        return _helper(node, "unsigned", result, False) if may_wrap else result
-
-    def is_unsigned(self, node: Node) -> bool:
-        if isinstance(node, ast.UnaryOp):
-            return not isinstance(node.op, ast.Not) and self.is_unsigned(node.operand)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
-            return self.is_unsigned(node.left) and self.is_unsigned(node.right)
-        return isinstance(node, ast.Name) and node.id in self.unsigned
+        result = _helper(node, "operate", name, False, self.reads.get(node), *given)
+        return _helper(node, "unsigned", result, False) if self.unsigned.get(node) else result
 
     def exactly(self, node: Node) -> Node:
         """Here it also matters whether a variable that holds an integer counts as a float."""
@@ -282,10 +190,10 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: Node) -> Node:
-        return node if _is_folded(node) else self.operation(node, node.op, node.left, node.right)
+        return node if is_folded(node) else self.operation(node, node.op, node.left, node.right)
 
     def visit_UnaryOp(self, node: Node) -> Node:
-        if isinstance(node.op, ast.Not) or _is_folded(node):
+        if isinstance(node.op, ast.Not) or is_folded(node):
             return self.generic_visit(node)
         return self.operation(node, node.op, node.operand)
 
@@ -296,6 +204,11 @@ class _Rewriter(ast.NodeTransformer):
                 test = _helper(node, "identical", *map(self.visit, sides))
                 is_plain = isinstance(node.ops[0], ast.Is)
                 return test if is_plain else _at(node, ast.UnaryOp(ast.Not(), test))
+        if len(node.ops) == 1 and isinstance(node.comparators[0], ast.Set):
+            if isinstance(node.ops[0], ast.In | ast.NotIn):
+                node.left = self.visit(node.left)
+                self.generic_visit(node.comparators[0])
+                return node
         if any(type(op).__name__ not in _OPERATORS for op in node.ops):
             return self.generic_visit(node)
         if len(node.ops) == 1:
@@ -314,21 +227,41 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: Node) -> Node:
-        name = _called_name(node)
-        if isinstance(node.func, ast.Attribute) and name == "argsort":
-            if not node.args and not node.keywords:
-                return _helper(node, "argsort", self.visit(node.func.value))
+        name = indices.called_name(node)
+        if isinstance(node.func, ast.Attribute) and name in _OWN_METHODS:
+            owner, *args = self.block([node.func.value, *node.args])
+            return _helper(node, "method", owner, name, *args, keywords=self.block(node.keywords))
         if isinstance(node.func, ast.Attribute) and name == "sort" and not node.args:
             if any(keyword.arg == "key" for keyword in node.keywords):
                 items = self.visit(node.func.value)
                 return _helper(node, "sort", items, keywords=map(self.visit, node.keywords))
+        given = [*enumerate(node.args), *((k.arg, k.value) for k in node.keywords)]
+        unsigned = [key for key, value in given if value in self.unsigned]
         args = list(map(self.operand, node.args))
         if name in ("full", "array", "asarray"):  # a hint only: it is right of any call
             args[-1:] = map(self.exactly, args[-1:])
         elif name == "isinstance":
             args = list(map(self.exactly, args))
         keywords = map(self.visit, node.keywords)
-        return _helper(node, "call", self.visit(node.func), False, *args, keywords=keywords)
+        fn = self.visit(node.func)
+        if unsigned and name not in ("range", "prange"):
+            fn = _helper(node, "taking_indices", fn, *unsigned)
+        return self.merged(node, _helper(node, "call", fn, False, *args, keywords=keywords))
+
+    def visit_Set(self, node: Node, is_run_through: bool = False) -> Node:
+        is_constant = all(map(is_folded, node.elts))
+        return _helper(node, "displayed", is_constant, is_run_through, *self.block(node.elts))
+
+    def visit_SetComp(self, node: Node) -> Node:
+        self.generic_visit(node)
+        return _helper(node, "collected", _at(node, ast.ListComp(node.elt, node.generators)))
+
+    def visit_comprehension(self, node: Node) -> Node:
+        """Or a loop."""
+        items, node.iter = node.iter, ast.Constant(None)
+        self.generic_visit(node)
+        node.iter = self.visit_Set(items, True) if isinstance(items, ast.Set) else self.visit(items)
+        return node
 
     def visit_List(self, node: Node) -> Node:
         self.generic_visit(node)
@@ -385,20 +318,14 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         old = self.visit(target) if target in self.reads else _load(target)
         new = _helper(node, "in_place", name, old, self.visit(node.value))
+        if self.unsigned.get(node):
+            new = _helper(node, "unsigned", new, False)
         return self.assigned(node, copy.copy(target), self.exactly(new) if name == "pow" else new)
 
     def visit_With(self, node: Node) -> Node:
-        return node if _is_python(node) else self.generic_visit(node)
+        return node if merges.is_python(node) else self.generic_visit(node)
 
     def visit_For(self, node: Node) -> Node:
-        outer = self.unsigned, self.in_prange
-        name, ends = _called_name(node.iter), getattr(node.iter, "args", [])
-        is_parallel = name == "prange" and not self.in_prange and not _leaves_early(node)
-        is_unsigned = name in ("range", "prange") and all(map(self.is_unsigned, ends))
-        if (is_unsigned or (is_parallel and len(ends) == 1)) and _keeps_index(node):
-            self.unsigned = self.unsigned | {node.target.id}
-        self.in_prange |= is_parallel
-        self.generic_visit(node)
-        self.unsigned, self.in_prange = outer
+        self.visit_comprehension(node)
         node.body[:0] = self.casts(node.target)
         return node

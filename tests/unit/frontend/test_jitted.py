@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from numba import njit
 from numba.extending import overload, register_jitable
+from numba.np import arraymath
 from numpy.testing import assert_allclose
 
 import adcompiler as ad
@@ -482,3 +483,154 @@ def test_float64_code_is_written_as_it_is_without_numba():
         return [line for line in text.splitlines() if "value = " not in line]
 
     assert lines(njit(f)) == lines(f)
+
+
+@njit
+def widens_within(x, pixels):
+    def inner(flag):
+        start = 0
+        if flag:
+            start = pixels[2]
+        return start - pixels[0]
+
+    def either(flag):
+        if flag:
+            return pixels[2]
+        return 0
+
+    first = 0
+    if x[0] > 0:
+        first = pixels[2]
+    gaps = [(first - pixel) * x[2] for pixel in pixels]
+    return x[0] * inner(x[0] > 0) + x[1] * (either(x[0] > 0) - pixels[0]) + gaps[0]
+
+
+@PATHS
+def test_inner_functions_and_comprehensions_widen_too(path):
+    check(widens_within, path, X, BYTES)
+
+
+def test_a_difference_that_was_once_signed_is_a_float():
+    @njit
+    def f(x):
+        previous, total = x > 0, 0
+        for pixel in BYTES:
+            total -= previous - pixel
+            previous = pixel
+        return x * total / 1e19
+
+    check(f, "either", 0.5)
+
+
+@njit
+def gap(a, b):
+    return a - b
+
+
+@njit(parallel=True)
+def copies_an_index(x):
+    total = 0.0
+    for i in numba.prange(len(x)):
+        row, signed = i, i + 0
+        for j in range(row):
+            behind = j
+            behind -= row
+            wrapped = (behind // row + gap(j, b=row) + 3.0 * (j - row)) / 1e19
+            total += x[j] * wrapped + x[i] * (j - signed) * gap(row, j)
+    return total
+
+
+@pytest.mark.parametrize("path", ["either", "dynamic"])
+def test_a_copy_of_the_index_is_unsigned_and_so_is_an_argument(path):
+    check(copies_an_index, path, X)
+
+
+@PATHS
+def test_a_default_is_that_of_the_decoration(path):
+    f = njit(lambda x, gain=2.0: gain * x)
+    f.py_func.__defaults__ = (3.0,)
+    check(f, path, 0.5)
+
+
+@PATHS
+def test_a_default_array_is_frozen_as_a_global_is(path):
+    table = np.array([1.0, 5.0])
+    f = njit(lambda x, gains=table: gains[1] * x)
+    check(f, path, 0.5)
+    table[1] = 6.0
+    with pytest.raises(ad.UnsupportedError, match="has changed since"):
+        derivative(f, "either", 0.5)
+
+
+@njit
+def runs_through_sets(x, keys, handed):
+    order = list(set(keys)) + [key for key in {40, 8, 24, 3}]  # noqa: C416
+    order += list({40, 8, 24, 3, 19}) + list({keys[0], keys[0] + 16})
+    members = set(keys[:9])
+    for key in keys:
+        members.add(3 * key)
+    for key in keys[::2]:
+        members.discard(3 * key)
+    others = set(keys[5:])
+    order += list(members | others) + list(members & others) + list(members ^ others)
+    order += list(members - others) + list(handed)
+    while len(members) > 2:
+        order.append(members.pop())
+    handed.add(-1)
+    total = 0.0
+    for k in range(len(order)):
+        total += x[k % 4] * order[k] * math.sin(k)
+    return total
+
+
+@pytest.mark.filterwarnings("ignore::numba.NumbaPendingDeprecationWarning")
+def test_a_set_has_the_order_of_numbas_table():
+    for count in 10, 60:
+        keys = np.random.default_rng(count).integers(-50, 900, count)
+
+        def objective(x, keys=keys):
+            handed = set(keys.tolist())
+            return runs_through_sets(x, keys, handed) + x[0] * len(handed)
+
+        check(objective, "either", X)
+
+
+@pytest.mark.filterwarnings("ignore::numba.NumbaPendingDeprecationWarning")
+def test_a_set_whose_order_is_no_matter_stays_typed():
+    @njit
+    def f(x, labels, chosen):
+        total = 0.0
+        for label in set(labels):
+            total = 0.5 * total + x[label] * (1 + (label in {1, 3}) + len(chosen))
+        return total
+
+    check(f, "typed", X, np.array([3, 1, 3, 0]), {1, 2})
+
+
+@njit
+def partitions(x, keys):
+    return np.sum(np.partition(x[keys], (2, -6)) * np.arange(len(keys)))
+
+
+@PATHS
+def test_a_partition_has_numbas_order(path):
+    """Its own search is the oracle, run as Python: compiled, that takes ten seconds."""
+    keys = np.random.default_rng(0).integers(0, 4, 40)
+    order = arraymath.np_argpartition_impl_inner(X[keys], np.array([2, 34]))
+    expected = np.bincount(keys[order], np.arange(40))
+    assert_allclose(derivative(partitions, path, X, keys)[1], expected)
+
+
+@njit
+def copies_and_clips(x, counts):
+    a = x.copy().reshape(2, 2)
+    diagonal, same, conjugate = np.diag(a), np.diff(a, 0), a.conj()
+    a[0, 0] = 0.0
+    diagonal[1] *= 2.0
+    clipped = counts.clip(1.5, 3.5) + np.clip(counts, 1.5, None)
+    return diagonal.sum() + 2 * same[0, 0] + 4 * conjugate[0, 0] + (clipped * x).sum()
+
+
+@PATHS
+def test_functions_that_differ_from_numpys(path):
+    check(copies_and_clips, path, X, np.array([3, 1, 2, 5]))
