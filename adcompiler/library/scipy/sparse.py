@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from adcompiler.library.scipy.sparse_layout import class_of, contents
+from adcompiler.library.scipy.sparse_layout import Indices, class_of
 from adcompiler.library.scipy.sparse_matrix import (
     NONZERO,
     SAME,
@@ -32,13 +32,14 @@ from adcompiler.runtime.errors import NonDifferentiableError, UnsupportedError
 FORMATS = ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")
 
 
-def _layout_of(kind: type, count: int, indices: Any, shape: Any) -> Pattern:
-    """SciPy checks the indices, and finds the shape."""
-    is_triplets = len(indices) == 1 and kind.__name__[:3] in ("csr", "csc", "coo")
-    empty = (sparse.coo_array if is_triplets else kind)((np.zeros(count), *indices), shape=shape)
+def _indices_of(kind: type, count: int, indices: Any, shape: Any, copy: bool) -> Indices:
+    """SciPy checks the indices, finds the shape, and decides whether to keep the arrays."""
+    if len(indices) == 1 and kind.__name__[:3] in ("csr", "csc"):
+        kind = class_of("coo", issubclass(kind, sparse.spmatrix))
+    empty = kind((np.zeros(count), *indices), shape=shape, copy=copy)
     if empty.ndim != 2:
         raise UnsupportedError("a sparse array with varied entries must have two axes")
-    return contents(empty)[1]
+    return Indices(empty)
 
 
 def _define_constructor(kind: type) -> None:
@@ -50,12 +51,11 @@ def _define_constructor(kind: type) -> None:
             entries = np.array(arg1[0]) if copy else np.asarray(arg1[0])
             if entries.ndim != 1:
                 raise ValueError("the entries must be one-dimensional")
-            pattern = unseen(_layout_of, kind, len(entries), arg1[1:], shape)
+            indices = unseen(_indices_of, kind, len(entries), arg1[1:], shape, copy)
             own = class_of("coo", is_matrix) if len(arg1) == 2 else kind
-            count = len(pattern.rows)
-            matrix = Sparse(
-                entries if count == len(entries) else entries[:count], pattern, own, SAME
-            )
+            count = len(indices.pattern.rows)
+            entries = entries if count == len(entries) else entries[:count]
+            matrix = Sparse(entries, indices.pattern, own, SAME, (indices, False))
         else:
             if not is_sparse(arg1) and not is_matrix and np.ndim(arg1) != 2:
                 raise UnsupportedError("a sparse array with varied entries must have two axes")
@@ -63,7 +63,7 @@ def _define_constructor(kind: type) -> None:
             if shape is not None and tuple(shape) != source.shape:
                 raise ValueError(f"inconsistent shapes: {shape} != {source.shape}")
             own = class_of(source.format, is_matrix)
-            matrix = Sparse(source.entries, source.pattern, own, source.stores)
+            matrix = Sparse(source.entries, source.pattern, own, source.stores, source.shared)
         if dtype is not None and np.dtype(dtype) != matrix.dtype:
             if np.dtype(dtype).kind not in "fc":
                 return kind(
@@ -72,7 +72,7 @@ def _define_constructor(kind: type) -> None:
                     else constant(np.asarray(arg1)),
                     dtype=dtype,
                 )
-            matrix = matrix.having(matrix.entries.astype(dtype))
+            matrix.entries = matrix.entries.astype(dtype)
         return matrix.asformat(format)
 
 
@@ -217,9 +217,16 @@ class Factors(StandIn, of=(linalg.SuperLU,)):
         return solution(entries, inexact(rhs), seen.pattern, self._factors, trans)
 
 
+def _summed_in_place(A: Any, formats: tuple[str, ...]) -> Sparse:
+    """SuperLU is handed a matrix of these formats itself, once that is in order."""
+    if is_sparse(A) and A.format in formats:
+        A.sum_duplicates()
+    return lifted(A)
+
+
 @defines(linalg.splu, once=True)
 def splu(A: Any, permc_spec: Any = None, *args: Any, **options: Any) -> Factors:
-    matrix = lifted(A)
+    matrix = _summed_in_place(A, ("csc",))
     return Factors(matrix, linalg.splu(actual(matrix).tocsc(), permc_spec, *args, **options))
 
 
@@ -238,7 +245,8 @@ def _factors_of(matrix: Any, dtype: Any, permc_spec: Any) -> Any:
 def spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Array:
     if is_sparse(b) and b.shape[1:] not in ((), (1,)):
         raise UnsupportedError("a right side of several columns must be dense: call `toarray`")
-    a, b = lifted(A), inexact(lifted(b).toarray() if is_sparse(b) else np.asarray(b))
+    a = _summed_in_place(A, ("csr", "csc"))
+    b = inexact(lifted(b).toarray() if is_sparse(b) else np.asarray(b))
     if a.shape[0] != a.shape[1] or len(b) != a.shape[0]:
         raise ValueError(f"a matrix of shape {a.shape} does not fit a right side of {b.shape}")
     factors = _factors_of(actual(a), np.result_type(a.dtype, b.dtype), permc_spec)

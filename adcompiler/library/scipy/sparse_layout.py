@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from typing import Any
 
@@ -149,6 +150,58 @@ def contents(matrix: Any) -> tuple[Any, Pattern]:
     numbers = numbers.tocoo()
     positions = numbers.data.astype(np.intp) - 1
     return (matrix.data, positions), Pattern(numbers.row, numbers.col, matrix.shape)
+
+
+class Indices:
+    """The index arrays that SciPy would keep, which are often the caller's own."""
+
+    _adcompiler_leaf = True
+
+    def __init__(self, empty: Any) -> None:
+        self.empty = empty  # SciPy's matrix over them, whose entries mean nothing
+        self.merged_count: int | None = None
+        self._read()
+
+    def _read(self) -> None:
+        self.pattern = pattern = contents(self.empty)[1]
+        if self.empty.format == "coo":
+            self._seen = pattern.rows, pattern.columns
+        else:
+            self._seen = self.empty.indices.copy(), self.empty.indptr.copy()
+
+    def _arrays(self) -> Any:
+        empty = self.empty
+        return empty.coords if empty.format == "coo" else (empty.indices, empty.indptr)
+
+    def now(self) -> Pattern:
+        if not all(map(np.array_equal, self._arrays(), self._seen)):
+            self._read()
+        return self.pattern
+
+    def can_be_sorted(self) -> bool:
+        return self.empty.format != "coo" and all(a.flags.writeable for a in self._arrays())
+
+    def sort(self) -> Array:
+        """In place. Returns where each entry has come from."""
+        self.empty.data = np.arange(len(self.empty.data), dtype=float)
+        self.empty.has_sorted_indices = False
+        self.empty.sort_indices()
+        return self.empty.data.astype(np.intp)
+
+    def merge(self) -> None:
+        """Leave each place once, at the front of the arrays."""
+        self.empty.has_canonical_format = False
+        self.empty.sum_duplicates()
+        self.merged_count = int(self.empty.nnz)
+
+
+def unsorted_indices(matrix: Any) -> Indices | None:
+    """Those of one of SciPy's own matrices, if it may yet sort them in place."""
+    if matrix.format not in ("csr", "csc") or matrix.has_sorted_indices:
+        return None
+    empty = copy.copy(matrix)
+    empty.data = np.zeros(matrix.indptr[-1])
+    return Indices(empty)
 
 
 def built(entries: Array, pattern: Pattern, kind: type, drops_zeros: bool) -> Any:

@@ -22,6 +22,9 @@ from adcompiler.runtime.errors import UnsupportedError
 # What SciPy would store: these very entries, those of them that are not zero, or who knows what.
 SAME, NONZERO, UNKNOWN = range(3)
 
+# Index arrays that something else may change, and whether the matrix is their transpose.
+Shared = tuple[layout.Indices, bool] | None
+
 
 def is_followed() -> bool:
     """Whether the code that asks is being recorded, as a solver's callback is not."""
@@ -41,14 +44,38 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     __hash__ = None  # type: ignore[assignment]
     ndim = 2
 
-    def __init__(self, entries: Array, pattern: Pattern, kind: type, stores: int) -> None:
-        self.entries, self.pattern, self.kind, self.stores = entries, pattern, kind, stores
+    def __init__(
+        self, entries: Array, pattern: Pattern, kind: type, stores: int, shared: Shared = None
+    ) -> None:
+        self._entries, self._pattern, self.kind, self.stores = entries, pattern, kind, stores
+        self.shared = shared
+
+    @property
+    def entries(self) -> Array:
+        count = self.shared and self.shared[0].merged_count
+        return self._entries[:count] if count and count < len(self._entries) else self._entries
+
+    @entries.setter
+    def entries(self, entries: Array) -> None:
+        self._entries = entries
+
+    @property
+    def pattern(self) -> Pattern:
+        if self.shared is None:
+            return self._pattern
+        pattern = unseen(layout.Indices.now, self.shared[0])
+        if len(pattern.rows) != len(self.entries):
+            raise UnsupportedError(
+                "the index arrays under this sparse matrix have come to hold another number of "
+                "entries: build it with `copy=True`"
+            )
+        return pattern.flipped if self.shared[1] else pattern
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self.kind
 
-    shape = _shape = property(lambda self: self.pattern.shape)
+    shape = _shape = property(lambda self: self._pattern.shape)
     dtype = property(lambda self: self.entries.dtype)
     format = property(lambda self: self.kind.__name__[:3])
     # For SciPy's older classes, `*` is the matrix product.
@@ -80,7 +107,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     coords = _described(lambda self: (self.row, self.col))
     indices = _described(lambda self: layout.compressed(self.pattern, self.format)[0])
     indptr = _described(lambda self: layout.compressed(self.pattern, self.format)[1])
-    has_sorted_indices = has_canonical_format = _described(lambda self: self._is_canonical())
+    has_canonical_format = _described(lambda self: self._is_canonical())
+    has_sorted_indices = _described(lambda self: bool(np.all(np.diff(self._in_order().keys) >= 0)))
 
     @property
     def data(self) -> Array:
@@ -110,13 +138,34 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     def nonzero(self) -> Any:
         return actual(self).nonzero()
 
+    def _in_order(self) -> Pattern:
+        return self.pattern.flipped if self.format == "csc" else self.pattern
+
     def _is_canonical(self) -> bool:
-        return (self.pattern.flipped if self.format == "csc" else self.pattern).is_sorted
+        return self._in_order().is_sorted
 
     def _become(self, other: Sparse) -> None:
-        self.entries, self.pattern, self.stores = other.entries, other.pattern, other.stores
+        self.entries, self._pattern, self.stores = other.entries, other.pattern, other.stores
+        self.shared = None
+
+    def _sort_in_place(self) -> bool:
+        """As SciPy does, in the arrays that it was built on. Returns whether it has any such."""
+        if self.shared is None or self.format == "coo" or not self.entries.flags.writeable:
+            return False
+        if can_be_sorted := unseen(layout.Indices.can_be_sorted, self.shared[0]):
+            self.entries[...] = self.entries[unseen(layout.Indices.sort, self.shared[0])]
+        return can_be_sorted
 
     def sum_duplicates(self) -> None:
+        if self._is_canonical() or not self._sort_in_place():
+            self._merge()
+        elif self.shared is not None and not self._is_canonical():
+            sums = compacted(self.entries, self.pattern, self.kind, SAME).entries
+            unseen(layout.Indices.merge, self.shared[0])
+            self.entries[...], self.stores = sums, self._summed_stores()
+
+    def _merge(self) -> None:
+        """Into new arrays."""
         if not self._is_canonical():
             summed = compacted(self.entries, self.pattern, self.kind, self._summed_stores())
             if self.format in ("csr", "csc"):
@@ -127,8 +176,10 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         return SAME if self.stores == SAME else UNKNOWN
 
     def sort_indices(self) -> None:
+        if self._is_canonical() or self._sort_in_place():
+            return
         count, stores = len(self.entries), self.stores
-        self.sum_duplicates()
+        self._merge()
         self.stores = stores if len(self.entries) == count else UNKNOWN
 
     def eliminate_zeros(self) -> None:
@@ -151,8 +202,9 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         kind = layout.class_of(format, self.is_matrix)
         if format == "coo":
             stores = self.stores if self.format in layout.FLAT else UNKNOWN
-            return Sparse(self.entries.copy() if copy else self.entries, self.pattern, kind, stores)
-        if self.format == "coo" and format in ("dok", "dia"):
+            entries, shared = (self.entries.copy(), None) if copy else (self.entries, self.shared)
+            return Sparse(entries, self.pattern, kind, stores, shared)
+        if (self.format, format) in (("coo", "dok"), ("coo", "dia"), ("csr", "lil")):
             self.sum_duplicates()  # in place, as SciPy does
         result = compacted(self.entries, self.pattern, kind, self.stores)
         if format in ("lil", "dok"):  # SciPy's own, since they can hold varied floats
@@ -202,6 +254,7 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
             self.pattern.flipped,
             kind,
             self.stores,
+            (self.shared[0], not self.shared[1]) if is_shared and self.shared else None,
         )
 
     T = property(lambda self: self.transpose())
@@ -209,6 +262,8 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
     imag = property(lambda self: self.having(self.entries.imag))
 
     def conj(self, copy: bool = True) -> Sparse:
+        if not copy and self.dtype.kind != "c":
+            return self
         return self.having(conjugated(self.entries.copy() if copy else self.entries))
 
     conjugate = conj
@@ -239,7 +294,7 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
 
     def sum(self, axis: int | None = None) -> Array:
         if axis is None:
-            if layout.SUM_MERGES and self.format == "coo":
+            if layout.SUM_MERGES and self.format in layout.FLAT:
                 self.sum_duplicates()
             return np.sum(self.entries)
         if axis not in (-2, -1, 0, 1):
@@ -283,7 +338,9 @@ class Sparse(StandIn, of=(sparse.csr_matrix, sparse.csr_array)):
         self.put(rows.ravel(), columns.ravel(), spread(value, rows.shape).ravel())
 
     def put(self, rows: Array, columns: Array, values: Array) -> None:
-        self.sum_duplicates()
+        if not self._is_canonical():  # SciPy would leave it in its order
+            self._merge()
+            self.stores = UNKNOWN
         by_columns = self.format == "csc"
         found, new = unseen(layout.found, self.pattern, by_columns, rows, columns)
         self.entries[found[found >= 0]] = values[found >= 0]
@@ -477,7 +534,8 @@ def lifted(x: Any, is_matrix: bool = True) -> Sparse:
     entries, pattern = unseen(layout.contents, x)
     kind = layout.class_of(unseen(getattr, x, "format"), isinstance(x, sparse.spmatrix))
     if kind.__name__[:3] in layout.FLAT:
-        return Sparse(entries, pattern, kind, SAME)
+        indices = unseen(layout.unsorted_indices, x)
+        return Sparse(entries, pattern, kind, SAME, indices and (indices, False))
     if isinstance(entries, list):
         return from_floats(entries, pattern, x.dtype, kind)
     return Sparse(np.ravel(entries[0])[entries[1]], pattern, kind, UNKNOWN)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from adcompiler.rules.axes import Array, conjugated
 from adcompiler.rules.registry import primitive
-from adcompiler.runtime.arithmetic import times
+from adcompiler.runtime.arithmetic import has_nan, times
 
 
 class Pattern:
@@ -21,19 +21,31 @@ class Pattern:
 
     _adcompiler_leaf = True  # so a recorded step keeps it, and makes no copy
 
-    def __init__(self, rows: Array, columns: Array, shape: Any, has_gaps: bool = False) -> None:
+    def __init__(
+        self,
+        rows: Array,
+        columns: Array,
+        shape: Any,
+        has_gaps: bool = False,
+        is_careful: bool = False,
+    ) -> None:
         self.rows, self.columns = np.array(rows, np.intp), np.array(columns, np.intp)
         self.shape = int(shape[0]), int(shape[1])
         self.has_gaps = has_gaps  # a zero is no entry, so not even infinity times it counts
+        self.is_careful = is_careful  # a zero on either side wins, as a derivative's must
         self.rows.flags.writeable = self.columns.flags.writeable = False
 
     @functools.cached_property
     def flipped(self) -> Pattern:
-        return Pattern(self.columns, self.rows, self.shape[::-1], self.has_gaps)
+        return Pattern(self.columns, self.rows, self.shape[::-1], self.has_gaps, self.is_careful)
 
     @functools.cached_property
     def with_gaps(self) -> Pattern:
         return Pattern(self.rows, self.columns, self.shape, True)
+
+    @functools.cached_property
+    def careful(self) -> Pattern:
+        return Pattern(self.rows, self.columns, self.shape, is_careful=True)
 
     @functools.cached_property
     def keys(self) -> Array:
@@ -54,11 +66,28 @@ def applied(x: Array, matrix: Any) -> Array:
     return matrix @ x
 
 
-primitive(
-    applied,
-    lambda tangents, out, x, matrix: applied(tangents[0], matrix),
-    lambda d_out, out, x, matrix: (conjugated(applied(conjugated(d_out), matrix.T)), None),
-)
+def carried(d: Array, matrix: Any) -> Array:
+    """`matrix @ d`, in which zero times infinity or NaN is zero."""
+    result = matrix @ d
+    if not has_nan(result) or matrix.ndim != 2 or np.ndim(d) > 2:
+        return result
+    triplets = matrix.tocoo()
+    return _careful_product(triplets.data, d, Pattern(triplets.row, triplets.col, matrix.shape))
+
+
+def _careful_product(entries: Array, x: Array, pattern: Pattern) -> Array:
+    result = np.zeros((pattern.shape[0], *x.shape[1:]), np.result_type(entries, x))
+    with np.errstate(invalid="ignore"):
+        np.add.at(result, pattern.rows, times(entries, x[pattern.columns].T).T)
+    return result
+
+
+for linear in applied, carried:
+    primitive(
+        linear,
+        lambda tangents, out, x, matrix: carried(tangents[0], matrix),
+        lambda d_out, out, x, matrix: (conjugated(carried(conjugated(d_out), matrix.T)), None),
+    )
 
 
 def assembled(entries: Array, pattern: Pattern) -> Any:
@@ -73,6 +102,8 @@ def _sampled(left: Array, right: Array, pattern: Pattern) -> Array:
 
 def product(entries: Array, x: Array, pattern: Pattern) -> Array:
     height, width = pattern.shape
+    if pattern.is_careful and not (np.isfinite(entries).all() and np.isfinite(x).all()):
+        return _careful_product(entries, x, pattern)
     if pattern.has_gaps and not np.isfinite(x).all():
         kept = np.flatnonzero(entries)
         entries = entries[kept]
@@ -84,12 +115,13 @@ def product(entries: Array, x: Array, pattern: Pattern) -> Array:
 
 def _product_tangent(tangents: Any, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:
     d_entries, d_x = tangents[:2]
-    by_x = 0.0 if d_x is None else product(entries, d_x, pattern)
-    return by_x if d_entries is None else by_x + product(d_entries, x, pattern.with_gaps)
+    by_x = 0.0 if d_x is None else product(entries, d_x, pattern.careful)
+    return by_x if d_entries is None else by_x + product(d_entries, x, pattern.careful)
 
 
 def _product_pullback(d_out: Array, out: Array, entries: Array, x: Array, pattern: Pattern) -> Any:
-    return _sampled(d_out, x, pattern), product(conjugated(entries), d_out, pattern.flipped), None
+    d_x = product(conjugated(entries), d_out, pattern.flipped.careful)
+    return _sampled(d_out, x, pattern), d_x, None
 
 
 primitive(product, _product_tangent, _product_pullback)

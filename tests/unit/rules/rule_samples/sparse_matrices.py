@@ -84,6 +84,7 @@ sample(linalg.factorized, lambda f, e, b: f(built(e).tocsc())(b), ENTRIES, real(
 FACTORS = linalg.splu(FIXED * (1 + 0.5j))
 sample(linalg.SuperLU.solve, lambda f, b: [f(FACTORS, b, trans) for trans in "NTH"], imaginary(3))
 sample(rules.substituted, lambda f, b: f(b, FACTORS, "N"), imaginary(3))
+sample(rules.carried, lambda f, x: f(x, FIXED * 1j), imaginary(3, 2))
 sample(rules.applied, lambda f, x: f(x, FIXED * 1j), imaginary(3, 2))
 sample(rules.product, lambda f, e, x: f(e, x, PATTERN), ENTRIES + 0.5j, imaginary(3))
 sample(rules.solution, lambda f, b: f(ENTRIES * (1 + 0.5j), b, PATTERN, FACTORS, "N"), imaginary(3))
