@@ -40,6 +40,11 @@ def recorded_only() -> None:
     """
 
 
+def is_varied(value: Any) -> bool:
+    """In a rule that is `recorded_only`: whether it is itself being differentiated by `value`."""
+    return False
+
+
 def not_natively() -> None:
     """Native code refuses a partial derivative that calls this, such as one of complex numbers."""
 

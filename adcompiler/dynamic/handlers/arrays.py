@@ -29,6 +29,7 @@ from adcompiler.dynamic.semantics import (
     subclasses,
     values,
 )
+from adcompiler.rules.limits import is_varied
 from adcompiler.rules.registry import Elementwise
 from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.trees import is_labelled
@@ -38,6 +39,7 @@ all_as_is(np.zeros, np.ones, np.empty)
 all_as_is(np.shape, np.ndim, np.size, np.result_type, np.isscalar, np.iscomplexobj, np.isrealobj)
 all_as_is(np.frompyfunc)
 all_as_is(np.errstate, np.finfo, np.dtype, np.vectorize, np.ndindex)
+handles(is_varied)(lambda value: holds(current(), (value,)))
 
 
 @handles_each(np.zeros_like, np.ones_like, np.empty_like, np.ndarray.view)

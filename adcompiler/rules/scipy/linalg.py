@@ -9,9 +9,14 @@ import scipy.linalg
 
 from adcompiler.rules.axes import Array, adjoint, conjugated, padded, transposed
 from adcompiler.rules.elementwise import constant, unseen
-from adcompiler.rules.limits import supported
+from adcompiler.rules.limits import is_varied, rarely, recorded_only, supported
 from adcompiler.rules.linalg import substitute
 from adcompiler.rules.registry import primitive
+
+_NO_ROOT = (
+    "the matrix is singular, where its square root has an infinite slope: add a small multiple "
+    "of the identity, or work with the eigenvalues that are not zero"
+)
 
 
 def solve_bands(bands: Array, b: Array, above: int) -> Array:
@@ -79,6 +84,49 @@ def _has_smooth_log(a: Array) -> np.bool_:
     return np.all(np.linalg.matrix_rank(a) == a.shape[-1]) & ~np.any(is_on_cut)
 
 
+def _rank(a: Array) -> Array:
+    """Whatever the units of its rows and columns."""
+    a = np.where(np.isfinite(a), a, np.eye(a.shape[-1]))
+    for axis in -1, -2:
+        size = np.max(np.abs(a), axis, keepdims=True)
+        a = a / np.where(size > 0, size, 1.0)
+    return np.linalg.matrix_rank(a)
+
+
+def _is_singular(a: Array) -> np.bool_:
+    return np.all(np.isfinite(a)) & np.any(_rank(a) < a.shape[-1])
+
+
+def _null_projector(a: Array) -> Array:
+    """Onto the null space, along the range."""
+    u, _, vh = np.linalg.svd(a)
+    is_null = np.arange(a.shape[-1]) >= np.asarray(_rank(a))[..., None, None]
+    right, left = adjoint(vh) * is_null, adjoint(u * is_null)
+    overlap = left @ right + np.eye(a.shape[-1]) * ~is_null
+    supported(np.all(np.linalg.svdvals(overlap) > 1e-8), _NO_ROOT)
+    return right @ np.linalg.solve(overlap, left)
+
+
+def _along_singular_root(a: Array, direction: Array) -> Array:
+    """The slope is finite in the directions that leave the zero eigenvalues zero."""
+    recorded_only()
+    supported(not is_varied(a), _NO_ROOT)
+    null = _null_projector(a)
+    rest, size = np.eye(a.shape[-1]) - null, np.max(np.abs(direction))
+    least = np.sqrt(np.finfo(a.dtype).eps) * size
+    supported(not np.max(np.abs(null @ direction @ null)) > least, _NO_ROOT)
+    regular = a + (np.max(np.abs(a)) or 1.0) * null
+    inverse = np.linalg.inv(scipy.linalg.sqrtm(regular))
+    across = inverse @ rest @ direction @ null + null @ direction @ rest @ inverse
+    return _along(scipy.linalg.sqrtm, regular, rest @ direction @ rest) + across
+
+
+def _slope(function: Any, a: Array, direction: Array) -> Array:
+    if function is scipy.linalg.sqrtm and rarely(unseen(_is_singular, constant(a))):
+        return _along_singular_root(a, direction)
+    return _along(function, a, direction)
+
+
 def _along(function: Any, a: Array, direction: Array) -> Array:
     """The derivative of a function of a matrix is a block of its value at a larger matrix."""
     if function is scipy.linalg.sqrtm and np.iscomplexobj(direction) and not np.iscomplexobj(a):
@@ -103,11 +151,11 @@ def _along(function: Any, a: Array, direction: Array) -> Array:
 
 def _declare_matrix_function(function: Any) -> None:
     def tangent(tangents: Any, out: Array, a: Array) -> Array:
-        d_out = _along(function, np.atleast_2d(a), np.atleast_2d(tangents[0]))
+        d_out = _slope(function, np.atleast_2d(a), np.atleast_2d(tangents[0]))
         return d_out if np.iscomplexobj(out) else np.real(d_out)
 
     def pullback(d_out: Array, out: Array, a: Array) -> Any:
-        d_a = conjugated(_along(function, transposed(np.atleast_2d(a)), conjugated(d_out)))
+        d_a = conjugated(_slope(function, transposed(np.atleast_2d(a)), conjugated(d_out)))
         d_a = d_a if np.ndim(a) > 1 else d_a.reshape(np.shape(a))[()]
         return (d_a if np.iscomplexobj(a) else np.real(d_a),)
 
