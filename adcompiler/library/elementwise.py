@@ -197,7 +197,7 @@ def i0(x: Array) -> Array:
     supported(not np.any(np.abs(x) > 700.0), "`np.i0` overflows here: use `scipy.special.i0e`")
     count = 20 + int(5.0 * math.sqrt(np.max(np.abs(np.nan_to_num(x)))))
     cosines = np.cos((np.arange(count) + 0.5) * (math.pi / count))
-    return np.mean(np.exp(x[..., None] * cosines), axis=-1).astype(x.dtype)
+    return np.asarray(np.mean(np.exp(x[..., None] * cosines), axis=-1), x.dtype)
 
 
 @defines(np.isclose)

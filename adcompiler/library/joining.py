@@ -240,7 +240,7 @@ def pad(
         else:
             front = _margin(a, axis, before, 0, mode, values[axis][0])
             a = np.concatenate((front, a, _margin(a, axis, after, 1, mode, values[axis][1])), axis)
-    return a
+    return a if a.ndim > 0 else a.copy()
 
 
 if hasattr(np, "row_stack"):  # deprecated

@@ -95,7 +95,8 @@ def _outer_of_vectors(x1: Array, x2: Array) -> Array:
 
 @defines(np.kron)
 def kron(a: Array, b: Array) -> Array:
-    ndim = max(np.ndim(a), np.ndim(b))
+    if (ndim := max(np.ndim(a), np.ndim(b))) == 0:
+        return np.asarray(a) * np.asarray(b)
     a, b = with_rank(a, ndim), with_rank(b, ndim)
     blocks = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
     return blocks.reshape(tuple(a.shape[k] * b.shape[k] for k in range(ndim)))

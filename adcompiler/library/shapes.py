@@ -56,15 +56,20 @@ def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
 
 @defines(np.expand_dims)
 def expand_dims(a: Array, axis: Axes) -> Array:
-    return kept(a, axis, np.ndim(a) + len(as_tuple(axis)))
+    ndim = np.ndim(a) + len(as_tuple(axis))
+    return kept(a, axis, ndim) if ndim > 0 else np.asarray(a)[...]
 
 
 @defines(np.squeeze)
 def squeeze(a: Array, axis: Axes = None) -> Array:
+    if np.ndim(a) == 0 and not axes_of(axis, 0):
+        return a if isinstance(a, np.generic) else np.asarray(a)
     a = np.asarray(a)
     if axis is None:
-        return a.reshape(tuple(n for n in a.shape if n != 1))
-    axes = axes_of(axis, a.ndim)
+        shape = tuple(n for n in a.shape if n != 1)
+        return a if len(shape) == a.ndim else a.reshape(shape)
+    if not (axes := axes_of(axis, a.ndim)):
+        return a
     for k in axes:
         if a.shape[k] != 1:
             raise ValueError("only an axis of length one can be squeezed out")
@@ -234,7 +239,7 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
     for k in range(len(condlist) - 1, -1, -1):
         require(np.asarray(condlist[k]).dtype.kind == "b", "a condition must be boolean")
         result = np.where(condlist[k], choicelist[k], result)
-    return result
+    return np.asarray(result)
 
 
 @defines(np.choose)

@@ -53,7 +53,7 @@ def cov(
     freedom = total - lost * np.sum(w * (reliability / total))
     result = (centred * w) @ adjoint(centred) / np.maximum(freedom, 0.0)
     if y is None and (np.ndim(m) < 2 or rarely(len(result) == 1)):
-        return result[0, 0]
+        return np.asarray(result[0, 0])
     return result
 
 

@@ -37,6 +37,10 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
     return (slice(None),) * axis + (index,)
 
 
+def are_in_bounds(indices: Array, length: int) -> Any:
+    return np.all((indices >= -length) & (indices < length))
+
+
 def spread(v: Array, axis: int, ndim: int) -> Array:
     """View a vector as lying along one of `ndim` axes."""
     return v[tuple(slice(None) if k == axis else None for k in range(ndim))]

@@ -47,6 +47,7 @@ def apply(fn: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         unknown = _unknown(definition, kwargs)
         known = {key: v for key, v in kwargs.items() if key not in unknown}
         fits = library.accepts(definition, len(args), tuple(known))
+        unknown = {key: v for key, v in unknown.items() if not key.startswith("overwrite_")}
         if not fits or not _are_defaults(fn, unknown):
             return refused(fn, args, kwargs, unsupported(unknown))
         kwargs = known

@@ -23,6 +23,7 @@ from adcompiler.dynamic.semantics import (
     protocols,
     rearranging,
     scalars,
+    spoiling,
     subclasses,
     values,
 )
@@ -120,8 +121,8 @@ def _call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return subclasses.call(fn, args, kwargs)
     if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
         return _with_ufunc_options(fn, args, **kwargs)
-    if "overwrite_input" in kwargs:  # which only gives leave to spoil it
-        kwargs = {key: v for key, v in kwargs.items() if key != "overwrite_input"}
+    if "overwrite_input" in kwargs:
+        return spoiling.call(fn, args, kwargs)
     if "out" in kwargs:
         target, rest = kwargs["out"], {key: v for key, v in kwargs.items() if key != "out"}
         result = calls.call(fn, *args, **rest)

@@ -108,7 +108,8 @@ def _is_new(m: Machine, value: Value) -> bool:
         return False
     if op.name == "getitem":
         return is_array(op.args[0])
-    return op.name != "call" and op.declared.result in (Result.NEW, Result.VIEW)
+    # `np.broadcast_arrays` gives back an array that needs no stretching.
+    return op.name not in ("call", "broadcast") and op.declared.result in (Result.NEW, Result.VIEW)
 
 
 def _by_origin(m: Machine, left: Value, right: Value) -> Atom | None:
@@ -162,15 +163,27 @@ def _by_value(m: Machine, left: Value, right: Value) -> Atom:
 
 
 def require_real_views(m: Machine) -> None:
-    """NumPy code may use an array for a view of all of it, which a test at run time would show."""
+    """A test at run time would show where NumPy code differs from the function in its objects.
+
+    It may use an array for a view of all of it, and a copy for one that Python hands back.
+    """
     ops = list(walk(m.b.block)) if IDENTITY in m.hints else []
-    if any(op.attr is _TEST for op in ops) and any(map(_is_view_of_all, ops)):
-        m.refuse(_REFUSAL)
+    if any(op.attr is _TEST for op in ops):
+        if any(_is_view_of_all(op) or op in m.callbacks and _may_hand_back(op) for op in ops):
+            m.refuse(_REFUSAL)
+
+
+def _may_hand_back(op: Op) -> bool:
+    return any(map(is_array, op.args)) and any(map(is_array, op.results))
 
 
 def _is_view_of_all(op: Op) -> bool:
     is_part = op.name == "getitem" and is_array(op.result)
-    return op.name == "view" or is_part and all(entry == WHOLE for entry in index_of(op))
+    return (
+        op.name in ("view", "broadcast")
+        or is_part
+        and all(entry == WHOLE for entry in index_of(op))
+    )
 
 
 def new_tuple(m: Machine, made: tuple[Any, ...]) -> tuple[Any, ...]:

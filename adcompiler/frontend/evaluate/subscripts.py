@@ -13,6 +13,7 @@ from adcompiler.analysis.aliases import is_view, written_in
 from adcompiler.frontend.evaluate import arrays, attributes, calls, containers, iteration, operators
 from adcompiler.frontend.inlined import prelude
 from adcompiler.frontend.python import columns, operations
+from adcompiler.frontend.state.control import branch
 from adcompiler.frontend.state.machine import Machine, intrinsic
 from adcompiler.frontend.state.values import (
     Builtin,
@@ -31,7 +32,7 @@ from adcompiler.ir.indexing import WHOLE
 from adcompiler.ir.nodes import Atom, Block, Var, type_of
 from adcompiler.ir.syntax import BINARY
 from adcompiler.ir.types import Array, shape_of
-from adcompiler.rules.axes import read_only, written_once
+from adcompiler.rules.axes import are_in_bounds, read_only, written_once
 from adcompiler.runtime import effects
 
 
@@ -191,7 +192,12 @@ def _load_from_array(m: Machine, base: Value, index: Value) -> Value:
         base = arrays.as_array(m, base)
     entries = _normalised(m, base, index)
     result = _read(m, base, entries)
-    if is_scalar(result) and Ellipsis in (index if isinstance(index, tuple) else (index,)):
+    parts = index if isinstance(index, tuple) else (index,)
+    if any(is_array(part) and not part.type.shape for part in map(m.definite, parts)):
+        if is_array(result) and not indexing.is_fancy(entries):  # an array as an index copies
+            return arrays.copy(m, result)
+        return arrays.as_array(m, result) if Ellipsis in parts else result
+    if is_scalar(result) and Ellipsis in parts:
         if not entries:
             return m.new_view(base)
         arrays.assume_unwritten(m, base, result := arrays.as_array(m, result))
@@ -200,6 +206,7 @@ def _load_from_array(m: Machine, base: Value, index: Value) -> Value:
 
 def _read(m: Machine, base: Var, entries: list[Any]) -> Var:
     result = m.b.getitem(base, entries)
+    _check_unused_picks(m, base, entries)
     if not m.target.tiny or not is_array(result) or indexing.is_fancy(entries):
         return result
     # `p[:3]` has three entries unless `p` is shorter, which is worth assuming.
@@ -212,6 +219,24 @@ def _read(m: Machine, base: Var, entries: list[Any]) -> Var:
     if tuple(shape) == result.type.shape:
         return result
     return m.b.emit("view", [result], Array(result.type.dtype, tuple(shape), result.type.layout))
+
+
+def _check_unused_picks(m: Machine, base: Var, entries: list[Any]) -> None:
+    """Native code checks an array of indices as it uses them: beside an empty slice, never."""
+    spans = [e for e in entries if isinstance(e, slice) and e != WHOLE]
+    if not m.target.native or m.scope_is_library or not spans or not indexing.is_fancy(entries):
+        return
+    kept = [e for e in entries if e is not None]
+    view = m.b.getitem(base, [e if isinstance(e, slice) else WHOLE for e in kept])
+
+    def check() -> None:
+        for axis, entry in enumerate(kept):
+            if is_array(entry):
+                fits = calls.call(m, are_in_bounds, [entry, m.b.dim(base, axis)])
+                m.check(fits, IndexError, "an index is out of bounds")
+
+    lengths = [m.b.dim(view, k) for k, entry in enumerate(kept) if any(entry is s for s in spans)]
+    branch(m, m.b.map(operator.eq, m.b.product(*lengths), 0), check, lambda: None)
 
 
 def _short_length(span: slice, most: int) -> int | None:
@@ -244,6 +269,7 @@ def _store_in_array(
         m.fail(ValueError, str(mismatch))
     if is_array(value) and not value.type.shape:
         value = m.b.getitem(value, [])
+    _check_unused_picks(m, base, entries)
     m.b.store(base, entries, value, how)
     m.b.block.ops[-1].initialises = base in m.written_once and m.written_once[base] is m.scope.frame
 

@@ -77,8 +77,9 @@ def logrel(x: Array) -> Array:
 @defines(sp.factorial)
 def factorial(n: Array) -> Array:
     require(np.asarray(n).dtype.kind in "iuf", "`n` must be real")
-    n = np.asarray(n, np.float64)
-    return np.where(n < 0, 0.0, sp.gamma(np.where(n < 0, 0.0, n) + 1.0))[()]
+    x = np.asarray(n, np.float64)
+    result = np.asarray(np.where(x < 0, 0.0, sp.gamma(np.where(x < 0, 0.0, x) + 1.0)))
+    return result if isinstance(n, np.ndarray) else result[()]
 
 
 @defines(sp.comb)
