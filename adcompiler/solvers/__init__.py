@@ -6,7 +6,7 @@ Importing this package tells the registry which modules serve which part of SciP
 
 from adcompiler.rules.registry import load_with
 
-load_with("scipy.optimize", "adcompiler.solvers.roots", "adcompiler.solvers.minima")
+load_with("scipy.optimize", "adcompiler.solvers.roots", "adcompiler.solvers.minimisers")
 load_with("scipy.optimize", "adcompiler.solvers.native_roots")
 load_with("scipy.integrate", "adcompiler.solvers.native_quadrature")
 load_with("scipy.integrate", "adcompiler.solvers.ode", "adcompiler.solvers.quadrature")

@@ -21,6 +21,7 @@ from adcompiler.dynamic.record.steps import Entrywise
 from adcompiler.dynamic.record.substitutes import handles
 from adcompiler.dynamic.record.tape import Tape, current, suspended
 from adcompiler.dynamic.semantics import calls, opaque, values
+from adcompiler.library.scipy.sparse_matrix import actual, is_sparse
 from adcompiler.rules.axes import Array
 from adcompiler.runtime import trees, versions
 from adcompiler.solvers.captured import State, varied_in
@@ -189,6 +190,17 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
+def unpacked(args: Any) -> tuple[Any, ...]:
+    """The arguments of a solver that calls `fun(x, *args)`. They may be an array's entries."""
+    return args if type(args) is tuple else calls.call(tuple, args)
+
+
+def run_on_matrices(call: Call, *names: str, **replaced: Any) -> Any:
+    """Run it with SciPy's own sparse matrices, where these arguments stand in for them."""
+    given = [name for name in names if is_sparse(call[name]) and is_varied(call[name])]
+    return call.run(**{name: calls.call(actual, call[name]) for name in given}, **replaced)
+
+
 @functools.lru_cache(maxsize=16)
 def generic(size: int) -> Array:
     """A direction that is in no special relation to anything, and the same at each call."""
@@ -201,6 +213,16 @@ def generic(size: int) -> Array:
 def plain(value: Any) -> Array:
     """A new float array with the value of `value`, and no derivative."""
     return np.array(value, complex if np.iscomplexobj(value) else float)
+
+
+def as_reals(y: Array, form: str) -> Array:
+    """If the flags in `form` say so, the real parts and then the imaginary ones."""
+    return np.concatenate((np.real(y), np.imag(y)), axis=-1) if "complex" in form else y
+
+
+def from_reals(y: Array, form: str) -> Array:
+    half = y.shape[-1] // 2
+    return y[..., :half] + 1j * y[..., half:] if "complex" in form else y
 
 
 def like(theirs: Any, ours: Array) -> Any:

@@ -21,6 +21,7 @@ _FUNCTION_IN = {
     staticmethod: "__func__",
     classmethod: "__func__",
 }
+_BUILT_IN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _EMPTY = object()  # the content of a cell or a global that has no value
 
 
@@ -57,6 +58,8 @@ def _reached(value: Any) -> dict[int, Any]:
         found[id(part)] = part
         if isinstance(part, np.ndarray):
             waiting.append(root_of(part))
+        elif type(part) in _BUILT_IN_METHODS:  # such as `history.append`
+            waiting.append(part.__self__)
         elif type(part) not in ATOMS:
             waiting += _parts(part)
             waiting += _namespaces(part)

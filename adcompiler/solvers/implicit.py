@@ -45,6 +45,7 @@ class Inverse:
     solve: Callable[[Array], Array]
     solve_transposed: Callable[[Array], Array]
     nbytes: int = 0
+    regularity: float = 1.0  # the reciprocal of its condition number, where that is known
 
 
 @as_is
@@ -79,12 +80,13 @@ def dense_inverse(matrix: Array) -> Inverse:
         raise Refusal(*NOT_ISOLATED)
     scaled = matrix * rows[:, None] * columns
     lu, pivots, _ = lapack.dgetrf(scaled)
-    if not lapack.dgecon(lu, np.linalg.norm(scaled, 1))[0] > 1e-14:
+    if not (regularity := lapack.dgecon(lu, np.linalg.norm(scaled, 1))[0]) > 1e-14:
         raise Refusal(*NOT_ISOLATED)
     return Inverse(
         lambda b: columns * lapack.dgetrs(lu, pivots, rows * b)[0],
         lambda b: rows * lapack.dgetrs(lu, pivots, columns * b, 1)[0],
         lu.nbytes,
+        regularity,
     )
 
 
@@ -122,10 +124,17 @@ class System:
     accuracy: float = ACCURACY
 
 
+def require_finite(x: Array) -> None:
+    if not np.all(np.isfinite(x)):
+        cause = "it did not converge: what it returns is not finite."
+        raise Refusal(cause, "start it closer, and keep the function defined around that.")
+
+
 class Linearised:
     """A system near `x`."""
 
     def __init__(self, system: System, x: Array, callback: Callback | None = None) -> None:
+        require_finite(x)
         self.system, self.x, self.site = system, x, here()
         self.is_matrix_free = system.is_matrix_free and len(x) > DENSE
         work = 1000 if self.is_matrix_free else len(x) * (len(x) > 12)
@@ -189,6 +198,11 @@ class Linearised:
                 return found
         return self.direct.solve_transposed(right) if transposed else self.direct.solve(right)
 
+    @functools.cached_property
+    def step(self) -> Array:
+        """What Newton's method takes from `x`."""
+        return self.solved(self.residual, accuracy=1e-4)
+
     def _in_a_sweep(self, transposed: bool, right: Array) -> Array:
         """By then the result is known to be needed, so a refusal cannot wait."""
         try:
@@ -204,8 +218,29 @@ class Linearised:
         return following(residual, self.x, inverse, orders())
 
 
-def settled(system: System, x: Array, scale: Array, failure: str | None) -> Linearised:
-    """The system at the solution that `x` stands for, which Newton's method confirms.
+def _is_firm(found: Linearised, other: Linearised | None, size: float) -> bool:
+    """Whether its Jacobian is regular, and does not only seem so `size` away from the solution.
+
+    `other` is another step of Newton's method. Near a singular Jacobian, each changes it utterly.
+    """
+    if "direct" not in vars(found) or found.direct.regularity >= 1e3 * size:
+        return True
+    if other is None or other is found:
+        return False
+    (sign, volume), (other_sign, other_volume) = (
+        np.linalg.slogdet(one.matrix) for one in (found, other)
+    )
+    return bool(sign == other_sign and abs(volume - other_volume) <= 0.1)
+
+
+def _is_sharp(found: Linearised, scale: Array) -> bool:
+    """Whether the unknowns that are far below their scale have settled too."""
+    allowed = np.maximum(1e-6 * np.abs(found.x), 1e-15 * scale)
+    return found.is_matrix_free or bool(np.all(np.abs(found.step) <= allowed))
+
+
+def settled(start: Linearised, scale: Array, failure: str | None) -> Linearised:
+    """The system at the solution that `start` is near, which Newton's method confirms.
 
     `scale` is the size of each unknown. `failure` is what the solver said, if it gave up.
     """
@@ -216,23 +251,27 @@ def settled(system: System, x: Array, scale: Array, failure: str | None) -> Line
         "allow it more steps, start it closer or tighten its tolerance; and look for a jump or "
         "a kink at that point.",
     )
-    if not np.all(np.isfinite(x)):
-        raise unsolved
-    found, last = Linearised(system, x), NEAR_ENOUGH if failure else NEAR
-    first = None
+    found, before, exact = start, None, None
+    first, last = np.inf, NEAR_ENOUGH if failure else NEAR
     for _ in range(MOST_STEPS):
         try:
-            step = found.solved(found.residual, accuracy=1e-4)
+            size = np.max(np.abs(found.step) / scale)
         except Refusal:
             if failure:
                 raise unsolved from None
             raise
-        if (size := np.max(np.abs(step) / scale)) <= EXACT:
-            return found
-        if not size <= last:
+        if size <= EXACT and _is_firm(found, before, size):
+            exact = found
+            if size > last or _is_sharp(found, scale):
+                break
+        if not size <= max(last, EXACT):
             break
-        first, last = first or (found, size), 0.3 * size
-        found = Linearised(system, found.x - step, found.callback)
-    if first is not None and first[1] <= NEAR_ENOUGH:  # what is left is the function's own noise
-        return first[0]
-    raise unsolved
+        first, last, before = size if found is start else first, 0.3 * size, found
+        found = Linearised(start.system, found.x - found.step, found.callback)
+    if exact is not None:
+        return exact
+    if first > NEAR_ENOUGH:
+        raise unsolved
+    if not _is_firm(start, found, first):
+        raise Refusal(*NOT_ISOLATED)
+    return start  # what is left is the function's own noise

@@ -42,6 +42,10 @@ def _kronrod() -> tuple[Array, Array, Array]:
 
 
 FRACTIONS, FINE, COARSE = _kronrod()
+# From the heights on a panel to those of their polynomial at its two edges.
+TO_START, TO_END = legendre.legvander([-1.0, 1.0], POINTS - 1) @ np.linalg.inv(
+    legendre.legvander(2 * FRACTIONS - 1, POINTS - 1)
+)
 
 
 @loop_form(integrate.quad)
@@ -84,7 +88,7 @@ def _panels(f: Any, a: float, span: float, accuracy: float) -> tuple[Array, int,
     They are settled from left to right. A panel that fails is halved.
     """
     edges, count, width = np.zeros(MOST_PANELS + 1), 0, 1.0
-    size, error, whole, whole_probe = 0.0, 0.0, 0.0, 0.0
+    size, error, whole, whole_probe, reached = 0.0, 0.0, 0.0, 0.0, 0.0
     while edges[count] < 1.0:
         supported(count < MOST_PANELS and width >= SHORTEST, "an integrand that is not smooth")
         points = a + span * (edges[count] + width * FRACTIONS)
@@ -96,6 +100,9 @@ def _panels(f: Any, a: float, span: float, accuracy: float) -> tuple[Array, int,
         if missed <= accuracy * max(own, whole * width) and missed_probe <= ACCURACY * max(
             own_probe, whole_probe * width
         ):
+            rise = abs(float(np.sum(TO_START * values)) - reached)
+            supported(count == 0 or rise <= 1e-6 * max(own / width, whole), "a jump between panels")
+            reached = float(np.sum(TO_END * values))
             size, error, count = size + own, error + max(missed, 1e-14 * own), count + 1
             edges[count] = edges[count - 1] + width
             while width < 1.0 and edges[count] % (2 * width) == 0:

@@ -22,6 +22,7 @@ from adcompiler.dynamic.semantics import calls, values
 from adcompiler.library.stand_ins import StandIn, valued_as
 from adcompiler.rules.axes import Array
 from adcompiler.rules.elementwise import constant, unseen
+from adcompiler.runtime import trees
 from adcompiler.runtime.errors import UnsupportedError
 from adcompiler.solvers import stiff
 from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, Retrace, callback_of
@@ -29,14 +30,17 @@ from adcompiler.solvers.calling import (
     Call,
     Refusal,
     afresh,
+    as_reals,
     by_the_way,
     follows,
+    from_reals,
     is_varied,
     like,
     orders,
     plain,
     result_of,
     shown,
+    unpacked,
 )
 from adcompiler.solvers.captured import nudged, varied_in
 from adcompiler.solvers.roots import event_time
@@ -50,11 +54,13 @@ from adcompiler.solvers.steps import (
     Explicit,
     Method,
     Tolerance,
+    as_written,
     rate,
     rates,
     stages,
 )
 from adcompiler.solvers.watch import Watch
+from adcompiler.solvers.witness import Witness
 from adcompiler.typed.program import Declined
 
 LOOSEST, TIGHTEST = 1e-7, 1e-13  # relative tolerances of our own integration
@@ -72,25 +78,21 @@ class Solved:
     times: Array
     states: Array  # a row for each of `times`
     end: float
-    evaluated: list[float]  # the times at which it called the right side
+    witness: Witness
     is_stiff: bool
     rtol: Any
     atol: Any
     pattern: Any = None  # of the Jacobian, as far as the caller has said
     events: Sequence[float] = ()  # their times
-
-
-def _as_reals(y: Array, form: str) -> Array:
-    return np.concatenate((np.real(y), np.imag(y)), axis=-1) if "complex" in form else y
-
-
-def _from_reals(y: Array, form: str) -> Array:
-    half = y.shape[-1] // 2
-    return y[..., :half] + 1j * y[..., half:] if "complex" in form else y
+    # Every solver starts from what the right side writes to the first state. These say whether
+    # later writes show in `states` and between the steps, and whether `y0` is reported as given.
+    shows_writes: bool = False
+    interpolates_writes: bool = False
+    reports_y0: bool = True
 
 
 def _first_state(y0: Any, form: str) -> Array:
-    return _as_reals(np.array(y0, dtype=complex if "complex" in form else float).ravel(), form)
+    return np.array(y0, dtype=complex if "complex" in form else float).ravel()
 
 
 def _at_a_fixed_time(equation: Equation, start: Any, y: Array, count: int) -> Array:
@@ -101,9 +103,13 @@ def _at_a_fixed_time(equation: Equation, start: Any, y: Array, count: int) -> Ar
     return y + stages(equation, start, h, y)[DEGREE - 1]
 
 
+def _sizes(solved: Solved) -> Array:
+    return np.max(np.abs(np.vstack((solved.states, np.ravel(solved.y0)))), axis=0)
+
+
 def _tolerance(solved: Solved, sharpness: float) -> Tolerance:
     form = solved.equation[2]
-    sizes = np.max(np.abs(np.vstack((solved.states, np.ravel(solved.y0)))), axis=0)
+    sizes = _sizes(solved)
     sizes = np.maximum(np.where(sizes > 0, sizes, np.max(sizes) or 1.0), 1e-5 * np.max(sizes))
     relative = np.clip(sharpness * np.minimum(plain(solved.rtol), LOOSEST), TIGHTEST, None)
     absolute = sharpness * np.minimum(plain(solved.atol), 0.1 * LOOSEST * sizes) + 1e-300
@@ -116,7 +122,7 @@ def _course(solved: Solved, y0: Array) -> Course:
     if abs(end - start) <= 64 * np.spacing(abs(start)):
         end = start + 1e-8 * max(abs(start), 1.0)
     course = Course(solved.equation, varied_in(solved.equation), start, end, [])
-    distances = np.unique(np.abs(np.array(solved.evaluated, float) - start))[EVERY::EVERY]
+    distances = np.unique(np.abs(np.array(solved.witness.times, float) - start))[EVERY::EVERY]
     if orders() > 1:
         distances = np.union1d(distances, _steps_nearby(course, y0, solved.is_stiff))
         # The first steps would be too short for the curvature of their polynomials.
@@ -174,7 +180,7 @@ def _integrated(call: Call, solved: Solved, y0: Array, times: Array | None) -> S
     start, is_higher, offload = plain(y0), orders() > 1, current().offload
     tolerance = _tolerance(solved, 0.01 if is_higher else 0.1 if times is None else 1.0)
     course, make, moves = _course(solved, start), _compiled, is_varied(y0)
-    most = SPARE_STEPS + len(solved.evaluated)
+    most = SPARE_STEPS + len(solved.witness.times)
     while True:
         try:
             method = _method(solved, course, start, tolerance, make)
@@ -195,15 +201,17 @@ def _integrated(call: Call, solved: Solved, y0: Array, times: Array | None) -> S
             solved = dataclasses.replace(solved, is_stiff=True)
 
 
-def _readings(call: Call, solved: Solved, times: Array | None) -> tuple[Array, Array]:
+def _readings(call: Call, solved: Solved, y0: Array, times: Array | None) -> tuple[Array, Array]:
     """The ends of our steps; and the states at `times`, or else each step's coefficients."""
-    y0 = calls.call(_first_state, solved.y0, solved.equation[2])
+    y0 = calls.call(as_reals, y0, solved.equation[2])
     if is_varied(solved.start):
         inside = 2 * np.spacing(abs(plain(solved.start))) * np.sign(solved.end - solved.start)
         start = calls.call(np.add, solved.start, inside)
         y0 = afresh(_at_a_fixed_time, solved.equation, start, y0, orders())
     found, tape = _integrated(call, solved, y0, times), current()
     if found.callback.may_jump:  # else it compares nothing
+        if not call.has_effects:  # a switch may have come back to where it was
+            solved.witness.require_no_memory(call)
         shown(rate, solved.equation, 0.5 * (found.mesh[0] + found.mesh[1]), plain(y0))
     if orders() > 1:
         return found.mesh, afresh(
@@ -232,6 +240,7 @@ class Path:
 
     def __init__(self, mesh: Array, coefficients: Array, form: str) -> None:
         self.mesh, self.form = mesh, form
+        self.writer: Equation | None = None  # if what it writes to the state counts
         self.coefficients = coefficients.reshape(len(mesh) - 1, DEGREE + 1, -1)
 
     def __call__(self, t: Any) -> Array:
@@ -239,7 +248,9 @@ class Path:
         k = unseen(_steps_at, self.mesh, times)
         x = 2.0 * (times - self.mesh[k]) / (self.mesh[k + 1] - self.mesh[k]) - 1.0
         weights = x[:, None] ** np.arange(DEGREE + 1) @ WEIGHTS
-        states = _from_reals((weights[:, None] @ self.coefficients[k])[:, 0], self.form)
+        states = from_reals((weights[:, None] @ self.coefficients[k])[:, 0], self.form)
+        if self.writer is not None:
+            states = as_written(self.writer, times, states)
         return states if np.ndim(t) else states[0]
 
 
@@ -251,14 +262,29 @@ def _steps_at(mesh: Array, times: Array) -> Array:
 def _followed(call: Call, solved: Solved, needs_path: bool) -> tuple[Array, Path | None]:
     """Our states at SciPy's times, with derivatives."""
     form, path = solved.equation[2], None
+    if call.has_effects:
+        solved.witness.require_no_memory(call)
+    call.rewind()
+    y0 = given = calls.call(_first_state, solved.y0, form)
+    if writes := solved.witness.finds_writes(call):
+        y0 = afresh(as_written, solved.equation, [solved.start], given[None])[0]
     if needs_path or orders() > 1 or is_varied(solved.times):
-        path = calls.call(Path, *_readings(call, solved, None), form)
+        path = calls.call(Path, *_readings(call, solved, y0, None), form)
         ours = calls.call(path, solved.times)
     else:
-        ours = calls.call(_from_reals, _readings(call, solved, plain(solved.times))[1], form)
+        ours = calls.call(from_reals, _readings(call, solved, y0, plain(solved.times))[1], form)
+    if writes and solved.interpolates_writes:
+        solved.witness.require_no_release(call, _sizes(solved), plain(solved.atol))
+    solved.witness.samples.clear()  # SciPy's solver, which leads to them, waits for the collector
+    if writes and solved.shows_writes:
+        ours = afresh(as_written, solved.equation, solved.times, ours)
+    if writes and solved.reports_y0:
+        ours = calls.call(np.where, (solved.times == solved.start)[:, None], given, ours)
+    if writes and solved.interpolates_writes and path is not None:
+        path.writer = solved.equation
     # A right side that keeps state of its own may not do for us what it did for SciPy.
     share = min(0.05, max(1e-3, 1e3 * np.max(solved.rtol))) if call.has_effects else 0.05
-    sizes = np.max(np.abs(np.vstack((solved.states, np.ravel(solved.y0)))), axis=0)
+    sizes = _sizes(solved)
     if not np.all(
         np.abs(ours - solved.states)
         <= share * sizes + 10 * plain(solved.atol) + 1e-12 * np.max(sizes)
@@ -285,16 +311,6 @@ class Interpolant(StandIn, of=(integrate.OdeSolution,)):
         return valued_as(unseen(self._theirs, constant(times)), self._path(times).T)
 
 
-def _logging(fun: Any, place: int, times: list[float]) -> Any:
-    note = times.append
-
-    def logged(*args: Any) -> Any:
-        note(args[place])
-        return fun(*args)
-
-    return logged
-
-
 def _band(n: int, below: int | None, above: int | None) -> Any:
     if below is None and above is None:
         return None
@@ -308,8 +324,8 @@ def _with_ends(start: Any, inner: Array, end: Any) -> Array:
 
 @follows(integrate.solve_ivp)
 def _solve_ivp(call: Call) -> Any:
-    evaluated: list[float] = []
-    theirs = call.run(fun=_logging(call["fun"], 0, evaluated))
+    witness = Witness(call["fun"], is_time_first=True)
+    theirs = call.run(fun=witness.stand_in())
     if not theirs.success:
         raise Refusal(f"it failed: {theirs.message}", "try another method, or a shorter span.")
     options, n = call.bound.kwargs, np.size(call["y0"])
@@ -317,15 +333,17 @@ def _solve_ivp(call: Call) -> Any:
         return theirs
     start, end = calls.call(list, call["t_span"])
     form = "complex " * np.iscomplexobj(call["y0"]) + "column" * bool(call["vectorized"])
-    equation = call["fun"], () if call["args"] is None else calls.call(tuple, call["args"]), form
-    fired = [(t, k) for k, times in enumerate(theirs.t_events or ()) for t in times.tolist()]
-    is_stopped, sign = theirs.status == 1, 1.0 if end >= start else -1.0
-    last = max(fired, key=lambda pair: sign * pair[0]) if is_stopped else (float(plain(end)), -1)
+    equation = call["fun"], () if call["args"] is None else unpacked(call["args"]), form
+    fired = [t for times in theirs.t_events or () for t in times.tolist()]
+    is_stopped = theirs.status == 1
+    last = _stop(call, theirs) if is_stopped else (float(plain(end)), -1)
     if call["t_eval"] is not None:
         times = calls.call(_first_few, call["t_eval"], len(theirs.t))
     else:  # the solver's own steps count as fixed, between ends that may move
         times = calls.call(_with_ends, start, theirs.t[1:-1], last[0] if is_stopped else end)
     pattern = options.get("jac_sparsity", _band(n, options.get("lband"), options.get("uband")))
+    method = getattr(call["method"], "__name__", call["method"])
+    is_one_step = method not in ("BDF", "LSODA")  # the others interpolate a history of their own
     solved = Solved(
         equation,
         start,
@@ -333,12 +351,15 @@ def _solve_ivp(call: Call) -> Any:
         times,
         states=np.reshape(theirs.y, (n, -1)).T,
         end=last[0],
-        evaluated=evaluated,
+        witness=witness,
         is_stiff=bool(theirs.njev or theirs.nlu),
         rtol=options.get("rtol", 1e-3),
         atol=options.get("atol", 1e-6),
         pattern=None if "complex" in form else pattern,
-        events=[t for t, _ in fired],
+        events=fired,
+        shows_writes=is_one_step or method == "BDF" and call["t_eval"] is None,
+        interpolates_writes=is_one_step,
+        reports_y0=call["t_eval"] is None and (method == "LSODA" or not trees.is_float(call["y0"])),
     )
     ours, path = _followed(call, solved, call["dense_output"] or bool(fired) or not len(times))
     followed = {"t_events": theirs.t_events, "y_events": theirs.y_events}
@@ -357,6 +378,17 @@ def _solve_ivp(call: Call) -> Any:
     return result_of(call, theirs, **followed)
 
 
+def _event_functions(call: Call) -> list[Any]:
+    return [call["events"]] if callable(call["events"]) else list(call["events"])
+
+
+def _stop(call: Call, theirs: Any) -> tuple[float, int]:
+    """The time and index of the event that ended it. Others may have fired at that very time."""
+    counts = [getattr(event, "terminal", 0) for event in _event_functions(call)]
+    k = next(k for k, count in enumerate(counts) if count and len(theirs.t_events[k]) >= count)
+    return float(theirs.t_events[k][-1]), k
+
+
 def _first_few(times: Any, count: int) -> Array:
     return np.array(times, dtype=float)[:count]
 
@@ -367,10 +399,9 @@ def _ending_at(states: Array, path: Path, end: Any) -> Array:
 
 def _events(call: Call, theirs: Any, solved: Solved, path: Any) -> dict[str, Any]:
     """An event that has no derivative is an error only if the result needs that one."""
-    events = [call["events"]] if callable(call["events"]) else list(call["events"])
     span = abs(solved.end - float(plain(solved.start))) or 1.0
     times, states = list(theirs.t_events), list(theirs.y_events)
-    for k, event in enumerate(events):
+    for k, event in enumerate(_event_functions(call)):
         if not len(times[k]):
             continue
         try:
@@ -385,16 +416,15 @@ def _events(call: Call, theirs: Any, solved: Solved, path: Any) -> dict[str, Any
 
 @follows(integrate.odeint)
 def _odeint(call: Call) -> Any:
-    evaluated: list[float] = []
-    logged = _logging(call["func"], 0 if call["tfirst"] else 1, evaluated)
-    theirs, info = call.run(func=logged, full_output=True)
+    witness = Witness(call["func"], bool(call["tfirst"]))
+    theirs, info = call.run(func=witness.stand_in(), full_output=True)
     call.result = call.result if call["full_output"] else theirs
     if not info["message"].startswith(("Integration successful", "Nothing was done")):
         raise Refusal(f"it failed: {info['message']}", "raise `mxstep`, or give it more times.")
     times = calls.call(_first_few, call["t"], len(theirs))
     if not theirs.size:
         return call.result
-    equation = call["func"], tuple(call["args"]), "" if call["tfirst"] else "swapped"
+    equation = call["func"], unpacked(call["args"]), "" if call["tfirst"] else "swapped"
     rtol, atol = (1.49012e-8 if call[name] is None else call[name] for name in ("rtol", "atol"))
     solved = Solved(
         equation,
@@ -403,7 +433,7 @@ def _odeint(call: Call) -> Any:
         times,
         states=theirs,
         end=float(times[-1]),
-        evaluated=evaluated,
+        witness=witness,
         is_stiff=bool(np.any(info["mused"] == 2)),
         rtol=rtol,
         atol=atol,

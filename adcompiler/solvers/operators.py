@@ -24,9 +24,11 @@ from adcompiler.solvers.calling import (
     like,
     orders,
     plain,
+    run_on_matrices,
 )
 from adcompiler.solvers.implicit import (
     ACCURACY,
+    NEAR,
     NOT_ISOLATED,
     Inverse,
     Linearised,
@@ -57,6 +59,10 @@ def _chain(x: Array, left: Product, right: Product) -> Array:
 
 def _scaled(x: Array, product: Product, factor: Any) -> Array:
     return factor * _applied(product, x)
+
+
+def _shifted(x: Array, product: Product, shift: Any) -> Array:
+    return _applied(product, x.copy()) - shift * x
 
 
 def product_of(operator: Any) -> Product:
@@ -140,11 +146,6 @@ def _spilu(A: Any, *args: Any, **kwargs: Any) -> Any:
     return factors
 
 
-def _run(call: Call, *names: str, **replaced: Any) -> Any:
-    given = [name for name in names if is_sparse(call[name]) and is_varied(call[name])]
-    return call.run(**{name: calls.call(actual, call[name]) for name in given}, **replaced)
-
-
 def _matrix(A: Any) -> Any:
     """A constant copy, or None for an operator."""
     if isinstance(A, linalg.LinearOperator):
@@ -156,6 +157,11 @@ def _misfit(problem: Any, x: Array) -> Array:
     return _applied((problem[0], problem[1]), x.copy()) - problem[2]
 
 
+def _evening(matrix: Any, axis: int) -> Array:
+    sizes = abs(sparse.csr_array(matrix)).max(axis=axis).toarray().ravel()
+    return 1.0 / np.where(sizes > 0, sizes, 1.0)
+
+
 class _Linear:
     """Solves with a matrix, first as the caller did, and directly if that fails."""
 
@@ -164,22 +170,27 @@ class _Linear:
         self.options = {"preconditioner": preconditioner, "first": method}
 
     @functools.cached_property
-    def factors(self) -> Any:
+    def factors(self) -> tuple[Any, Array, Array]:
+        """Rows and columns are scaled first, so that their units do not pass for singularity."""
+        rows = _evening(self.matrix, 1)
+        columns = _evening(scaled := sparse.diags_array(rows) @ self.matrix, 0)
         try:
-            factors = linalg.splu(sparse.csc_array(self.matrix))
+            factors = linalg.splu(sparse.csc_array(scaled @ sparse.diags_array(columns)))
         except RuntimeError:
             factors = None
         pivots = np.zeros(1) if factors is None else np.abs(factors.U.diagonal())
         if not np.min(pivots) > 1e-12 * np.max(pivots):
             raise NonDifferentiableError(self.call.reason(*NOT_ISOLATED).at(self.site))
-        return factors
+        return factors, rows, columns
 
     def solve(self, trans: str, accuracy: float, right: Array) -> Array:
         if self.options["first"] is not None and "factors" not in vars(self):
             matrix = self.matrix if trans == "N" else self.matrix.T
             if (found := iterated(matrix.__matmul__, right, accuracy, **self.options)) is not None:
                 return found
-        return self.factors.solve(right, trans)
+        factors, rows, columns = self.factors
+        before, after = (rows, columns) if trans == "N" else (columns, rows)
+        return after * factors.solve(before * right, trans)
 
     def inverse(self, accuracy: float) -> Inverse:
         return Inverse(
@@ -191,16 +202,20 @@ class _Linear:
     *(getattr(linalg, n) for n in "cg cgs bicg bicgstab gmres lgmres gcrotmk minres tfqmr".split())
 )
 def _iterative(call: Call) -> Any:
-    theirs, info = _run(call, "A", "M")
+    theirs, info = run_on_matrices(call, "A", "M")
     if info != 0:
         raise Refusal(f"it did not converge (info={info}).", "raise `maxiter`, or precondition it.")
-    if call.solver is linalg.minres and call["shift"] != 0:
-        raise Refusal("it has no derivative with `shift`.", "subtract that from the matrix.")
-    problem = *product_of(call["A"]), calls.call(np.ravel, call["b"])
+    product, shift = product_of(call["A"]), call.bound.arguments.get("shift")
+    if shift is not None:
+        product = _shifted, (product, shift)
+    problem = *product, calls.call(np.ravel, call["b"])
     accuracy, x = min(max(call["rtol"], 0.01 * ACCURACY), 1e-8), plain(theirs)
     method = linalg.cg if call.solver in (linalg.cg, linalg.minres) else linalg.bicgstab
     rough = calls.call(actual, call["M"])
     if (matrix := _matrix(call["A"])) is not None:
+        if shift is not None:
+            matrix = matrix - plain(shift) * sparse.eye_array(len(x))
+        _require_small(call, matrix @ x - problem[2], problem[2])
         is_small = len(x) <= 1000 or np.iscomplexobj(x)
         inverse = _Linear(
             call, matrix.astype(x.dtype), None if is_small else method, rough
@@ -210,8 +225,17 @@ def _iterative(call: Call) -> Any:
         raise Refusal("the operator is complex.", "give it a sparse matrix.")
     else:
         system = System(call, _misfit, problem, True, False, rough, method, accuracy)
-        ours = Linearised(system, x).solution()
+        found = Linearised(system, x)
+        _require_small(call, found.residual, problem[2])
+        ours = found.solution()
     return like(theirs, ours), info
+
+
+def _require_small(call: Call, residual: Array, right: Array) -> None:
+    """`minres` reports success on a system that is badly scaled, or has no solution."""
+    allowed = max(NEAR, 2 * call["rtol"]) * np.linalg.norm(right)
+    if not np.linalg.norm(residual) <= allowed + 2 * call.bound.arguments.get("atol", 0.0):
+        raise Refusal("what it returns is far from a solution.", "tighten `rtol`.")
 
 
 def _quotients(stiffness: Product, mass: Product, vectors: Array) -> Array:
@@ -243,7 +267,7 @@ def _pair(call: Call, problem: Any, value: float, vector: Array) -> Array:
 
 @follows(linalg.eigsh)
 def _eigsh(call: Call) -> Any:
-    found = _run(call, "A", "M", "Minv", "OPinv")
+    found = run_on_matrices(call, "A", "M", "Minv", "OPinv")
     theirs = found[0] if call["return_eigenvectors"] else found
     vectors = found[1] if call["return_eigenvectors"] else _vectors(call, theirs)
     if np.iscomplexobj(vectors) or call["mode"] == "buckling":
@@ -272,6 +296,6 @@ def _eigsh(call: Call) -> Any:
 
 def _vectors(call: Call, theirs: Array) -> Array:
     """Asking for them changes the order of the eigenvalues, so it takes a call of its own."""
-    again, vectors = _run(call, "A", "M", "Minv", "OPinv", return_eigenvectors=True)
+    again, vectors = run_on_matrices(call, "A", "M", "Minv", "OPinv", return_eigenvectors=True)
     call.result = theirs
     return vectors[:, np.argsort(again)[np.argsort(np.argsort(theirs))]]

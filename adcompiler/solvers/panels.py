@@ -180,6 +180,8 @@ def _refined(sample: _Sampler, cuts: Array, accuracy: float) -> tuple[Rule, Arra
         totals = np.where(sizes < np.inf, sizes, 0.0).sum(axis=0)
         allowed = accuracy * totals + 1e-14 * totals[0] + 1e-300
         shares = (errors / allowed).max(axis=1)
+        if len(panels) >= 8 and np.all(shares == np.inf):  # it is nowhere defined
+            break
         splits = (shares > 0.5 / len(panels)) & (np.diff(panels)[:, 0] > 1e-13 * panels[:, 1])
         if shares.sum() <= 1.0 or not np.any(splits) or len(panels) > MOST_PANELS:
             break

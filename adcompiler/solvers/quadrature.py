@@ -18,19 +18,23 @@ from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.tape import current, suspended
 from adcompiler.dynamic.semantics import calls
 from adcompiler.rules.axes import Array
+from adcompiler.solvers.breaks import moving_with_jumps
 from adcompiler.solvers.callback import CANNOT_RUN, Callback, Recorded, Retrace, callback_of
 from adcompiler.solvers.calling import (
     Call,
     Refusal,
     afresh,
+    as_reals,
     as_tuple,
     by_the_way,
     follows,
+    from_reals,
     is_varied,
     like,
     orders,
     plain,
     shown,
+    unpacked,
 )
 from adcompiler.solvers.captured import nudged, varied_in
 from adcompiler.solvers.panels import Integrand, Rule, integrand_at, placed, rule_for
@@ -73,25 +77,30 @@ def _piece(
 
 
 def _edges(a: Any, b: Any, points: Any) -> list[Any]:
-    """The motion of the caller's `points` counts, so a jump may lie at one."""
     if points is None:
         points = [0.0] if np.isinf(a) and np.isinf(b) else []
     inner = sorted([p for p in points if min(a, b) < p < max(a, b)], reverse=bool(a > b))
     return [a, *inner, b]
 
 
+def _in_parts(x: float, fun: Any, args: Any) -> Array:
+    return as_reals(np.ravel(np.asarray(fun(x, *args))), "complex")
+
+
 def _integral(
     integrand: Integrand, edges: list[Any], found: Any, seen: list[float], accuracy: float
 ) -> Any:
     """`found` is SciPy's value and error, from evaluations at the points `seen`."""
-    theirs, error = found[:2]
-    if np.iscomplexobj(theirs):
-        raise Refusal("the integrand is complex.", "integrate its real and imaginary parts.")
+    theirs, error, form = found[0], abs(found[1]), "complex" * np.iscomplexobj(found[0])
+    if form:
+        integrand = _in_parts, integrand[:2], 2 * int(np.size(theirs))
     accuracy = min(max(accuracy, 1e-13), 1e-8)
     if orders() > 1:
         accuracy, seen = max(0.01 * accuracy, 1e-13), seen + _seen_nearby(integrand, edges)
     sample = (np.full(8, seen[0] if seen else plain(edges[0])),)
     callback = callback_of(integrand_at, integrand, sample, len(seen))
+    if len(edges) > 2 and (callback.may_jump or orders() > 1):
+        edges = moving_with_jumps(integrand, edges, seen)
     while True:
         try:
             pairs = itertools.pairwise(edges)
@@ -107,10 +116,10 @@ def _integral(
         shown(integrand_at, integrand, np.array(seen[-1:]))
     ours = calls.call(sum, [part for part, _ in parts])
     allowed = 10 * error + 1e3 * accuracy * sum(size for _, size in parts)
-    if not np.all(np.abs(ours - np.ravel(theirs)) <= allowed):
+    if not np.all(np.abs(ours - as_reals(np.ravel(theirs), form)) <= allowed):
         help = "give it `points` where the integrand has a peak or a jump."
         raise Refusal("the integral that it returns is far from exact.", help)
-    return like(theirs, ours)
+    return like(theirs, calls.call(from_reals, ours, form))
 
 
 def _seen_nearby(integrand: Integrand, edges: list[Any]) -> list[float]:
@@ -139,6 +148,7 @@ def _waved(x: float, fun: Any, args: Any, wave: Any, frequency: Any) -> Any:
 
 
 def _tapered(x: float, fun: Any, args: Any, a: Any, b: Any, powers: Any) -> Any:
+    a, b = (a, b) if a <= b else (b, a)
     return fun(x, *args) * (x - a) ** powers[0] * (b - x) ** powers[1]
 
 
@@ -163,6 +173,8 @@ def _quad(call: Call) -> Any:
         cause = f"it has no derivative with weight={weight!r} over this range."
         raise Refusal(cause, "put the weight into the integrand.")
     edges = calls.call(_edges, a, b, None if weight else call["points"])
+    if call["complex_func"]:  # over an empty range it gives a real zero
+        found = complex(found[0]), *found[1:]
     ours = _integral((fun, args, 0), edges, found, seen, call["epsrel"])
     return ours, found[1], *by_the_way(call, found[2:])
 
@@ -173,7 +185,9 @@ def _quad_vec(call: Call) -> Any:
     found = call.run(f=_logging(call["f"], 0, seen), workers=1)
     integrand = call["f"], as_tuple(call["args"]), int(np.size(found[0]))
     edges = calls.call(_edges, call["a"], call["b"], call["points"])
-    return _integral(integrand, edges, found, seen, call["epsrel"]), *found[1:]
+    ours = _integral(integrand, edges, found, seen, call["epsrel"])
+    by_the_way(call, [vars(report) for report in found[2:]])
+    return ours, *found[1:]
 
 
 def _at(limit: Any, *args: Any) -> Any:
@@ -200,7 +214,7 @@ def _multiple(call: Call) -> Any:
     seen: list[float] = []
     is_double = call.solver is integrate.dblquad
     found = call.run(func=_logging(call["func"], 1 if is_double else 2, seen))
-    options, args = {name: call[name] for name in ("epsabs", "epsrel")}, as_tuple(call["args"])
+    options, args = {name: call[name] for name in ("epsabs", "epsrel")}, unpacked(call["args"])
     if is_double:
         integrand = _strip, (call["func"], call["gfun"], call["hfun"], args, options), 0
     else:
@@ -209,3 +223,27 @@ def _multiple(call: Call) -> Any:
     edges = calls.call(_edges, call["a"], call["b"], None)
     # The inner integrals are noisy at their own tolerance.
     return _integral(integrand, edges, found, list(set(seen)), 100 * call["epsrel"]), found[1]
+
+
+def _inner(x: float, fun: Any, ranges: Any, args: Any, options: Any) -> float:
+    if not ranges:
+        return fun(x, *args)
+    return integrate.nquad(fun, ranges, (x, *args), options)[0]
+
+
+@follows(integrate.nquad)
+def _nquad(call: Call) -> Any:
+    """The last range is the outermost."""
+    seen: list[float] = []
+    ranges, given = calls.call(list, call["ranges"]), call["opts"] or {}
+    found = call.run(func=_logging(call["func"], len(ranges) - 1, seen))
+    args = () if call["args"] is None else unpacked(call["args"])
+    every = [given] * len(ranges) if isinstance(given, dict) else list(given)
+    a, b = calls.call(list, calls.call(_at, ranges[-1], *args))
+    options = calls.call(_at, every[-1], *args)
+    if options.get("weight") is not None:
+        raise Refusal("its outermost integral has a weight.", "use `quad` for that one.")
+    integrand = _inner, (call["func"], ranges[:-1], args, every[:-1]), 0
+    edges = calls.call(_edges, a, b, options.get("points"))
+    accuracy = options.get("epsrel", 1.49e-8) * (100 if len(ranges) > 1 else 1)
+    return _integral(integrand, edges, found, list(set(seen)), accuracy), *found[1:]

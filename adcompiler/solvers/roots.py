@@ -7,18 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from adcompiler.dynamic.semantics import calls
 from adcompiler.rules.axes import Array
 from adcompiler.solvers.calling import (
     Call,
-    Refusal,
+    as_reals,
     as_tuple,
     by_the_way,
     follows,
+    from_reals,
     like,
     plain,
     result_of,
+    unpacked,
 )
-from adcompiler.solvers.implicit import System, settled
+from adcompiler.solvers.implicit import Linearised, System, settled
 
 # The user's function, its further arguments, the shape that it takes, and a string of flags.
 Problem = tuple[Any, tuple[Any, ...], tuple[int, ...], str]
@@ -26,10 +29,11 @@ Problem = tuple[Any, tuple[Any, ...], tuple[int, ...], str]
 
 def residuals(problem: Problem, x: Array) -> Array:
     fun, args, shape, form = problem
-    value = fun(x.reshape(shape).copy() if shape else x[0], *args)
+    z = from_reals(x, form)
+    value = fun(z.reshape(shape).copy() if shape else z[0], *args)
     if "first" in form:  # it returns its derivatives too
         value = value[0]
-    value = np.ravel(np.asarray(value)) * np.ones(1)
+    value = as_reals(np.ravel(np.asarray(value)) * np.ones(1), form)
     return value - x if "fixed" in form else value
 
 
@@ -37,15 +41,16 @@ def root_of(
     call: Call, problem: Problem, theirs: Any, reach: Any, failure: str | None = None, **how: bool
 ) -> Any:
     """`theirs`, with derivatives. `reach` holds numbers on the scale of the search."""
-    if np.iscomplexobj(theirs):
-        raise Refusal("the root is complex.", "solve for its real and imaginary parts.")
     x = plain(theirs).ravel()
     if not len(x):
         return theirs
     others = 0.0 if how.get("may_be_diagonal") else np.max(np.abs(x))
     scale = np.maximum(np.abs(x), 1e-3 * max(others, np.max(np.abs(plain(reach))), 1e-6))
-    found = settled(System(call, residuals, problem, **how), x, scale, failure)
-    return like(theirs, found.solution())
+    form = problem[3] + " complex" * np.iscomplexobj(x)
+    system = System(call, residuals, (*problem[:3], form), **how)
+    start = Linearised(system, as_reals(x, form))
+    found = settled(start, np.resize(scale, len(start.x)), failure)
+    return like(theirs, calls.call(from_reals, found.solution(), form))
 
 
 def _problem(fun: Any, args: Any, like: Any, form: str = "") -> Problem:
@@ -70,7 +75,7 @@ def _newton(call: Call) -> Any:
     found = call.run()
     theirs = found[0] if call["full_output"] else found
     shape = np.shape(theirs) or np.shape(call["x0"])
-    problem = call["func"], tuple(call["args"]), shape, ""
+    problem = call["func"], unpacked(call["args"]), shape, ""
     x = root_of(call, problem, theirs, 1e5 * call["tol"], may_be_diagonal=True)
     if not call["full_output"]:
         return x
@@ -122,14 +127,15 @@ def _without_a_jacobian(call: Call) -> Any:
 @follows(optimize.fixed_point)
 def _fixed_point(call: Call) -> Any:
     theirs = call.run()
-    problem = call["func"], tuple(call["args"]), np.shape(theirs), "fixed"
+    problem = call["func"], unpacked(call["args"]), np.shape(theirs), "fixed"
     return root_of(call, problem, theirs, call["x0"], is_matrix_free=True)
 
 
 def event_time(call: Call, event: Any, path: Any, args: Any, theirs: float, span: float) -> Any:
     """When `event(t, path(t), *args)` is zero."""
     problem = _along, (event, path, args), (), ""
-    found = settled(System(call, residuals, problem), np.array([theirs]), np.array([span]), None)
+    start = Linearised(System(call, residuals, problem), np.array([theirs]))
+    found = settled(start, np.array([span]), None)
     return like(np.float64(theirs), found.solution())
 
 

@@ -44,6 +44,16 @@ def rate(equation: Equation, t: Any, y: Array) -> Array:
     return slope
 
 
+def as_written(equation: Equation, times: Any, states: Array) -> Array:
+    """The states as the right side leaves them, if it writes to its argument."""
+    fun, args, form = equation
+    written = states.copy()
+    for k in range(len(written)):
+        state = written[k][:, None] if "column" in form else written[k]
+        fun(state, times[k], *args) if "swapped" in form else fun(times[k], state, *args)
+    return written
+
+
 def rates(equation: Equation, times: Array, states: Array) -> Array:
     slopes = np.empty(states.shape)
     for k in range(len(times)):

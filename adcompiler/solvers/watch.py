@@ -54,6 +54,7 @@ class Watch:
                     return self.slopes.at(times, states).value()
                 except CANNOT_RUN:
                     pass
+            innermost().rewind()  # or a switch that has latched would hide its jump
             return rates(equation or self.equation, times, states)
 
         return sampled

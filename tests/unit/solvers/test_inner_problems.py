@@ -146,6 +146,30 @@ MODELS = {
         lambda t, a, b: a + b * t, p[0] * T, SAMPLES, sigma=1 + p[1] * T,
         jac=lambda t, a, b: np.stack([1 + 0 * t, t], axis=1),
     )[0],
+    "bounds in an array": lambda p: fitted(p, bounds=np.array([[0, 0.6], [9, 9]])),
+    "bounds from an iterator": lambda p: least(p, bounds=zip([p[1], -1], [9, 4], strict=True)),
+    "a bound that is a constraint too": lambda p: least(
+        p, bounds=[(1, 9), (0, 9)], constraints={"type": "ineq", "fun": lambda x: x - [1, 0]}
+    ),
+    "a corner of a simplex": lambda p: optimize.minimize(
+        lambda w: 0.1 * w @ w - p[0] * w[0] - p[1] ** 2 * w[1], np.ones(3) / 3,
+        bounds=[(0, 1)] * 3, constraints={"type": "eq", "fun": lambda w: np.sum(w) - 1},
+    ).fun,
+    "samples that are missing": lambda p: optimize.curve_fit(
+        lambda t, a: a * t, p[0] * T, np.where(T == 2, np.nan, SAMPLES), sigma=1 + p[1] * T,
+        jac=lambda t, a: t[:, None], nan_policy="omit",
+    )[0],
+    "the misfits in a report": lambda p: optimize.leastsq(
+        decay, [1, 0.7], SAMPLES + p[0] * T / 9 * p[1], decay_slopes, full_output=True, **FINE
+    )[2]["fvec"],
+    "nnls": lambda p: optimize.nnls(np.stack([T, np.exp(-p[0] * T), p[1] - T], axis=1), SAMPLES),
+    "lsq_linear": lambda p: optimize.lsq_linear(chain(p).toarray(), B, (-p[0], 9), "bvls").x,
+    "fmin_l_bfgs_b": lambda p: optimize.fmin_l_bfgs_b(
+        bowl, [0, 0], bowl_slope, (p,), bounds=[(p[1], None), (0, 9)], factr=1, pgtol=1e-13
+    )[:2],
+    "a complex root": lambda p: optimize.newton(lambda z: z * z + p[0] * z + p[1], 1j, tol=1e-14),
+    "a shift": lambda p: linalg.minres(chain(p), B, shift=-p[0], rtol=1e-14)[0],
+    "modes in large units": lambda p: modes(p, sigma=0.0, M=1e-14 * sparse.eye(12))[1] * 1e-7,
     "eigenvalues": lambda p: linalg.eigsh(chain(p), 3, v0=B, return_eigenvectors=False),
     "eigenvectors": lambda p: modes(p, sigma=0.0),
     "with a mass": lambda p: modes(p, sigma=0.0, M=sparse.diags(1 + p[0] * B**2)),
@@ -184,6 +208,86 @@ def test_a_loose_minimum_has_the_derivative_of_the_exact_one(method):
         return found.x[0] + found.x[1]
 
     assert ad.gradient(place, backend="numpy")(3.0) == pytest.approx(1 / 3, rel=1e-7)
+
+
+def bounded(cost, start, bounds, **options):
+    return optimize.minimize(cost, start, bounds=bounds, **options).x
+
+
+def slow_decay(p):
+    samples = 1e6 * p[0] * np.exp(-p[1] * T)
+    model = lambda t, a, k: a * np.exp(-k * t)  # noqa: E731
+    return 1e4 * optimize.curve_fit(model, 1e4 * T, samples, [1e6, 1e-4], bounds=(0, np.inf))[0][1]
+
+
+def coupled(p):
+    """Both bounds pull at first, and yet one binds."""
+    bends, pull = np.array([[1, 0.9], [0.9, 1]]), 1e-4 * np.array([p[1], p[0]])
+
+    def cost(x):
+        slope = np.append(1e8 * (bends @ x[:2] - pull), 2 * (x[2] - 1))
+        return 1e8 * (x[:2] @ bends / 2 - pull) @ x[:2] + (x[2] - 1) ** 2, slope
+
+    return 1e4 * bounded(cost, [1e-4, 1e-4, 1], [(0, None)] * 3, jac=True, tol=1e-15)[0]
+
+
+def well(x, p):
+    return np.sum((x - p) ** 2)
+
+
+BOX = [(0.5, 1), (0, 2)]
+# The slope of each is (0, 1).
+HELD = {
+    "a barrier that stops short": lambda p: np.sum(
+        bounded(well, [0.2, 0.2], [(0, 1), (0, 2)], args=(p + [0.703, 0],), method="trust-constr")
+    ),
+    "unknowns of unlike sizes": slow_decay,
+    "coupled bounds": coupled,
+    "a tiny unknown": lambda p: 1e12 * optimize.fminbound(
+        lambda t: np.cosh(1e12 * t - p[1]), 0, 5e-12, xtol=1e-18
+    ),
+    "golden": lambda p: optimize.golden(well, (p[1],)),
+    "brent": lambda p: optimize.brent(well, (p[1],), full_output=True)[0],
+    "fmin_tnc": lambda p: np.sum(
+        optimize.fmin_tnc(well, [1, 1], args=(p,), approx_grad=True, bounds=BOX, disp=0)[0]
+    ),
+    "basinhopping": lambda p: np.sum(
+        optimize.basinhopping(well, [1, 1], 1, minimizer_kwargs={"args": (p,), "bounds": BOX}).x
+    ),
+    "differential_evolution": lambda p: np.sum(
+        optimize.differential_evolution(well, BOX, (p,), maxiter=2, rng=1).x
+    ),
+    "dual_annealing": lambda p: np.sum(optimize.dual_annealing(well, BOX, (p,), 2, rng=1).x),
+    "shgo": lambda p: np.sum(optimize.shgo(well, BOX, (p,), n=4).x),
+}  # fmt: skip
+
+
+@each(HELD)
+def test_the_limits_that_bind_are_found(case):
+    got = ad.gradient(case, backend="numpy")(np.array([0.3, 1.2]))
+    np.testing.assert_allclose(got, [0, 1], atol=1e-6)
+
+
+def valley(p):
+    """Only `q[0] * exp(q[1])` is determined."""
+    return optimize.least_squares(lambda q: q[0] * np.exp(q[1] - T) - p[0] / (p[1] + T), [1, 0.5])
+
+
+def ring(p):
+    return optimize.minimize(lambda x: (x @ x - p[1]) ** 2 + p[0] * x @ x, [1, 0.5], tol=1e-9).fun
+
+
+def test_a_valley_of_minima_has_a_depth():
+    agrees(lambda p: (valley(p).cost, ring(p)), [0.3, 1.2], rtol=1e-5)
+
+
+def test_a_penalty_on_the_diagonal_is_no_singularity():
+    def clamped(p):
+        penalty = sparse.diags([1e15] + [0.0] * 11)
+        rough = sparse.diags([1e-15] + [1.0] * 11)
+        return linalg.cg(chain(p) + penalty, B, rtol=1e-14, M=rough)[0]
+
+    agrees(clamped, [0.3, 1.2])
 
 
 def test_scalar_minima_inside_and_on_a_bound():
@@ -235,7 +339,15 @@ def test_a_failure_that_the_function_handles_is_no_error():
     assert ad.gradient(guarded, backend="numpy")(2.0) == 3.0
 
 
+def last_iterate(p):
+    history = []
+    least(p, callback=history.append)
+    return history[-1]
+
+
 REFUSED = {
+    "what a built-in method kept": (last_iterate, "callback has stored"),
+    "a place in a valley": (lambda p: valley(p).x, "singular|ridge|no solution"),
     "a root at a jump": (
         lambda p: optimize.brentq(lambda t: 0.1 * t + (t > p[0]) - 0.5, 0, 2),
         "no solution",

@@ -38,6 +38,14 @@ def test_a_jump_that_moves_is_not_taken_for_smooth():
         ad.gradient(stepped)(0.37)
 
 
+def test_a_jump_between_two_panels_is_seen():
+    def stepped(c):
+        return quad(lambda x: 1.0 if x < c else 0.0, 0.0, 1.0)[0]
+
+    with pytest.raises(ad.ADError, match="jump"):
+        ad.gradient(stepped, backend="numba")(0.5)
+
+
 def test_an_infinite_range_and_a_second_derivative_are_left_to_the_record():
     def decay(rate, end):
         return quad(lambda x: math.exp(-rate * x), 0.0, end)[0]

@@ -379,6 +379,88 @@ def test_a_result_that_was_kept_from_an_earlier_call_has_its_slope():
     assert ad.gradient(decayed, backend="numpy")(0.7) == pytest.approx(want, rel=1e-5)
 
 
+def rod(t, y, start, rise):
+    y[0], y[-1] = start + rise * t, y[-2]
+    return np.concatenate(([0.0], np.diff(y, 2), [0.0]))
+
+
+@pytest.mark.parametrize(
+    ("method", "t_eval"), [("RK45", None), ("BDF", None), ("BDF", [0.0, 1.0]), ("LSODA", None)]
+)
+def test_boundary_values_that_the_right_side_writes_to_the_state(method, t_eval):
+    def ends(p):
+        options = {"args": tuple(p), "rtol": 1e-9, "max_step": 0.05}
+        return integrate.solve_ivp(rod, (0, 1), [300.0] * 4, method, t_eval, **options).y[
+            :, [0, -1]
+        ]
+
+    agrees(ends, [305.0, 3.0], rtol=1e-4, step=0.1, backend="numpy")
+
+
+def test_a_write_that_changes_no_value_still_has_its_slope():
+    def wall(heat):
+        return integrate.odeint(rod, [300.0] * 4, [0, 1], (heat, 0.0), tfirst=True)[:, 0] @ [2, 1]
+
+    assert ad.gradient(wall, backend="numpy")(300.0) == pytest.approx(1.0)
+
+
+def test_an_angle_that_is_wrapped_in_place():
+    def turned(speed):
+        def rate(t, y):
+            y[0] = y[0] % (2 * np.pi)
+            return [speed]
+
+        return integrate.solve_ivp(rate, (0, 3), [1.0], max_step=0.3).y[0, -1]
+
+    assert ad.gradient(turned, backend="numpy")(5.0) == pytest.approx(3.0)
+
+
+def test_the_end_moves_with_the_terminal_event_of_two_at_one_time():
+    def end(p):
+        def stop(t, y):
+            return t - p[1]
+
+        stop.terminal = True
+        return ivp(lambda t, y: -y, (0, 9), [1.0], events=[lambda t, y: t - p[0], stop]).t[-1]
+
+    assert ad.gradient(end, backend="numpy")(np.ones(2)) == pytest.approx([0, 1])
+
+
+def switched(p, lowest):
+    is_on = [True]
+
+    def rate(t, y):
+        if y[0] > 20 + 0.1 * p[0]:
+            is_on[0] = False
+        if y[0] < lowest:
+            is_on[0] = True
+        return [0.9 * is_on[0] - 0.5]
+
+    return integrate.solve_ivp(rate, (0, 0.8), [20.0], max_step=0.01).y[0, -1]
+
+
+def test_a_switch_that_latches_moves_its_jump():
+    def travelled(mark):
+        is_past = [False]
+
+        def rate(t, y):
+            if y[0] > mark:
+                is_past[0] = True
+            return [0.99 if is_past[0] else 1.0]
+
+        return integrate.solve_ivp(rate, (0, 2), [0.0], max_step=0.05).y[0, -1]
+
+    assert ad.gradient(travelled, backend="numpy")(1.1) == pytest.approx(0.01, rel=1e-5)
+
+
+def tank(p):
+    def rate(t, y):
+        y[y < 0] = 0.0
+        return [30 * max(t - 1, 0.0) - 0.1 * p[0]]
+
+    return integrate.solve_ivp(rate, (0, 2), [0.05], max_step=0.02).y[0, -1]
+
+
 def kept_on_the_side(p):
     fluxes = []
 
@@ -394,6 +476,8 @@ def crossing(t, y):
 
 
 REFUSED = {
+    "a switch with a memory": (lambda p: switched(p, 19.9), "earlier calls"),
+    "a state that is clipped and let go": (tank, "clips the state"),
     "sliding along a jump": (
         lambda p: ivp(lambda t, y: -np.sign(y), (0, 3), p, rtol=1e-3, atol=1e-3).y[0, -1],
         "does not cross it cleanly",

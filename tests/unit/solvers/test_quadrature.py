@@ -30,6 +30,11 @@ MODELS = {
         [0.5, 2.0],
     ),
     "a jump at a fixed place": (lambda p: quad(lambda x: p[0] ** 2 * (x > 0.3), 0, 1)[0], [0.5]),
+    "a complex integrand": (
+        lambda p: quad(lambda x: np.exp(1j * p[0] * x), 0, p[1], complex_func=True)[0],
+        [1.1, 0.9],
+    ),
+    "a complex vector": (lambda p: integrate.quad_vec(lambda x: p ** (1j * x), 0, 1)[0], [2, 3]),
     "a wave": (
         lambda p: quad(lambda x: np.exp(-p[0] * x), 0, 2, weight="sin", wvar=p[1])[0],
         [1, 9],
@@ -44,6 +49,20 @@ FIRST_ORDER = {
     "a kink": (lambda p: quad(lambda x: abs(x - p[0]) * x, 0, 1)[0], [0.37]),
     "a slow tail": (lambda p: quad(lambda x: (1 + x) ** -p[0], 0, INF)[0], [1.7]),
     "powers": (lambda p: quad(np.cos, 0, p[0], weight="alg", wvar=(p[1], 0.5))[0], [1.0, -0.3]),
+    "powers, reversed": (lambda p: quad(np.cos, 2, 0, weight="alg", wvar=(p[0], 0.5))[0], [0.9]),
+    "arguments in an array": (
+        lambda p: integrate.dblquad(lambda y, x, a, b: a * x + y * b * b, 0, 1, 0, 1, p)[0],
+        [1.1, 0.9],
+    ),
+    "nquad": (
+        lambda p: integrate.nquad(
+            lambda x, y, a: a * x * y + (y > a / 5),
+            [lambda y, a: (0, a * y), (0, p[1])],
+            [p[0]],
+            [{}, lambda a: {"points": [a / 5]}],
+        )[0],
+        [1.1, 0.9],
+    ),
     "two fold": (
         lambda p: integrate.dblquad(lambda y, x: p[0] * x * y, 0, p[1], 0.5, np.exp)[0],
         [1, 2],
@@ -59,6 +78,14 @@ def test_two_orders(case):
 @each(FIRST_ORDER)
 def test_first_order(case):
     agrees(*case)
+
+
+def test_a_point_that_moves_off_a_fixed_jump():
+    def area(a):
+        return quad(lambda x: a**2 * (x > 0.5), 0, 1.2, points=[a])[0]
+
+    assert ad.gradient(area, backend="numpy")(0.5) == pytest.approx(0.7)
+    assert ad.hessian(area, backend="numpy")(0.5) == pytest.approx(1.4)
 
 
 def test_three_fold():
@@ -104,6 +131,22 @@ REFUSED = {
     "a jump": (lambda p: quad(lambda x: float(x > p[0]), 0, 1.1)[0], "jumps at 0.5"),
     "a jump in the middle": (lambda p: quad(lambda x: float(x > p[0]), 0, 1)[0], "jumps at 0.5"),
     "a limit beside a fixed jump": (lambda p: quad(lambda x: float(x > 0.3), 0, p[0])[0], "jumps"),
+    "a jump at a fixed point": (
+        lambda p: quad(lambda x: float(x > p[0]), 0, 1.1, points=[0.5])[0],
+        "jumps at 0.5",
+    ),
+    "a jump in the middle of the whole line": (
+        lambda p: quad(lambda x: np.exp(-abs(x)) * (x > p[0] - 0.5), -INF, INF)[0],
+        "jumps at 0",
+    ),
+    "two jumps that part": (
+        lambda p: quad(lambda x: 2.0 * (x > p[0]) + (x > 0.5), 0, 1.1, points=[0.5, p[0]])[0],
+        "move apart",
+    ),
+    "the parts in a report": (
+        lambda p: integrate.quad_vec(lambda x: p * x, 0, 1, full_output=True)[2].integrals,
+        "solver's own steps",
+    ),
     "a pole": (lambda p: quad(np.cos, 0, 1, weight="cauchy", wvar=p[0])[0], "weight='cauchy'"),
     "an infinite slope": (lambda p: quad(lambda x: (x + p[0] - 0.5) ** -0.5, 0, 1)[0], "converge"),
 }
@@ -116,3 +159,5 @@ def test_refusal(case):
 
 def test_a_kink_is_refused_in_a_second_derivative():
     is_refused(*FIRST_ORDER["a kink"], "has a kink", ad.hessian)
+    fixed = lambda p: quad(lambda x: abs(x - p[0]), 0, 1.2, points=[0.5])[0]  # noqa: E731
+    is_refused(fixed, [0.5], "a kink at 0.5", ad.hessian)
