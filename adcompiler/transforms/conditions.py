@@ -309,7 +309,7 @@ def _searches_a_table(op: Op) -> bool:
     if op.name == "primitive":
         return op.attr.fn in (np.searchsorted, np.digitize)
     call = op.source.call if op.source else None  # native code has the library's loops
-    return bool(call and call.is_library and call.name in ("_searchsorted", "_digitize"))
+    return bool(call and call.is_library and call.name in ("searchsorted", "digitize"))
 
 
 def _may_tie(b: Builder, floats: list[Var]) -> Atom:
