@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from adcompiler.analysis.aliases import Aliases
+from adcompiler.analysis.spoiling import drop_spoils
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.nodes import Block, NotTyped, Op, Var, walk
 
@@ -10,9 +11,10 @@ from adcompiler.ir.nodes import Block, NotTyped, Op, Var, walk
 GROWN = Failure(NotImplementedError, "a list grew while a loop ran over it")
 
 
-def discharge(function: Block) -> set[Var]:
+def discharge(function: Block, is_outermost: bool = False) -> set[Var]:
     """Remove the assumptions that hold. Returns the parameters that may share no memory."""
-    aliases, alone = Aliases(function), set()
+    alone = drop_spoils(function, is_outermost)
+    aliases = Aliases(function)
     for op in walk(function):
         if op.name == "unwritten" and any(aliases.overwritten(array, op) for array in op.args):
             raise NotTyped("a write to an array that may or may not be a view of another", op.where)

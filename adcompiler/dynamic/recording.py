@@ -13,6 +13,7 @@ from adcompiler.dynamic.record.linear import Linear
 from adcompiler.dynamic.record.obstacles import Obstructed
 from adcompiler.dynamic.record.reach import reachable
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, fitted
+from adcompiler.dynamic.record.steps import Spoilt
 from adcompiler.dynamic.record.tape import (
     IDLE,
     Ref,
@@ -50,6 +51,7 @@ class Recording:
         self.has_user_rules = False
         self.has_met_nan = False  # whether a sweep had to take zero times infinity for zero
         self._first_step = 0
+        self._is_doubtful = False  # whether a spoilt entry may be read, which no tangent shows
 
     @contextlib.contextmanager
     def running(self, tape: Tape | None = None) -> Iterator[Recording]:
@@ -92,6 +94,7 @@ class Recording:
             self.steps = _varied(self.steps, self.active)
             self.steps = _useful(self.steps, _slots(ref for ref, _ in self.outputs))
             self._refuse_obstacles()
+            self._is_doubtful = any(type(step) is Spoilt for step in self.steps)
 
     def _refuse_obstacles(self) -> None:
         found = [(s.reason, s.site) for s in self.steps if type(s) is Obstructed and s.reason]
@@ -122,6 +125,9 @@ class Recording:
 
     def pushforward(self, tangents: list[Leaf | None]) -> list[Leaf]:
         """The tangent of each output, given that of each input."""
+        if self._is_doubtful:
+            self.pullback([_irregular(k, form[1]) for k, (_, form) in enumerate(self.outputs)])
+            self._is_doubtful = False
         return self._sweep(forward, self.inputs, tangents, self.outputs)
 
     def shadows(self, careful: bool) -> Shadows:
@@ -149,6 +155,11 @@ class Recording:
                         return results
                 self.has_met_nan = True
             return attempt(careful=True)
+
+
+def _irregular(seed: int, shape: tuple[int, ...]) -> Leaf:
+    """Weights with which no sum cancels by design."""
+    return np.random.default_rng(seed).uniform(1.0, 2.0, shape)[()]
 
 
 def _form(leaf: Leaf) -> tuple[Any, Any, Any]:

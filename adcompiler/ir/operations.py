@@ -183,6 +183,7 @@ _declare("slopes", "result, *operands, *results", E.WRITES, D.RULE, Stage.PASSIN
 
 # Assumptions and marks, which a later pass checks or removes.
 _declare("unwritten", "*arrays", E.STAYS, D.NONE, Stage.PASSING)
+_declare("spoil", "array", E.WRITES, D.NONE, Stage.PASSING)  # SciPy may leave anything there
 _declare("distinct", "array, *others", E.STAYS, D.NONE, Stage.PASSING)
 _declare("unvaried", "*values", E.STAYS, D.NONE, MARK)
 _declare("turn", "", E.RAISES, D.NONE, MARK)  # between the two sweeps

@@ -295,7 +295,7 @@ def finish(m: Machine, value: Value, name: str) -> Program:
 def assembled(m: Machine, function: Block, form: Form, name: str, keeps_arguments: bool) -> Program:
     """With `keeps_arguments`, what is written to them is dropped; otherwise it is an output."""
     inputs, params = m.inputs, list(enumerate(function.params))
-    private, writes = discharge(function), Aliases(function).writes
+    private, writes = discharge(function, keeps_arguments), Aliases(function).writes
     written = [k for k, param in params if writes.get(param)]
     back = [k for k in written if not (keeps_arguments and inputs.leaves[k].path.is_argument)]
     function.yields += [function.params[k] for k in back]

@@ -135,6 +135,27 @@ class Conjugate(Step):
 
 
 @dataclass(slots=True)
+class Spoilt(Step):
+    """Some `entries` of an array now have no derivative. Only an adjoint shows if they are read."""
+
+    out: Ref
+    sources: tuple[Ref, ...]
+    entries: Any
+    refusal: Exception
+
+    @property
+    def ins(self) -> tuple[Ref, ...]:
+        return self.sources
+
+    def backward(self, shadows: Shadows) -> None:
+        if (d := shadows.read(self.out)) is not ZERO and np.any(d[self.entries] != 0):
+            raise self.refusal
+
+    def forward(self, shadows: Shadows) -> None:
+        pass
+
+
+@dataclass(slots=True)
 class Read(Step):
     """`out = source[index]`, where that is one entry or a copy. A view needs no step."""
 
