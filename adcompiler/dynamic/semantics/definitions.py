@@ -47,12 +47,11 @@ def apply(fn: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         unknown = _unknown(definition, kwargs)
         known = {key: v for key, v in kwargs.items() if key not in unknown}
         fits = library.accepts(definition, len(args), tuple(known))
-        unknown = {key: v for key, v in unknown.items() if not key.startswith("overwrite_")}
         if not fits or not _are_defaults(fn, unknown):
             return refused(fn, args, kwargs, unsupported(unknown))
         kwargs = known
     real = None if registry.runs_once(fn) else fn
-    return _run(fn, real, calls.callee(definition), _spared(definition, args), kwargs)
+    return _run(fn, real, calls.callee(definition), args, kwargs)
 
 
 def of_stand_in(fn: Any, recorded: Function) -> Function:
@@ -84,7 +83,6 @@ def _run(fn: Any, real: Any, recorded: Any, args: tuple[Any, ...], kwargs: dict[
     except _NotPlain:
         pass
     else:
-        options.update({key: False for key in options if key.startswith("overwrite")})
         return _compared(fn, functools.partial(real, **options), given, recorded, args, kwargs)
     try:
         return recorded(*args, **kwargs)
@@ -147,18 +145,6 @@ def _plain(value: Any) -> Any:
     ):
         return value
     raise _NotPlain
-
-
-def _spared(definition: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """`args` without leave to spoil one of them, which the definition has yet to read."""
-    places = _overwriting(definition) if len(args) > 1 else ()
-    return tuple(False if k in places else v for k, v in enumerate(args)) if places else args
-
-
-@functools.cache
-def _overwriting(definition: Any) -> tuple[int, ...]:
-    names = versions.signature(definition).parameters
-    return tuple(k for k, name in enumerate(names) if name.startswith("overwrite"))
 
 
 class _Graft:

@@ -27,6 +27,7 @@ from adcompiler.dynamic.semantics import (
     subclasses,
     values,
 )
+from adcompiler.rules import overwriting
 from adcompiler.rules.registry import (
     Elementwise,
     Inert,
@@ -122,7 +123,9 @@ def _call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if type(fn) is np.ufunc and (kwargs or has_out) and _UFUNC_OPTIONS.issuperset(kwargs):
         return _with_ufunc_options(fn, args, **kwargs)
     if "overwrite_input" in kwargs:
-        return spoiling.call(fn, args, kwargs)
+        return spoiling.partitioning(fn, args, kwargs)
+    if spared := overwriting.spared(fn, args, kwargs):
+        return spoiling.overwriting(fn, args, kwargs, spared)
     if "out" in kwargs:
         target, rest = kwargs["out"], {key: v for key, v in kwargs.items() if key != "out"}
         result = calls.call(fn, *args, **rest)

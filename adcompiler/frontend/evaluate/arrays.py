@@ -69,6 +69,14 @@ def assume_unwritten(m: Machine, *arrays: Var) -> None:
         m.b.effect("unwritten", arrays)
 
 
+def spoil(m: Machine, flags: list[tuple[Value, Value]]) -> None:
+    """Each array whose flag is set must not be used again. SciPy copies all but floats."""
+    for flag, given in flags:
+        if is_array(array := m.definite(given)) and array.type.dtype.kind in "fc":
+            if m.constant(flag, "leave to overwrite an array"):
+                m.b.effect("spoil", [array])
+
+
 def operand(m: Machine, value: Value) -> Atom:
     value = m.definite(value)
     return value if is_numeric(value) else as_array(m, value)
@@ -310,8 +318,19 @@ def nonzero(m: Machine, a: Value) -> tuple[Var, ...]:
     return (flat, *reversed(places))
 
 
+def _is_numpys_number(m: Machine, a: Value) -> bool:
+    """Its own methods keep it a number, where one of Python's is first made an array."""
+    if not is_scalar(a):
+        return False
+    if type_of(a).origin == "either" and not m.scope_is_library:
+        m.refuse("a change of shape to a number that may be Python's or NumPy's")
+    return bool(type_of(a).origin != "python")
+
+
 @intrinsic(np.transpose, np.permute_dims)
 def transpose(m: Machine, a: Value, axes: Value = None) -> Value:
+    if _is_numpys_number(m, a := m.definite(a)) and not _axes(m, axes, 0):
+        return a
     a = as_array(m, a)
     rank = len(a.type.shape)
     order = range(rank)[::-1] if axes is None else _axes(m, axes, rank)
@@ -320,8 +339,10 @@ def transpose(m: Machine, a: Value, axes: Value = None) -> Value:
 
 
 @intrinsic(np.reshape)
-def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: bool = True) -> Var:
-    a, dims = as_array(m, a), lengths(m, shape)
+def reshape(m: Machine, a: Value, shape: Value, order: Value = "C", must_alias: bool = True) -> Any:
+    if not (dims := lengths(m, shape)) and _is_numpys_number(m, a := m.definite(a)):
+        return a
+    a = as_array(m, a)
     if m.constant(order, "`order`") == "F":
         return transpose(m, reshape(m, transpose(m, a), tuple(dims[::-1])))
     if order != "C":
@@ -491,7 +512,14 @@ def imag(m: Machine, val: Value) -> Value:
 
 def _part(m: Machine, z: Atom, fn: Any) -> Atom:
     if type_of(z).dtype.kind != "c":
-        return z if fn is np.real else m.b.map(operator.mul, m.b.map(operator.ne, z, math.inf), 0.0)
+        if fn is np.real:
+            return z
+        if is_scalar(z):
+            return m.b.map(operator.mul, m.b.map(operator.ne, z, math.inf), 0.0)
+        assume_unwritten(
+            m, zeros := full(m, shape(m, z), 0.0, z.type.dtype)
+        )  # NumPy's are read-only
+        return zeros
     result = m.b.map(fn, z)
     if is_array(z):
         assume_unwritten(m, z, as_array(m, result))

@@ -53,7 +53,7 @@ from adcompiler.frontend.state.values import (
 from adcompiler.ir.indexing import Mismatch
 from adcompiler.ir.nodes import NotTyped, is_number
 from adcompiler.ir.scalars import FLAT
-from adcompiler.rules import registry
+from adcompiler.rules import overwriting, registry
 from adcompiler.runtime import trees, versions
 from adcompiler.runtime.errors import SourceError
 
@@ -82,6 +82,10 @@ def call(
     for hook in HOOKS:
         if (special := hook(fn)) is not None:
             return call(m, special, args, kwargs)
+    if spared := overwriting.spared(fn, args, kwargs):
+        result = call(m, fn, spared.args, spared.kwargs)
+        arrays.spoil(m, spared.flags)
+        return result
     is_numerical = natures.module_of(fn).startswith(("numpy", "scipy"))
     model = functools.partial(_modelled, m, fn, is_numerical)
     return operations.carry_out(m, fn, args, kwargs, model, takes_arrays=is_numerical)

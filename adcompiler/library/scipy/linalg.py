@@ -68,7 +68,7 @@ def _as_assumed(a: Array, assume_a: Any, lower: bool) -> Array:
     raise UnsupportedError(f"assume_a={assume_a!r} is not supported")
 
 
-# `overwrite_a` and the like only permit SciPy to spoil an argument, so they change nothing here.
+# `overwrite_a` and the like are never set here: see `rules/overwriting.py`.
 @defines(la.solve)
 def solve(
     a: Array,

@@ -178,3 +178,33 @@ def test_sorting_in_place_reorders_the_callers_arrays(name, columns, is_assigned
         return data @ W + 3 * indices @ x + W[2:] @ (matrix @ W[:2])
 
     check(fn)
+
+
+NUMBERS = {
+    "reshape": lambda v: v.reshape(()),
+    "moveaxis": lambda v: np.moveaxis(v, (), ()),
+    "transpose": lambda v: np.transpose(v),
+    "of Python's": lambda v: np.reshape(float(v), ()),
+}
+
+
+@pytest.mark.parametrize("name", NUMBERS)
+def test_a_number_of_numpys_stays_one_when_it_is_rearranged(name):
+    function = NUMBERS[name]
+
+    def updates(x):
+        result = alias = function(np.float64(x[0] * x[2]))
+        alias *= x[1]
+        return result * result
+
+    check(updates)
+
+
+def test_the_imaginary_part_of_a_real_array_is_read_only():
+    def fn(x):
+        zeros = np.imag(x)
+        zeros[0] = x[1]
+        return zeros @ W
+
+    with pytest.raises(ValueError, match="read-only"):
+        ad.gradient(fn, backend="numpy")(X)
