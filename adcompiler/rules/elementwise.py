@@ -117,10 +117,11 @@ elementwise(np.heaviside, None, lambda out, x, at_zero: x == 0, selects=True)
 elementwise((math.nextafter, np.nextafter), lambda out, x, y: 1.0, None)
 elementwise((math.ldexp, np.ldexp), lambda out, x, n: np.ldexp(1.0, n), None)
 elementwise(math.remainder, lambda out, x, y: 1.0, lambda out, x, y: np.rint((out - x) / y))
+# Far from zero, `out` has rounded away the difference that decides the shares.
 elementwise(
     np.logaddexp,
-    lambda out, x, y: times(x != -np.inf, np.exp(x - out)),
-    lambda out, x, y: times(y != -np.inf, np.exp(y - out)),
+    lambda out, x, y: times(x != -np.inf, 1.0 / (1.0 + np.exp(y - x))),
+    lambda out, x, y: times(y != -np.inf, 1.0 / (1.0 + np.exp(x - y))),
     selects=True,
 )
 

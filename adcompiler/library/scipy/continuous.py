@@ -101,6 +101,9 @@ class Laplace(Symmetric):
         tail = 0.5 * np.exp(np.where(z > 0, -z, z))
         return np.where(z > 0, 1.0 - tail, tail)
 
+    def log_below(self, z: Array) -> Array:
+        return np.where(z > 0, np.log1p(-0.5 * np.exp(-np.abs(z))), z - LOG_2)
+
     def quantile(self, q: Array) -> Array:
         return np.where(q > 0.5, -np.log(2.0 - 2.0 * q), np.log(2.0 * q))
 

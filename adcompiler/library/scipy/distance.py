@@ -13,6 +13,7 @@ from adcompiler.rules.axes import Array, inexact
 from adcompiler.rules.elementwise import constant
 from adcompiler.rules.limits import require, supported
 from adcompiler.rules.registry import defines
+from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 
@@ -43,10 +44,23 @@ def chebyshev(u: Array, v: Array) -> Array:
 
 def minkowski(u: Array, v: Array, p: Any = 2, w: Array = None) -> Array:
     supported(p > 0, "p must be positive")
-    gap = u - v
-    if w is not None:
-        gap = gap * (w > 0 if p == np.inf else w ** (1.0 / p))
-    return np.linalg.vector_norm(gap, axis=-1, ord=p)
+    if w is None:
+        return np.linalg.vector_norm(u - v, axis=-1, ord=p)
+    if p == np.inf:
+        return np.linalg.vector_norm((u - v) * (w > 0), axis=-1, ord=p)
+    return _weighted_norm(u - v, p, w)
+
+
+def _weighted_norm(gap: Array, p: Any, w: Array) -> Array:
+    """The weights stay outside the powers: their roots would lose the slope of one that is zero."""
+    sizes = np.abs(constant(gap)) * constant(w) ** (1.0 / constant(p))
+    unit = np.max(sizes, axis=-1, keepdims=True, initial=0.0)
+    unit = np.where((unit > 0) & (unit < np.inf), unit, 1.0)
+    gap = gap / unit
+    terms = (gap * gap) ** (0.5 * p) if p == 2 else np.abs(gap) ** p  # smooth where it can be
+    total = np.sum(times(w, terms), axis=-1)
+    is_flat = (total == 0) & (p != 1)
+    return (np.where(is_flat, 0.0, np.where(is_flat, 1.0, total) ** (1.0 / p)) * unit[..., 0])[()]
 
 
 def mahalanobis(u: Array, v: Array, VI: Array) -> Array:
@@ -110,10 +124,10 @@ def _sqeuclidean(u: Array, v: Array, w: Array = None) -> Array:
 @defines(distance.minkowski)
 def _minkowski(u: Array, v: Array, p: Any = 2, w: Array = None) -> Array:
     u, v = _pair(u, v)
-    if isinstance(p, int) and p == 2:
-        gap = u - v if w is None else np.sqrt(_weights(w, u)) * (u - v)
-        supported(np.all(np.isfinite(gap)), "the weights must be finite")
-        return length_of(gap)
+    if w is None and isinstance(p, int) and p == 2:
+        supported(np.all(np.isfinite(u - v)), "the differences must be finite")
+        return length_of(u - v)
+    supported(w is None or np.all(np.isfinite(w)), "the weights must be finite")
     return minkowski(u, v, p, _weights(w, u))
 
 

@@ -155,14 +155,20 @@ class Discrete(Distribution):
     def log_mass(self, k: Array) -> Array:
         raise NotImplementedError
 
-    def logpmf(self, k: Array) -> Array:
+    def mass(self, k: Array) -> Array:
+        return exponential(self.log_mass(k))
+
+    def pointwise(self, k: Array, function: Any, elsewhere: float) -> Array:
         k = offset(k, self.loc)
         outside = (k < self.low) | (k > self.high) | (np.floor(k) < k) | np.isinf(k)
-        log = self.log_mass(np.where(outside, self.low, np.floor(k)))
-        return self.checked(np.where(outside, -np.inf, log))
+        within = function(np.where(outside, self.low, np.floor(k)))
+        return self.checked(np.where(outside, elsewhere, within))
+
+    def logpmf(self, k: Array) -> Array:
+        return self.pointwise(k, self.log_mass, -np.inf)
 
     def pmf(self, k: Array) -> Array:
-        return exponential(self.logpmf(k))
+        return self.pointwise(k, self.mass, 0.0)
 
     def cumulative(self, x: Array, function: Any, before: float, after: float) -> Array:
         k = np.floor(offset(x, self.loc))

@@ -237,12 +237,22 @@ def gmean(a: Array, axis: Axes = 0, *, weights: Array = None) -> Array:
 def hmean(a: Array, axis: Axes = 0, *, weights: Array = None) -> Array:
     a = _sample(a, axis)
     supported(not np.any(a < 0), "the sample may not be negative")
-    return 1.0 / _average(1.0 / a, axis, weights)
+    # A lone zero has a slope, which dividing by it would lose. So all is measured against it.
+    is_zero = a == 0
+    zeros = np.sum(is_zero, axis=axis, keepdims=True)
+    lone = np.sum(np.where(is_zero & (zeros == 1), a, 0.0), axis=axis, keepdims=True)
+    unit = np.where(zeros == 0, 1.0, lone)
+    ratios = np.where(is_zero, 1.0, unit / np.where(is_zero, 1.0, a))
+    return (np.squeeze(unit, axes_of(axis, a.ndim)) / _average(ratios, axis, weights))[()]
 
 
 class Correlation(NamedTuple):
     statistic: Any
     pvalue: Any
+
+    @property
+    def correlation(self) -> Any:
+        return self.statistic
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("_") else lacking(name)

@@ -13,6 +13,12 @@ from adcompiler.runtime.arithmetic import times
 
 DEGREE = math.pi / 180.0
 
+
+def _ratio(x: Array, y: Array) -> Array:
+    """Zero over zero is zero. The reciprocal of a subnormal `y` would overflow."""
+    return np.divide(x, np.where((x == 0) & (y == 0), 1.0, y))
+
+
 elementwise(sp.log1p, lambda out, x: np.divide(1.0, 1.0 + x))
 elementwise(sp.expm1, lambda out, x: np.exp(x))
 elementwise(sp.exp2, lambda out, x: math.log(2.0) * out)
@@ -30,7 +36,7 @@ elementwise(sp.logit, lambda out, p: np.divide(1.0, p * (1.0 - p)), singular=Tru
 elementwise(
     sp.xlogy,
     lambda out, x, y: np.log(1.0 * y),
-    lambda out, x, y: times(x, np.divide(1.0, y)),
+    lambda out, x, y: _ratio(x, y),
     singular=True,
     selects=True,
 )
@@ -89,22 +95,18 @@ elementwise(
 )
 
 
-def _log_ratio(x: Array, y: Array) -> Array:
-    return np.log(np.divide(x, np.where((x == 0) & (y == 0), 1.0, y)))
-
-
 elementwise(sp.entr, lambda out, x: -1.0 - np.log(x), singular=True)
 elementwise(
     sp.rel_entr,
-    lambda out, x, y: _log_ratio(x, y) + 1.0,
-    lambda out, x, y: -times(x, np.divide(1.0, y)),
+    lambda out, x, y: np.log(_ratio(x, y)) + 1.0,
+    lambda out, x, y: -_ratio(x, y),
     singular=True,
     selects=True,
 )
 elementwise(
     sp.kl_div,
-    lambda out, x, y: _log_ratio(x, y),
-    lambda out, x, y: 1.0 - times(x, np.divide(1.0, y)),
+    lambda out, x, y: np.log(_ratio(x, y)),
+    lambda out, x, y: 1.0 - _ratio(x, y),
     singular=True,
 )
 elementwise(

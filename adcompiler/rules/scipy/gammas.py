@@ -21,7 +21,7 @@ def real(x: Array) -> Array:
     return x
 
 
-def _digamma_step(z: Array, m: Array) -> Array:
+def digamma_step(z: Array, m: Array) -> Array:
     """`digamma(z + m) - digamma(z)`, which keeps its digits where `z` is far larger than `m`."""
     is_large = (z > 1e3) & (z + m > 1e3)
     low, step = np.where(is_large, z, 1.0), np.where(is_large, m, 0.0)
@@ -47,7 +47,7 @@ def _poch_by_start(out: Array, z: Array, m: Array) -> Array:
     both = below & above & (m == np.rint(m))
     lone = below & ~both
     start = np.where(both, 1.0 - z - m, np.where(lone, 1.0, z))
-    regular = np.where(both, -out, out) * _digamma_step(start, np.where(lone, 0.0, m))
+    regular = np.where(both, -out, out) * digamma_step(start, np.where(lone, 0.0, m))
     top, bottom = np.where(lone, z + m, 1.0), np.where(lone, z, 1.0)
     return np.where(lone, out * digamma(top) + sp.gamma(top) * _rgamma_slope(bottom), regular)
 
@@ -63,7 +63,7 @@ def _binom_by_factor(out: Array, x: Array, own: Array, other: Array) -> Array:
 def _binom_by_top(out: Array, x: Array, y: Array) -> Array:
     lone = _is_at_a_pole(x - y + 1.0)
     at_pole = out * digamma(x + 1.0) + _binom_by_factor(out, x, x - y, y)
-    return np.where(lone, at_pole, out * _digamma_step(np.where(lone, 1.0, x - y + 1.0), y))
+    return np.where(lone, at_pole, out * digamma_step(np.where(lone, 1.0, x - y + 1.0), y))
 
 
 elementwise(sp.gamma, lambda out, x: out * digamma(x))
@@ -71,13 +71,11 @@ elementwise(sp.rgamma, lambda out, z: _rgamma_slope(z))
 elementwise((sp.gammaln, sp.loggamma), lambda out, x: digamma(x))
 elementwise(sp.digamma, lambda out, x: trigamma(real(x)))
 elementwise(sp.polygamma, None, lambda out, n, x: polygamma(n + 1.0, x))
-elementwise(
-    sp.betaln, lambda out, a, b: -_digamma_step(a, b), lambda out, a, b: -_digamma_step(b, a)
-)
+elementwise(sp.betaln, lambda out, a, b: -digamma_step(a, b), lambda out, a, b: -digamma_step(b, a))
 elementwise(
     sp.beta,
-    lambda out, a, b: -out * _digamma_step(a, b),
-    lambda out, a, b: -out * _digamma_step(b, a),
+    lambda out, a, b: -out * digamma_step(a, b),
+    lambda out, a, b: -out * digamma_step(b, a),
 )
 elementwise(sp.poch, _poch_by_start, lambda out, z, m: out * digamma(z + m))
 elementwise(

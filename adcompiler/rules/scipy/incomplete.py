@@ -1,7 +1,8 @@
 """Partial derivatives of the incomplete gamma and beta functions, and of their inverses.
 
 Those with respect to a shape have no closed form. Each is the integral of the density's own
-derivative over the nearer tail, which a double-exponential rule finds to about 1e-13.
+derivative over the nearer tail, which a double-exponential rule finds to about 1e-13. Near an end
+of the support, a small shape makes that tail too long and flat, and a power series takes over.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from scipy import special as sp
 
 from adcompiler.rules.axes import Array
 from adcompiler.rules.registry import elementwise
+from adcompiler.rules.scipy.gammas import digamma_step
 
 
 def _tail(start: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
@@ -32,11 +34,25 @@ def _gamma_density(a: Array, x: Array) -> Array:
 
 
 def _gamma_by_shape(a: Array, x: Array) -> Array:
-    inside = (x > 0) & (x < np.inf)
-    a, x = _trailing(a), _trailing(np.where(inside, x, 1.0))
+    inside, is_near = (x > 0) & (x < np.inf), (x > 0) & (x < 1)
+    series = _gamma_series(_trailing(a), _trailing(np.where(is_near, x, 1.0)))
+    tail = _gamma_tail(_trailing(a), _trailing(np.where(inside & (x >= 1), x, 1.0)))
+    return np.where(is_near, series, np.where(inside, tail, 0.0))[()]
+
+
+def _gamma_series(a: Array, x: Array) -> Array:
+    """From `x**a / gamma(a + 1) * (1 + a * sum((-x)**n / n! / (a + n)))`."""
+    n = np.arange(1, 20)
+    terms = (1 - 2 * (n % 2)) * np.exp(n * np.log(x) - sp.gammaln(n + 1.0)) / (a + n)
+    score = np.log(x) - sp.digamma(a + 1.0)
+    total = score + np.sum(terms * (a * score + n / (a + n)), axis=-1, keepdims=True)
+    return (np.exp(a * np.log(x) - sp.gammaln(a + 1.0)) * total)[..., 0]
+
+
+def _gamma_tail(a: Array, x: Array) -> Array:
     log_t, weights = _tail(np.log(x), a - x, x)
     density = np.exp(a * log_t - np.exp(np.minimum(log_t, 300.0)) - sp.gammaln(a))
-    return np.where(inside, np.sum(weights * density * (log_t - sp.digamma(a)), axis=-1), 0.0)[()]
+    return np.sum(weights * density * (log_t - sp.digamma(a)), axis=-1)
 
 
 def _beta_density(a: Array, b: Array, x: Array) -> Array:
@@ -45,12 +61,36 @@ def _beta_density(a: Array, b: Array, x: Array) -> Array:
 
 def _beta_by_shape(a: Array, b: Array, x: Array, second: bool) -> Array:
     inside = (x > 0) & (x < 1)
-    a, b, x = _trailing(a), _trailing(b), _trailing(np.where(inside, x, 0.5))
+    x = np.where(inside, x, 0.5)
+    is_high = x > 0.5  # where the function is one less its mirror image
+    p, q, y = np.where(is_high, b, a), np.where(is_high, a, b), np.where(is_high, 1.0 - x, x)
+    is_near = q * y < 1
+    by_p, by_q = _beta_series(_trailing(p), _trailing(np.where(is_near, q, 1.0)), _trailing(y))
+    series = np.where(is_high, -by_p, by_q) if second else np.where(is_high, -by_q, by_p)
+    tail = _beta_tail(_trailing(a), _trailing(b), _trailing(x), second)
+    return np.where(inside, np.where(is_near, series, tail), 0.0)[()]
+
+
+def _beta_series(a: Array, b: Array, x: Array) -> tuple[Array, Array]:
+    """From `x**a * (1 - x)**b / a / beta(a, b) * sum(poch(a + b, n) / poch(a + 1, n) * x**n)`."""
+    n = np.arange(60)
+    rising, falling = a + b + n, a + 1.0 + n
+    terms = np.exp(np.cumsum(np.log(rising / falling) + np.log(x), axis=-1))
+    first = np.exp(a * np.log(x) + b * np.log1p(-x) - sp.betaln(a, b) - np.log(a))[..., 0]
+    total = 1.0 + np.sum(terms, axis=-1)
+    by_a = np.sum(terms * np.cumsum(1.0 / rising - 1.0 / falling, axis=-1), axis=-1)
+    by_b = np.sum(terms * np.cumsum(1.0 / rising, axis=-1), axis=-1)
+    of_a = np.log(x) + sp.digamma(a + b) - sp.digamma(a + 1.0)
+    of_b = np.log1p(-x) + digamma_step(b, a)
+    return first * (of_a[..., 0] * total + by_a), first * (of_b[..., 0] * total + by_b)
+
+
+def _beta_tail(a: Array, b: Array, x: Array, second: bool) -> Array:
     logit_t, weights = _tail(sp.logit(x), a - (a + b) * x, (a + b) * x * (1.0 - x))
     log_t, log_rest = -np.logaddexp(0.0, -logit_t), -np.logaddexp(0.0, logit_t)
     density = np.exp(a * log_t + b * log_rest - sp.betaln(a, b))
     score = (log_rest - sp.digamma(b) if second else log_t - sp.digamma(a)) + sp.digamma(a + b)
-    return np.where(inside, np.sum(weights * density * score, axis=-1), 0.0)[()]
+    return np.sum(weights * density * score, axis=-1)
 
 
 def _declare_gamma(function: np.ufunc, inverse: np.ufunc, sign: float) -> None:

@@ -12,6 +12,7 @@ from adcompiler.rules.axes import Array, padded
 from adcompiler.rules.gamma import ERF_SLOPE
 from adcompiler.rules.registry import elementwise, primitive
 from adcompiler.rules.scipy.gammas import real
+from adcompiler.runtime.arithmetic import times
 from adcompiler.runtime.errors import UnsupportedError
 
 ROOT_2PI = math.sqrt(2.0 * math.pi)
@@ -47,7 +48,7 @@ elementwise(sp.ndtri_exp, lambda out, y: 1.0 / _hazard(y, out), singular=True)
 elementwise(sp.ndtri, lambda out, p: ROOT_2PI * np.exp(0.5 * out * out), singular=True)
 elementwise(
     sp.owens_t,
-    lambda out, h, a: -np.exp(-0.5 * h * h) / ROOT_2PI * (sp.ndtr(a * h) - 0.5),
+    lambda out, h, a: -np.exp(-0.5 * h * h) / ROOT_2PI * 0.5 * sp.erf(a * (h * math.sqrt(0.5))),
     lambda out, h, a: np.exp(-0.5 * h * h * (1.0 + a * a)) / (2.0 * math.pi * (1.0 + a * a)),
 )
 
@@ -72,10 +73,24 @@ elementwise(sp.j1, lambda out, x: 0.5 * (sp.j0(x) - sp.jv(2, x)))
 elementwise(sp.y1, lambda out, x: sp.y0(x) - out / x)
 elementwise(sp.i1, lambda out, x: 0.5 * (sp.i0(x) + sp.iv(2, x)))
 elementwise(sp.k1, lambda out, x: -sp.k0(x) - out / x)
-elementwise(sp.i0e, lambda out, x: sp.i1e(x) - np.sign(x) * out)
-elementwise(sp.i1e, lambda out, x: 0.5 * (sp.i0e(x) + sp.ive(2, x)) - np.sign(x) * out)
-elementwise(sp.k0e, lambda out, x: out - sp.k1e(x))
-elementwise(sp.k1e, lambda out, x: out - sp.k0e(x) - out / x)
+
+
+def _scaled_slope(near: Array, out: Array, x: Array, weight: float) -> Array:
+    """Far out the `near` formula cancels, and the function is `exp(-weight / x) / sqrt(x)`."""
+    is_far = np.abs(x) > 1e6
+    inverse = 1.0 / np.where(is_far, np.abs(x), 1.0)
+    return np.where(is_far, np.sign(x) * out * inverse * (weight * inverse - 0.5), near)
+
+
+def _i1e_slope(out: Array, x: Array) -> Array:
+    near = 0.5 * (sp.i0e(x) + sp.ive(2, np.clip(x, -2e6, 2e6))) - np.sign(x) * out
+    return _scaled_slope(near, out, x, 0.375)
+
+
+elementwise(sp.i0e, lambda out, x: _scaled_slope(sp.i1e(x) - np.sign(x) * out, out, x, -0.125))
+elementwise(sp.i1e, _i1e_slope)
+elementwise(sp.k0e, lambda out, x: _scaled_slope(out - sp.k1e(x), out, x, 0.125))
+elementwise(sp.k1e, lambda out, x: _scaled_slope(out - sp.k0e(x) - out / x, out, x, -0.375))
 elementwise(
     sp.ive,
     fixed,
@@ -107,7 +122,16 @@ elementwise(
 elementwise(
     sp.ellipe, lambda out, m: -0.25 * 0.5 * math.pi * sp.hyp2f1(0.5, 1.5, 2.0, m), singular=True
 )
-elementwise(sp.ellipkm1, lambda out, p: (p * out - sp.ellipe(1.0 - p)) / (2.0 * p * (1.0 - p)))
+
+
+def _ellipkm1_slope(out: Array, p: Array) -> Array:
+    is_near = np.abs(p - 1.0) < 0.5  # where the quotient cancels
+    m, far = np.where(is_near, 1.0 - p, 0.0), np.where(is_near, 2.0, p)
+    quotient = (far * out - sp.ellipe(1.0 - far)) / (2.0 * far * (1.0 - far))
+    return np.where(is_near, -0.125 * math.pi * sp.hyp2f1(1.5, 1.5, 2.0, m), quotient)
+
+
+elementwise(sp.ellipkm1, _ellipkm1_slope)
 
 
 def _delta(phi: Array, m: Array) -> Array:
@@ -142,14 +166,19 @@ elementwise(
 )
 
 elementwise(sp.hyp0f1, fixed, lambda out, b, z: sp.hyp0f1(b + 1.0, z) / b)
-elementwise(sp.hyp1f1, fixed, fixed, lambda out, a, b, z: a / b * sp.hyp1f1(a + 1.0, b + 1.0, z))
-elementwise(sp.hyperu, fixed, fixed, lambda out, a, b, z: -sp.hyperu(a + 1.0, b + 1.0, z) * a)
+# A parameter of zero leaves a constant, where the next function may be infinite.
+elementwise(
+    sp.hyp1f1, fixed, fixed, lambda out, a, b, z: times(a / b, sp.hyp1f1(a + 1.0, b + 1.0, z))
+)
+elementwise(
+    sp.hyperu, fixed, fixed, lambda out, a, b, z: -times(1.0 * a, sp.hyperu(a + 1.0, b + 1.0, z))
+)
 elementwise(
     sp.hyp2f1,
     fixed,
     fixed,
     fixed,
-    lambda out, a, b, c, z: a / c * b * sp.hyp2f1(a + 1.0, b + 1.0, c + 1.0, z),
+    lambda out, a, b, c, z: times(a / c * b, sp.hyp2f1(a + 1.0, b + 1.0, c + 1.0, z)),
 )
 
 
