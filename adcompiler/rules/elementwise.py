@@ -47,10 +47,19 @@ elementwise(
 elementwise((math.exp, np.exp), lambda out, x: out)
 elementwise((math.exp2, np.exp2), lambda out, x: math.log(2.0) * out)
 elementwise((math.expm1, np.expm1), lambda out, x: np.exp(x))
-elementwise(np.log, lambda out, x: np.divide(1.0, x))
-elementwise((math.log2, np.log2), lambda out, x: np.divide(1 / math.log(2.0), x))
-elementwise((math.log10, np.log10), lambda out, x: np.divide(1 / math.log(10.0), x))
 elementwise((math.log1p, np.log1p), lambda out, x: np.divide(1.0, 1.0 + x))
+
+# Partials that are this number over the argument. The reciprocal of a subnormal number overflows,
+# so a derivative is divided by the argument where it can be, as in that of `p * log(p)`.
+OVER_ARGUMENT: dict[Any, float] = {
+    lambda out, x: np.divide(1.0, x): 1.0,
+    lambda out, x: np.divide(1 / math.log(2.0), x): 1 / math.log(2.0),
+    lambda out, x: np.divide(1 / math.log(10.0), x): 1 / math.log(10.0),
+}
+for logarithm, slope in zip(
+    (np.log, (math.log2, np.log2), (math.log10, np.log10)), OVER_ARGUMENT, strict=True
+):
+    elementwise(logarithm, slope)
 
 
 # On a branch cut, only the result tells which side a complex number was taken to lie on.

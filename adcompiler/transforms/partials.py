@@ -16,6 +16,7 @@ from adcompiler.ir.nodes import Atom, Op, Var, same, type_of
 from adcompiler.ir.types import Array, Scalar, is_complex
 from adcompiler.lower.partials import inline_lowered
 from adcompiler.rules import registry
+from adcompiler.rules.elementwise import OVER_ARGUMENT
 from adcompiler.runtime.arithmetic import times
 
 
@@ -47,15 +48,14 @@ def scaled(b: Builder, d: Atom, factor: Atom, careful: bool) -> Atom:
         return b.map(np.where, factor, d, 0.0) if b.native else b.map(times, d, factor)
     if not isinstance(factor, Var):
         factor = complex(factor) if is_complex(type_of(factor)) else float(factor)
-    made = b.definitions.get(factor) if isinstance(factor, Var) and not b.native else None
-    if (
-        made
-        and not careful
-        and made.attr in (operator.truediv, np.divide)
-        and same(made.args[0], 1.0)
-    ):
-        if made.derived and not is_memory(made.args[1]):
-            return b.map(made.attr, d, made.args[1])
+    made = b.definitions.get(factor) if isinstance(factor, Var) else None
+    if made and made.derived and not careful and made.attr in (operator.truediv, np.divide):
+        top, bottom = made.args
+        if made.attr is np.divide and any(same(top, c) for c in OVER_ARGUMENT.values()):
+            quotient = b.map(np.divide, d, bottom)
+            return quotient if top == 1.0 else b.map(operator.mul, quotient, top)
+        if same(top, 1.0) and not b.native and not is_memory(bottom):
+            return b.map(made.attr, d, bottom)
     return b.map(times if careful else operator.mul, d, factor)
 
 

@@ -15,6 +15,7 @@ from adcompiler.dynamic.record.obstacles import USE_A_RULE, Site, located
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, conjugated, fitted
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import ComplexSlot, Place, Ref
+from adcompiler.rules.elementwise import OVER_ARGUMENT
 from adcompiler.runtime.errors import Obstacle, UnsupportedError
 
 
@@ -22,6 +23,10 @@ from adcompiler.runtime.errors import Obstacle, UnsupportedError
 def _placed(error: UnsupportedError, site: Site) -> UnsupportedError:
     what = "cannot differentiate this call"
     return UnsupportedError(Obstacle(what, located(site), f"{error}.", USE_A_RULE))
+
+
+def _over(d: Any, x: Any, top: float) -> Any:
+    return np.divide(d, x) if top == 1.0 else np.divide(d, x) * top
 
 
 class Step:
@@ -76,6 +81,8 @@ class Entrywise(Step):
                 continue
             if type(rule) is float and rule == 1.0:
                 shadows.add(ref, d, term is last)
+            elif not shadows.careful and rule in OVER_ARGUMENT:
+                shadows.add(ref, _over(d, conjugated(self.saved[1]), OVER_ARGUMENT[rule]), True)
             else:
                 shadows.add(ref, shadows.times(d, conjugated(self.partial(rule))), True)
 
@@ -86,7 +93,11 @@ class Entrywise(Step):
             if d is ZERO:
                 continue
             is_scaled = type(rule) is not float or rule != 1.0
-            if is_scaled:
+            if is_scaled and not shadows.careful and rule in OVER_ARGUMENT:
+                d = _over(
+                    np.float64(d) if type(d) is float else d, self.saved[1], OVER_ARGUMENT[rule]
+                )
+            elif is_scaled:
                 d = shadows.times(np.float64(d) if type(d) is float else d, self.partial(rule))
             total, owned = (d, is_scaled) if total is ZERO else (total + d, True)
         shadows.put(self.out, total, owned)

@@ -78,3 +78,16 @@ def test_curvature_of_logaddexp_where_its_exponential_overflows(typed):
     with paths(typed=typed):
         hessian = ad.hessian(lambda x: np.sum(np.logaddexp(0.0, x)), backend="numpy")(x)
     assert_allclose(hessian, np.diag([0.0, 0.25, 0.0]))
+
+
+def entropy(p):
+    p = p[p > 0]
+    return -np.sum(p * np.log(p) + p * np.log2(p))
+
+
+@pytest.mark.parametrize(("backend", "typed"), [("numpy", True), ("numpy", False), ("numba", True)])
+def test_entropy_of_a_subnormal_probability(backend, typed):
+    p = np.array([0.5, TINY, 0.0, 0.25, 0.25])
+    with paths(typed=typed):
+        gradient = ad.gradient(entropy, backend=backend)(p)
+    assert_allclose(gradient, np.where(p > 0, -(np.log(p) + 1) * (1 + 1 / math.log(2)), 0.0))
