@@ -49,7 +49,9 @@ def overwriting(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], spared: 
             return tuple(map(placed, real, recorded))
         if not isinstance(real, np.ndarray) or not any(np.shares_memory(real, a) for a in arrays):
             return recorded
-        indexing.store(recorded, real, ...)
+        view = real.view()
+        view.flags.writeable = True  # SciPy may give a read-only one
+        indexing.store(recorded, view, ...)
         return real
 
     return placed(theirs, ours)

@@ -154,7 +154,17 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 
 def _student_by_freedom(df: Array, t: Array) -> Array:
-    t = 1.0 * t
+    """By a power series at the centre, where the beta variable has lost the sign of `t`."""
+    df, t = 1.0 * df, 1.0 * t
+    is_central = t * t < 1e-6 * np.minimum(df, 1.0)
+    s = np.where(is_central, t, 0.0)
+    score = 0.5 * (digamma_step(0.5 * df, 0.5) - 1.0 / df)
+    series = s * (score + s * s / 6.0 * (1.0 / df / df - (1.0 + 1.0 / df) * score))
+    central = series * np.exp(student_log_density(df, 0.0))
+    return np.where(is_central, central, _student_off_centre(df, np.where(is_central, 1.0, t)))[()]
+
+
+def _student_off_centre(df: Array, t: Array) -> Array:
     is_far = t * t > df  # where only the complement of the beta variable keeps its digits
     a, b = np.where(is_far, 0.5 * df, 0.5), np.where(is_far, 0.5, 0.5 * df)
     x = np.where(is_far, df, t * t) / (df + t * t)

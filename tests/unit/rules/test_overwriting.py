@@ -80,6 +80,11 @@ def filled_afresh(x):
     return u @ W
 
 
+def solved(x):
+    b = x * x
+    return linalg.solve(U + np.outer(x, x), b, overwrite_b=True) @ x + b @ W
+
+
 def transformed(x):
     z = x * (1 + 2j)
     scipy.fft.fft(z, overwrite_x=True)
@@ -104,6 +109,7 @@ def detrended(x):
         through_a_possible_view,
         copied_after_all,
         filled_afresh,
+        solved,
         transformed,
         detrended,
     ],

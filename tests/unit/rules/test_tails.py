@@ -91,3 +91,10 @@ def test_entropy_of_a_subnormal_probability(backend, typed):
     with paths(typed=typed):
         gradient = ad.gradient(entropy, backend=backend)(p)
     assert_allclose(gradient, np.where(p > 0, -(np.log(p) + 1) * (1 + 1 / math.log(2)), 0.0))
+
+
+def test_mixed_derivative_of_students_distribution_at_its_centre():
+    mixed = (stats.t.pdf(0.0, 3.0001) - stats.t.pdf(0.0, 2.9999)) / 2e-4
+    with paths(typed=False):
+        hessian = ad.hessian(lambda x: sp.stdtr(x[0], x[1]), backend="numpy")(np.array([3.0, 0.0]))
+    assert_allclose(hessian, [[0.0, mixed], [mixed, 0.0]], rtol=1e-7)
