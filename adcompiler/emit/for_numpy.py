@@ -75,9 +75,9 @@ def _axis(reduction: Op) -> dict[str, Node]:
     return {"axis": constant(axes[0] if len(axes) == 1 else axes)}
 
 
-def _tests_an_array(op: Op | None) -> bool:
+def _tests_an_array(op: Op) -> bool:
     """Whether it is `x != 0` or `x == 0`, of an array with axes."""
-    if op is None or op.name != "map" or op.attr not in (operator.ne, operator.eq):
+    if op.name != "map" or op.attr not in (operator.ne, operator.eq):
         return False
     return bool(shape_of(type_of(op.args[0]))) and same(op.args[1], 0)
 
@@ -302,7 +302,8 @@ class NumpyWriter(Writer):
             return call("np.where", *self.values([first.args[0], *sides]))
         if op.attr in (np.not_equal, np.equal) and same(op.args[1], 0) and first.name == "reduce":
             hits, is_all = inlined.get(first.args[0]), op.attr is np.equal
-            if first.attr.fn is np.sum and _tests_an_array(hits) and hits.attr is tests[is_all]:
+            is_counted = first.attr.fn is np.sum
+            if is_counted and hits and _tests_an_array(hits) and hits.attr is tests[is_all]:
                 method = attribute(self.value(hits.args[0]), "all" if is_all else "any")
                 return call(method, **_axis(first))
         return None

@@ -103,7 +103,7 @@ class Op:
         return self.source.where if self.source else None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Block:
     params: list[Var] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)

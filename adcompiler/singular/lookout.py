@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,15 +26,6 @@ FEW_ENTRIES = 16
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
 _WHOLE = frozenset(range(-10, 11))
-
-_surveys: WeakKeyDictionary[Program, dict[Any, Survey]] = WeakKeyDictionary()
-
-
-def survey_of(program: Program, wrt: tuple[int, ...], mode: str) -> Survey:
-    known = _surveys.setdefault(program, {})
-    if (found := known.get((wrt, mode))) is None:
-        found = known[wrt, mode] = signs.survey(program.function, wrt, mode)
-    return found
 
 
 def place_of(leaves: Sequence[Any], others: Iterable[Any]) -> tuple[Any, ...]:
@@ -143,7 +133,7 @@ class Lookout:
 
     def run(self, program: Program, request: Request, muted: int, run: Callable[..., Any]) -> Any:
         """`run(request, muted)`, again after each sign that stops it."""
-        survey = survey_of(program, request.wrt, request.mode)
+        survey = signs.survey(program.function, request.wrt, request.mode)
         for stops in range(signs.BITS + 1):
             try:
                 return run(request, muted)
@@ -182,7 +172,7 @@ class Watched:
         return getattr(self._program, name)
 
     def survey(self, request: Request) -> Survey:
-        return survey_of(self._program, self._wrt, request.mode)
+        return signs.survey(self._program.function, self._wrt, request.mode)
 
     def watched(self, request: Request) -> Request:
         has_signs = bool(self.survey(request).bits)

@@ -13,6 +13,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -57,7 +58,17 @@ class Survey:
         return mine & ~sum({1 << bit for sign, bit in self.bits.items() if sign not in chosen})
 
 
-def survey(function: Block, wrt: Sequence[int], mode: str) -> Survey:
+_surveys: WeakKeyDictionary[Block, dict[tuple[tuple[int, ...], str], Survey]] = WeakKeyDictionary()
+
+
+def survey(traced: Block, wrt: Sequence[int], mode: str) -> Survey:
+    known = _surveys.setdefault(traced, {})
+    if (key := (tuple(wrt), mode)) not in known:
+        known[key] = _surveyed(traced, wrt, mode)
+    return known[key]
+
+
+def _surveyed(function: Block, wrt: Sequence[int], mode: str) -> Survey:
     if callees(function):  # whichever calls a module keeps, its signs have the same bits
         inlining.inline_all(function := inlining.private_copy(function))
     ops = [op for body in bodies(function) for op in walk(body)]
@@ -104,9 +115,10 @@ def _decisions(body: Block, wrt: Sequence[int] | None) -> Decisions:
 class Watch:
     """Making it adds the parameter, and the checks that have to precede lowering."""
 
-    def __init__(self, function: Block, wrt: Sequence[int], mode: str) -> None:
+    def __init__(self, function: Block, traced: Block, wrt: Sequence[int], mode: str) -> None:
+        """`function` is a private copy of `traced`."""
         self.wrt, self.mode, self.b = wrt, mode, Builder()
-        self.bits, self.position = survey(function, wrt, mode).bits, len(function.params)
+        self.bits, self.position = survey(traced, wrt, mode).bits, len(function.params)
         found = {
             body: _decisions(body, wrt if body is function else None) for body in bodies(function)
         }

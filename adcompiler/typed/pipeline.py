@@ -107,7 +107,7 @@ def transformed(
     if is_whole := request.mode in ("hvp", "rows") or request.stacked or variant.levels > 0:
         inlining.inline_all(function)
     helpers = worth_outlining(function, native) if (as_text or native) and not is_whole else set()
-    watch = signs.Watch(function, request.wrt, request.mode) if request.watched else None
+    watch = signs.Watch(function, traced, request.wrt, request.mode) if request.watched else None
     if watch and helpers:  # it needs to see the whole program
         watch.check_points(function)
     _with_functions(function, helpers, native)
