@@ -67,6 +67,9 @@ class Python:
     inert: bool = False  # its result is a count, an index or a truth value, with no derivative
 
 
+SAME_OBJECT = Python("(_0 is _1)", inert=True)
+
+
 @dataclass(eq=False)
 class Function:
     """What an `invoke` calls. Its body reads nothing from outside, and acts on nothing there.

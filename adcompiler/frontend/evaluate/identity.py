@@ -24,14 +24,13 @@ from adcompiler.frontend.state.values import (
     is_scalar,
     is_whole,
 )
-from adcompiler.ir.attributes import Python
+from adcompiler.ir.attributes import SAME_OBJECT
 from adcompiler.ir.indexing import WHOLE, index_of
 from adcompiler.ir.nodes import Atom, Op, Var, walk
 from adcompiler.ir.operations import Result
 from adcompiler.ir.types import BOOL, INT
 
 _REFUSAL = "this test of identity"
-_TEST = Python("(_0 is _1)", inert=True)
 
 
 @intrinsic(operator.is_)
@@ -165,7 +164,7 @@ def _by_value(m: Machine, left: Value, right: Value) -> Atom:
     if left in m.columns or right in m.columns:  # a part of one array stands for each
         m.refuse(_REFUSAL)
     m.note_detour()
-    return m.b.emit("evaluate", [left, right], BOOL, _TEST)
+    return m.b.emit("evaluate", [left, right], BOOL, SAME_OBJECT)
 
 
 def require_real_views(m: Machine) -> None:
@@ -174,7 +173,7 @@ def require_real_views(m: Machine) -> None:
     It may use an array for a view of all of it, and a copy for one that Python hands back.
     """
     ops = list(walk(m.b.block)) if IDENTITY in m.hints else []
-    if any(op.attr is _TEST for op in ops):
+    if any(op.attr is SAME_OBJECT for op in ops):
         if any(_is_view_of_all(op) or op in m.callbacks and _may_hand_back(op) for op in ops):
             m.refuse(_REFUSAL)
 
