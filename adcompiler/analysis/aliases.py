@@ -24,10 +24,11 @@ from adcompiler.ir.nodes import (
     defined,
     like,
     merges,
+    variables,
     walk,
 )
 from adcompiler.ir.operations import LOOPS, WRITES, Result
-from adcompiler.ir.types import Array, Record, Scalar
+from adcompiler.ir.types import Array, ListOf, Record, Scalar
 
 T = TypeVar("T")
 NOTHING: frozenset[Var] = frozenset()
@@ -314,9 +315,13 @@ class Aliases:
         return self._position[root] if root in self.sites(root) else -1
 
     def counts_a_growing_list(self, loop: Op) -> bool:
-        """Whether the loop would find another length, as for `items[-1]`, if it ran later."""
+        """Whether the loop would find another length if it ran later.
+
+        It may ask for that, as for `items[-1]`, or take the list whole, as `np.array` does.
+        """
         inside = defined(loop.blocks[0])
-        lists = (op.args[0] for op in walk(loop.blocks[0]) if op.name == "length")
+        ops = (op for op in walk(loop.blocks[0]) if op.name not in (*WRITES, "getitem"))
+        lists = (x for op in ops for x in variables(op.args) if isinstance(x.type, ListOf))
         outer = (items for items in lists if not self.sites(items) <= inside)
         return any(self.overwritten(items, loop, or_grown=True) for items in outer)
 

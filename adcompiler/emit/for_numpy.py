@@ -28,6 +28,7 @@ from adcompiler.ir.operations import ACCESSES, InvalidIR
 from adcompiler.ir.scalars import may_turn_complex
 from adcompiler.ir.types import OBJECT, Array, ListOf, Record, Scalar, shape_of
 from adcompiler.rules.gamma import digamma, trigamma
+from adcompiler.rules.triangles import DIAGONALS
 from adcompiler.runtime import budget, effects, overlap, sums
 from adcompiler.runtime.arithmetic import times, times_matrix, unbroadcast, unordered_add
 
@@ -140,7 +141,7 @@ class NumpyWriter(Writer):
             case "reshape":
                 return call(attribute(self.value(args[0]), "reshape"), self._shape(args[1:]))
             case "broadcast":
-                return call("np.broadcast_to", self.value(args[0]), self._shape(args[1:]))
+                return call("np.broadcast_to", self._viewed(op), self._shape(args[1:]))
             case "unbroadcast":
                 return call(
                     self.imported(unbroadcast), self.value(args[0]), self._shape(args[1:], False)
@@ -216,6 +217,16 @@ class NumpyWriter(Writer):
     def block(self, block: Block, ops: Sequence[Op] | None = None) -> list[Node]:
         return shortened(super().block(block, ops))
 
+    def _viewed(self, op: Op) -> Node:
+        """The operand of what is a view in NumPy, but new memory in the IR.
+
+        The user's code never writes to it later. A loop that has been given one buffer does.
+        """
+        source = op.args[0]
+        if op.derived or not is_memory(source) or not self.names.aliases.overwritten(source, op):
+            return self.value(source)
+        return call(attribute(self.value(source), "copy"))
+
     def _choice(self, op: Op) -> Node:
         test, (then, otherwise) = op.args[0], (arm.yields[0] for arm in op.blocks)
         # `True` may stand for NumPy's truth value only where the result could be either.
@@ -250,7 +261,10 @@ class NumpyWriter(Writer):
             self.imported(getattr(effects, word))
         for word in python.names_in(op.attr) & {"pullback", "pushforward"}:
             self.imports.setdefault(DELEGATES, set()).add(word)
-        node = python.filled(op.attr, self.values(op.args))
+        operands = self.values(op.args)
+        if op.name == "primitive" and op.attr.fn in DIAGONALS:
+            operands[0] = self._viewed(op)
+        node = python.filled(op.attr, operands)
         is_wrapped = op.name == "primitive" and op.attr.group and len(op.results) == 1
         return subscript(node, constant(0)) if is_wrapped else node
 
@@ -280,6 +294,8 @@ class NumpyWriter(Writer):
             return node
         if fn in PARTS and isinstance(op.args[0], Var):
             part = attribute(operands[0], fn.__name__)  # a view, where the IR has new memory
+            if is_memory(op.args[0]) and not is_memory(op.result):
+                return subscript(part, constant(()))
             return (
                 call(attribute(part, "copy")) if self.names.aliases.is_written(op.args[0]) else part
             )
@@ -410,7 +426,7 @@ class NumpyWriter(Writer):
             isinstance(first, gast.Name | gast.Subscript) and getattr(index, "value", None) is ...
         )
         update = self.added(first if whole else subscript(first, index), op.args[1])
-        update.is_in_a_vector = len(shape_of(op.args[0].type)) == 1
+        update.is_in_a_vector = not whole and len(shape_of(op.args[0].type)) == 1
         return [update]
 
     def _may_be_unbuffered(self, store: Op) -> bool:

@@ -16,7 +16,7 @@ from adcompiler.ir.attributes import Function
 from adcompiler.ir.nodes import Atom, Block, Op, Var, carried, type_of
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.syntax import BINARY, COMPARISONS, UNARY
-from adcompiler.ir.types import BOOL, Scalar
+from adcompiler.ir.types import BOOL, OBJECT, Scalar, is_inexact
 from adcompiler.runtime.failures import Speculation
 
 LONGEST_PLACE = 48
@@ -76,7 +76,9 @@ class Writer:
             return name(self.names[self._standing_for[atom]])
         if atom in self.names.inlined:
             return self.expression(self.names.inlined[atom])
-        return name(self.names[atom])
+        node = name(self.names[atom])
+        node.is_number = isinstance(atom.type, Scalar) and atom.type != OBJECT
+        return node
 
     def values(self, atoms: Sequence[Atom]) -> list[Node]:
         return [self.value(atom) for atom in atoms]
@@ -122,14 +124,15 @@ class Writer:
 
     def added(self, target: Node, amount: Atom) -> Node:
         inner = self.names.inlined.get(amount) if isinstance(amount, Var) else None
-        if inner and inner.name == "map" and inner.attr is operator.neg:
+        if inner and inner.attr is operator.neg and is_inexact(amount.type):
             return gast.AugAssign(target, gast.Sub(), self.value(inner.args[0]))
         return gast.AugAssign(target, gast.Add(), self.value(amount))
 
     def assignment(self, var: Var, value: Node) -> Node:
+        """Only a number takes `+=`: the name may have held an array, which that would change."""
         target = name(self.names[var])
         updates = isinstance(value, gast.BinOp) and getattr(value.left, "id", None) == target.id
-        if updates and isinstance(var.type, Scalar):
+        if updates and isinstance(var.type, Scalar) and getattr(value.left, "is_number", False):
             update = gast.AugAssign(target, value.op, value.right)
             update.rebinds = True
             return update

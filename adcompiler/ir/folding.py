@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adcompiler.ir.nodes import Atom, Var, type_of, variables
-from adcompiler.ir.types import BOOL, INT, Scalar, Type, fits
+from adcompiler.ir.types import BOOL, INT, Scalar, Type, fits, is_inexact
 from adcompiler.runtime.arithmetic import times, unordered_add
 
 if TYPE_CHECKING:
@@ -59,6 +59,13 @@ def _inner(b: Builder, atom: Atom, *fns: Any) -> tuple[Atom, ...] | None:
     return op.args if op and op.name == "map" and op.attr in fns else None
 
 
+def _negated(b: Builder, atom: Atom) -> Var | None:
+    """`x`, if this is `-x` of one float or complex number. An integer may wrap instead."""
+    inner = _inner(b, atom, operator.neg)
+    kind = inner and type_of(inner[0])
+    return inner[0] if inner and isinstance(kind, Scalar) and is_inexact(kind) else None
+
+
 def _is_count(b: Builder, atom: Atom, depth: int = 0) -> bool:
     """Whether it is a length or, in Python where nothing wraps, a sum or product of some."""
     if not isinstance(atom, Var):
@@ -95,7 +102,7 @@ def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
         return None
     x, y = args
     if fn in REFLEXIVE and (x is y or _are_one_length(b, x, y)):
-        return REFLEXIVE[fn]
+        return REFLEXIVE[fn] if b.derived or b.native or type_of(x) == type_of(y) == INT else None
     if fn in (operator.add, operator.mul, operator.and_, max) and not isinstance(x, Var):
         x, y = y, x
     if fn in (operator.lt, operator.eq) and not b.native and (test := _which_side(b, fn, x, y)):
@@ -130,16 +137,15 @@ def _of_floats(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     if fn is np.where and not isinstance(args[0], Var):
         chosen = args[1] if args[0] else args[2]
         return chosen if isinstance(chosen, Var) else None
-    if fn is operator.neg and (inner := _inner(b, args[0], operator.neg)):
-        return inner[0] if isinstance(inner[0].type, Scalar) else None
+    if fn is operator.neg and (inner := _negated(b, args[0])):
+        return inner
     if len(args) != 2:
         return None
     x, y = args
     if fn in (np.power, operator.pow) and b.native and not isinstance(y, Var):
         return _constant_power(b, x, y)
-    if fn in (operator.mul, times) and not b.native and (inner := _inner(b, x, operator.neg)):
-        if isinstance(inner[0].type, Scalar):  # the sign moves outwards, to where it is added
-            return b.map(operator.neg, b.map(fn, inner[0], y))
+    if fn in (operator.mul, times) and not b.native and (inner := _negated(b, x)):
+        return b.map(operator.neg, b.map(fn, inner, y))  # outwards, to where it is added
     if fn in (operator.mul, times, unordered_add) and not isinstance(x, Var):
         x, y = y, x
     if fn in (times, unordered_add) and _equals(y, 0) and isinstance(x.type, Scalar):
@@ -150,8 +156,7 @@ def _of_floats(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
         return x
     if fn is operator.mul and _equals(y, -1) and x.type.dtype.kind == "f":
         return b.map(operator.neg, x)
-    subtracts = fn is operator.add and isinstance(type_of(y), Scalar)
-    return b.minus(x, inner[0]) if subtracts and (inner := _inner(b, y, operator.neg)) else None
+    return b.minus(x, inner) if fn is operator.add and (inner := _negated(b, y)) else None
 
 
 def _constant_power(b: Builder, x: Var, exponent: float) -> Atom | None:

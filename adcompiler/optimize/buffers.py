@@ -9,8 +9,9 @@ import operator
 from collections.abc import Callable
 
 from adcompiler.analysis.aliases import Aliases
+from adcompiler.ir.attributes import SAME_OBJECT
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Block, Carried, Op, Var, carried, defined, with_carried
+from adcompiler.ir.nodes import Block, Carried, Op, Var, carried, defined, walk, with_carried
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import Array
 from adcompiler.runtime.failures import Speculation
@@ -19,6 +20,10 @@ from adcompiler.runtime.failures import Speculation
 def reuse_buffers(function: Block, is_exempt: Callable[[Array], bool]) -> Block:
     aliases, b = Aliases(function), Builder()
     listed = {site for held in aliases.contents.values() for site in held}
+    # `is` would tell a buffer from the array that it stands for.
+    listed |= aliases.all_sites(
+        x for op in walk(function) if op.attr is SAME_OBJECT for x in op.args
+    )
 
     def visit(block: Block) -> None:
         ops, block.ops = block.ops, []

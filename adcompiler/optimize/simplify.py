@@ -6,11 +6,15 @@ writes out tiny loops, turns trivial branches into selections, and counters into
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from adcompiler.analysis.activity import reached
 from adcompiler.analysis.affine import affine, built
 from adcompiler.analysis.aliases import is_memory
 from adcompiler.ir.builder import Builder
@@ -24,15 +28,17 @@ from adcompiler.ir.nodes import (
     defined,
     is_named_constant,
     like,
+    merges,
     renamed,
     same,
     take_name,
     type_of,
+    variables,
     walk,
     with_carried,
 )
 from adcompiler.ir.operations import LOOPS
-from adcompiler.ir.types import Scalar
+from adcompiler.ir.types import BOOL, Scalar
 from adcompiler.optimize.dead import drop_dead
 
 MOST_TRIPS, MOST_OPERATIONS = 4, 160  # of a loop that is written out
@@ -52,6 +58,7 @@ class Rewriter:
         self._inside: set[Var] = set()
 
     def function(self, function: Block) -> Block:
+        self._function = function
         with self.b.inside() as block:
             block.params = function.params
             block.yields = self.body(function)
@@ -125,7 +132,7 @@ class Rewriter:
             if same(first, second):
                 values.append(first)
             elif first is True and second is False:
-                values.append(condition)
+                values.append(self._truth(condition, old))
             elif selects and isinstance(old.type, Scalar):
                 values.append(self.b.map(np.where, condition, first, second))
             else:
@@ -137,6 +144,23 @@ class Rewriter:
         self.b.source = op.source
         self.b.structure("if", [condition], results, arms)
         return values
+
+    def _truth(self, condition: Var, old: Var) -> Atom:
+        """`True if condition else False`. NumPy's `True + True` is not 2, so the class matters."""
+        differs = not self.native and old.type == BOOL != condition.type
+        return self.b.cast(condition, BOOL) if differs and old in self._counted else condition
+
+    @functools.cached_property
+    def _counted(self) -> set[Var]:
+        """The truth values that are used for more than a test, at once or later on."""
+        used, sources = variables(self._function.yields), defaultdict(list)
+        for op in walk(self._function):
+            if op.blocks and op.name != "rule":
+                for var, value in merges(op):
+                    sources[var] += variables([value])
+            elif op.name != "check" and op.attr is not operator.not_:
+                used += variables(op.args)
+        return reached((var for var in used if var.type.dtype == bool), sources)
 
     def _loop(self, op: Op, args: tuple[Atom, ...]) -> Sequence[Atom]:
         (body,), skip = op.blocks, op.name == "while"

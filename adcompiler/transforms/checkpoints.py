@@ -94,7 +94,7 @@ def _state(loop: Op, aliases: Aliases) -> list[Var]:
             if is_memory(var) and op.name != "dim" and aliases.sites(var):
                 if aliases.overwritten(var, loop):
                     found.update(dict.fromkeys(aliases.in_order(aliases.sites(var) - inside)))
-    return list(found)
+    return [site for site in found if site in aliases.writes]  # the others may be read-only
 
 
 def _segment(

@@ -13,7 +13,7 @@ from adcompiler.frontend.trace import inline
 from adcompiler.ir.attributes import ALONE
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.nodes import Atom, Op, Var, same, type_of
-from adcompiler.ir.types import Array, Scalar, is_complex
+from adcompiler.ir.types import FLOAT, Array, Scalar, is_complex
 from adcompiler.lower.partials import inline_lowered
 from adcompiler.rules import registry
 from adcompiler.runtime.arithmetic import times
@@ -29,7 +29,23 @@ def _power_slope(out: float, x: float, y: float) -> float:
 def slope(b: Builder, op: Op, k: int, values: list[Atom], native: bool) -> Atom:
     """d result / d args[k], from `values`: the result and then the arguments."""
     partial = _power_slope if native and (op.attr, k) == (np.power, 0) else partials_of(op)[k]
-    return inline_lowered(b, partial, values) if native else inline(b, partial, values, native)
+    if native:
+        return inline_lowered(b, partial, values)
+    if is_single(op.result) or not any(map(is_single, values)):
+        return inline(b, partial, values, native)
+    # NumPy has widened these for the value. One that is the slope as it stands needs no copy.
+    wide = [widened(b, x) if is_single(x) else x for x in values]
+    found = inline(b, partial, wide, native)
+    return next((x for x, y in zip(values, wide, strict=True) if y is found), found)
+
+
+def is_single(atom: Atom) -> bool:
+    return bool(type_of(atom).dtype == np.float32)
+
+
+def widened(b: Builder, atom: Atom) -> Atom:
+    """In NumPy's double precision, which Python's floats give up beside single precision."""
+    return b.copy(atom, FLOAT.dtype) if is_memory(atom) else b.cast(atom, Scalar(FLOAT.dtype))
 
 
 def is_delicate(op: Op) -> bool:

@@ -44,7 +44,7 @@ from adcompiler.ir.nodes import (
     walk,
 )
 from adcompiler.ir.operations import LOOPS, WRITES
-from adcompiler.ir.types import Array, Scalar
+from adcompiler.ir.types import FLOAT, Array, Scalar
 from adcompiler.optimize.dead import drop_dead
 from adcompiler.runtime.arithmetic import unordered_add
 from adcompiler.transforms import adjoints, calls, partials, tape
@@ -182,6 +182,8 @@ class Reverse:
 
     def scaled(self, d: Atom, factor: Atom, careful: bool) -> Atom:
         """One times an array folds to that array, which a checkpoint may yet rewind."""
+        if type_of(d) == FLOAT and partials.is_single(factor) and not self.native:
+            d = partials.widened(self.b, d)
         product = partials.scaled(self.b, d, factor, careful)
         return (
             self.b.copy(product) if self.rewinds and self.aliases.is_written(product) else product
