@@ -7,7 +7,7 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import gast
 import numpy as np
@@ -76,7 +76,7 @@ def _axis(reduction: Op) -> dict[str, Node]:
     return {"axis": constant(axes[0] if len(axes) == 1 else axes)}
 
 
-def _tests_an_array(op: Op | None) -> bool:
+def _tests_an_array(op: Op | None) -> TypeGuard[Op]:
     """Whether it is `x != 0` or `x == 0`, of an array with axes."""
     if op is None or op.name != "map" or op.attr not in (operator.ne, operator.eq):
         return False

@@ -153,7 +153,8 @@ class Rewriter:
     @functools.cached_property
     def _counted(self) -> set[Var]:
         """The truth values that are used for more than a test, at once or later on."""
-        used, sources = variables(self._function.yields), defaultdict(list)
+        used = variables(self._function.yields)
+        sources: dict[Var, list[Var]] = defaultdict(list)
         for op in walk(self._function):
             if op.blocks and op.name != "rule":
                 for var, value in merges(op):

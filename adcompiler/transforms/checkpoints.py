@@ -94,7 +94,7 @@ def _state(loop: Op, aliases: Aliases) -> list[Var]:
             if is_memory(var) and op.name != "dim" and aliases.sites(var):
                 if aliases.overwritten(var, loop):
                     found.update(dict.fromkeys(aliases.in_order(aliases.sites(var) - inside)))
-    return [site for site in found if site in aliases.writes]  # the others may be read-only
+    return list(found)
 
 
 def _segment(
@@ -190,7 +190,7 @@ def replay(loop: Op, mirrors: dict[Block, Block], aliases: Aliases) -> tuple[Blo
     names: dict[Var, Atom] = {}
     (twin,) = cloned(loop, names).blocks
     saving, restoring = Builder(), Builder()
-    for site in state:
+    for site in filter(aliases.writes.__contains__, state):  # the others may be read-only
         _copy(restoring, _copy(saving, site, None, aliases), site, aliases)
     twin.ops[:0] = saving.block.ops
     loop.blocks, mirrors[twin] = (twin,), back
