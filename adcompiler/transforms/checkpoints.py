@@ -190,7 +190,7 @@ def replay(loop: Op, mirrors: dict[Block, Block], aliases: Aliases) -> tuple[Blo
     names: dict[Var, Atom] = {}
     (twin,) = cloned(loop, names).blocks
     saving, restoring = Builder(), Builder()
-    for site in state:
+    for site in filter(aliases.writes.__contains__, state):  # the others may be read-only
         _copy(restoring, _copy(saving, site, None, aliases), site, aliases)
     twin.ops[:0] = saving.block.ops
     loop.blocks, mirrors[twin] = (twin,), back
