@@ -135,7 +135,7 @@ def _allocator(cls: type) -> Any:
     return next(b.__new__ for b in cls.__mro__ if isinstance(b.__new__, types.BuiltinMethodType))
 
 
-def _attributes(record: Any) -> Items:
+def attributes(record: Any) -> Items:
     found = list(getattr(record, "__dict__", {}).items()) if type(record).__dictoffset__ else []
     for name in _slots(record.__class__):
         with contextlib.suppress(AttributeError):
@@ -150,7 +150,7 @@ def children(value: Any) -> Items | None:
     if isinstance(value, list | tuple | collections.deque):
         return list(enumerate(value))
     cls: type = type(value)
-    return _attributes(value) if is_record(cls) else None
+    return attributes(value) if is_record(cls) else None
 
 
 def refill(container: Any, items: Items) -> None:
@@ -168,7 +168,7 @@ def refill(container: Any, items: Items) -> None:
         base.extend(container, [part for _, part in items])
     else:
         slots = _slots(container.__class__)
-        for name, _ in _attributes(container):
+        for name, _ in attributes(container):
             if name in slots:
                 object.__delattr__(container, name)
             else:

@@ -26,7 +26,7 @@ from adcompiler.dynamic.semantics import (
 from adcompiler.runtime import overlap
 
 RECORDS = frozenset({np.void, np.record})
-_IMMUTABLE = frozenset({int, np.int64, slice, type(None), type(...)})
+_IMMUTABLE = frozenset({int, np.int64, type(None), type(...)})
 
 _RECORDS = Reason(
     "cannot differentiate this use of an array of records or text",
@@ -82,6 +82,11 @@ def _are_integers(index: Any) -> bool:
 def frozen(index: Any) -> tuple[Any, bool]:
     """A copy of a subscript that later writes cannot change, and whether it can repeat an entry."""
     if type(index) in _IMMUTABLE:
+        return index, False
+    if type(index) is slice:
+        bounds = index.start, index.stop, index.step
+        if np.ndarray in map(type, bounds):
+            index = slice(*(v if v is None else operator.index(v) for v in bounds))
         return index, False
     if isinstance(index, tuple):
         if _IMMUTABLE.issuperset(map(type, index)):

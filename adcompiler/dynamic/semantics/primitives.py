@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import inspect
 import types
+from array import array as PackedArray
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from adcompiler.dynamic import recording
+from adcompiler.dynamic import past, recording
 from adcompiler.dynamic.record.obstacles import Reason, Site, here, located
-from adcompiler.dynamic.record.reach import holds, varied_refs
+from adcompiler.dynamic.record.reach import NUMERIC, holds
 from adcompiler.dynamic.record.shadows import ZERO, Shadows, fitted
 from adcompiler.dynamic.record.substitutes import all_as_is, as_is
 from adcompiler.dynamic.record.tape import Ref, Tape, current, is_live, root_of, slot_of, suspended
-from adcompiler.dynamic.semantics import calls, indexing, library, opaque, values
+from adcompiler.dynamic.semantics import calls, indexing, leftovers, library, opaque, values
 from adcompiler.rules.registry import Primitive
 from adcompiler.runtime import trees, versions
 from adcompiler.runtime.arithmetic import has_nan
@@ -48,6 +50,7 @@ class Ruled:
     site: Site = ()
     most_entries: int = 0  # a user's rule may also answer for parameters left at their defaults
     fn: Any = None  # the library's function
+    then: Any = ()  # the past of what the rule reads, and the step has no copy of
 
     @property
     def ins(self) -> list[Ref]:
@@ -157,7 +160,14 @@ class Ruled:
         return [d if d is None or np.isscalar(d) else np.asarray(d) for d in results]
 
     def asked(self, side: Any, given: Any) -> Any:
-        """What one side of the rule returns. A user's may write to all that it is handed."""
+        """What one side of the rule returns."""
+        if not self.then:
+            return self.answer(side, given)
+        with past.revisited(self.then):
+            return _fresh(self.answer(side, given))
+
+    def answer(self, side: Any, given: Any) -> Any:
+        """A user's rule may write to all that it is handed."""
         if not self.rule.from_user:
             return side(given, self.out, *self.args, **self.kwargs)
         if type(side) is Closing:
@@ -338,6 +348,8 @@ def by_library_rule(fn: Any, rule: Primitive, args: tuple[Any, ...], kwargs: dic
     if type(out) is np.ndarray and out.dtype.hasobject:  # as with `dtype=object`
         return opaque.run(fn, args, kwargs, only_reads=True, instead=lambda: out)
     step = Ruled(rule, [], refs, out, kept, _saved(tape, kwargs), site=here(), fn=fn)
+    if objects := [v for v in (*kept, *step.kwargs.values()) if type(v) not in NUMERIC]:
+        step.then = past.noted(tape, [v for v in objects if type(v) not in (list, tuple)])
     return _record(tape, step, operands)
 
 
@@ -356,7 +368,9 @@ def _saved(tape: Tape, value: Any) -> Any:
         next(trees.leaves(value, lambda v: isinstance(v, np.ndarray) or trees.is_float(v)), None)
         is None
     ):
-        return list(value) if type(value) is list else value
+        if type(value) in (list, tuple):
+            return type(value)(_saved(tape, part) for part in value)
+        return value.__copy__() if type(value) in (collections.deque, PackedArray) else value
     return trees.mapped(value, lambda leaf: values.saved(tape, leaf))
 
 
@@ -379,13 +393,6 @@ def _record(tape: Tape, step: Ruled, operands: list[Any], made: Any = ()) -> Any
     return out
 
 
-_ALIASED = Reason(
-    "cannot differentiate this write",
-    "a function with a rule of its own has returned this memory, or was handed it, and "
-    "another of its arguments or results that shares it is read afterwards.",
-    "have that function return a copy.",
-    RuleError,
-)
 _LABELLED_RESULT = Reason(
     "cannot differentiate this call by its rule",
     "it takes or returns a pandas object that is varied.",
@@ -412,14 +419,15 @@ def _required(rule: Any) -> int:
     return sum(p.kind in _POSITIONAL and p.default is p.empty for p in parameters) - 2
 
 
-def _start(tape: Tape, fn: Any, rule: Primitive, args: Any, kwargs: Any, most: int) -> Ruled:
+def _start(
+    around: leftovers.Surroundings, rule: Primitive, args: Any, kwargs: Any, most: int
+) -> Ruled:
     """The step for a user's rule, after checking that it accounts for all that is varied."""
-    name, site = opaque.name_of(fn), here()
+    tape, name, site = around.tape, opaque.name_of(around.handed[0]), here()
     floats = [list(trees.leaves(arg)) for arg in args]
     refs = [[None if trees.is_labelled(v) else tape.ref(v) for v in part] for part in floats]
     known = {slot_of(ref) for part in refs for ref in part if ref is not None}
-    hidden = [ref for ref in varied_refs(tape, (fn, args, kwargs)) if slot_of(ref) not in known]
-    if hidden:
+    if any(slot_of(ref) not in known for ref in around.varied()):
         cause = (
             "it can reach a varied value that is not among the floats of its positional arguments."
         )
@@ -446,11 +454,21 @@ def by_users_rule(fn: Any, rule: Primitive, /, *args: Any, **kwargs: Any) -> Any
         return fn(*args, **kwargs)
     sides = [side for side in (rule.pullback, rule.tangent) if side is not None]
     given, options, most = _by_position(fn, args, kwargs, max(map(_required, sides)))
-    step = _start(tape, fn, rule, given, options, most)
+    around = leftovers.Surroundings(tape, (fn, given, options))
+    step = _start(around, rule, given, options, most)
     with suspended():
-        step.out = fn(*args, **kwargs)
+        step.out = returned = fn(*args, **kwargs)
     _require_unchanged(step, given)
-    return _aliased(step.out, given, given, _record(tape, step, list(given)))
+    _note_past(tape, step, sides)
+    result = _aliased(returned, given, given, _record(tape, step, list(given)))
+    around.settle(returned, result, step.ins)
+    return result
+
+
+def _note_past(tape: Tape, step: Ruled, sides: list[Any], private: Any = ()) -> None:
+    handed = [*step.args, *step.kwargs.values()]
+    copies = trees.leaves([handed, private], lambda leaf: isinstance(leaf, np.ndarray))
+    step.then = past.noted(tape, [*sides, *handed], copies)
 
 
 def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -459,7 +477,8 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     if not holds(tape, (fn, *args, *kwargs.values())):
         return split(fn, fn(*args, **kwargs))[0]
     given, options, most = _by_position(fn, args, kwargs)
-    step = _start(tape, fn, Primitive(), given, options, most)
+    around = leftovers.Surroundings(tape, (fn, given, options))
+    step = _start(around, Primitive(), given, options, most)
     # The rule may read its arguments long after the caller has overwritten them.
     private = [_saved(tape, arg) for arg in step.args]
     lent = {key: v.copy("K") for key, v in options.items() if _is_writable(v)}
@@ -470,14 +489,20 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
         with suspended():
             step.out, pullback = split(fn, fn(*private, **options | lent))
     _require_unchanged(step, private)
-    for key, copy in lent.items():
-        if not np.array_equal(copy, options[key]):  # such as a workspace
-            indexing.store(copy, options[key], ...)
+    for key, own in lent.items():
+        if not np.array_equal(own, options[key]):  # such as a workspace
+            indexing.store(own, options[key], ...)
     closing: Any = Closing(pullback, fn)
     step.rule = Primitive(tangent, closing, from_user=True)
     # Where the rule captures the result itself, its derivative is again by the rule.
     made = {id(v) for v in trees.leaves(step.out) if _is_made_since(tape, v, first_slot)}
-    return _aliased(step.out, private, given, _saved_varied(_record(tape, step, list(given), made)))
+    _note_past(tape, step, [pullback, tangent], private)
+    returned = step.out
+    result = _aliased(
+        returned, private, given, _saved_varied(_record(tape, step, list(given), made))
+    )
+    around.settle(returned, result, step.ins)
+    return result
 
 
 def _aliased(returned: Any, handed: Any, given: Any, result: Any) -> Any:
@@ -490,9 +515,7 @@ def _aliased(returned: Any, handed: Any, given: Any, result: Any) -> Any:
         for argument, own in (*arguments, *earlier):
             are_arrays = type(original) is type(argument) is np.ndarray
             if are_arrays and np.shares_memory(original, argument) and tape.ref(own):
-                ours, theirs = tape.ref(copy), tape.ref(own)
-                tape.aliases.setdefault(slot_of(ours), []).append((theirs, _ALIASED))
-                tape.aliases.setdefault(slot_of(theirs), []).append((ours, _ALIASED))
+                leftovers.link(tape, tape.ref(copy), tape.ref(own))
     return result
 
 

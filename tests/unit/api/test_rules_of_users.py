@@ -170,7 +170,7 @@ def test_rule_sees_keyword_arguments_as_they_were(either_path):
         by, calls = np.full(3, 2.0), np.zeros(1)
         y = scaled(x, by=by, calls=calls)
         by[:] = 5.0
-        return y.sum() * (1 + calls[0])
+        return y.sum() * (1 + ad.stop_gradient(calls[0]))
 
     assert ad.gradient(f, backend="numpy")(X).tolist() == [4, 4, 4]
 
