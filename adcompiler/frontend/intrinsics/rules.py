@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from adcompiler.analysis.aliases import is_memory, is_view
+from adcompiler.analysis.aliases import Aliases, is_memory, is_view, written_in
 from adcompiler.frontend.evaluate import arrays, calls, iteration
 from adcompiler.frontend.evaluate.structures import (
     is_float,
@@ -30,6 +30,7 @@ from adcompiler.ir.nodes import (
     Atom,
     Block,
     Var,
+    free,
     like,
     type_of,
     variables,
@@ -69,7 +70,12 @@ def _with_rule(
         own_copy(m, m.b.map(constant, x)) if isinstance(x, Var) and is_float(x) else x for x in args
     ]
     arrays.assume_unwritten(m, *filter(is_array, stopped))
+    born, steps, stores = next(m.clock), len(m.b.block.ops), len(m.journal)
     value, pullback = run(*stopped)
+    if _fills_an_array(Block([], m.b.block.ops[steps:], []), stopped) or any(
+        ref.age < born and _has_floats(ref.fields.get(key)) for ref, key, _ in m.journal[stores:]
+    ):
+        m.refuse("a function with a rule that stores floats where its caller can read them")
     if not all(map(is_float, parts := value if isinstance(value, tuple) else (m.definite(value),))):
         m.refuse("a rule for a function whose result is not floats")
     plain = [m.b.map(constant, y) for y in parts]
@@ -119,6 +125,22 @@ def _with_rule(
         ]
         arrays.assume_unwritten(m, *shared, *[result] * bool(shared))
     return tuple(final) if isinstance(value, tuple) else final[0]
+
+
+def _fills_an_array(body: Block, arguments: list[Value]) -> bool:
+    """Whether it writes to floats that it has neither made nor been handed."""
+    if not written_in(body):
+        return False
+    outer = list(filter(is_memory, free(body)))
+    written = Aliases(Block(outer, body.ops, [])).writes
+    others = set(outer) - {x for x in arguments if isinstance(x, Var)}
+    return any(x in written and (not is_array(x) or is_float(x)) for x in others)
+
+
+def _has_floats(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_has_floats, value))
+    return isinstance(value, Var) and is_float(value)
 
 
 def _root(m: Machine, array: Value) -> Value:
