@@ -186,7 +186,10 @@ def _of_record(m: Machine, record: Ref, name: str) -> Value:
         return m.read(record, name)
     if not hasattr(type(member), "__set__"):
         value = m.read(record, name)
-        shadows = member is not Missing.UNBOUND or hasattr(cls, "__getattr__")
+        may_lack = value is Missing.UNBOUND or isinstance(value, Maybe)
+        shadows = member is not Missing.UNBOUND or (
+            may_lack and m.inputs.found(cls, "__getattr__") is not Missing.UNBOUND
+        )
         if isinstance(value, Maybe) and value.absent is Missing.UNBOUND and shadows:
             otherwise = functools.partial(_from_class, m, record, name, member)
             return branch(m, value.flag, lambda: value.value, otherwise)

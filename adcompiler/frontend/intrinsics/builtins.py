@@ -283,7 +283,9 @@ def _hasattr(m: Machine, owner: Value, name: Value) -> bool:
     if not isinstance(owner := m.definite(owner), Ref | tuple) and is_constant(owner):
         found = attributes.find(m, owner, name)
         return found is not Missing.UNBOUND
-    if not isinstance(owner, Ref | tuple) or hasattr(attributes.class_of(owner), "__getattr__"):
+    if not isinstance(owner, Ref | tuple) or (
+        m.inputs.found(attributes.class_of(owner), "__getattr__") is not Missing.UNBOUND
+    ):
         m.refuse("`hasattr` of this kind of value")
     found = m.read(owner, name) if isinstance(owner, Ref) else Missing.UNBOUND
     if isinstance(found, Maybe) and found.absent is Missing.UNBOUND:
