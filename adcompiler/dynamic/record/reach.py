@@ -158,6 +158,8 @@ def _rings(
             elif inside is not None:
                 found += inside(value, scan)
         found += gc.get_referents(*plain)
+        if keyed := scan.tape.keys:  # the collector passes over keys that are text
+            found += [key for v in plain if id(v) in keyed for key in dict.keys(v)]
 
 
 @per_class
@@ -200,9 +202,10 @@ def _in_class(cls: type, scan: _Scan) -> list[Any]:
 
 def _in_function(fn: types.FunctionType, scan: _Scan) -> list[Any]:
     found = [*(fn.__closure__ or ()), fn.__defaults__, fn.__kwdefaults__]
-    if not scan.enters_code or not is_users(fn.__globals__.get("__name__")):
+    if not is_users(fn.__globals__.get("__name__")):
         return found
-    return [*found, *vars(fn).values(), *named_in(fn.__globals__, names_in(fn.__code__))]
+    named = named_in(fn.__globals__, names_in(fn.__code__)) if scan.enters_code else ()
+    return [*found, *vars(fn).values(), *named]
 
 
 def _in_proxy(proxy: Any, _: _Scan) -> list[Any]:

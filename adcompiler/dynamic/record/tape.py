@@ -119,9 +119,11 @@ class Tape:
         self.writers: dict[type, dict[str, Any]] = {}
         self.copies: dict[Any, Any] = {}  # the latest saved copy of each large array
         self.pasts: dict[Any, Any] = {}  # the latest that `past` has noted of each place
-        # The slots of what functions with rules have stored, with the counts of writes and steps then.
+        # The slots of what functions with rules have stored; the counts of writes and steps then.
         self.leftovers: dict[int, tuple[int, int]] = {}
         self.lent: dict[int, list[Any]] = {}  # by a root array, what those have returned of it
+        self.twins: dict[int, list[Any]] = {}  # by each one's id, a `wrt` object and its copies
+        self.workers: dict[int, Any] = {}  # for a thread or a future, its work, and what that held
         self.keys: dict[int, dict[Any, Any]] = {}  # for each dict, what is varied in its keys
         self.hashed: dict[int, Any] = {}  # objects whose `__hash__` has run rewritten
         self.key_slots: dict[int, Any] = {}  # each object that was a key, and what is varied in it

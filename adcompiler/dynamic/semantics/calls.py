@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import io
 import sys
 import types
 from typing import Any
@@ -177,7 +178,7 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     if _is_within(module, _AS_IS_MODULES) and not _runs_users_code(fn, module):
         return wrappers.progress_bar(fn) if isinstance(fn, type) and "tqdm" in module else fn
     if _is_within(module, _PLOTTING):
-        return lambda *args, **kwargs: opaque.run(fn, args, kwargs, only_reads=True)
+        return lambda *args, **kwargs: _shown(fn, args, kwargs)
     if cls is types.FunctionType and protocols.is_visible(module):
         return _python_function(fn, module or "")
     if isinstance(fn, type):
@@ -189,6 +190,12 @@ def _resolve(tape: Tape, fn: Any) -> Any:
     if cls in _UNBOUND_IN_C and fn.__objclass__ in (str, bytes):
         return functools.partial(text.call_method, fn)
     return functools.partial(library.call_unknown, fn)
+
+
+def _shown(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A display keeps nothing, unless it prints to where the program can read."""
+    streams = (v for v in (*args, *kwargs.values()) if isinstance(v, io.TextIOBase))
+    return opaque.run(fn, args, kwargs, only_reads=not any(map(outside.can_be_read_back, streams)))
 
 
 def _runs_users_code(fn: Any, module: str | None) -> bool:

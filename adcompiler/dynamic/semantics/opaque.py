@@ -30,6 +30,7 @@ from adcompiler.runtime import trees
 _WRITES_BEHIND_OUR_BACK = {"ctypes", "_ctypes", "threading", "_thread", "concurrent", "numba"}
 _ONLY_READS = re.compile(r"_*(save|dump|write|assert|check|print|to_?[a-z]|update$|put_nowait$)")
 SPELLS_A_FLOAT = re.compile(r"\d\.|\de[-+]\d|[0-9a-f]{16}")
+_A_NUMBER = re.compile(r"(?s)(?=.*\d[.e])[-+\d\s.,;eE\[\]()]+")  # or several
 _STATELESS = (
     *(type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, np.ufunc, np.dtype),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, enum.Enum, range, slice, bool),
@@ -250,7 +251,9 @@ def _kept(tape: Tape, handed: list[Any]) -> list[Ref]:
     """Taint the objects in which the call may have left something."""
     owner = getattr(handed[0], "__self__", None)
     leaves = list(_visible([owner, handed[1:]]))
-    keepers = [v for v in leaves if _has_hidden_state(v) and not callable(v)]
+    keepers = [
+        v for v in leaves if _has_hidden_state(v) and (not callable(v) or hasattr(type(v), "close"))
+    ]
     if _has_hidden_state(handed[0]) and not trees.is_foreign(module_of(handed[0])):
         keepers.append(handed[0])
     return [tape.mark(keeper) for keeper in keepers]
@@ -260,10 +263,13 @@ def _taint(tape: Tape, result: Any, handed: Any, before: dict[int, Any], outs: l
     """Mark the result, and whatever is new in what was handed. Their slots go to `outs`."""
     result = _with_own_identity(result)
     # Inside a library's object only floats are marked: the rest may be shared by all its kind.
-    hidden = [
-        v for v in reachable([result, handed]) if isinstance(v, np.ndarray) and _is_new(v, before)
+    inside = list(reachable([result, handed]))
+    hidden = [v for v in inside if isinstance(v, np.ndarray) and _is_new(v, before)]
+    stored: list[Any] = [
+        v for v in reachable(handed) if isinstance(v, float | complex | np.inexact)
     ]
-    stored = [v for v in reachable(handed) if isinstance(v, float | complex | np.inexact)]
+    keys = [key for v in inside if type(v) is dict and id(v) not in before for key in v]
+    stored += [v for v in (*inside, *keys) if type(v) is str and _A_NUMBER.fullmatch(v)]
     candidates = [*_visible([result, handed])]
     tables = [
         v for v in candidates if trees.is_labelled(v) or module_of(type(v)).startswith("pandas")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import os
 import re
 import stat
@@ -31,6 +32,7 @@ _CONNECTS = re.compile(
 _WRITES = re.compile(r"save|write|dump|to_?[a-z]")
 _COARSEST_CLOCK = 2 * 10**9  # of a file system, in nanoseconds
 _LONGEST_PATH = 1024
+_MOST_PATHS = 16  # in a list
 _DEEPEST = 5  # references from an argument to a stream, as from a `csv.writer` to its file
 _COMPILED = ("builtin_function_or_method", "fortran", "cython_function_or_method")
 
@@ -56,11 +58,14 @@ class Contact:
         )
 
     def paths(self) -> Iterator[str]:
-        for path in [*self.handed, *(getattr(stream, "name", None) for stream in self.streams)]:
-            if isinstance(path, str | os.PathLike) and len(name := str(path)) < _LONGEST_PATH:
-                for candidate in (name + ending for ending in ("", ".npy", ".npz", ".mat")):
-                    if os.path.isfile(candidate):
-                        yield os.path.realpath(candidate)
+        listed = (v for items in self.handed if type(items) in (list, tuple) for v in items)
+        names = (getattr(stream, "name", None) for stream in self.streams)
+        for path in [*self.handed, *itertools.islice(listed, _MOST_PATHS), *names]:
+            if isinstance(path, str | bytes | os.PathLike):
+                name = os.fsdecode(path[:_LONGEST_PATH] if type(path) is bytes else path)
+                endings = ("", ".npy", ".npz", ".mat") if len(name) < _LONGEST_PATH else ()
+                for candidate in filter(os.path.isfile, (name + ending for ending in endings)):
+                    yield os.path.realpath(candidate)
 
     def sources(self) -> list[Ref]:
         """The slots of the channels that it may read."""
@@ -93,6 +98,8 @@ class Contact:
         tape, keys = self.tape, [*self.paths(), *[OTHERS] * self.connects]
         if not keys and self._only_writes() and any(map(_is_in_a_folder, self.handed)):
             keys.append(OTHERS)  # it has made a file whose name we cannot tell
+        if any(map(_is_nameless_file, self.streams)):
+            keys.append(OTHERS)
         if self.library and (result is None or type(result) is int):  # called for its effect
             keys.append(self.library)
         if keys and not tape.files:
@@ -111,6 +118,13 @@ def can_be_read_back(stream: Any) -> bool:
 
 def _is_in_a_folder(path: Any) -> bool:
     return isinstance(path, str | os.PathLike) and os.path.isdir(os.path.dirname(str(path)))
+
+
+def _is_nameless_file(stream: Any) -> bool:
+    """Whether it was opened by its number, though others can open it by a name."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        return type(stream.name) is int and stream.writable() and os.fstat(stream.name).st_nlink > 0
+    return False
 
 
 def _is_screen(stream: Any) -> bool:

@@ -1,12 +1,16 @@
 """Varied values that leave the program's memory and come back are never taken for constants."""
 
+import configparser
 import contextlib
 import csv
+import fileinput
 import io
 import itertools
+import json
 import logging
 import multiprocessing
 import os
+import pprint
 import shutil
 import socket
 import sqlite3
@@ -15,6 +19,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -158,6 +163,59 @@ def by_a_log(x, folder):
     logger.addHandler(logging.StreamHandler(text := io.StringIO()))
     logger.warning("%s", x[0])
     return float(text.getvalue())
+
+
+def by_a_key(x, folder):
+    return sum(float(key) for key in json.loads(json.dumps({f"{x[0]}": 1})))
+
+
+def by_a_file_that_was_opened_by_number(x, folder):
+    number, name = tempfile.mkstemp(dir=folder)
+    with os.fdopen(number, "w") as file:
+        file.write(str(x[0]))
+    return np.loadtxt(name)[()]
+
+
+def by_a_list_of_files(x, folder):
+    (folder / "a").write_text(str(x[0]))
+    with fileinput.input([os.fsencode(folder / "a")]) as lines:
+        return sum(float(line) for line in lines)
+
+
+def by_a_file_of_settings(x, folder):
+    (folder / "a").write_text(f"[model]\nrate = {x[0]}")
+    (settings := configparser.ConfigParser()).read(folder / "a")
+    return float(settings["model"]["rate"])
+
+
+def by_a_table_in_a_database(x, folder):
+    with contextlib.closing(sqlite3.connect(":memory:")) as base:
+        pd.DataFrame({"v": x}).to_sql("t", base)
+        return pd.read_sql("select v from t", base).v.sum()
+
+
+def by_pretty_printing(x, folder):
+    pprint.pprint(float(x[0]), text := io.StringIO())
+    return float(text.getvalue())
+
+
+def by_a_thread_that_started_earlier(x, folder):
+    box, ready = [], threading.Event()
+    thread = threading.Thread(target=lambda: ready.wait() and box.append(2 * box[0]))
+    thread.start()
+    box.append(x)
+    ready.set()
+    thread.join()
+    return box[1].sum()
+
+
+def by_a_job_that_started_earlier(x, folder):
+    box, ready = [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(lambda: ready.wait() and 2 * box[0])
+        box.append(x)
+        ready.set()
+        return job.result().sum()
 
 
 @pytest.mark.parametrize("fn", [v for name, v in list(vars().items()) if name.startswith("by_")])
