@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import dis
 import functools
 import types
 import weakref
@@ -17,17 +18,22 @@ from typing import Any
 import numpy as np
 
 from adcompiler.driver.dependence import dependence_in, getter_of
-from adcompiler.dynamic.record.obstacles import Reason
+from adcompiler.dynamic.record.obstacles import Reason, is_users
 from adcompiler.dynamic.record.reach import ATOMS, held_by, varied_refs
 from adcompiler.dynamic.record.substitutes import as_is
 from adcompiler.dynamic.record.tape import current, root_of
-from adcompiler.dynamic.semantics import calls, opaque, values
+from adcompiler.dynamic.semantics import calls, identity, opaque, values
 from adcompiler.dynamic.semantics.protocols import lookup
+from adcompiler.dynamic.semantics.wrappers import MEMOIZED
+from adcompiler.library.stand_ins import StandIn
 from adcompiler.rules.registry import definition_of
 from adcompiler.runtime import trees
 
 _DEEPEST = 16  # closures within closures; what lies deeper is stale
 _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinMethodType, functools.partial)
+_LEADING_BACK = (weakref.ref, *weakref.ProxyTypes, types.MethodType)
+_WEAK_TABLES = (weakref.WeakValueDictionary, weakref.WeakKeyDictionary)
+_BOUND_IN_C = (types.BuiltinMethodType, types.MethodWrapperType)
 
 
 def needs_care(value: Any) -> bool:
@@ -65,6 +71,9 @@ def as_input(value: Any, floats: Iterable[Any]) -> Any:
     if trees.is_float(value):
         return next(iter(floats))
     copy, tape = _Copy(value, floats), current()
+    for original, is_record, _ in _containers(value):
+        if is_record and id(original) in copy.made:
+            identity.note(tape, original, copy.made[id(original)])
     for container, key, part in list(copy.stale()):
         sources = varied_refs(tape, [new for _, new in copy.pairs])
         if isinstance(part, _ROUTINES) and not isinstance(container, tuple):
@@ -76,17 +85,24 @@ def as_input(value: Any, floats: Iterable[Any]) -> Any:
         stored = dict(trees.children(record) or ())[name]
         if fresh is not None and _agree(stored, fresh):
             _put(record, name, fresh)
-        else:
+        elif not _was_set_by_hand(record, name, stored, fresh):
             sources = varied_refs(tape, (record,))
             opaque.spoil(list(trees.leaves(stored)), sources, _stale(name))
     return copy.value
+
+
+def _was_set_by_hand(record: Any, name: str, stored: Any, fresh: Any) -> bool:
+    """Whether a method only gives this public attribute a default, which it does not have now."""
+    is_default = name[0] != "_" and name in dependence_in(type(record)).filled
+    return is_default and trees.is_float(stored) and trees.is_float(fresh)
 
 
 def _stale(key: Any) -> Reason:
     return Reason(
         f"cannot differentiate through `{key}`, a part of this argument",
         "it was computed from the argument's floats before the call, and the result needs it.",
-        "build the object inside the function that is differentiated, or make that a property.",
+        "build the object inside the function that is differentiated, make that a property, or "
+        "if it is a cache, empty it first.",
     )
 
 
@@ -122,7 +138,7 @@ def _is_hidden(part: Any) -> bool:
     if isinstance(part, np.ndarray):
         return part.dtype.kind == "O"
     if type(part) is types.FunctionType:
-        return bool(part.__closure__ or part.__defaults__ or part.__kwdefaults__)
+        return bool(part.__closure__ or part.__defaults__ or part.__kwdefaults__ or vars(part))
     return not trees.is_float(part) and trees.children(part) is None
 
 
@@ -150,15 +166,35 @@ def _is_lazy(member: Any) -> bool:
 
 
 @trees.per_class
-def _has_properties(cls: type) -> bool:
-    return any(isinstance(v, property) for base in cls.__mro__ for v in vars(base).values())
+def _may_fill_attributes(cls: type) -> bool:
+    """A quick look, which spares most classes the reading of their source."""
+    members = [
+        (name, getter_of(member))
+        for base in cls.__mro__
+        if is_users(base.__module__)
+        for name, member in vars(base).items()
+    ]
+    return any(
+        step.opname in ("STORE_ATTR", "STORE_SUBSCR")
+        for name, fn in members
+        if fn is not None and name != "__init__"
+        for step in dis.get_instructions(fn)
+    )
+
+
+def _floats_behind(value: Any) -> list[Any]:
+    """Its leaves or, if it is a spline, a closure or the like, the floats that it hides."""
+    if not _is_hidden(value):
+        return list(trees.leaves(value))
+    real = value._real if issubclass(type(value), StandIn) else value
+    return list(filter(trees.is_float, held_by(real, {})))
 
 
 def _derived(record: Any, items: trees.Items) -> dict[str, str]:
     """Each attribute that holds what a method has computed from the others, with that method."""
     cls = type(record)
     made = {key: key for key, _ in items if _is_lazy(lookup(cls, key))}
-    if _has_properties(cls):
+    if _may_fill_attributes(cls):
         made |= {key: name for key, _ in items if (name := dependence_in(cls).kept_by.get(key))}
     if dataclasses.is_dataclass(cls) and hasattr(cls, "__post_init__"):
         if extra := {key for key, _ in items} - {f.name for f in dataclasses.fields(cls)}:
@@ -167,12 +203,13 @@ def _derived(record: Any, items: trees.Items) -> dict[str, str]:
     if not made:
         return {}
     floats, dependence = _with_floats_in(items), dependence_in(cls)
-    given = floats - made.keys()
+    floats |= {key for key, part in items if key in made and _floats_behind(part)}
+    given = (floats | {key for key, part in items if type(part) in _LEADING_BACK}) - made.keys()
     return {k: method for k, method in made.items() if k in floats and dependence.follows(k, given)}
 
 
 def _agree(stored: Any, fresh: Any) -> bool:
-    old, new = list(trees.leaves(stored)), list(trees.leaves(fresh))
+    old, new = _floats_behind(stored), _floats_behind(fresh)
     return list(map(np.shape, old)) == list(map(np.shape, new)) and all(
         np.allclose(b, a, 1e-12, 1e-14 * np.max(np.abs(np.nan_to_num(a)), initial=0), True)
         for a, b in zip(map(np.asarray, old), map(np.asarray, new), strict=True)
@@ -204,10 +241,10 @@ class _Copy:
             self._rebind_all()
 
     def _rebind_all(self) -> None:
-        copies = list(self.made.values())
+        copies, self._seen = list(self.made.values()), list[Any]()
         arrays = {id(old): new for old, new in self.pairs if not np.isscalar(old)}
         self.own = {id(part): part for part in (*copies, *(new for _, new in self.pairs))}
-        self._bound = arrays | self.made | self.own
+        self._bound, self._originals = arrays | self.made | self.own, {*arrays, *self.made}
         for copy in copies:
             for name, part in _extras(copy).items():
                 _put(copy, name, self._rebound(part))
@@ -228,12 +265,38 @@ class _Copy:
             return self._bound[id(value)]
         if type(value) in ATOMS or depth > _DEEPEST:
             return value
-        self._bound[id(value)] = value  # for a function that refers to itself
+        if type(value) is types.FunctionType:
+            return self._function(value, depth)
+        self._bound[id(value)] = value  # for what refers to itself
+        self._seen.append(value)  # its id must stay taken
         old = _parts(value)
         new = [self._rebound(part, depth + 1) for part in old]
         if any(a is not b for a, b in zip(old, new, strict=True)):
             self._bound[id(value)], self.has_rebound = _twin(value, new), True
         return self._bound[id(value)]
+
+    def _leads_back(self, value: Any) -> bool:
+        return not self._originals.isdisjoint(map(id, held_by(value, self.own)))
+
+    def _function(self, fn: Any, depth: int) -> Any:
+        """The twin exists before its variables are filled, as they may lead to it or be shared."""
+        self._bound[id(fn)] = fn
+        if not self._leads_back(fn):
+            return fn
+        closure = fn.__closure__ or ()
+        new = [cell for cell in closure if id(cell) not in self._bound and self._leads_back(cell)]
+        self._bound |= {id(cell): types.CellType() for cell in new}
+        cells = tuple(self._bound.get(id(cell), cell) for cell in closure)
+        twin = self._bound[id(fn)] = types.FunctionType(
+            fn.__code__, fn.__globals__, None, None, cells
+        )
+        for cell in new:
+            self._bound[id(cell)].cell_contents = self._rebound(cell.cell_contents, depth + 1)
+        twin.__defaults__ = self._rebound(fn.__defaults__, depth + 1)
+        twin.__kwdefaults__ = self._rebound(fn.__kwdefaults__, depth + 1)
+        vars(twin).update(self._rebound(vars(fn), depth + 1))
+        self.has_rebound = True
+        return twin
 
     def stale(self) -> Iterator[tuple[Any, Any, Any]]:
         """The container, key and value of each part that hides what came from the floats."""
@@ -279,43 +342,54 @@ class _Copy:
             trees.refill(scratch, kept)
             for method in sorted(set(derived.values()), key=lambda m: (m != "__post_init__", m)):
                 if dependence.can_repeat(method, _with_floats_in(kept)):
-                    if method in dependence.kept_by.values():
-                        empty = [(k, None) for k in derived if derived[k] == method]
-                        trees.refill(scratch, [*(trees.children(scratch) or ()), *empty])
-                    _run(scratch, method)
+                    _fill(scratch, method, [k for k in derived if derived[k] == method])
             fresh = dict(trees.children(scratch) or ())
-            yield from ((record, name, fresh.get(name)) for name in derived)
+            yield from (
+                (record, k, fresh[k] if _floats_behind(fresh.get(k)) else None) for k in derived
+            )
 
 
-def _run(record: Any, method: str) -> None:
+def _fill(record: Any, method: str, names: list[str]) -> None:
+    """Have a method compute these attributes, from the state in which it first found them."""
+    dependence = dependence_in(type(record))
+    if dependence.kept_by.get(names[0]) != method:
+        return _run(record, method, names[0])
+    reset = {*names, *dependence.flags[method]}
+    items = dict(trees.children(record) or ())
+    items |= {name: first for name, first in dependence.at_first().items() if name in reset}
+    for start in (items, dict.fromkeys(names) | items):  # what is not there yet may be None
+        trees.refill(record, list(start.items()))
+        _run(record, method, names[0])
+        if _floats_behind(dict(trees.children(record) or ()).get(names[0])):
+            break
+    return None
+
+
+def _run(record: Any, method: str, name: str) -> None:
     try:
-        if method == "__post_init__":
-            calls.call(record.__post_init__)
-        else:
-            calls.call(getattr, record, method)
+        found = calls.call(getattr, record, name if method == "__getattr__" else method)
+        if type(lookup(type(record), method)) is types.FunctionType and method != "__getattr__":
+            calls.call(found)
     except (ArithmeticError, AssertionError, AttributeError, TypeError, ValueError):
         return  # what it has not computed is stale
 
 
-def _content(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
-
-
 def _parts(value: Any) -> list[Any]:
-    if type(value) is types.FunctionType:
-        return [value.__defaults__, value.__kwdefaults__, *map(_content, value.__closure__ or ())]
+    if type(value) is MEMOIZED:
+        return [value.__wrapped__]
+    if type(value) in _WEAK_TABLES:
+        return [part for pair in value.items() for part in pair]
     if type(value) is functools.partial:
         return [value.func, value.args, value.keywords]
-    if type(value) in (types.MethodType, types.BuiltinMethodType):
+    if type(value) in (types.MethodType, *_BOUND_IN_C):
         return [value.__self__]
     if type(value) is np.vectorize:
         return [value.pyfunc]
-    if type(value) in (set, frozenset) or (type(value) is np.ndarray and value.dtype.kind == "O"):
+    if type(value) in (set, frozenset, weakref.WeakSet) or (
+        type(value) is np.ndarray and value.dtype.kind == "O"
+    ):
         return list(getattr(value, "flat", value))
-    if type(value) is weakref.ref:
+    if type(value) in (weakref.ref, weakref.WeakMethod):
         return [value()]
     if type(value) in (*weakref.ProxyTypes, types.MappingProxyType):
         return list(held_by(value, {}, 2))[1:]
@@ -324,20 +398,18 @@ def _parts(value: Any) -> list[Any]:
 
 def _twin(value: Any, parts: list[Any]) -> Any:
     """What is like `value`, but has these `_parts`."""
-    if type(value) is types.FunctionType:
-        cells = tuple(
-            cell if _content(cell) is part else types.CellType(part)
-            for cell, part in zip(value.__closure__ or (), parts[2:], strict=True)
-        )
-        twin = types.FunctionType(value.__code__, value.__globals__, None, parts[0], cells)
-        twin.__kwdefaults__ = parts[1]
-        vars(twin).update(vars(value))
+    if type(value) is MEMOIZED:
+        return functools.lru_cache(**value.cache_parameters())(parts[0])
+    if type(value) in (*_WEAK_TABLES, weakref.WeakSet):
+        is_set = type(value) is weakref.WeakSet
+        twin = type(value)(parts if is_set else zip(parts[::2], parts[1::2], strict=True))
+        twin.members = parts  # which keeps alive the twins that nothing else holds
         return twin
     if type(value) is functools.partial:
         return functools.partial(parts[0], *parts[1], **parts[2])
     if type(value) is types.MethodType:
         return types.MethodType(value.__func__, parts[0])
-    if type(value) is types.BuiltinMethodType:
+    if type(value) in _BOUND_IN_C:
         return getattr(parts[0], value.__name__)
     if type(value) is np.vectorize:
         options = {key: getattr(value, key) for key in ("otypes", "excluded", "signature")}
@@ -346,8 +418,8 @@ def _twin(value: Any, parts: list[Any]) -> Any:
         return type(value)(parts)
     if type(value) is np.ndarray:
         return np.fromiter(parts, object, len(parts)).reshape(value.shape)
-    if type(value) is weakref.ref or type(value) in weakref.ProxyTypes:
-        make: Any = weakref.ref if type(value) is weakref.ref else weakref.proxy
+    if type(value) in (weakref.ref, weakref.WeakMethod, *weakref.ProxyTypes):
+        make: Any = weakref.proxy if type(value) in weakref.ProxyTypes else type(value)
         return make(parts[0], lambda _: parts)  # which keeps alive a twin that nothing else holds
     if type(value) is types.MappingProxyType:
         return types.MappingProxyType(parts[0])

@@ -27,6 +27,7 @@ from adcompiler.dynamic.rewrite import functions, helpers
 from adcompiler.dynamic.semantics import (
     attributes,
     classes,
+    identity,
     indexing,
     iteration,
     mappings,
@@ -43,5 +44,5 @@ __all__ = ["Recording", "call", "is_live"]
 
 install(arrays, averages, builtin, methods, threads, later=("adcompiler.solvers",))
 install(attributes, classes, indexing, iteration, mappings, operators, text, wrappers)
-install(pandas_objects, primitives, subclasses)
+install(identity, pandas_objects, primitives, subclasses)
 functions.HELPERS_CELL.cell_contents = helpers

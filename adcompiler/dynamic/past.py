@@ -117,7 +117,7 @@ def _has_open_state(cls: type) -> bool:
 
 @as_is
 @contextlib.contextmanager
-def revisited(past: Past) -> Iterator[None]:
+def revisited(past: Past, may_write: bool) -> Iterator[None]:
     """Inside, things are as they were. What a rule adds to a counter or a sum is kept."""
     changed = [part for part in past if part.has_changed()]
     present = [type(part)(part.owner, part.key) for part in changed]
@@ -128,6 +128,6 @@ def revisited(past: Past) -> Iterator[None]:
     finally:
         for part in present:
             part.put_back()
-        for part in past:
+        for part in past if may_write else ():
             if part.has_changed() and part not in changed:
                 part.then = type(part)(part.owner, part.key).then

@@ -237,6 +237,8 @@ class Offload:
                 raise Declined("it can reach too many objects to see that none is varied")
             if id(found) in tape.keys or (id(found) in tape.table and not trees.is_float(found)):
                 raise Declined("it can reach something other than a float that is varied")
+            if id(found) in tape.twins and found is tape.twins[id(found)][0]:
+                raise Declined("it can reach an object of which the function has a copy")
             if _is_read_by_copy(found) and holds(tape, (found,)):
                 raise Declined("a structured array or an object of SciPy holds varied values")
 

@@ -264,8 +264,13 @@ def _is_record_without_floats(value: Any, items: Items) -> bool:
 
 def mirror(value: Any, parts: Any) -> Any:
     """The form of a gradient: `parts` in place of the float leaves, and None for the rest."""
-    remaining = iter(parts)
-    return mapped(value, lambda leaf: next(remaining) if is_float(leaf) else None)
+    remaining, made = iter(parts), dict[int, Any]()
+    form = mapped(value, lambda leaf: next(remaining) if is_float(leaf) else None, made=made)
+    for copy in made.values():  # floats beside the items of a list or dict are no derivatives
+        own: Any = getattr(copy, "__dict__", copy) if isinstance(copy, dict | list) else copy
+        if own is not copy:
+            own.update({name: None for name, part in own.items() if is_float(part)})
+    return form
 
 
 def substituted(value: Any, parts: Any) -> Any:

@@ -288,8 +288,7 @@ def _searching(fn: Any, /, *args: Any, **options: Any) -> Any:
     return keyed(*args, **options)
 
 
-handles_each(heapq.heapify, list.index, list.count, list.remove, tuple.index)(implicit.compare)
-handles_each(tuple.count, collections.deque.index, collections.deque.remove)(implicit.compare)
+handles_each(heapq.heapify)(implicit.compare)
 
 
 @handles(functools.cmp_to_key)

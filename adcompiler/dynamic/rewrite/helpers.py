@@ -20,6 +20,7 @@ from adcompiler.dynamic.semantics.attributes import (
 )
 from adcompiler.dynamic.semantics.boxes import compared, tested, unboxed
 from adcompiler.dynamic.semantics.calls import callee
+from adcompiler.dynamic.semantics.identity import is_not_same, is_same
 from adcompiler.dynamic.semantics.indexing import Items, item, item_at, store, update_item
 from adcompiler.dynamic.semantics.iteration import each, each_unpacked, mapping, unpacked
 from adcompiler.dynamic.semantics.mappings import hashed, keyed

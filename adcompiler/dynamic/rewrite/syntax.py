@@ -28,6 +28,7 @@ _OPERATORS = {
     **{"Invert": "invert", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq"},
     **{"NotEq": "ne", "In": "is_in", "NotIn": "is_not_in"},
 }
+_SAMENESS = {gast.Is: "is_same", gast.IsNot: "is_not_same"}
 _BY_IDENTITY = (gast.Is, gast.IsNot, gast.In, gast.NotIn)
 _QUOTED = (gast.Assign, gast.AugAssign, gast.AnnAssign, gast.Expr, gast.Return)
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
@@ -233,6 +234,8 @@ class _Rewriter:
         if len(node.ops) > 1 and not any(isinstance(op, _BY_IDENTITY) for op in node.ops):
             left, *rest = (self.boxed("compared", x) for x in (node.left, *node.comparators))
             return _with(node, left=left, comparators=rest)
+        if self.is_guarded and not any(map(_is_constant, (node.left, *node.comparators))):
+            name = name or _SAMENESS.get(type(node.ops[0]))
         if name is None or len(node.ops) > 1:
             return self.visit_parts(node)
         return self.call(name, node, self.visit(node.left), self.visit(node.comparators[0]))

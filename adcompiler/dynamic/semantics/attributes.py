@@ -233,6 +233,9 @@ def writer(cls: type, name: str) -> Function:
         return _set_on_function
     if cls in weakref.ProxyTypes:
         return lambda proxy, name, value: assign(value, behind_proxy(proxy), name)
+    if trees.is_labelled_class(cls) and not hasattr(cls, name):
+        if not is_seen(lookup(cls, "__setattr__")):
+            return _set_on_table
     if isinstance(
         hook := lookup(cls, "__setattr__"), types.FunctionType | types.MethodDescriptorType
     ):
@@ -280,6 +283,13 @@ def _set_on_record(record: Any, name: str, value: Any) -> None:
         indexing.store(value, record, name)
     else:
         setattr(record, name, value)
+
+
+def _set_on_table(table: Any, name: str, value: Any) -> None:
+    if name in table and name not in vars(table):
+        indexing.store(value, table, name)
+    else:
+        calls.call(type(table).__setattr__, table, name, value)
 
 
 def _set_on_foreign(owner: Any, name: str, value: Any) -> None:

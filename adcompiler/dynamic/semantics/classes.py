@@ -91,6 +91,12 @@ class _DataclassInit:
         self.init = init
         self.only_stores: dict[type, bool] = {}
 
+    def defaults(self) -> dict[str, Any]:
+        """As they are now, which need not be as the fields declare them."""
+        code, given = self.init.__code__, self.init.__defaults__ or ()
+        pairs = zip(code.co_varnames[: code.co_argcount][::-1], given[::-1], strict=False)
+        return dict(pairs) | (self.init.__kwdefaults__ or {})
+
     def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> None:
         cls = type(instance)
         if self.only_stores.get(cls):
@@ -99,6 +105,7 @@ class _DataclassInit:
         bound = _signature(self.init).bind(instance, *args, **kwargs)
         given, fields = dict(bound.arguments), dataclasses.fields(owner)
         is_frozen = vars(owner)["__dataclass_params__"].frozen
+        defaults = self.defaults()
         put = calls.callee(object.__setattr__ if is_frozen else setattr)
         for field in fields:
             if field.name in given:
@@ -108,7 +115,7 @@ class _DataclassInit:
             elif field.default is not dataclasses.MISSING and (
                 field.init or "__slots__" in vars(owner)
             ):
-                put(instance, field.name, field.default)
+                put(instance, field.name, defaults.get(field.name, field.default))
         if hasattr(owner, "__post_init__"):
             bound.apply_defaults()
             stored = {field.name for field in fields}

@@ -17,7 +17,15 @@ from adcompiler.dynamic.record.obstacles import Reason
 from adcompiler.dynamic.record.reach import ATOMS, varied_refs
 from adcompiler.dynamic.record.substitutes import handles, handles_each
 from adcompiler.dynamic.record.tape import IDLE, Tape, current
-from adcompiler.dynamic.semantics import calls, implicit, iteration, opaque, protocols, values
+from adcompiler.dynamic.semantics import (
+    calls,
+    identity,
+    implicit,
+    iteration,
+    opaque,
+    protocols,
+    values,
+)
 from adcompiler.runtime import trees
 
 _BY_EQUALITY = Reason(
@@ -85,7 +93,7 @@ def _hash(key: Any) -> int:
 
 @handles_each(set.add, set.discard, set.remove)
 def _by_hash(change: Any, members: Any, key: Any) -> None:
-    change(members, hashed(key))
+    change(members, identity.known_to(members, hashed(key)))
 
 
 def _note(table: Any, key: Any) -> None:
@@ -120,7 +128,7 @@ def _found(table: Any, key: Any, value: Any) -> Any:
 
 @handles_each(dict.__getitem__)
 def _get_item(get: Any, table: Any, key: Any) -> Any:
-    if dict.__contains__(table, hashed(key)):
+    if dict.__contains__(table, key := identity.known_to(table, hashed(key))):
         return _found(table, key, get(table, key))
     if (missing := protocols.lookup(type(table), "__missing__")) is None:
         return get(table, key)
@@ -138,20 +146,20 @@ def _missing(missing: Any, table: Any, key: Any) -> Any:
 
 @handles_each(dict.__setitem__, collections.OrderedDict.__setitem__)
 def set_item(put: Any, table: Any, key: Any, value: Any) -> None:
-    put(table, hashed(key), value)
+    put(table, key := identity.known_to(table, hashed(key)), value)
     if type(key) is not str or id(key) in current().table:
         _note(table, key)
 
 
 @handles_each(dict.get, dict.pop, collections.OrderedDict.pop)
 def _get(get: Any, table: Any, key: Any, *rest: Any, **options: Any) -> Any:
-    is_there = dict.__contains__(table, hashed(key))
+    is_there = dict.__contains__(table, key := identity.known_to(table, hashed(key)))
     return _found(table, key, get(table, key)) if is_there else get(table, key, *rest, **options)
 
 
 @handles_each(dict.setdefault, collections.OrderedDict.setdefault)
 def _set_default(set_default: Any, table: Any, key: Any, default: Any = None) -> Any:
-    if dict.__contains__(table, hashed(key)):
+    if dict.__contains__(table, key := identity.known_to(table, hashed(key))):
         return _found(table, key, set_default(table, key))
     _note(table, key)
     return set_default(table, key, default)

@@ -15,6 +15,7 @@ from adcompiler.dynamic.record.tape import current
 from adcompiler.dynamic.semantics import (
     calls,
     entrywise,
+    identity,
     implicit,
     indexing,
     iteration,
@@ -222,6 +223,8 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
     forward = protocols.lookup(type(a), f"__{name}__")
     reflected = protocols.lookup(type(b), f"__{_REFLECTED.get(name) or 'r' + name}__")
     if not protocols.is_seen(forward) and not protocols.is_seen(reflected):
+        if name in ("eq", "ne") and a is not b and identity.is_same(a, b):
+            return op(a, a)
         return (implicit.compare if name in _REFLECTED else _between_foreigners)(op, a, b)
     if isinstance(a, _NUMPY) and not protocols.is_seen(forward) and not subclasses.defers(a, b):
         return _as_numpy_would(op, a, b, reflected)
@@ -236,7 +239,7 @@ def _by_protocol(op: Any, a: Any, b: Any) -> Any:
         elif method and (result := calls.callee(method)(first, second)) is not NotImplemented:
             return result
     if name in ("eq", "ne"):
-        return (a is b) == (name == "eq")
+        return identity.is_same(a, b) == (name == "eq")
     raise TypeError(
         f"unsupported operand type(s) for {name}: {type(a).__name__!r} and {type(b).__name__!r}"
     )
@@ -342,11 +345,11 @@ def _is_in(part: Any, whole: Any) -> bool:
     if type(whole) is str:
         return part in whole
     if type(whole) in (dict, set, frozenset):
-        return mappings.hashed(part) in whole
+        return identity.known_to(whole, mappings.hashed(part)) in whole
     if type(whole) in _SEQUENCES:
         if type(part) is str or type(part) is int or not implicit.has_lazy((whole, part)):
-            return part in whole
-        return any(v is part or truth(eq(v, part)) for v in whole)
+            return identity.known_to(whole, part) in whole
+        return any(identity.is_same(v, part) or truth(eq(v, part)) for v in whole)
     if protocols.is_seen(method := protocols.lookup(type(whole), "__contains__")):
         return bool(calls.callee(method)(whole, part))
     return part in (whole if method else iteration.each(whole))

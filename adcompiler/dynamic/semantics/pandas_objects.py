@@ -209,6 +209,8 @@ def call_bound(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any)
         return calls.call(np.ndarray.tolist, values_of(owner))
     if name == "diff" and not kwargs:
         return operators.sub(owner, call_method(owner, "shift", *args))
+    if name == "pct_change" and not kwargs and len(args) < 2 and not owner.isna().any(axis=None):
+        return operators.sub(operators.truediv(owner, call_method(owner, "shift", *args)), 1)
     if name == "__getitem__" and (position := _position(owner, *args)) is not None:
         return calls.call(operator.getitem, values_of(_table_of(owner)), position)
     calls_back = any(callable(v) and not isinstance(v, type) for v in (*args, *kwargs.values()))
@@ -222,7 +224,11 @@ def call_bound(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any)
         if name == "update":
             moved(move, (owner, tuple(map(_apart, args)), kwargs), writes=True)
             return None
-        if name in _FILLING or (name in _MOVING and not holds(tape, (args, kwargs))):
+        if (
+            name in _FILLING
+            or _has_flat_keys(owner, name, args, kwargs)
+            or (name in _MOVING and not holds(tape, (args, kwargs)))
+        ):
             return moved(move, (_table_of(owner), args, kwargs))
         if name in _REDUCTIONS and not args and not kwargs and _is_mixed(owner, name):
             return _column_by_column(method(owner), owner, name)
@@ -231,6 +237,25 @@ def call_bound(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any)
             if (ours := _checked(real, functools.partial(redo, real), (owner, *args))) is not None:
                 return ours
     return _refused(method, (owner, *args), kwargs)
+
+
+def _has_flat_keys(table: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether it joins or sorts frames by constant columns, which no twin changes."""
+    if name == "merge" and len(args) == 1 and {"on", "how", "suffixes", "sort"}.issuperset(kwargs):
+        tables, keys = [table, *args], kwargs.get("on")
+    elif name == "sort_values" and len(args) < 2 and {"by", "ascending", "kind"}.issuperset(kwargs):
+        tables, keys = [table], args[0] if args else kwargs.get("by")
+    else:
+        return False
+    if not all(is_labelled(t) and t.ndim == 2 and t.columns.is_unique for t in tables):
+        return False
+    if keys is None:
+        keys = [key for key in table.columns if key in tables[-1].columns]
+    return all(
+        isinstance(key, str) and key in t.columns and not holds(current(), (t[key].array,))
+        for key in (keys if type(keys) is list else [keys])
+        for t in tables
+    )
 
 
 def _is_mixed(table: Any, name: str) -> bool:

@@ -163,7 +163,7 @@ class Ruled:
         """What one side of the rule returns."""
         if not self.then:
             return self.answer(side, given)
-        with past.revisited(self.then):
+        with past.revisited(self.then, self.rule.from_user):
             return _fresh(self.answer(side, given))
 
     def answer(self, side: Any, given: Any) -> Any:
@@ -501,7 +501,8 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     result = _aliased(
         returned, private, given, _saved_varied(_record(tape, step, list(given), made))
     )
-    around.settle(returned, result, step.ins)
+    if not tape.depth:  # or else the body was recorded, with all that it stores
+        around.settle(returned, result, step.ins)
     return result
 
 

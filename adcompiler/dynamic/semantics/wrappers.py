@@ -53,7 +53,7 @@ def unwrapped(fn: Any) -> Function | None:
         )(*args, **kwargs)
     if cls is staticmethod:
         return calls.callee(fn.__func__)
-    if cls is typing.NewType or cls is weakref.ref:
+    if cls is typing.NewType or cls in (weakref.ref, weakref.WeakMethod):
         return fn
     if cls is types.GenericAlias or cls is _SUBSCRIPTED:
         return calls.callee(fn.__origin__)
