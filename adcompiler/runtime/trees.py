@@ -135,7 +135,7 @@ def _allocator(cls: type) -> Any:
     return next(b.__new__ for b in cls.__mro__ if isinstance(b.__new__, types.BuiltinMethodType))
 
 
-def _attributes(record: Any) -> Items:
+def attributes(record: Any) -> Items:
     found = list(getattr(record, "__dict__", {}).items()) if type(record).__dictoffset__ else []
     for name in _slots(record.__class__):
         with contextlib.suppress(AttributeError):
@@ -150,7 +150,7 @@ def children(value: Any) -> Items | None:
     if isinstance(value, list | tuple | collections.deque):
         return list(enumerate(value))
     cls: type = type(value)
-    return _attributes(value) if is_record(cls) else None
+    return attributes(value) if is_record(cls) else None
 
 
 def refill(container: Any, items: Items) -> None:
@@ -168,7 +168,7 @@ def refill(container: Any, items: Items) -> None:
         base.extend(container, [part for _, part in items])
     else:
         slots = _slots(container.__class__)
-        for name, _ in _attributes(container):
+        for name, _ in attributes(container):
             if name in slots:
                 object.__delattr__(container, name)
             else:
@@ -264,8 +264,13 @@ def _is_record_without_floats(value: Any, items: Items) -> bool:
 
 def mirror(value: Any, parts: Any) -> Any:
     """The form of a gradient: `parts` in place of the float leaves, and None for the rest."""
-    remaining = iter(parts)
-    return mapped(value, lambda leaf: next(remaining) if is_float(leaf) else None)
+    remaining, made = iter(parts), dict[int, Any]()
+    form = mapped(value, lambda leaf: next(remaining) if is_float(leaf) else None, made=made)
+    for copy in made.values():  # floats beside the items of a list or dict are no derivatives
+        own: Any = getattr(copy, "__dict__", copy) if isinstance(copy, dict | list) else copy
+        if own is not copy:
+            own.update({name: None for name, part in own.items() if is_float(part)})
+    return form
 
 
 def substituted(value: Any, parts: Any) -> Any:
