@@ -68,6 +68,35 @@ def over_groups(x):
     return total
 
 
+def over_groups_within(x):
+    return np.sum(ad.gradient(over_groups)(x) ** 3)
+
+
+def shifts_groups(x):
+    total = 0.0
+    for group in GROUPS:
+        group[0] += 1
+        total += np.sin(x[group[0] % 6]) * x[group[1]]
+    return total
+
+
+def shifts_groups_within(x):
+    return np.sum(ad.gradient(shifts_groups)(x) ** 3)
+
+
+def tallies(x):
+    totals = {}
+    for i in range(len(x)):
+        totals[i % 4] = totals.get(i % 4, 1.0) * x[i]
+        totals[i % 3] = totals.get(i % 3, 0.5) + np.sin(totals[i % 4])
+    return sum(total**2 for total in totals.values())
+
+
+def tests_masks(x):
+    table = (x[:, None] * x).reshape(-1, 2)
+    return np.any(table > 2, axis=1) @ table[:, 0] + np.all(table > 0.5, axis=0) @ x[:2]
+
+
 def marks_a_list(x):
     return over_groups(x) * MARKS[0]
 
@@ -125,6 +154,37 @@ def test_a_loop_over_lists_takes_other_lists(model, printed):
     model.GROUPS = [[1], [0, 2, 3, 3, 5], [4, 4], [2, 1]]
     want = differences(model.over_groups, [model.X])
     assert_allclose(kept.over_groups_grad(model.X)[1], want, rtol=1e-6)
+
+
+def test_an_inner_derivative_keeps_its_loop_over_lists(model, printed):
+    text, kept = printed("over_groups_within")
+    assert "GROUPS_0" not in text
+    want = differences(model.over_groups_within, [model.X])
+    assert_allclose(kept.over_groups_within_grad(model.X)[1], want, rtol=1e-6)
+
+
+def test_an_inner_derivative_that_changes_those_lists(model, printed):
+    _, kept = printed("shifts_groups_within")
+
+    def afresh(fn, x):
+        model.GROUPS = [[0, 3, 2], [5, 1, 0, 4], [2, 4]]
+        return fn(x)
+
+    want = differences(lambda x: afresh(model.shifts_groups_within, x), [model.X])
+    assert_allclose(afresh(kept.shifts_groups_within_grad, model.X)[1], want, rtol=1e-6)
+
+
+def test_a_dict_is_searched_by_one_function(model, printed):
+    text, kept = printed("tallies")
+    assert text.count("def place") == 1 and text.count("place(") > 4
+    assert_allclose(kept.tallies_grad(model.X)[1], differences(model.tallies, [model.X]), rtol=1e-6)
+
+
+def test_any_and_all_keep_their_names(model, printed):
+    text, kept = printed("tests_masks")
+    assert ".any(axis=1)" in text and ".all(axis=0)" in text
+    want = differences(model.tests_masks, [model.X])
+    assert_allclose(kept.tests_masks_grad(model.X)[1], want, rtol=1e-6)
 
 
 def test_a_row_may_not_be_another_of_its_lists(model, printed):
