@@ -217,7 +217,12 @@ class Write(Step):
 
     def forward(self, shadows: Shadows) -> None:
         d = shadows.read(self.source)
-        if d is not ZERO or not shadows.is_zero(self.out):
+        if d is not ZERO and self.survives is not None and self.survives.ndim > 1:
+            view = shadows.view(self.out)  # a plain store would follow the layout of `d`
+            kept = np.where(self.survives, fitted(d, self.out.dtype), 0)
+            view[self.index] = 0
+            np.add.at(view, self.index, kept.reshape(self.survives.shape))
+        elif d is not ZERO or not shadows.is_zero(self.out):
             shadows.view(self.out)[self.index] = fitted(d, self.out.dtype)
 
 

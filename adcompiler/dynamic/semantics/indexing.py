@@ -178,9 +178,11 @@ def _store_in_array(value: Any, array: Any, index: Any) -> None:
     if is_spoilt:
         tape.obstruct([tape.target(array)], [source], _UNBUFFERED)
     elif (place := writable(tape, array, [source])) is not None:
-        index, may_repeat = frozen(index)
-        survives = _last_stores(array.shape, index) if may_repeat and source else None
-        tape.steps.append(Write(place, index, source, survives))
+        kept, may_repeat = frozen(index)
+        survives = _last_stores(array.shape, kept) if may_repeat and source else None
+        if survives is not None and survives.ndim > 1 and type(value) is np.ndarray:
+            survives = _last_in_memory(array.shape, index, value)
+        tape.steps.append(Write(place, kept, source, survives))
     return None
 
 
@@ -226,6 +228,23 @@ def _last_stores(shape: tuple[int, ...], index: Any) -> Any:
     owners[index] = numbers
     survives = owners[index] == numbers
     return None if survives.all() else survives
+
+
+def _last_in_memory(shape: tuple[int, ...], index: Any, value: Any) -> Any:
+    """The same, in the order that NumPy chooses from the layouts of the index and the value."""
+    distinct = value[(*(slice(None if stride else 1) for stride in value.strides), ...)]
+    numbers = np.empty_like(distinct, np.intp)
+    numbers[...] = np.arange(numbers.size).reshape(numbers.shape)
+    owners = np.empty(shape, np.intp)
+    owners[index] = numbers
+    places = np.arange(owners.size).reshape(shape)[index]
+    stored = np.empty(places.shape, np.intp)
+    stored[...] = numbers
+    # An entry of the value that is broadcast may be stored twice in one place, and counts once.
+    winners = np.flatnonzero(owners[index] == stored)
+    survives = np.zeros(places.shape, bool)
+    survives.flat[winners[np.unique(places.flat[winners], return_index=True)[1]]] = True
+    return survives
 
 
 def copy_into(target: Any, value: Any, where: Any = True, casting: Any = "same_kind") -> Any:
