@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend import vocabulary
-from adcompiler.frontend.evaluate import calls, identity, integers
+from adcompiler.frontend.evaluate import calls, containers, identity, integers
 from adcompiler.frontend.inlined.models import Model
 from adcompiler.frontend.inputs.gathering import Path
 from adcompiler.frontend.inputs.reading import Inputs
@@ -148,6 +148,7 @@ def _settle(m: Machine, value: Value) -> None:
         writes = Aliases(m.inputs.finished(m, [])).writes
         if any(len(writes[column]) > 1 for column in filled):
             m.refuse("a change to a list of rows")
+    containers.require_copies_unchanged(m)
     identity.require_real_views(m)
     integers.drop_needless_checks(m)
     lasting.note_variables(m)

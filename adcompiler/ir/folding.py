@@ -97,7 +97,8 @@ def _are_one_length(b: Builder, x: Atom, y: Atom) -> bool:
 
 def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     if fn is np.where and not isinstance(args[0], Var):
-        return args[1] if args[0] else args[2]
+        is_alike = b.derived or type_of(args[1]).dtype == type_of(args[2]).dtype
+        return (args[1] if args[0] else args[2]) if is_alike else None
     if len(args) != 2:
         return None
     x, y = args
@@ -116,7 +117,7 @@ def _of_integers(b: Builder, fn: Any, args: Sequence[Atom]) -> Atom | None:
     if fn in (operator.mul, operator.floordiv) and _equals(y, 1):
         return x
     if fn is operator.mul and _equals(y, 0) and (b.derived or type_of(x) == type_of(y)):
-        return 0
+        return 0 if b.derived or b.native or type(y) is bool else y
     if fn is max and _equals(y, 0) and (inner := _inner(b, x, max)) and _equals(inner[1], 0):
         return x
     if _equals(y, 0) and fn in (max, operator.ge) and _is_count(b, x):

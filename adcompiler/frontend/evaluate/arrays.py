@@ -465,6 +465,8 @@ def mapped(fn: Any, m: Machine, *args: Value) -> Value:
         whole = calls.call(m, np.all, [m.b.map(operator.ge, operands[1], 0)])
         m.check(whole, NotImplementedError, "an integer to a negative power")
     result = m.b.map(fn, *operands)
+    if m.wholes and not m.scope_is_library:
+        integers.note_arithmetic(m, fn, operands, result)
     is_bare = fn is np.where and is_scalar(result) and not m.scope_is_library
     return as_array(m, result) if is_bare else result
 

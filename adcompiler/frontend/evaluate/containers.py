@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from adcompiler.analysis.aliases import Aliases
 from adcompiler.frontend.evaluate import attributes, calls, identity, iteration, subscripts
 from adcompiler.frontend.inlined import mappings, prelude, sequences
 from adcompiler.frontend.inlined.models import Model
@@ -51,7 +52,10 @@ def as_rows(m: Machine, items: Sequence[Value]) -> Rows:
     table = forms.table_for(seen)
     if isinstance(table, forms.Clash):
         m.refuse(table.reason)
-    return forms.build(m, table, iter(forms.flatten(m, seen, table)))
+    rows = forms.build(m, table, iter(forms.flatten(m, seen, table)))
+    for value in items:
+        m.note_wholes(rows.columns, forms.numbers(forms.form_of(value), rows.element))
+    return rows
 
 
 def new_list(m: Machine, items: Sequence[Value], site: Any) -> Ref:
@@ -77,6 +81,17 @@ def _refuse_item(m: Machine, sequence: Ref, value: Value, reason: str) -> NoRetu
     raise Curable(reason, m.where, [*cures, *forms.pools_for(forms.form_of(value))])
 
 
+def require_copies_unchanged(m: Machine) -> None:
+    """Where paths meet, a list of known length may be copied. A change must reach the original."""
+    if not (copies := forms.shared_copies(m)):
+        return
+    writes = Aliases(m.inputs.finished(m, [])).writes
+    if changed := [m.list_copies[column] for column in copies if writes.get(column)]:
+        wider = [(ref, forms.widened(forms.UNREAD, element)) for ref, element in changed]
+        cures = [(("items", site), form) for ref, form in wider if form for site in ref.sites]
+        raise Curable("a change to a list that only some paths share", m.where, cures)
+
+
 def row_count(m: Machine, rows: Rows) -> Atom:
     if table := m.inputs.tables.get(rows.columns[0]):
         return m.b.dim(table[0], 0)
@@ -87,7 +102,9 @@ def row(m: Machine, rows: Rows, index: Atom) -> Value:
     if table := m.inputs.tables.get(rows.columns[0]):
         array, kinds = table
         return tuple(m.b.cast(m.b.getitem(array, [index, k]), kind) for k, kind in enumerate(kinds))
-    return forms.build(m, rows.element, (m.b.getitem(column, [index]) for column in rows.columns))
+    atoms = [m.b.getitem(column, [index]) for column in rows.columns]
+    m.note_wholes(atoms, rows.columns)
+    return forms.build(m, rows.element, iter(atoms))
 
 
 def _from_front(m: Machine, rows: Rows, index: Atom) -> Atom:
@@ -126,7 +143,7 @@ def item(m: Machine, sequence: Value, index: Value) -> Value:
             step = m.constant(1 if index.step is None else index.step, "a step")
             return calls.call(m, prelude.sliced, [sequence, index.start, index.stop, step])
         part = content[slice(*m.constant((index.start, index.stop, index.step), "a slice"))]
-        return m.new_list(part) if is_list(sequence) else part
+        return new_list(m, part, ("slice", id(m.node))) if is_list(sequence) else part
     index = iteration.integer(m, index)
     if isinstance(content, Rows):
         return row(m, content, _from_front(m, content, index))
@@ -155,14 +172,19 @@ def _picked(m: Machine, items: Sequence[Value], element: Any, index: Var) -> Val
     table = m.b.emit("pack", items, Array(element.type.dtype, (len(items),)))
     in_python = all(type_of(value).origin == "python" for value in items)
     origin = "python" if in_python else element.type.origin
-    return m.b.cast(m.b.getitem(table, [index]), type(element.type)(element.type.dtype, origin))
+    chosen = m.b.cast(m.b.getitem(table, [index]), type(element.type)(element.type.dtype, origin))
+    m.note_wholes([chosen] * len(items), items)
+    return chosen
 
 
 def set_item(m: Machine, sequence: Ref, index: Value, value: Value) -> None:
     if isinstance(index, slice):
-        items = list(_known_items(m, sequence))
+        before, given = _known_items(m, sequence), iteration.unpacked(m, value)
+        if m.read(sequence) is not before:
+            m.refuse("a list that changes while a slice of it is assigned")
+        items = list(before)
         span = slice(*m.constant((index.start, index.stop, index.step), "a slice"))
-        _edit(m, sequence, items, lambda: items.__setitem__(span, iteration.unpacked(m, value)))
+        _edit(m, sequence, items, lambda: items.__setitem__(span, given))
         return
     index, content = iteration.integer(m, index), m.definite(m.read(sequence))
     if not isinstance(content, Rows):
@@ -304,7 +326,7 @@ def concatenated(m: Machine, left: Value, right: Value) -> Value:
     if isinstance(left, tuple):
         m.check(isinstance(right, tuple), TypeError, "only a tuple can be added to a tuple")
         return (*left, *right)
-    extend(m, result := to_list(m, left), right)
+    extend(m, result := to_list(m, left, site=("sum", id(m.node))), right)
     return result
 
 

@@ -219,7 +219,8 @@ def _compile(
         values.update(given)
     arm.block.params = params
     inside = defined(arm.block)
-    if any(entry[0] in inside for entry in m.inputs.unwritten[assumed:]):
+    fixed = [*(entry[0] for entry in m.inputs.unwritten[assumed:]), *forms.shared_copies(m)]
+    if any(var in inside for var in fixed):
         raise Unfit  # that could no longer be checked
     _finish(m, signature, arm, born)
     m.has_loop |= signature.recurses

@@ -496,7 +496,7 @@ def _iter(m: Machine, iterable: Value) -> Value:
 @intrinsic(itertools.product)
 def _product(m: Machine, *iterables: Value, repeat: Value = 1) -> Value:
     pools = [
-        v if isinstance(v, Counted) or is_constant(v) else containers.to_list(m, v)
+        v if isinstance(v, Counted) and v.is_range or is_constant(v) else containers.to_list(m, v)
         for v in iterables
     ]
     pools *= m.constant(repeat, "`repeat`")

@@ -108,13 +108,18 @@ def update(
     entries = _normalised(m, base, index)
     whole = all(entry == WHOLE for entry in entries) and base.type.shape
     old = base if whole else _read(m, base, entries)
-    mark = len(m.b.block.ops)
+    mark, start = len(m.b.block.ops), m.mark()
     value = m.definite(columns.simplified(m, operand(), as_array=True))
+    if m.has_changed_since(start) and indexing.is_fancy(entries):
+        entries = _normalised(m, base, index)  # a list in it is read again
     untouched = not written_in(Block(ops=m.b.block.ops[mark:]))
     summed = (np.float64,) if m.target.native else (np.float64, np.complex128)
     adds = symbol in (gast.Add, gast.Sub) and base.type.dtype in summed and is_numeric(value)
     kinds = "ifc" if base.type.dtype.kind == "c" else "if"
-    if adds and untouched and not indexing.is_fancy(entries) and type_of(value).dtype.kind in kinds:
+    adds = adds and type_of(value).dtype.kind in kinds
+    if adds and symbol is gast.Sub and type_of(value).dtype.kind == "i":
+        adds = type_of(value).dtype.itemsize == 8  # the least of a narrower type has no negative
+    if adds and untouched and not indexing.is_fancy(entries):
         if old is not base:
             m.b.definitions[old].derived = True  # the update itself checks the index
         value = m.b.map(operator.neg, value) if symbol is gast.Sub else value
@@ -270,8 +275,17 @@ def _store_in_array(
     if is_array(value) and not value.type.shape:
         value = m.b.getitem(value, [])
     _check_unused_picks(m, base, entries)
+    if how == "setitem" and is_array(value) and not m.scope_is_library:
+        _check_order_of_stores(m, base, entries)
     m.b.store(base, entries, value, how)
     m.b.block.ops[-1].initialises = base in m.written_once and m.written_once[base] is m.scope.frame
+
+
+def _check_order_of_stores(m: Machine, base: Var, entries: list[Any]) -> None:
+    """Which store to a repeated index stays depends on the layouts, unless it is in C order."""
+    if any(is_array(e) and len(e.type.shape) > 1 and e.type.layout == "any" for e in entries):
+        is_safe = calls.call(m, prelude.names_once, [tuple(m.b.dims(base)), tuple(entries)])
+        m.check(is_safe, NotImplementedError, "a repeated index that may not be in C order")
 
 
 @intrinsic(read_only)

@@ -362,6 +362,13 @@ def some_windows(x: Any, size: int, chosen: slice) -> Any:
     return np.broadcast_to(windows, windows.shape)  # which may not be written
 
 
+def names_once(shape: tuple[int, ...], index: Any) -> Any:
+    """Whether `index` names no entry of such an array twice."""
+    named = np.zeros(shape, bool)
+    named[index] = True
+    return named.sum() == named[index].size
+
+
 def copy_to(dst: Any, src: Any) -> None:
     if not np.can_cast(np.result_type(dst, src), dst.dtype, "same_kind"):
         raise TypeError("the entries cannot be cast to the type of the target")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adcompiler.frontend.evaluate import integers
 from adcompiler.frontend.python import ahead, callbacks, columns, natures, quiet
 from adcompiler.frontend.python.natures import Method, Nature
 from adcompiler.frontend.state.control import branch
@@ -20,6 +21,7 @@ from adcompiler.frontend.state.values import (
     Value,
     class_at_run_time,
     is_array,
+    is_scalar,
     is_whole,
 )
 from adcompiler.ir.nodes import NotTyped
@@ -141,6 +143,8 @@ def interpreted(
     if (nature := nature_of(fn, args, kwargs)) is None:
         return quiet.called(m, fn, args, kwargs) if early_only else Missing.UNBOUND
     mark = m.mark()
+    if (fn is isinstance or fn is type) and args and is_scalar(args[0]):
+        integers.require_true_class(m, args[0])
     if nature is Nature.TEXT:
         result = callbacks.text(m, fn, args, kwargs)
     elif nature is Nature.PURE and early_only:

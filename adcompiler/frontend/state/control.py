@@ -129,22 +129,16 @@ def branch(
             arm.block.yields = _yields(m, arm.seen, joined)
     results = _variables(joined)
     m.b.structure("if", [condition], results, [first.block, second.block])
-    rest = iter(results)
-    for place, form in joined.items():
-        atoms = [next(rest) for _ in forms.leaf_types(form)]
-        if isinstance(form, Leaf) and atoms and form.type.dtype.kind == "f":
-            _note_wholes(m, atoms[0], [arm.form_at(place) for arm in (first, second)])
+    for arm in (first, second):
+        _note_wholes(m, results, arm.seen, joined)
     return _enter(m, joined, results, born)
 
 
-def _note_wholes(m: Machine, result: Var, sides: list[Form]) -> None:
-    """`max(x, 0)` is held as a float, though it may be an integer."""
-    for side in sides:
-        atom = side.atom if isinstance(side, Leaf) else None
-        if isinstance(side, Leaf) and side.type.dtype.kind in "iu":
-            m.wholes.setdefault(result, set()).add(None if isinstance(atom, Var) else atom)
-        elif isinstance(atom, Var) and atom in m.wholes:
-            m.wholes.setdefault(result, set()).update(m.wholes[atom])
+def _note_wholes(
+    m: Machine, merged: list[Var], seen: dict[Place, Form], joined: dict[Place, Form]
+) -> None:
+    given = [x for p, form in joined.items() for x in forms.numbers(seen.get(p) or _now(p), form)]
+    m.note_wholes(merged, given)
 
 
 def _with_cures(place: Place, form: Form, last: list[Any]) -> Form:
@@ -227,6 +221,7 @@ def repeat(
     exits, detours = len(m.exits), len(m.detours)
     while True:
         index, params = Var(INT, hint="i"), _variables(joined)
+        _note_wholes(m, params, {}, joined)
 
         def trip(index: Var = index, params: list[Var] = params, joined: Any = joined) -> Atom:
             _enter(m, joined, params, born)
@@ -249,7 +244,8 @@ def repeat(
         }
         if may_peel and any(_changes_rank(_now(place), arm.seen[place]) for place in widened):
             raise ChangesKind
-        if all(form == (joined.get(place) or _now(place)) for place, form in widened.items()):
+        before = {place: joined.get(place) or _now(place) for place in widened}
+        if widened == before and _sharing(widened, born) == _sharing(before, born):
             break
         joined = {place: _with_cures(place, form, []) for place, form in widened.items()}
     m.loop_forms[key] = {
@@ -259,7 +255,21 @@ def repeat(
         arm.block.params = [index, *params]
         arm.block.yields = [going] * (trips is None) + _yields(m, arm.seen, joined)
     m.has_loop |= not m.scope.is_library
-    _enter(m, joined, _add_loop(m, head, trips, arm.block, joined), born)
+    results = _add_loop(m, head, trips, arm.block, joined)
+    for seen in [arm.seen] if m.scope.is_library else [arm.seen, {}]:
+        _note_wholes(m, results, seen, joined)
+    _enter(m, joined, results, born)
+
+
+def _sharing(joined: dict[Place, Form], born: int) -> list[tuple[bool, set[Ref]]]:
+    """For each object that a loop carries, whether others hold it, and which older ones it may be.
+
+    A later trip may be the first to share an object, though its form stays the same.
+    """
+    groups = [set(group.originals) for form in joined.values() for group in forms.stand_ins(form)]
+    counts = Counter(ref for group in groups for ref in group)
+    shared = {ref for ref, n in counts.items() if n > 1 or ref.frozen and not ref.originals}
+    return [(bool(group & shared), {ref for ref in group if ref.age < born}) for group in groups]
 
 
 def _add_loop(

@@ -240,7 +240,7 @@ def join(a: Form, b: Form, born: int) -> Form:
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         kind = types.join(a.type, b.type) or _absorbing(a, b) or _absorbing(b, a)
         return Leaf(kind) if kind else Clash(f"a variable that is a {a.type} or a {b.type}")
-    if isinstance(a, Group) and isinstance(b, Group) and (a.cls, a.keys) == (b.cls, b.keys):
+    if isinstance(a, Group) and isinstance(b, Group) and _have_like_keys(a, b):
         parts = tuple(join(x, y, born) for x, y in zip(a.parts, b.parts, strict=True))
         originals, sites = (*a.originals, *b.originals), tuple(dict.fromkeys((*a.sites, *b.sites)))
         return Group(a.cls, a.keys, parts, a.is_object, None, originals, sites)
@@ -259,6 +259,11 @@ def join(a: Form, b: Form, born: int) -> Form:
         (form for form in (a, b) if isinstance(form, Clash)),
         Clash("a variable whose kind differs from path to path"),
     )
+
+
+def _have_like_keys(a: Group, b: Group) -> bool:
+    """To a dict, 1 and True are one key, but it gives back the one that it was given."""
+    return (a.cls, a.keys, *map(type, a.keys)) == (b.cls, b.keys, *map(type, b.keys))
 
 
 def _options(form: Form) -> tuple[Fixed, ...]:
@@ -407,10 +412,26 @@ def atoms_in(form: Form) -> Iterator[Atom]:
                 yield from atoms_in(part)
 
 
+def stand_ins(form: Form) -> list[Group]:
+    """The parts that are another object on each path."""
+    return [f for f in _within(form) if isinstance(f, Group) and f.is_object and f.ref is None]
+
+
 def originals(form: Form) -> list[Ref]:
     """The objects that a value of this form stands in for."""
-    groups = (f for f in _within(form) if isinstance(f, Group) and f.ref is None)
-    return [ref for group in groups for ref in group.originals]
+    return [ref for group in stand_ins(form) for ref in group.originals]
+
+
+def numbers(seen: Form, form: Form) -> list[Atom | None]:
+    """For each leaf of `form`, the number that `seen` has there, before any cast."""
+    if isinstance(seen, Leaf) and isinstance(form, Leaf):
+        return [seen.atom] * (form.atom is None)
+    if isinstance(form, Optional):
+        inner = _present(seen, form.absent)[0] or UNREAD
+        return [None] * (form.flag.atom is None) + numbers(inner, form.inner)
+    if isinstance(seen, Group) and isinstance(form, Group) and form.ref is None:
+        return [x for pair in zip(seen.parts, form.parts, strict=True) for x in numbers(*pair)]
+    return [None] * len(leaf_types(form))
 
 
 def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
@@ -440,7 +461,15 @@ def flatten(m: Machine, seen: Form, form: Form) -> list[Atom]:
         columns = enumerate(leaf_types(form.element) or [BOOL])
         return [m.b.new_list(kind, [row[k] for row in rows]) for k, kind in columns]
     pairs = zip(seen.parts, form.parts, strict=True)
-    return [atom for part, wide in pairs for atom in flatten(m, part, wide)]
+    atoms = [atom for part, wide in pairs for atom in flatten(m, part, wide)]
+    if seen.cls is list and isinstance(seen.parts[0], Group) and isinstance(form.parts[0], Table):
+        m.list_copies[atoms[0]] = seen.ref, form.parts[0].element
+    return atoms
+
+
+def shared_copies(m: Machine) -> list[Var]:
+    """The lists of the IR that stand for a list of known length which others may still reach."""
+    return [column for column, (ref, _) in m.list_copies.items() if ref.frozen or ref.stand_ins]
 
 
 def _standing_for(m: Machine, value: Value, form: OneOf | Held) -> Atom:

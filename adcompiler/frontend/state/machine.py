@@ -28,7 +28,7 @@ from adcompiler.frontend.state.values import (
 from adcompiler.ir.attributes import Failure
 from adcompiler.ir.builder import Builder
 from adcompiler.ir.indexing import completed, index_of
-from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, variables
+from adcompiler.ir.nodes import Atom, Block, NotTyped, Op, Var, type_of, variables
 from adcompiler.ir.types import Array
 from adcompiler.runtime.errors import Location, Obstacle
 
@@ -194,7 +194,8 @@ class Machine:
         self.used_up: list[Any] = []  # iterators
         self.windows: dict[Var, tuple[Value, Value]] = {}  # sliding ones: the array, and their size
         self.nearest_floats: dict[Var, Callable[[], Value]] = {}  # of integers that may be huge
-        # Floats that are integers on some paths, and which ones. None is an integer not yet known.
+        # Floats and narrow integers that are plain integers on some paths, and which ones.
+        # None is an integer not yet known. A list is here if that holds of its items.
         self.wholes: dict[Var, set[int | None]] = {}
         self.maybe_whole: dict[Op, Var] = {}  # arrays made of those, by the check that they are not
         self.exits: list[Obstacle] = []
@@ -214,6 +215,8 @@ class Machine:
         # By `id`, where identity is tested: the tuples that were made, and copies of items.
         self.new_tuples: dict[int, Value] = {}
         self.picked: dict[int, tuple[Value, Sequence[Value], Atom]] = {}
+        # Copies of lists of known length, by their first column: the original, and the element.
+        self.list_copies: dict[Var, tuple[Any, Any]] = {}
         self.lent: set[Ref] = set()  # whose copies an object of Python's may hold
         self.seeds_globally = False
         self.has_handlers = False
@@ -250,6 +253,17 @@ class Machine:
 
     def note_detour(self) -> None:
         self.detours.append(self.where)
+
+    def note_wholes(self, merged: Sequence[Var], given: Sequence[Atom | None]) -> None:
+        """`max(x, 0)` is held as a float, though it may be an integer."""
+        for var, atom in zip(merged, given, strict=True):
+            kind = var.type.dtype
+            if isinstance(atom, Var) and atom in self.wholes and atom.type.dtype == kind:
+                self.wholes.setdefault(var, set()).update(self.wholes[atom])
+            elif atom is not None and kind.kind == "f" and type_of(atom).dtype.kind in "iu":
+                self.wholes.setdefault(var, set()).add(None if isinstance(atom, Var) else atom)
+            elif type(atom) is int and kind.kind == "i" and kind.itemsize < 8:
+                self.wholes.setdefault(var, set()).add(atom)
 
     def note_effect(self) -> None:
         """For those who watch the journal for any change."""
