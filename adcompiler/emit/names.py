@@ -51,7 +51,7 @@ class Names(Nesting):
         self._survey(function, 0)
         self._conflicts(function, {})
         wanted = [v for v in self._order if v not in self.inlined and v not in self._same]
-        choice = _Choice(wanted, {*reserved, *keyword.kwlist}, families, native)
+        choice = _Choice(wanted, {*reserved, *keyword.kwlist, "__debug__"}, families, native)
         for var in sorted(wanted, key=lambda var: bool(var.prefix) and var not in function.params):
             rivals = None if var in self._numbered else self._rivals[var]
             choice.name(var, kind_of(var), rivals)
@@ -200,9 +200,10 @@ class _Choice:
     def _is_free(self, name: str, var: Var) -> bool:
         is_error = isinstance(getattr(builtins, name, None), type) and name[0].isupper()
         is_anothers = name in self.own and name != var.name
-        is_normal = unicodedata.is_normalized("NFKC", name)
-        return name not in self.taken and not is_error and not is_anothers and is_normal
+        return name not in self.taken and not is_error and not is_anothers
 
 
 def _base(var: Var) -> str:
-    return (var.name or var.hint or "t").removeprefix(var.prefix) or "t"
+    """Spelt as Python reads it, since a name may come from any string."""
+    name = (var.name or var.hint or "t").removeprefix(var.prefix) or "t"
+    return unicodedata.normalize("NFKC", name)

@@ -15,7 +15,7 @@ import numpy as np
 
 from adcompiler.analysis.aliases import Aliases, is_memory, is_view
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import Atom, Block, Op, Var, enclose, like, reads, variables, walk
+from adcompiler.ir.nodes import Atom, Block, Op, Var, enclose, like, reads, type_of, variables, walk
 from adcompiler.ir.operations import LOOPS
 from adcompiler.ir.types import FLOAT, RECORD, ListOf, Scalar
 from adcompiler.runtime.arithmetic import times, with_slope_of
@@ -196,12 +196,20 @@ class _Tapes:
             return int(op.name == "getitem") if self._can_read(op) else None
         if op.name not in ("map", "cast") or any(map(is_memory, (var, *op.args))):
             return None
+        if self.packs and self._rounds_a_python_float(op):
+            return None
         if var.type.dtype.kind == "i":
             return 0
         is_unit = (
             op.name == "cast" or var.type.dtype.kind == "b" or (self.packs and op.attr in COSTS)
         )
         return 1 if is_unit else COSTS.get(op.attr)
+
+    def _rounds_a_python_float(self, op: Op) -> bool:
+        """A tape would give it back as NumPy's, which does not yield to single precision."""
+        kinds = [var.type for var in variables(op.args) if var in self.homes]
+        is_pythons = any(kind.dtype == FLOAT.dtype and kind.origin != "numpy" for kind in kinds)
+        return is_pythons and any(type_of(atom).dtype == np.float32 for atom in op.args)
 
     def _can_read(self, op: Op) -> bool:
         """Whether the array is still as it was, and worth keeping for the sake of this read."""

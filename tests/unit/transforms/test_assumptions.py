@@ -1,5 +1,7 @@
 """Small programs against what a pass or a short form of the text might take for granted."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -82,10 +84,25 @@ def negated_bytes(x):
     return np.sin(u).sum()
 
 
+def tie_in_single_precision(x):
+    levels, t, total = np.full(len(x), 0.1, np.float32), 0.1, x[0]
+    for i in range(len(x)):
+        total = total * t
+        total = total + x[i] * 5 if levels[i] > t else total + x[i]
+        t = t if i < 100 else math.sin(t)
+    return total
+
+
+def key_that_is_no_name(x):
+    fi = x[3]
+    entries = {"fi": x[1], "\N{LATIN SMALL LIGATURE FI}": x[2] * 2, "__debug__": x[0] * 2}
+    return fi * math.prod(entries.values())
+
+
 TEXTS = (
     *(sums_of_rows, copies_of_items, array_then_product, array_then_number),
     *(part_of_an_array_with_no_axes, counted_truths, counted_in_the_next_trip),
-    *(truths_of_numpy, negated_bytes),
+    *(truths_of_numpy, negated_bytes, tie_in_single_precision, key_that_is_no_name),
 )
 
 
