@@ -10,11 +10,12 @@ import numpy as np
 
 from adcompiler.frontend.trace import inline
 from adcompiler.ir.builder import Builder
-from adcompiler.ir.nodes import NotTyped, Var
+from adcompiler.ir.nodes import Atom, NotTyped, Var
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.arithmetic import times
 
 Pair = tuple[float, float]
+MOST_FACTORS = 8  # of a power that is written out
 
 
 def _times(z: Pair, w: Pair) -> Pair:
@@ -63,9 +64,14 @@ def _zero_like(x: float) -> float:
     return np.copysign(0.0, constant(x))
 
 
+def _times_sine(size: Any, angle: float) -> Any:
+    """On an axis this is zero, even if `size` has overflowed."""
+    return np.where((angle == 0.0) & np.isinf(size), np.sign(constant(size)), size) * np.sin(angle)
+
+
 def _exp(z: Pair) -> Pair:
     size = np.exp(z[0])
-    return size * np.cos(z[1]), size * np.sin(z[1])
+    return size * np.cos(z[1]), _times_sine(size, z[1])
 
 
 def _log(z: Pair) -> Pair:
@@ -89,6 +95,33 @@ def _power(z: Pair, w: Pair) -> Pair:
     return _exp(_times(w, _log(z)))
 
 
+def _inverse(z: Pair) -> Pair:
+    if z[0] == 0.0 and z[1] == 0.0:
+        raise NotImplementedError("a negative power of complex zero")
+    return _over((1.0, 0.0), z)
+
+
+def _whole_power(z: Pair, n: int) -> Pair:
+    """By squaring, which is exact on the axes and has a slope at zero."""
+    result, square, left = (1.0, 0.0), _inverse(z) if n < 0 else z, abs(n)
+    while left > 0:
+        if left % 2 == 1:
+            result = _times(result, square)
+        left //= 2
+        if left > 0:
+            square = _times(square, square)
+    return result
+
+
+def whole_power(b: Builder, z: Any, n: Atom) -> Any:
+    if isinstance(n, Var) or not 0 < abs(n) <= MOST_FACTORS:
+        return inline(b, _whole_power, [z, n], native=True)
+    result = factor = inline(b, _inverse, [z], native=True) if n < 0 else z
+    for _ in range(abs(n) - 1):
+        result = apply(b, operator.mul, [result, factor])
+    return result
+
+
 FORMULAS: dict[Any, Any] = {
     operator.add: lambda z, w: (z[0] + w[0], z[1] + w[1]),
     operator.sub: lambda z, w: (z[0] - w[0], z[1] - w[1]),
@@ -99,7 +132,7 @@ FORMULAS: dict[Any, Any] = {
     operator.mul: _times,
     times: _times_carefully,
     operator.truediv: _over,
-    np.reciprocal: lambda z: _over((1.0, 0.0), z),
+    np.reciprocal: lambda z: _over((1.0, -0.0), z),  # for the sign that NumPy gives a zero
     constant: lambda z: (constant(z[0]), constant(z[1])),
     np.isinf: lambda z: np.isinf(z[0]) | np.isinf(z[1]),
     np.tanh: _tanh,
@@ -116,21 +149,18 @@ FORMULAS: dict[Any, Any] = {
     np.log: _log,
     np.sqrt: _sqrt,
     np.power: _power,
-    np.sin: lambda z: (np.sin(z[0]) * np.cosh(z[1]), np.cos(z[0]) * np.sinh(z[1])),
-    np.cos: lambda z: (np.cos(z[0]) * np.cosh(z[1]), -np.sin(z[0]) * np.sinh(z[1])),
-    np.sinh: lambda z: (np.sinh(z[0]) * np.cos(z[1]), np.cosh(z[0]) * np.sin(z[1])),
-    np.cosh: lambda z: (np.cosh(z[0]) * np.cos(z[1]), np.sinh(z[0]) * np.sin(z[1])),
+    np.sin: lambda z: (_times_sine(np.cosh(z[1]), z[0]), np.cos(z[0]) * np.sinh(z[1])),
+    np.cos: lambda z: (np.cos(z[0]) * np.cosh(z[1]), -_times_sine(np.sinh(z[1]), z[0])),
+    np.sinh: lambda z: (np.sinh(z[0]) * np.cos(z[1]), _times_sine(np.cosh(z[0]), z[1])),
+    np.cosh: lambda z: (np.cosh(z[0]) * np.cos(z[1]), _times_sine(np.sinh(z[0]), z[1])),
 }
 
 
 def apply(b: Builder, fn: Any, operands: Sequence[Any]) -> Any:
     last = operands[-1]
     is_real = not isinstance(last[1], Var) and last[1] == 0
-    if fn is np.power and is_real and not isinstance(last[0], Var) and last[0] in range(1, 9):
-        result = operands[0]
-        for _ in range(int(last[0]) - 1):
-            result = apply(b, operator.mul, [result, operands[0]])
-        return result
+    if fn is np.power and is_real and not isinstance(last[0], Var) and last[0] in range(-99, 100):
+        return whole_power(b, operands[0], int(last[0]))
     if fn in (operator.mul, operator.truediv) and is_real:
         return inline(b, _scaled if fn is operator.mul else _shrunk, operands, native=True)
     if fn is times and is_real:

@@ -33,6 +33,7 @@ DIVISIONS = operator.truediv, operator.floordiv, operator.mod
 NEVER_RAISE = ["tanh", "atan", "atan2", "asinh", "erf", "erfc", "fabs", "cbrt", "copysign"]
 LARGEST = 2.0**62
 SMALL_BITS, LONGEST_STEP = 31, 16
+EXACT_BITS = 53  # of the integers that a float holds
 
 elementwise(np.float32, lambda out, x: 1.0)
 
@@ -111,14 +112,20 @@ class Numbers:
                 b.check(
                     self.converted(operands[1], BOOL.dtype), ZeroDivisionError, "division by zero"
                 )
+            if name is np.power and isinstance(args[1], Var) and kinds[1].dtype.kind in "iu":
+                return complexes.whole_power(b, operands[0], args[1])
             return complexes.apply(b, name, operands)
         if dtype.kind == "b":
             return b.map(ON_BOOLEANS.get(name, name), *operands)
-        if name in DIVISIONS and (result.origin != "numpy" or dtype.kind != "f"):
-            b.check(b.map(operator.ne, operands[1], 0), ZeroDivisionError, "division by zero")
+        if dtype.kind != "f" and name is np.reciprocal:
+            return self.converted(b.map(operator.truediv, 1.0, *operands), dtype)
+        if dtype.kind != "f" and fn is np.power:  # the front end has checked `**`
+            b.check(b.map(operator.ge, operands[1], 0), ValueError, "an exponent is negative")
         value = b.map(name, *operands)
         if result.origin != "numpy":
             self._check_as_python(fn, name, operands, value)
+            if name in COMPARISONS and dtype.kind == "f":
+                self._check_tie(args, operands)
         return (
             value
             if result.dtype.itemsize == 8 and isinstance(value, Var)
@@ -167,6 +174,10 @@ class Numbers:
     def _check_as_python(self, fn: Any, name: Any, operands: list[Atom], value: Atom) -> None:
         """Python raises, or widens, where the machine gives NaN or infinity, or wraps."""
         b, kind = self.b, type_of(value).dtype.kind
+        if name in DIVISIONS:
+            b.check(b.map(operator.ne, operands[1], 0), ZeroDivisionError, "division by zero")
+        if name in (operator.lshift, operator.rshift):
+            b.check(b.map(operator.ge, operands[1], 0), ValueError, "negative shift count")
         if kind == "f" and (name is np.power or _may_raise(fn)):
             fine = b.map(np.isfinite, value)
             for x in operands:
@@ -185,6 +196,16 @@ class Numbers:
             rough = b.map(operator.mul, x, b.map(np.exp2, y)) if shifts else b.map(name, x, y)
             fits = b.map(operator.lt, b.map(np.abs, rough), LARGEST)
             b.check(fits, NotImplementedError, "an integer that needs more than 64 bits")
+
+    def _check_tie(self, args: Sequence[Atom], floats: list[Atom]) -> None:
+        """Python compares an integer with a float exactly, where rounding it may make a tie."""
+        b = self.b
+        for given, other in zip(args, floats[::-1], strict=True):
+            if type_of(given).dtype.kind == "i" and self.bits(given) > EXACT_BITS:
+                fine = b.map(operator.lt, b.map(np.abs, other), 2.0**EXACT_BITS)
+                if isinstance(fine, Var) or not fine:
+                    fine = b.map(operator.or_, fine, b.map(operator.ne, *floats))
+                b.check(fine, NotImplementedError, "an integer that a float cannot hold")
 
 
 def _may_raise(fn: Any) -> bool:

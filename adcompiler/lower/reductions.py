@@ -49,7 +49,7 @@ def _extreme(a: Arrays, fn: Any, shape: Sequence[Atom], term: Any, dtype: np.dty
     b, wide, pick = a.b, _widened(dtype), np.maximum if fn is np.max else np.minimum
     for length in shape:
         b.check(b.map(operator.gt, length, 0), ValueError, "an empty array has no extreme")
-    worst = (math.inf if dtype.kind == "f" else 2**63 - 1) * (-1 if fn is np.max else 1)
+    worst = ((-math.inf, math.inf) if dtype.kind == "f" else (-(2**63), 2**63 - 1))[fn is np.min]
     step = lambda at, best: [b.map(pick, best, a.numbers.converted(term(at), wide))]  # noqa: E731
     (best,) = a.fold(shape, step, [worst], Trips())
     if dtype.kind != "f":

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+import sys
 from dataclasses import replace
 
 import numpy as np
 
 from adcompiler.ir.attributes import DeterminantPart, Trips
-from adcompiler.ir.nodes import Atom
+from adcompiler.ir.nodes import Atom, Block, Var
 from adcompiler.ir.types import FLOAT
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
 from adcompiler.runtime.arithmetic import with_slope, with_slope_of
@@ -48,12 +49,6 @@ def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) 
         return sign
     pivots = replace(lu, shape=(n,), strides=(b.plus(n, 1),))
 
-    def over_pivots(start: float, step: object, of: object) -> Atom:
-        def include(at: Place, total: Atom) -> list[Atom]:
-            return [b.map(step, total, b.map(of, b.map(np.abs, a.entry(pivots, at))))]
-
-        return a.fold((n,), include, [start], Trips())[0]
-
     # The slope of the logarithm by each entry is that of the inverse's transpose.
     identity = Lazy(lu.shape, FLOAT.dtype, lambda at: b.cast(b.map(operator.eq, *at), FLOAT))
     slopes = solved(a, matrix, lu, identity, transposed=True)
@@ -62,6 +57,29 @@ def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) 
         return [b.map(with_slope, total, a.entry(matrix, at), a.entry(slopes, at))]
 
     if part is DeterminantPart.LOG:
-        return a.fold(lu.shape, attach, [over_pivots(0.0, operator.add, np.log)], Trips())[0]
+        return a.fold(lu.shape, attach, [_log_size(a, pivots)], Trips())[0]
     (change,) = a.fold(lu.shape, attach, [0.0], Trips())  # of the logarithm, from this point
-    return b.product(sign, over_pivots(1.0, operator.mul, operator.pos), b.map(np.exp, change))
+    return b.product(sign, _size(a, pivots), b.map(np.exp, change))
+
+
+def _log_size(a: Arrays, pivots: Strided) -> Atom:
+    def include(at: Place, total: Atom) -> list[Atom]:
+        return [a.b.plus(total, a.b.map(np.log, a.b.map(np.abs, a.entry(pivots, at))))]
+
+    return a.fold(pivots.shape, include, [0.0], Trips())[0]
+
+
+def _size(a: Arrays, pivots: Strided) -> Atom:
+    """Their product; from their logarithms, if it leaves the range of floats on the way."""
+    b = a.b
+
+    def include(at: Place, total: Atom, least: Atom) -> list[Atom]:
+        total = b.product(total, b.map(np.abs, a.entry(pivots, at)))
+        return [total, b.map(min, least, total)]
+
+    total, least = a.fold(pivots.shape, include, [1.0, 1.0], Trips())
+    is_normal = b.map(operator.ge, least, sys.float_info.min)
+    is_kept = b.map(operator.and_, is_normal, b.map(np.isfinite, total))
+    with b.inside() as by_logarithms:
+        by_logarithms.yields = [b.map(np.exp, _log_size(a, pivots))]
+    return b.structure("if", [is_kept], [Var(FLOAT)], [Block(yields=[total]), by_logarithms]).result

@@ -151,6 +151,8 @@ def _on_integers(b: Any, fn: Any, args: list[Any]) -> Any:
         return b.ashr(x, b.select(fits, y, I64(63)))
     if fn in (operator.floordiv, operator.mod):
         return _divided(b, x, y)[fn is operator.mod]
+    if fn is np.fmod:
+        return b.srem(x, _safe_divisor(b, y))
     if fn in (abs, np.abs):
         return b.select(b.icmp_signed("<", x, I64(0)), b.neg(x), x)
     if fn is np.sign:
@@ -158,13 +160,18 @@ def _on_integers(b: Any, fn: Any, args: list[Any]) -> Any:
     return x if fn in EXACT_ON_INTEGERS else None
 
 
+def _safe_divisor(b: Any, y: Any) -> Any:
+    """One, in place of the two that may trap."""
+    return b.select(b.or_(*(b.icmp_signed("==", y, I64(k)) for k in (-1, 0))), I64(1), y)
+
+
 def _divided(b: Any, x: Any, y: Any) -> tuple[Any, Any]:
-    """Python's quotient and remainder. No divisor traps, as this may run before its check."""
-    flips = b.icmp_signed("==", y, I64(-1))
-    divisor = b.select(b.or_(flips, b.icmp_signed("==", y, I64(0))), I64(1), y)
+    """Python's quotient and remainder. By zero both are zero, as in NumPy."""
+    divisor = _safe_divisor(b, y)
     quotient, rest = b.sdiv(x, divisor), b.srem(x, divisor)
     rounds = b.and_(b.icmp_signed("!=", rest, I64(0)), b.icmp_signed("<", b.xor(rest, y), I64(0)))
-    quotient = b.select(flips, b.neg(x), b.sub(quotient, b.zext(rounds, I64)))
+    is_replaced = b.icmp_signed("!=", divisor, y)
+    quotient = b.select(is_replaced, b.mul(x, y), b.sub(quotient, b.zext(rounds, I64)))
     return quotient, b.select(rounds, b.add(rest, y), rest)
 
 

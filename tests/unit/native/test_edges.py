@@ -93,3 +93,64 @@ def test_integers_do_not_wrap(f):
 def test_a_high_negative_power_has_its_slope(x, c):
     slope = ad.gradient(lambda x, c: c * x**-12, backend="numba")(x, c)
     assert slope == pytest.approx(-12 / x, rel=1e-12, abs=0)
+
+
+def _native_value(f, *args):
+    return ad.value_and_pushforward(f, backend="numba")(1.0, *args, tangent=1.0)[0]
+
+
+def test_integer_functions_are_those_of_numpy():
+    def f(x, a, b):
+        lowest = np.max(a * 0 + np.iinfo(np.int64).min) % 2
+        return x * np.stack([a // b % 9, a % b, np.fmod(a, b), np.reciprocal(a) + lowest])
+
+    a, b = np.array([1, -1, 2, -7, 2**53 + 1, 5]), np.array([0, -1, 0, 2, 2, -3])
+    assert_allclose(_native_value(f, a, b), f(1.0, a, b))
+
+
+@pytest.mark.parametrize("f", [lambda x, k: x * np.power(2, k), lambda x, k: x * (8 >> k)])
+def test_a_negative_count_raises(f):
+    assert _native_value(f, 2) == f(1.0, 2)
+    with pytest.raises(ValueError, match="negative"):
+        _native_value(f, -2)
+
+
+def test_a_large_integer_does_not_tie_with_a_float():
+    def f(x, k, limit):
+        return sum(x * (k + i > limit) for i in range(6))
+
+    assert ad.gradient(f)(1.0, 2**53, 2.0**53) == 5
+    assert _native_value(f, 2**53, 1e17) == 0
+
+
+def test_a_whole_complex_power_is_on_numpys_side_of_the_cut():
+    def f(x, z, k):
+        return x * np.angle(np.stack([z**k, z**-2, z**-3, z**10, np.reciprocal(z)]))
+
+    z = np.array([complex(*p) for a in (2.0, -2.0) for b in (0.0, -0.0) for p in ((a, b), (b, a))])
+    for k in (-6, 0, 3, 14):
+        assert_allclose(_native_value(f, z, k), f(1.0, z, k), atol=1e-15)
+
+
+def power_of_complex_zero(x, k):
+    return np.sum(((1j * np.arange(12) * x) ** -k).imag + ((x - X) * 1j) ** (k + 4) / 1j).real
+
+
+def overflow_on_an_axis(x, k):
+    return np.sum((1 / (1 + np.exp(-500 * k * x + 0j))).real + np.abs(1 / np.sin(500j * k * x)) + x)
+
+
+@pytest.mark.parametrize("f", [power_of_complex_zero, overflow_on_an_axis])
+def test_complex_extremes(f):
+    value, gradient = ad.value_and_gradient(f, backend="numba")(X, -3)
+    assert value == pytest.approx(f(X, -3))
+    assert_allclose(gradient, differences(f, (X, -3)), rtol=1e-6, atol=1e-5)
+
+
+def test_a_determinant_may_leave_the_range_of_floats_on_the_way():
+    def f(x, d):
+        return np.linalg.det(np.diag(d) * x)
+
+    both = ad.value_and_gradient(f, backend="numba")
+    for size in (1e100, 1e-80, 1e-100):
+        assert_allclose(both(1.0, np.repeat([size, 1 / size], 4)), (1.0, 8.0), rtol=1e-10)
