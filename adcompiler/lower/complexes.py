@@ -65,8 +65,13 @@ def _zero_like(x: float) -> float:
 
 
 def _times_sine(size: Any, angle: float) -> Any:
-    """On an axis this is zero, even if `size` has overflowed."""
-    return np.where((angle == 0.0) & np.isinf(size), np.sign(constant(size)), size) * np.sin(angle)
+    """On an axis this is zero, even if the positive `size` has overflowed."""
+    return np.where(size == np.inf, np.where(angle == 0.0, 1.0, np.inf), size) * np.sin(angle)
+
+
+def _sinh_times_sine(x: float, angle: float) -> Any:
+    sign = np.copysign(1.0, constant(x))
+    return sign * _times_sine(sign * np.sinh(x), angle)
 
 
 def _exp(z: Pair) -> Pair:
@@ -150,9 +155,9 @@ FORMULAS: dict[Any, Any] = {
     np.sqrt: _sqrt,
     np.power: _power,
     np.sin: lambda z: (_times_sine(np.cosh(z[1]), z[0]), np.cos(z[0]) * np.sinh(z[1])),
-    np.cos: lambda z: (np.cos(z[0]) * np.cosh(z[1]), -_times_sine(np.sinh(z[1]), z[0])),
+    np.cos: lambda z: (np.cos(z[0]) * np.cosh(z[1]), -_sinh_times_sine(z[1], z[0])),
     np.sinh: lambda z: (np.sinh(z[0]) * np.cos(z[1]), _times_sine(np.cosh(z[0]), z[1])),
-    np.cosh: lambda z: (np.cosh(z[0]) * np.cos(z[1]), _times_sine(np.sinh(z[0]), z[1])),
+    np.cosh: lambda z: (np.cosh(z[0]) * np.cos(z[1]), _sinh_times_sine(z[0], z[1])),
 }
 
 

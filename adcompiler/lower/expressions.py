@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adcompiler.analysis.aliases import is_memory
-from adcompiler.ir.attributes import Trips
+from adcompiler.ir.attributes import DeterminantPart, Trips
 from adcompiler.ir.nodes import Atom, Op, Var, type_of, variables
 from adcompiler.ir.scalars import NATIVE
 from adcompiler.ir.types import FLOAT, INT, Array, Pointer, Scalar
@@ -183,6 +183,8 @@ def from_factors(lo: Lowering, op: Op) -> Lowered:
     key = source, lo.b.block
     if key not in lo.factors or lo.aliases.is_written(source):
         lo.factors[key] = solves.factored(lo.arrays, matrix)
+    if op.attr is not DeterminantPart.VALUE:
+        solves.require_regular(lo.arrays, lo.factors[key])
     if op.name == "determinant":
         return solves.determinant(lo.arrays, matrix, lo.factors[key], op.attr)
     result = solves.solved(lo.arrays, matrix, lo.factors[key], lo.view(op.args[1]))

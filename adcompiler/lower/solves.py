@@ -17,8 +17,8 @@ from adcompiler.runtime.arithmetic import with_slope, with_slope_of
 
 def factored(a: Arrays, matrix: Strided) -> Strided:
     b, (n, _) = a.b, matrix.shape
-    last = b.plus(b.product(n, n), n)
-    lu = a.contiguous(b.alloc(FLOAT, b.plus(last, 1)), 0, (n, n), FLOAT.dtype)
+    size = b.plus(b.plus(b.product(n, n), n), 1)
+    lu = a.contiguous(b.alloc(FLOAT, size), 0, (n, n), FLOAT.dtype)
     lu.pointer.name = "lu"
 
     def copy(at: Place) -> None:
@@ -26,9 +26,20 @@ def factored(a: Arrays, matrix: Strided) -> Strided:
 
     a.fold(lu.shape, copy, trips=Trips())
     b.effect("factor", [lu.pointer, n])
-    is_regular = b.map(operator.ne, b.getitem(lu.pointer, [last]), 0.0)
+    is_regular = b.map(operator.ne, _sign(a, lu), 0.0)
     b.check(is_regular, ValueError, "the matrix is singular")
     return lu
+
+
+def require_regular(a: Arrays, lu: Strided) -> None:
+    """Where a pivot is only rounding error, NumPy's may be zero, so the call is left to NumPy."""
+    is_certain = a.b.map(operator.eq, a.b.map(np.abs, _sign(a, lu)), 1.0)
+    a.b.check(is_certain, NotImplementedError, "a matrix within rounding of a singular one")
+
+
+def _sign(a: Arrays, lu: Strided) -> Atom:
+    n = lu.shape[0]
+    return a.b.getitem(lu.pointer, [a.b.plus(a.b.product(n, n), n)])
 
 
 def solved(
@@ -44,7 +55,7 @@ def solved(
 
 def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) -> Atom:
     b, (n, _) = a.b, lu.shape
-    sign = b.getitem(lu.pointer, [b.plus(b.product(n, n), n)])
+    sign = _sign(a, lu)
     if part is DeterminantPart.SIGN:
         return sign
     pivots = replace(lu, shape=(n,), strides=(b.plus(n, 1),))

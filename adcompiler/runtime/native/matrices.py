@@ -27,6 +27,8 @@ FEWEST_FOR_LAPACK = 20  # rows
 FEWEST_ROWS = 8  # for which a product of matrices beats one for each row
 BLOCK = 1 << 18  # bytes
 SHORT = 4
+SUSPECT, NOISE = 2.0**-40, 2.0**-50  # of a pivot: beside its column, and beside what made it
+DOUBT = 1.0 - 2.0**-53
 
 # fmt: off
 
@@ -215,7 +217,8 @@ def _is_finite(a: Any, rows: int, columns: int, lead: int) -> bool:
 
 def factor(lu: Any, n: Known) -> None:
     """Gaussian elimination in place. After the matrix come each step's pivot row, and the sign of
-    the determinant, which is zero if there is no inverse. Large factors are in Fortran's order."""
+    the determinant, which is zero if there is no inverse, and times DOUBT if rounding may hide
+    that. Large factors are in Fortran's order."""
     if n >= FEWEST_FOR_LAPACK:
         _factor_in_lapack(lu, n)
         return
@@ -230,12 +233,32 @@ def factor(lu: Any, n: Known) -> None:
             sign = -sign
         pivot = lu[j * n + j]
         sign *= np.sign(pivot)
+        above = 0.0
+        for p in range(j):
+            above += abs(lu[p * n + j])
+        if abs(pivot) < SUSPECT * above:
+            sign *= 1.0 if abs(pivot) > NOISE * _cancelled(lu, j, n) else DOUBT
         for i in range(j + 1, n):
             share = lu[i * n + j] / pivot
             lu[i * n + j] = share
             for p in independent(j + 1, n):
                 lu[i * n + p] = fma(-share, lu[j * n + p], lu[i * n + p])
     lu[n * n + n] = sign if sign == sign else 0.0
+
+
+def _cancelled(lu: Any, j: int, n: int) -> float:
+    """The size of the terms that were taken from a pivot, and from the factors of those terms.
+
+    If it is no more than their rounding error, LAPACK may find a zero there, and NumPy raise.
+    """
+    total = 0.0
+    for k in range(j):
+        left, right = abs(lu[j * n + k]), abs(lu[k * n + j])
+        total += left * right
+        for p in range(k):
+            total += abs(lu[j * n + p] * lu[p * n + k] / lu[k * n + k]) * right
+            total += abs(lu[k * n + p] * lu[p * n + j]) * left
+    return total
 
 
 def _factor_in_lapack(lu: Any, n: int) -> None:
