@@ -40,13 +40,15 @@ def _each(function: Any, shape: tuple[int, ...], *stacks: Array) -> Array:
     return result.reshape(batch + shape)
 
 
-def factorised(a: Array) -> tuple[Array, Array, float]:
+def factorised(a: Array, strict: bool = True) -> tuple[Array, Array, float]:
     """Both triangular factors of `a[order]` in one matrix, `order`, and its parity.
 
-    `lu[order[i]]` is row i of the factors: rows are never moved.
+    `lu[order[i]]` is row i of the factors: rows are never moved. If `strict`, a pivot must be more
+    than rounding error.
     """
     n = len(a)
     lu, order, parity = np.empty_like(a), np.arange(n), 1.0
+    noise = 32.0 * float(np.finfo(a.dtype).eps)  # LAPACK may find a zero for a smaller pivot
     for j in range(n):
         pivot, largest = j, 0.0
         for i in range(n):
@@ -61,6 +63,11 @@ def factorised(a: Array) -> tuple[Array, Array, float]:
             raise np.linalg.LinAlgError("Singular matrix")
         if pivot != j:
             order[j], order[pivot], parity = order[pivot], order[j], -parity
+        if strict:
+            taken = 0.0
+            for k in range(j):
+                taken += float(abs(lu[order[j], k] * lu[order[k], j]))
+            supported(largest > noise * taken, "the matrix is singular")
         for i in range(j + 1, n):
             lu[order[i], j] /= lu[order[j], j]
     return lu, order, parity
@@ -102,28 +109,32 @@ def inv(a: Array) -> Array:
     return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
 
 
-def _pivots(a: Array) -> Array:
+def _pivots(a: Array, strict: bool) -> Array:
     """Numbers whose product is the determinant."""
-    lu, order, parity = factorised(a)
+    lu, order, parity = factorised(a, strict)
     pivots = np.empty(len(a), a.dtype)
     for i in range(len(a)):
         pivots[i] = lu[order[i], i] * (parity if i == 0 else 1.0)
     return pivots
 
 
-def _all_pivots(a: Array) -> Array:
+def _all_pivots(a: Array, strict: bool) -> Array:
     a = square(a)
-    return _pivots(a) if a.ndim == 2 else _each(_pivots, a.shape[-1:], a)
+    if a.ndim == 2:
+        return _pivots(a, strict)
+    return _each(lambda matrix: _pivots(matrix, strict), a.shape[-1:], a)
 
 
 @loop_form(np.linalg.det)
 def det(a: Array) -> Array:
-    return np.prod(_all_pivots(a), axis=-1)
+    result = np.prod(_all_pivots(a, strict=False), axis=-1)
+    supported(np.all(np.isfinite(result) & (result != 0)), "a product leaves the range of floats")
+    return result
 
 
 @loop_form(np.linalg.slogdet)
 def slogdet(a: Array) -> Any:
-    pivots = _all_pivots(a)
+    pivots = _all_pivots(a, strict=True)
     sizes = np.abs(pivots)
     signs = pivots / sizes if np.iscomplexobj(pivots) else np.sign(pivots)
     return SlogdetResult(np.prod(signs, axis=-1), np.sum(np.log(sizes), axis=-1))

@@ -154,3 +154,44 @@ def test_a_determinant_may_leave_the_range_of_floats_on_the_way():
     both = ad.value_and_gradient(f, backend="numba")
     for size in (1e100, 1e-80, 1e-100):
         assert_allclose(both(1.0, np.repeat([size, 1 / size], 4)), (1.0, 8.0), rtol=1e-10)
+
+
+def _solved(x, a):
+    return np.linalg.solve(a * x, np.ones(len(a))).sum()
+
+
+def _solved_in_a_stack(x, a):
+    return np.linalg.inv(np.stack([a * x, a])).sum()
+
+
+@pytest.mark.parametrize(("f", "n"), [(_solved, 2), (_solved, 6), (_solved_in_a_stack, 3)])
+def test_a_matrix_that_numpy_finds_singular_has_no_solution(f, n):
+    rng, singular = np.random.default_rng(0), 0
+    derivative = ad.gradient(f, backend="numba")
+    for sparse in [False, True] * 20:
+        parts = rng.integers(-9, 10, (2, n, n - 1)) * (rng.random((2, n, n - 1)) > 0.5 * sparse)
+        try:
+            f(1.0, a := 1.0 * parts[0] @ parts[1].T)
+        except np.linalg.LinAlgError:
+            singular += 1
+            with pytest.raises(np.linalg.LinAlgError):
+                derivative(1.0, a)
+    assert singular
+    a = rng.random((n, n)) * 1e20 ** np.arange(n)[:, None]  # rows of very different sizes are fine
+    assert derivative(1.0, a) == pytest.approx(-f(1.0, a) / (1 if f is _solved else 2))
+
+
+def test_a_stack_of_determinants_may_leave_the_range_too():
+    def f(x, d):
+        return sum(np.linalg.det(np.stack([np.diag(d), np.diag(d) * x]))[k] for k in range(2))
+
+    d = np.array([1e-200, 1e-200, 1e200, 1e200])
+    assert_allclose(ad.value_and_gradient(f)(1.0, d), (2.0, 4.0), rtol=1e-10)
+
+
+def test_a_determinant_that_is_only_rounding_error_stays_native():
+    def f(a):
+        return np.linalg.det(a) + np.linalg.det(np.stack([a, a]))[1]
+
+    a = np.array([[1.0, 3.0], [3.0, 9.0 + 1e-14]])
+    assert_allclose(ad.gradient(f, backend="numba")(a), [[18.0, -6.0], [-6.0, 2.0]])
