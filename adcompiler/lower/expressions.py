@@ -186,6 +186,6 @@ def from_factors(lo: Lowering, op: Op) -> Lowered:
     if op.attr is not DeterminantPart.VALUE:
         solves.require_regular(lo.arrays, lo.factors[key])
     if op.name == "determinant":
-        return solves.determinant(lo.arrays, matrix, lo.factors[key], op.attr)
+        return solves.determinant(lo.arrays, matrix, lo.factors[key], op.attr, lo.twice)
     result = solves.solved(lo.arrays, matrix, lo.factors[key], lo.view(op.args[1]))
     return lo.arrays.copied(result) if lo.aliases.is_written(op.result) else result

@@ -53,7 +53,7 @@ HANDLERS: Handlers = {
 }
 
 
-def lower(function: Block, cautious: bool) -> Block:
+def lower(function: Block, cautious: bool, twice: bool = False) -> Block:
     """The same function on scalars and pointers. Its array parameters and results stay arrays.
 
     Unless `cautious`, it assumes that indices are not negative, slices fit, and only axes
@@ -61,6 +61,7 @@ def lower(function: Block, cautious: bool) -> Block:
     """
     function = function if cautious else select_by_masks(function)
     lowering = Lowering(function, cautious, HANDLERS, Builder(native=True))
+    lowering.twice = twice
     with lowering.b.inside() as result:
         result.params = [lowering.enter(param) for param in function.params]
         lowering.run(function)

@@ -14,6 +14,8 @@ from adcompiler.ir.types import FLOAT
 from adcompiler.lower.arrays import Arrays, Lazy, Place, Strided
 from adcompiler.runtime.arithmetic import with_slope, with_slope_of
 
+WORST_CONDITION = 1e7
+
 
 def factored(a: Arrays, matrix: Strided) -> Strided:
     b, (n, _) = a.b, matrix.shape
@@ -53,7 +55,9 @@ def solved(
     return result
 
 
-def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) -> Atom:
+def determinant(
+    a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart, twice: bool
+) -> Atom:
     b, (n, _) = a.b, lu.shape
     sign = _sign(a, lu)
     if part is DeterminantPart.SIGN:
@@ -69,8 +73,19 @@ def determinant(a: Arrays, matrix: Strided, lu: Strided, part: DeterminantPart) 
 
     if part is DeterminantPart.LOG:
         return a.fold(lu.shape, attach, [_log_size(a, pivots)], Trips())[0]
+    if twice:  # the second derivative is a difference of products of these slopes
+        condition = b.product(_largest(a, matrix), _largest(a, slopes))
+        is_fine = b.map(operator.le, condition, WORST_CONDITION)
+        b.check(is_fine, NotImplementedError, "the curvature of a nearly singular determinant")
     (change,) = a.fold(lu.shape, attach, [0.0], Trips())  # of the logarithm, from this point
     return b.product(sign, _size(a, pivots), b.map(np.exp, change))
+
+
+def _largest(a: Arrays, matrix: Strided) -> Atom:
+    def include(at: Place, most: Atom) -> list[Atom]:
+        return [a.b.map(max, most, a.b.map(np.abs, a.entry(matrix, at)))]
+
+    return a.fold(matrix.shape, include, [0.0], Trips())[0]
 
 
 def _log_size(a: Arrays, pivots: Strided) -> Atom:

@@ -36,6 +36,7 @@ def _reads_entries(op: Op) -> bool:
 class Lowering:
     def __init__(self, function: Block, cautious: bool, handlers: Handlers, b: Builder) -> None:
         self.handlers = handlers
+        self.twice = False  # whether the code is for a second derivative
         self.b, self.aliases = b, Aliases(function)
         self.arrays = Arrays(self.b, cautious)
         self.numbers, self.subscripts = self.arrays.numbers, Subscripts(self.arrays)

@@ -123,7 +123,7 @@ def transformed(
         segmented(function, variant.levels)
     if native:
         note_later_writes(function)
-        kernel = lower(function, variant.cautious)
+        kernel = lower(function, variant.cautious, twice=request.mode == "hvp")
         function = _each(kernel, lambda body: _optimised(body, variant, body is kernel))
     if watch and not helpers:
         watch.check_points(function)

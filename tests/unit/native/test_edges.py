@@ -195,3 +195,16 @@ def test_a_determinant_that_is_only_rounding_error_stays_native():
 
     a = np.array([[1.0, 3.0], [3.0, 9.0 + 1e-14]])
     assert_allclose(ad.gradient(f, backend="numba")(a), [[18.0, -6.0], [-6.0, 2.0]])
+
+
+@pytest.mark.parametrize("gap", [0.0, 1e-13, 1.0])
+def test_the_curvature_of_a_determinant_near_zero(gap):
+    def f(a):
+        return sum(np.linalg.det(a[k]) for k in range(len(a)))
+
+    def cofactors(a):
+        return np.cross(np.roll(a, -1, 1), np.roll(a, -2, 1))
+
+    a = np.tile(0.1 * np.arange(1, 10).reshape(3, 3) + np.diag([0, 0, gap]), (5, 1, 1))
+    v = np.sin(np.arange(45.0)).reshape(a.shape)
+    assert_allclose(ad.hvp(f)(a, tangent=v), (cofactors(a + v) - cofactors(a - v)) / 2, atol=1e-12)
