@@ -182,7 +182,8 @@ def from_factors(lo: Lowering, op: Op) -> Lowered:
         matrix = lo.arrays.copied(matrix)
     key = source, lo.b.block
     if key not in lo.factors or lo.aliases.is_written(source):
-        lo.factors[key] = solves.factored(lo.arrays, matrix)
+        error = ValueError if op.name == "solve" else NotImplementedError  # as NumPy goes on
+        lo.factors[key] = solves.factored(lo.arrays, matrix, error)
     if op.attr is not DeterminantPart.VALUE:
         solves.require_regular(lo.arrays, lo.factors[key])
     if op.name == "determinant":

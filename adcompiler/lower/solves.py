@@ -17,7 +17,7 @@ from adcompiler.runtime.arithmetic import with_slope, with_slope_of
 WORST_CONDITION = 1e7
 
 
-def factored(a: Arrays, matrix: Strided) -> Strided:
+def factored(a: Arrays, matrix: Strided, if_singular: type[Exception]) -> Strided:
     b, (n, _) = a.b, matrix.shape
     size = b.plus(b.plus(b.product(n, n), n), 1)
     lu = a.contiguous(b.alloc(FLOAT, size), 0, (n, n), FLOAT.dtype)
@@ -29,7 +29,7 @@ def factored(a: Arrays, matrix: Strided) -> Strided:
     a.fold(lu.shape, copy, trips=Trips())
     b.effect("factor", [lu.pointer, n])
     is_regular = b.map(operator.ne, _sign(a, lu), 0.0)
-    b.check(is_regular, ValueError, "the matrix is singular")
+    b.check(is_regular, if_singular, "the matrix is singular")
     return lu
 
 
