@@ -14,6 +14,7 @@ from typed_calls import differences, typed_call
 
 import adcompiler as ad
 from adcompiler.driver.choosing import paths
+from adcompiler.library.scipy.rotations import TAKES_THE_NEAREST
 from adcompiler.rules import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -203,6 +204,8 @@ OUTSIDE = {
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_an_outside_object_is_typed(name):
     made = OUTSIDE[name]
+    if name == "rotation" and not TAKES_THE_NEAREST:
+        pytest.skip("this SciPy does not look for the rotation nearest to a matrix")
 
     def f(x):
         if name == "rotation":

@@ -133,7 +133,13 @@ sample(
     A,
 )
 sample(
-    named(la, "eigh_tridiagonal eigvalsh_tridiagonal"),
+    la.eigh_tridiagonal,
+    lambda f, d, e: [y**2 for y in (*f(d, e), *f(d, e, select="i", select_range=(0, 1)))],
+    real(4),
+    positive(3),
+)
+sample(
+    la.eigvalsh_tridiagonal,
     lambda f, d, e: (f(d, e), f(d, e, select="i", select_range=(0, 1))),
     real(4),
     positive(3),
