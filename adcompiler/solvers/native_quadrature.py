@@ -35,7 +35,7 @@ def _kronrod() -> tuple[Array, Array, Array]:
     moments = basis[:, : ORDER + 1].T @ (basis * (w * basis[:, ORDER])[:, None])
     added = legendre.legroots([*np.linalg.solve(moments[:, :-1], -moments[:, -1]), 1.0])
     points, coarse = np.empty(POINTS), np.zeros(POINTS)
-    points[::2] = added
+    points[::2] = np.real(added)
     points[1::2], coarse[1::2] = legendre.leggauss(ORDER)
     fine = np.linalg.solve(legendre.legvander(points, POINTS - 1).T, np.eye(POINTS)[0])
     return (points + 1) / 2, fine, coarse / 2

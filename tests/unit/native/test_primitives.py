@@ -115,6 +115,7 @@ def test_a_failed_factorisation_is_left_to_numpy(backend):
         typed_call(evidence, (-X,), backend).run("grad")
 
 
+@pytest.mark.skipif(np.iscomplexobj(np.linalg.eig(np.eye(2))[0]), reason="it is always complex")
 def test_a_result_that_turns_complex_is_noticed():
     def f(x):
         return np.sum(np.abs(np.linalg.eig(np.array([[x[0], 1.0], [x[1], 2.0]]))[0]))

@@ -132,17 +132,16 @@ sample(
     real(3, 3),
     A,
 )
+BANDS = real(4), positive(3)
 sample(
     la.eigh_tridiagonal,
     lambda f, d, e: [y**2 for y in (*f(d, e), *f(d, e, select="i", select_range=(0, 1)))],
-    real(4),
-    positive(3),
+    *BANDS,
 )
 sample(
     la.eigvalsh_tridiagonal,
     lambda f, d, e: (f(d, e), f(d, e, select="i", select_range=(0, 1))),
-    real(4),
-    positive(3),
+    *BANDS,
 )
 for structure in (None, "gen", "pos", "sym", "her", "lower triangular"):
     sample(

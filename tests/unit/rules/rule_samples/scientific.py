@@ -313,6 +313,7 @@ for spline in (
     interpolate.CubicSpline(KNOTS, real(2, 6, 3), axis=1),
     interpolate.BSpline(*TCK),
     interpolate.UnivariateSpline(KNOTS, VALUES, k=1, s=0),
+    interpolate.BPoly.from_derivatives(KNOTS, np.c_[VALUES, KNOTS]),
 ):
     sample(type(spline).__call__, lambda f, t, s=spline: (f(s, t), f(s, t[0, 0], 1)), AT)
     sample(evaluated, lambda f, t, s=spline: f(t, s, 0), AT)
