@@ -24,7 +24,7 @@ from adcompiler.runtime.native.words import (
 
 FEWEST_FOR_BLAS = 1000  # multiplications
 FEWEST_FOR_LAPACK = 20  # rows
-FEWEST_ROWS = 8  # for which a product of matrices beats one for each row
+FEWEST_ROWS = 9  # for which a product of matrices beats one for each row
 BLOCK = 1 << 18  # bytes
 SHORT = 4
 SUSPECT, NOISE = 2.0**-40, 2.0**-50  # of a pivot: beside its column, and beside what made it
