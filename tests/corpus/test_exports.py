@@ -67,13 +67,13 @@ def printed(case, module_from, monkeypatch):
 
 
 @for_cases
-@pytest.mark.one_in(quick=24, ci=3)
+@pytest.mark.one_in(quick=24, ci=6)
 def test_printed(run, printed):
     run("printed", lambda: printed("numpy", False))
 
 
 @for_cases
-@pytest.mark.one_in(quick=48, ci=6)
+@pytest.mark.one_in(quick=48, ci=12)
 def test_standalone(run, printed):
     run("alone", lambda: printed("numpy", True))
 

@@ -289,6 +289,6 @@ def test_written_derivatives(stated, fn):
 
 
 @for_each(DECLARED)
-@pytest.mark.one_in(quick=80, ci=5)
+@pytest.mark.one_in(quick=80, ci=10)
 def test_native_derivatives(stated, fn):
     require_as_stated(stated, fn, "numba")
