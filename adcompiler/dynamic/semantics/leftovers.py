@@ -39,7 +39,7 @@ _REUSED = Reason(
 )
 
 
-def _is_writable(value: Any) -> bool:
+def is_writable(value: Any) -> bool:
     return type(value) is np.ndarray and value.flags.writeable and value.dtype.kind in "fc"
 
 
@@ -55,7 +55,7 @@ class Surroundings:
     def __init__(self, tape: Tape, handed: Any) -> None:
         self.tape, self.handed = tape, handed
         self.before = {id(found): found for found in reachable(handed)}
-        roots = (v for v in self.before.values() if _is_writable(v) and root_of(v) is v)
+        roots = (v for v in self.before.values() if is_writable(v) and root_of(v) is v)
         self.contents = [(root, root.tobytes()) for root in roots]
 
     def varied(self) -> list[Ref]:
@@ -92,7 +92,7 @@ class Surroundings:
                 del new[id(original)]
                 tape.steps.append(Entrywise(kept := tape.mark(original), ((ref, 1.0),)))
                 self._note(slot_of(kept))
-            if _is_writable(original) and id(root := root_of(original)) in now:
+            if is_writable(original) and id(root := root_of(original)) in now:
                 if tape.ref(root) is None:
                     left[id(root)] = root
                 lent.append((original, original.tobytes(), ref))
@@ -123,5 +123,5 @@ class Surroundings:
 
 def _is_own_float(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return _is_writable(value) and root_of(value) is value
+        return is_writable(value) and root_of(value) is value
     return isinstance(value, float | complex | np.inexact)

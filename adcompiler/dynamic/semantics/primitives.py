@@ -261,12 +261,8 @@ class Closing:
         for name, cell in cells:
             if name in self.body.__code__.co_cellvars:
                 with contextlib.suppress(ValueError):  # it has no value
-                    found += trees.leaves(cell.cell_contents, _is_writable)
+                    found += trees.leaves(cell.cell_contents, leftovers.is_writable)
         return [(array, values.copied(array)) for array in found]
-
-
-def _is_writable(leaf: Any) -> bool:
-    return type(leaf) is np.ndarray and leaf.flags.writeable and trees.is_float(leaf)
 
 
 @as_is
@@ -481,7 +477,7 @@ def by_custom_gradient(fn: Any, tangent: Any, /, *args: Any, **kwargs: Any) -> A
     step = _start(around, Primitive(), given, options, most)
     # The rule may read its arguments long after the caller has overwritten them.
     private = [_saved(tape, arg) for arg in step.args]
-    lent = {key: v.copy("K") for key, v in options.items() if _is_writable(v)}
+    lent = {key: v.copy("K") for key, v in options.items() if leftovers.is_writable(v)}
     first_slot = len(tape.values)
     if tape.depth:  # an outer derivative needs to know how what the rule captures was made
         step.out, pullback = split(fn, calls.call(fn, *private, **options | lent))
