@@ -17,7 +17,8 @@ from adcompiler.dynamic import call
 from adcompiler.dynamic.record.reach import holds
 from adcompiler.dynamic.record.substitutes import Function
 from adcompiler.rules.axes import adjoint
-from adcompiler.transforms.conditions import CLOSE, SPLIT, Kind
+from adcompiler.transforms.conditions import Kind
+from adcompiler.transforms.spectra import CLOSE, SPLIT
 
 if TYPE_CHECKING:
     from adcompiler.singular.observer import Observer

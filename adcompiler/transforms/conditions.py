@@ -34,6 +34,7 @@ from adcompiler.ir.nodes import Atom, Block, Op, Var, type_of, variables, walk
 from adcompiler.ir.types import FLOAT, shape_of
 from adcompiler.rules.elementwise import constant
 from adcompiler.runtime.errors import Location
+from adcompiler.transforms import spectra
 
 TINY = 1e-4  # a threshold up to this stands for zero; a larger one is a feature of the model
 FINE = 1e3  # rounding to a smaller share than one in this makes a key, not a step of the model
@@ -44,8 +45,6 @@ NEAR, MOST_NEAR = 1e4, 1e-3  # a solver that starts within so many tolerances ta
 # A search has closed in once two gaps in a row are this share of the first, and all those between
 # have stayed under an envelope that starts wider and shrinks at each trial.
 CLOSED, WIDER, SHRINKING = 1e-3, 8.0, 0.8
-CLOSE = 0.6  # as a power of the precision: nearer eigenvalues leave few digits in a tangent
-SPLIT = 0.3  # likewise with no symmetry, where rounding splits a triple one by its cube root
 MOST_COMPARED = 6  # operands of a test in Python; with more, it always shows a sign
 
 
@@ -105,7 +104,7 @@ _TAME = (
         ),
     }
 )
-_SPECTRA = {np.linalg.eigh: 0, np.linalg.eig: 0, np.linalg.svd: 1}  # which result has the values
+
 
 Found = tuple[Kind, Callable[[], Atom]]  # and what builds its condition
 
@@ -153,8 +152,8 @@ class Finder:
     def of_wholes(self, decisions: Decisions) -> Iterator[tuple[Op, Kind, Callable[[], Atom]]]:
         """The signs that only show before arrays are lowered to loops."""
         b = self.b
-        for op in _spectra(decisions, self.mode):
-            yield op, Kind.BASIS, functools.partial(_is_degenerate, b, op)
+        for op in spectra.at_risk(decisions, self.mode):
+            yield op, Kind.BASIS, functools.partial(spectra.is_degenerate, b, op)
         for op in _choices(decisions, self.mode):
             yield op, Kind.CHOICE, functools.partial(_is_tied, b, op)
         for op, x in _padded(decisions).items():
@@ -386,7 +385,12 @@ def may_tell(op: Op) -> bool:
     is_inexact = has_floats(op) or (op.name == "map" and "c" in map(kind_of, op.args))
     is_telling = op.name == "evaluate" or op.name == "map" and op.attr in _TELLING and is_inexact
     is_telling |= _searches_a_table(op) or _pad_of(op) is not None
-    return is_telling or decomposes(op) or _may_be_tied(op, "hvp") or bool(_taken_as_truths(op))
+    return (
+        is_telling
+        or spectra.decomposes(op)
+        or _may_be_tied(op, "hvp")
+        or bool(_taken_as_truths(op))
+    )
 
 
 def has_floats(op: Op) -> bool:
@@ -417,23 +421,6 @@ def is_tame(op: Op) -> bool:
 def overrides(op: Op) -> bool:
     """The library holds values constant too, but only where that changes no derivative."""
     return op.name == "rule" or (op.attr is constant and not is_in_library(op))
-
-
-def decomposes(op: Op) -> bool:
-    return op.name == "primitive" and op.attr.fn in (*_SPECTRA, np.linalg.qr)
-
-
-def _spectra(decisions: Decisions, mode: str) -> list[Op]:
-    """The decompositions whose derivative divides by the gaps between their values."""
-
-    def divides(op: Op) -> bool:
-        values = _values_of(op)
-        has_slope = mode != "hvp" and op.attr.fn is not np.linalg.eig  # even where they meet
-        used = [y for y in op.results if y is not values or not has_slope]
-        return any(map(decisions.activity.is_active, used))
-
-    found = (op for op in walk(decisions.function) if decomposes(op) and op.attr.fn in _SPECTRA)
-    return list(filter(divides, found))
 
 
 def _pad_of(op: Op) -> Atom | None:
@@ -487,28 +474,3 @@ def _is_tied(b: Builder, op: Op) -> Atom:
         return b.map(operator.lt, op.result, b.map(min, b.dim(x, 0), b.dim(x, axes[-1])))
     extreme = b.reduce(np.max if op.attr.fn in (np.max, np.argmax) else np.min, x, axes)
     return b.map(operator.gt, b.reduce(np.sum, b.map(operator.eq, x, extreme), axes), 1)
-
-
-def _values_of(op: Op) -> Var:
-    return op.results[min(_SPECTRA[op.attr.fn], len(op.results) - 1)]
-
-
-def _is_degenerate(b: Builder, op: Op) -> Atom:
-    """Whether two values meet. For singular values, zero counts as one more."""
-    values = _values_of(op)
-    whole, rank = slice(None, None, 1), len(values.type.shape)
-    sizes, stack = b.map(np.abs, values), [whole] * (rank - 1)
-    share = float(np.finfo(values.type.dtype).eps) ** (
-        SPLIT if op.attr.fn is np.linalg.eig else CLOSE
-    )
-    noise = b.product(b.reduce(np.sum, sizes, [rank - 1]), share)
-    rows, columns = (b.getitem(values, [*stack, *axes]) for axes in ([whole, None], [None, whole]))
-    gaps = b.map(np.abs, b.minus(rows, columns))
-
-    def count(array: Var) -> Atom:
-        axes = len(array.type.shape)
-        bound = b.getitem(noise, [*stack, *[None] * (axes - len(stack))]) if stack else noise
-        return b.reduce(np.sum, b.map(operator.le, array, bound), range(axes))
-
-    found = b.plus(count(gaps), count(sizes)) if op.attr.fn is np.linalg.svd else count(gaps)
-    return b.map(operator.gt, found, b.product(*b.dims(values)))

@@ -26,7 +26,7 @@ from adcompiler.ir.builder import Builder
 from adcompiler.ir.functions import bodies, callees, calls_in
 from adcompiler.ir.nodes import Atom, Block, Op, Var, walk
 from adcompiler.ir.types import FLOAT, INT, is_inexact
-from adcompiler.transforms import conditions, inlining
+from adcompiler.transforms import conditions, inlining, spectra
 from adcompiler.transforms.conditions import TINY, Kind, Sign
 
 BITS = 62
@@ -86,7 +86,7 @@ def _surveyed(function: Block, wrt: Sequence[int], mode: str) -> Survey:
         {sign: k % BITS for k, sign in enumerate(dict.fromkeys(signs))},
         has_overrides=any(map(conditions.overrides, ops)),
         is_nested=any(op.name == "turn" for op in ops),
-        decomposes=any(map(conditions.decomposes, ops)),
+        decomposes=any(map(spectra.decomposes, ops)),
         may_give_nan=not all(conditions.is_tame(op) and _keeps_all(op, function) for op in ops),
     )
 
